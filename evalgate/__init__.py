@@ -1,0 +1,1 @@
+"""A CI gate for LLM applications."""

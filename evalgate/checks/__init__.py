@@ -1,0 +1,1 @@
+"""Does an output pass? One kind of check a file."""

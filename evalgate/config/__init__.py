@@ -1,0 +1,1 @@
+"""What a user writes in evalgate.toml, and how it is read."""

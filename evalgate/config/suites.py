@@ -1,0 +1,87 @@
+"""The shape of evalgate.toml."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from evalgate.config.checks import Check
+from evalgate.config.targets import Embeddings, ModelTarget, Seconds, TargetSettings
+from evalgate.config.validation import Settings
+
+Policy = Literal["confirm", "strict"]
+FailOn = Literal["removed", "changed", "drifted"]
+
+MAX_TRIALS = 10_000
+MAX_CONCURRENCY = 1024
+
+_one_or_many = BeforeValidator(
+    lambda value: [value] if isinstance(value, str) else value,
+    json_schema_input_type=str | list[str],
+)
+Names = Annotated[tuple[str, ...], _one_or_many]
+
+
+class Gate(Settings):
+    policy: Policy = "confirm"
+    fail_on: tuple[FailOn, ...] = ()
+    min_pass_rate: float | None = Field(None, ge=0, le=1)
+
+
+class Sync(Settings):
+    remote: str = Field("origin", pattern=r"^[^-]")
+    ref: str = Field("refs/evalgate/runs", pattern=r"^refs/[\w\-]+(/[\w\-.]+)+$")
+    outputs: bool = False
+
+
+class FieldPart(Settings):
+    """Part of a field: the pattern's first group, or its whole match."""
+
+    field: str
+    pattern: str
+
+
+class Fields(Settings):
+    id: str | FieldPart | None = None
+    input: str | tuple[str, ...] | FieldPart | None = None
+    expected: str | FieldPart | None = None
+    tags: Names | None = None
+    checks: str | None = None
+
+
+class Suite(Settings):
+    dataset: Names = Field(min_length=1)
+    target: TargetSettings
+    trials: int = Field(5, ge=1, le=MAX_TRIALS, strict=True)
+    concurrency: int = Field(8, ge=1, le=MAX_CONCURRENCY, strict=True)
+    timeout: Seconds = 120
+    retries: int = Field(4, ge=0, le=100, strict=True)
+    requests_per_minute: float | None = Field(None, gt=0)
+    checks: tuple[Check, ...] = ()
+    fields: Fields = Field(default_factory=Fields)
+    watch: Names | None = None
+    control: bool | None = None
+    python: str | None = None
+    judge: ModelTarget | None = None
+    embeddings: Embeddings | None = None
+    variants: dict[str, dict[str, Any]] = {}
+
+
+class Config(Settings):
+    suites: dict[str, Suite]
+    gate: Gate = Field(default_factory=Gate)
+    sync: Sync = Field(default_factory=Sync)
+
+    @field_validator("suites")
+    @classmethod
+    def _usable_as_file_names(cls, suites: dict[str, Suite]) -> dict[str, Suite]:
+        if not suites:
+            raise ValueError("there is no suite. Add a `[suites.NAME]` table.")
+        for name in suites:
+            if not re.fullmatch(r"\w[\w.\-]{0,99}", name):
+                raise ValueError(
+                    f"`{name}` names a file too, so use only letters, digits, `_`, `-` and `.`."
+                )
+        if len({name.casefold() for name in suites}) < len(suites):
+            raise ValueError("two names differ only in case, as file names may not. Rename one.")
+        return suites

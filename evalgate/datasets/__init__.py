@@ -1,0 +1,1 @@
+"""Dataset files in, cases out."""

@@ -1,0 +1,1 @@
+"""The frozen data that passes between layers and is stored."""

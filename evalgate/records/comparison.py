@@ -1,0 +1,31 @@
+"""Variants of one target, run on the same cases."""
+
+from typing import Literal
+
+from evalgate.records.base import FORMAT, Record
+from evalgate.records.results import Estimate, SuiteResult
+
+
+class Variant(Record):
+    name: str
+    run: SuiteResult
+
+
+class Contrast(Record):
+    first: str
+    second: str
+    # The second's pass rate less the first's, paired by case.
+    change: Estimate | None
+    # None when the interval holds zero.
+    winner: str | None
+
+
+class Comparison(Record):
+    format: int = FORMAT
+    result: Literal["pass", "inconclusive"]
+    reason: str
+    suite: str
+    # The variant that clearly beats every other, if one does.
+    winner: str | None
+    variants: tuple[Variant, ...]
+    contrasts: tuple[Contrast, ...]

@@ -1,0 +1,54 @@
+"""Stored runs along a branch's history."""
+
+from typing import Literal
+
+from evalgate.records.base import FORMAT, Record
+from evalgate.records.runs import Rate
+
+State = Literal["passing", "flaky", "failing"]
+
+
+class Point(Record):
+    """One commit. Without a stored run, it has no figures."""
+
+    commit: str
+    subject: str
+    date: str
+    pass_rate: float | None = None
+    counts: Rate | None = None
+    # Dollars and seconds a trial.
+    cost: float | None = None
+    latency: float | None = None
+    synced: bool = False
+
+
+class StateChange(Record):
+    case: str
+    # The first commit measured in the new state, and the last one measured before it.
+    commit: str
+    after_commit: str
+    before: State
+    after: State
+    counts: Rate
+
+
+class FlakyCase(Record):
+    id: str
+    counts: Rate
+    # Further trials that would show which side of the stable line it is on; None if too many.
+    trials_to_settle: int | None
+
+
+class SuiteHistory(Record):
+    name: str
+    # Set when the history is of one case.
+    case: str | None = None
+    # Oldest first.
+    points: tuple[Point, ...]
+    changes: tuple[StateChange, ...] = ()
+    flakiest: tuple[FlakyCase, ...] = ()
+
+
+class History(Record):
+    format: int = FORMAT
+    suites: tuple[SuiteHistory, ...]

@@ -1,0 +1,200 @@
+"""The result of a run or a check. Every report renders from it.
+
+Prose fields (`reason`, `evidence`, `notes` and the like) are plain sentences in which backticks
+mark code. A result may come from a fork, so renderers trust none of its text.
+"""
+
+from typing import Literal
+
+from evalgate.config.suites import Policy
+from evalgate.records.base import FORMAT, Record
+from evalgate.records.runs import Counts, MeasuredCase, Rate, Shard
+from evalgate.records.trials import Usage
+
+Verdict = Literal[
+    "accepted",
+    "removed",
+    "unmeasured",
+    "new",
+    "regressed",
+    "changed",
+    "unchanged",
+    "drifted",
+    "fixed",
+    "flaky",
+]
+Outcome = Literal["pass", "regressed", "blocked", "inconclusive", "skipped"]
+
+
+class Estimate(Record):
+    """A mean with its 95% interval, computed over cases, not over trials."""
+
+    value: float
+    low: float
+    high: float
+    cases: int
+
+
+class Confirmation(Record):
+    """Trials made after screening, kept apart from the first N."""
+
+    # Candidate trials on their own.
+    retry: Counts | None = None
+    # The two sides of the fresh pairs.
+    candidate: Counts | None = None
+    control: Counts | None = None
+    # What the verdict rests on.
+    basis: Literal["retry", "control", "stored"] = "retry"
+    # Its trials ran out while it was neither plainly fine nor plainly worse.
+    undecided: bool = False
+
+
+class CaseResult(MeasuredCase):
+    verdict: Verdict | None = None
+    baseline: Rate | None = None
+    # In the baseline's stable set.
+    stable: bool = False
+    # Its fingerprint is stale on the base too, so it needs recording again.
+    unguarded: bool = False
+    confirmation: Confirmation | None = None
+    # Such as "base passed 7 of 7 just now, this change 0 of 7".
+    evidence: str | None = None
+    baseline_output: str | None = None
+    # The reason given to `accept`.
+    accepted: str | None = None
+    # For a regression that rests on a judge alone: how far that judge has been checked.
+    judge_note: str | None = None
+
+
+class TagSummary(Record):
+    total: int
+    failed: int
+    pass_rate: float | None = None
+    # Both over the tag's comparable cases only.
+    baseline_pass_rate: float | None = None
+    change: float | None = None
+
+
+class Spend(Record):
+    """What the first N trials a case used."""
+
+    trials: int = 0
+    usage: Usage | None = None
+    judge_usage: Usage | None = None
+    # Mean seconds a trial, and the 95th percentile of the cases' means.
+    latency: float | None = None
+    latency_p95: float | None = None
+
+
+class Summary(Record):
+    total: int = 0
+    measured: int = 0
+    passed: int = 0
+    pass_rate: float | None = None
+    interval: Estimate | None = None
+    # The chance that a case passes all of k trials, averaged over cases.
+    pass_k: float | None = None
+    k: int = 0
+    by_tag: dict[str, TagSummary] = {}
+    spend: Spend | None = None
+    # Everything that the run used, confirmation and control included.
+    total_usage: Usage | None = None
+
+
+class Group(Record):
+    """Stable cases confirmed worse together, though none alone."""
+
+    cases: tuple[str, ...]
+    candidate: Counts
+    control: Counts
+
+
+class Recorded(Record):
+    """What a stored run of the base, or of a commit before it, holds. It decides nothing."""
+
+    commit: str
+    synced: bool = False
+    pass_rate: float | None = None
+    spend: Spend | None = None
+    # Not stable in the baseline, yet passing steadily in recent runs.
+    steady: tuple[str, ...] = ()
+    # Stable in the baseline, yet failing in recent runs.
+    sliding: tuple[str, ...] = ()
+
+
+class Diff(Record):
+    policy: Policy
+    # False for `diff`, which makes no calls.
+    confirmed: bool = True
+    # The base commit; the working tree, if the base has no baseline; nowhere; or a stored run.
+    baseline_from: Literal["base", "working tree", "nowhere", "run"] = "base"
+    # Stable cases that this check could hold to their baseline.
+    guarded: int = 0
+    # The paired change in pass rate, and the cases whose rate rose and fell.
+    change: Estimate | None = None
+    better: int = 0
+    worse: int = 0
+    group: Group | None = None
+    # What this change did to its own exam: gate, baseline, trials, checks, watch, stable cases.
+    edits: tuple[str, ...] = ()
+    recorded: Recorded | None = None
+
+
+class SuiteResult(Record):
+    name: str
+    result: Outcome
+    reason: str = ""
+    commit: str
+    dirty: bool = False
+    base: str | None = None
+    calls: int = 0
+    summary: Summary
+    cases: tuple[CaseResult, ...] = ()
+    diff: Diff | None = None
+    notes: tuple[str, ...] = ()
+    # The stored run's id.
+    run: str | None = None
+    trials: int = 0
+    partial: bool = False
+    shard: Shard | None = None
+    dataset_fingerprint: str = ""
+    target_fingerprint: str = ""
+    tree_fingerprint: str = ""
+    models: tuple[str, ...] = ()
+
+
+class Origin(Record):
+    """The pull request that a result was made for."""
+
+    repository: str
+    pull_request: int
+    # Its head commit; the suites' `commit` is GitHub's test merge.
+    head: str
+
+
+class Result(Record):
+    format: int = FORMAT
+    result: Outcome
+    # The verdict line, less its first word.
+    reason: str
+    command: Literal["check", "diff", "run", "show", "baseline", "grade"] = "check"
+    # The configuration's folder within the repository; "." at the top.
+    project: str = "."
+    # How the base was chosen, such as "the merge base with origin/main".
+    base_note: str | None = None
+    # Flags that overrode the configuration or narrowed the run.
+    flags: tuple[str, ...] = ()
+    report_only: bool = False
+    notes: tuple[str, ...] = ()
+    origin: Origin | None = None
+    suites: tuple[SuiteResult, ...] = ()
+
+    @property
+    def compares(self) -> bool:
+        return self.command in ("check", "diff")
+
+    @property
+    def exit_code(self) -> int:
+        if self.report_only:
+            return 0
+        return {"regressed": 1, "blocked": 1, "inconclusive": 3}.get(self.result, 0)

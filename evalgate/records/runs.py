@@ -1,0 +1,120 @@
+"""A stored run: what was run, and each case's trials summed up."""
+
+from typing import Any, Self
+
+from pydantic import NonNegativeInt, model_validator
+
+from evalgate.records.base import FORMAT, Record
+from evalgate.records.trials import Usage
+
+
+class Rate(Record):
+    passes: NonNegativeInt = 0
+    trials: NonNegativeInt = 0
+
+    @property
+    def measured(self) -> int:
+        return self.trials
+
+    @property
+    def failures(self) -> int:
+        return self.measured - self.passes
+
+    @property
+    def rate(self) -> float | None:
+        return self.passes / self.measured if self.measured else None
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> Self:
+        if self.failures < 0:
+            raise ValueError("there are more passes than measured trials.")
+        return self
+
+
+class Counts(Rate):
+    """`errors` are those of the `trials` that were not measured, or never made."""
+
+    errors: NonNegativeInt = 0
+
+    @property
+    def measured(self) -> int:
+        return self.trials - self.errors
+
+    @property
+    def unmeasured(self) -> bool:
+        return self.measured == 0 or 2 * self.measured < self.trials
+
+
+class Failure(Record):
+    """One failing trial that stands for the rest."""
+
+    # The first check that failed, or "crash".
+    check: str
+    reason: str
+    output: str = ""
+    # The judge's fingerprint, where no failure of this case rests on anything else.
+    judge: str | None = None
+
+
+class MeasuredCase(Record):
+    """Long texts are cut here; the run's trials hold outputs whole."""
+
+    id: str
+    input: Any = None
+    expected: Any = None
+    tags: tuple[str, ...] = ()
+    fingerprint: str = ""
+    # Relative to the configuration's folder.
+    file: str = ""
+    line: int = 0
+    # None for a case that is gone from the dataset.
+    candidate: Counts | None = None
+    passing_output: str | None = None
+    failure: Failure | None = None
+    # Why a trial was not measured.
+    error: str | None = None
+    # Totals over the trials that `candidate` counts.
+    usage: Usage | None = None
+    judge_usage: Usage | None = None
+    # Mean seconds a trial.
+    latency: float | None = None
+
+
+class Shard(Record):
+    index: int
+    count: int
+
+
+class RunHeader(Record):
+    format: int = FORMAT
+    # Sorts by time.
+    id: str
+    suite: str
+    # The configuration's folder within the repository: suite names are unique only there.
+    project: str
+    commit: str
+    dirty: bool
+    date: str
+    command: str
+    trials: int
+    dataset_fingerprint: str
+    target_fingerprint: str
+    # Of the uncommitted changes; empty in a clean tree.
+    tree_fingerprint: str = ""
+    # Quick, filtered or one shard.
+    partial: bool = False
+    shard: Shard | None = None
+    # The commit that control trials ran.
+    base: str | None = None
+    finished: bool = False
+    # Every trial that was wanted was measured.
+    complete: bool = False
+    # Why the run ended early.
+    stopped: str | None = None
+    calls: int = 0
+    # As the server named them.
+    models: tuple[str, ...] = ()
+
+    @property
+    def stands_for_commit(self) -> bool:
+        return self.finished and not (self.dirty or self.partial or self.stopped)

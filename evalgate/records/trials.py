@@ -1,0 +1,86 @@
+"""One call to the system under test, and what the checks made of it."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, TypeVar
+
+from evalgate.records.base import Record
+
+Side = Literal["candidate", "control"]
+# Why a trial was run. Only "screen" trials are the run's N trials a case.
+Step = Literal["screen", "record", "retry", "control", "together", "canary", "stored", "bisect"]
+
+_N = TypeVar("_N", int, float)
+
+
+class Usage(Record):
+    """None is unknown, which is not zero. Cost is in dollars."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+
+
+def total_usage(parts: Iterable[Usage | None]) -> Usage | None:
+    """One unknown part makes its total unknown. With no parts at all, nothing was used."""
+    known = [part for part in parts if part is not None]
+    if len(known) < 2:
+        return known[0] if known else None
+    return Usage(
+        input_tokens=_sum([part.input_tokens for part in known]),
+        output_tokens=_sum([part.output_tokens for part in known]),
+        cost=_sum([part.cost for part in known]),
+    )
+
+
+def _sum(values: list[_N | None]) -> _N | None:
+    known = [value for value in values if value is not None]
+    return sum(known) if len(known) == len(values) else None
+
+
+class ToolCall(Record):
+    name: str
+    # An object, or the model's own text where that was not valid JSON.
+    arguments: Any = None
+
+
+class Reply(Record):
+    # The answer alone: checks never see reasoning.
+    output: str = ""
+    reasoning: str | None = None
+    # The text as it came, where reasoning had to be cut out of it.
+    raw: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    # Passages that the system retrieved.
+    context: tuple[str, ...] = ()
+    # The provider itself marked this as a refusal.
+    refused: bool = False
+    # The token limit cut it off.
+    truncated: bool = False
+    model: str | None = None
+    usage: Usage | None = None
+    # Seconds that the successful attempt took.
+    latency: float | None = None
+
+
+class CheckResult(Record):
+    # The check's type, with `not_` in front if it is negated.
+    check: str
+    # "skipped" is a paid check that was not run because another had failed.
+    status: Literal["pass", "fail", "unknown", "skipped"]
+    reason: str = ""
+    score: float | None = None
+    # For a judge check: the fingerprint of the judge's model and rubric.
+    judge: str | None = None
+
+
+class Trial(Record):
+    case: str
+    status: Literal["pass", "fail", "error"]
+    side: Side = "candidate"
+    step: Step = "screen"
+    reply: Reply | None = None
+    checks: tuple[CheckResult, ...] = ()
+    # With "fail", how the user's own code crashed; with "error", why nothing was measured.
+    error: str | None = None
+    # What judges and embeddings used.
+    judge_usage: Usage | None = None

@@ -1,0 +1,1 @@
+"""Trials: concurrency, retries, pacing and budgets."""

@@ -1,0 +1,1 @@
+"""Everything kept in git or beside it: baselines, runs, checkouts."""

@@ -1,0 +1,48 @@
+"""What every target is, and where it runs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from evalgate.records.cases import Case
+from evalgate.records.trials import Reply, Usage
+
+MAX_REPLY_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Place:
+    """The configuration's folder, in the user's own tree or in a temporary checkout."""
+
+    folder: Path
+    # The same folder in the user's own tree, where interpreters are always found.
+    home: Path
+    # Added to the environment of child processes.
+    env: Mapping[str, str] = field(default_factory=dict)
+    # For a checkout: the top of the user's tree, and the checkout that stands in for it.
+    moved: tuple[Path, Path] | None = None
+
+
+class Target(Protocol):
+    def call(self, case: Case, seconds: float) -> Reply:
+        """One attempt, over within `seconds`. Raises a CallFault. Safe to call from threads."""
+
+    def close(self) -> None: ...
+
+
+class Billed(Protocol):
+    @property
+    def usage(self) -> Usage | None: ...
+
+
+B = TypeVar("B", bound=Billed)
+
+
+class Pay(Protocol):
+    def __call__(self, service: str, attempt: Callable[[float], B]) -> B:
+        """Make a call under the run's pace, retries and budget and the trial's deadline.
+
+        `attempt` is given the seconds left. `service` is "target", "control", "judge" or
+        "embeddings". Raises TrialFault when attempts run out and FatalFault when the run stops.
+        """
