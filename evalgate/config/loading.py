@@ -71,7 +71,7 @@ def parse_config(data: bytes, name: str) -> Config | None:
 
 
 def find_project(start: Path) -> Project | None:
-    """`start` is a configuration file, or a folder from which to walk up to the repository's top."""
+    """`start` is a configuration file, or a folder from which to walk up the repository."""
     start = start.resolve()
     if start.is_file():
         return _read(start)
