@@ -1,0 +1,27 @@
+"""Keeps untrusted text as text in terminals, logs and XML."""
+
+import re
+
+# C0 and C1 controls but tab and newline, line separators, bidi overrides and isolates, lone
+# surrogates, and the two code points that XML refuses.
+_UNSAFE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+# GitHub's runner reads `::name` after any leading space, and `##[name` anywhere. Azure Pipelines
+# reads `##vso[` in the same way.
+_LEADING_COMMAND = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)
+_INLINE_COMMAND = re.compile(r"(##(?:vso)?)\[", re.IGNORECASE)
+
+
+def visible(text: str) -> str:
+    """`text` with control characters spelt out, as in `\\x1b`. Tabs and newlines stay."""
+    return _UNSAFE.sub(_spell, text.replace("\r\n", "\n"))
+
+
+def inert(text: str) -> str:
+    """`text` made safe to print: no terminal and no CI runner takes any of it for a command."""
+    return _LEADING_COMMAND.sub(r"\1\\:", _INLINE_COMMAND.sub(r"\1\\[", visible(text)))
+
+
+def _spell(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()
