@@ -1,0 +1,112 @@
+"""What GitHub Actions says about the job that is running."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evalgate.errors import UsageError
+from evalgate.records.results import Origin
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """The finished run that started a `workflow_run` job. GitHub vouches for these."""
+
+    head: str
+    head_repository: str
+
+
+@dataclass(frozen=True)
+class Event:
+    name: str
+    sha: str = ""
+    origin: Origin | None = None
+    # A fork's run or Dependabot's: it has none of the repository's secrets.
+    from_fork: bool = False
+    default_branch: str | None = None
+    # For a push to the default branch, and for a merge queue.
+    base: str | None = None
+    # For a pull request. Its payload names a base commit too, but that can lag the test merge.
+    base_branch: str | None = None
+    # The id and attempt of the run that measures: under `workflow_run`, of the one that did.
+    run: tuple[int, int] = (0, 0)
+    trigger: Trigger | None = None
+
+
+def current_event() -> Event | None:
+    """None outside GitHub Actions."""
+    path = os.environ.get("GITHUB_EVENT_PATH")
+    if not path and os.environ.get("GITHUB_ACTIONS") != "true":
+        return None
+    payload = _read_payload(path) if path else {}
+    name = os.environ.get("GITHUB_EVENT_NAME", "")
+    origin = _origin(payload)
+    default_branch = _text(payload, "repository.default_branch") or None
+    run = os.environ.get("GITHUB_RUN_ID", ""), os.environ.get("GITHUB_RUN_ATTEMPT", "")
+    trigger = None
+    if name == "workflow_run":
+        run = _text(payload, "workflow_run.id"), _text(payload, "workflow_run.run_attempt")
+        trigger = Trigger(
+            head=_text(payload, "workflow_run.head_sha"),
+            head_repository=_text(payload, "workflow_run.head_repository.full_name"),
+        )
+    return Event(
+        name=name,
+        sha=os.environ.get("GITHUB_SHA", ""),
+        origin=origin,
+        from_fork=_lacks_secrets(name, payload, origin),
+        default_branch=default_branch,
+        base=_base(name, payload, default_branch),
+        base_branch=_text(payload, "pull_request.base.ref") or None,
+        run=(_number(run[0]), _number(run[1])),
+        trigger=trigger,
+    )
+
+
+def _read_payload(path: str) -> Any:
+    try:
+        return json.loads(Path(path).read_bytes())
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"GITHUB_EVENT_PATH names {path}, which cannot be read as JSON ({error}). "
+            "In a container, mount that file or unset the variable."
+        ) from None
+
+
+def _origin(payload: Any) -> Origin | None:
+    if "pull_request" not in payload:
+        return None
+    number = _number(_text(payload, "pull_request.number") or _text(payload, "number"))
+    repository = os.environ.get("GITHUB_REPOSITORY", "")
+    head = _text(payload, "pull_request.head.sha")
+    return Origin(repository=repository, pull_request=number, head=head) if number else None
+
+
+def _lacks_secrets(name: str, payload: Any, origin: Origin | None) -> bool:
+    by_dependabot = os.environ.get("GITHUB_ACTOR") == "dependabot[bot]"
+    if origin is None or name == "pull_request_target":
+        return name == "push" and by_dependabot
+    # The head repository is null once a fork has been deleted.
+    head_repository = _text(payload, "pull_request.head.repo.full_name")
+    return by_dependabot or head_repository.lower() != origin.repository.lower()
+
+
+def _base(name: str, payload: Any, default_branch: str | None) -> str | None:
+    if name == "merge_group":
+        return _text(payload, "merge_group.base_sha") or None
+    if name == "push" and _text(payload, "ref") == f"refs/heads/{default_branch}":
+        before = _text(payload, "before")
+        return before if before.strip("0") else None
+    return None
+
+
+def _text(value: Any, path: str) -> str:
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return "" if value is None else str(value)
+
+
+def _number(text: str) -> int:
+    return int(text) if text.isdecimal() else 0
