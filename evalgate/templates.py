@@ -32,8 +32,16 @@ def lookup(values: Any, path: str) -> Any:
     return values
 
 
-def render(template: str, values: Mapping[str, Any]) -> str:
-    return _PLACEHOLDER.sub(lambda found: as_text(lookup(values, found[1])), template)
+def render(template: str, values: Mapping[str, Any], *, keep_unknown: bool = False) -> str:
+    def fill(found: re.Match[str]) -> str:
+        try:
+            return as_text(lookup(values, found[1]))
+        except MissingField:
+            if keep_unknown:
+                return found[0]
+            raise
+
+    return _PLACEHOLDER.sub(fill, template)
 
 
 def render_json(template: Any, values: Mapping[str, Any]) -> Any:

@@ -1,10 +1,13 @@
 """What every target is, and where it runs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from evalgate import templates
+from evalgate.config.validation import nearest
+from evalgate.errors import UsageError
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, Usage
 
@@ -46,3 +49,17 @@ class Pay(Protocol):
         `attempt` is given the seconds left. `service` is "target", "control", "judge" or
         "embeddings". Raises TrialFault when attempts run out and FatalFault when the run stops.
         """
+
+
+def require_fields(cases: Sequence[Case], names: Sequence[str], template: str) -> None:
+    """Refuse, before any call, a template that a case cannot fill."""
+    for case in cases if set(names) - {"input"} else ():
+        values = case.variables()
+        for name in names:
+            try:
+                templates.lookup(values, name)
+            except templates.MissingField:
+                raise UsageError(
+                    f"{case.where} has no field `{name}`, which {template} uses. "
+                    f"{nearest(name, values)}"
+                ) from None

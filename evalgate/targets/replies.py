@@ -1,0 +1,53 @@
+"""The parts of a reply that every target has in common."""
+
+import json
+import re
+from typing import Any
+
+from evalgate.records.trials import Reply, ToolCall
+from evalgate.templates import as_text
+
+_OPENS_REASONING = re.compile(r"\s*<(think|thinking)>")
+_CLOSES_REASONING = re.compile(r"</(?:think|thinking)>")
+
+
+def reply_from(text: str, *, reasoning: str | None = None, **parts: Any) -> Reply:
+    """Moves a leading <think> block out of the answer, so that checks do not grade it."""
+    opening = _OPENS_REASONING.match(text)
+    closing = _CLOSES_REASONING.search(text)
+    # Some chat templates write the opening tag themselves, so that only the closing one arrives.
+    opened_by_template = closing and "<think" not in text[: closing.start()]
+    if not opening and not opened_by_template:
+        return Reply(output=text, reasoning=reasoning, **parts)
+    thought = text[opening.end() if opening else 0 : closing.start() if closing else None]
+    answer = text[closing.end() :].lstrip() if closing else ""
+    reasoning = "\n".join(filter(None, [reasoning, thought.strip()]))
+    return Reply(output=answer, reasoning=reasoning, raw=text, **parts)
+
+
+def tool_calls_from(calls: Any) -> tuple[ToolCall, ...]:
+    """Takes OpenAI's shape, Anthropic's, {name, arguments} or bare names. Raises ValueError."""
+    if not isinstance(calls or [], list):
+        raise ValueError("the tool calls are not a list")
+    return tuple(_tool_call(call) for call in calls or [])
+
+
+def _tool_call(call: Any) -> ToolCall:
+    if isinstance(call, str):
+        return ToolCall(name=call)
+    call = call.get("function", call) if isinstance(call, dict) else None
+    if not isinstance(call, dict) or not isinstance(call.get("name"), str):
+        raise ValueError("a tool call has no `name`")
+    arguments = next((call[key] for key in ("arguments", "input", "args") if key in call), None)
+    if isinstance(arguments, str):
+        try:
+            arguments = json.loads(arguments or "{}")
+        except (ValueError, RecursionError):
+            return ToolCall(name=call["name"], arguments=arguments)
+    return ToolCall(name=call["name"], arguments=arguments)
+
+
+def context_from(passages: Any) -> tuple[str, ...]:
+    if passages is None:
+        return ()
+    return tuple(map(as_text, passages if isinstance(passages, list) else [passages]))
