@@ -1,0 +1,262 @@
+name: evalgate
+description: Runs your LLM evaluation suites and fails only when a stable case regresses.
+branding:
+  icon: check-circle
+  color: green
+
+inputs:
+  working-directory:
+    description: The folder that holds evalgate.toml.
+    default: .
+  suites:
+    description: The suites to check, separated by commas, spaces or lines. By default, all.
+    default: ""
+  base:
+    description: The revision to compare with. By default, the one that the event implies.
+    default: ""
+  fail-on:
+    description: Further verdicts that block, from `removed`, `changed` and `drifted`.
+    default: ""
+  fail-on-inconclusive:
+    description: Whether a run that could not be measured blocks.
+    default: "true"
+  report-only:
+    description: Report regressions without failing. A bad configuration still fails.
+    default: "false"
+  comment:
+    description: Whether to post the pull-request comment.
+    default: "true"
+  comment-key:
+    description: Keeps this job's comment apart from that of a job with the same folder and suites.
+    default: ""
+  history:
+    description: Runs shared through the git remote. `none`, `read`, or `write` to add this one.
+    default: read
+  artifact:
+    description: Whether to attach the result and the HTML report. Enterprise Server needs `false`.
+    default: "true"
+  shard:
+    description: I/N. Screens that share of the cases and leaves the verdict to `join-shards`.
+    default: ""
+  join-shards:
+    description: Give the verdict from what this run's `shard` jobs measured.
+    default: "false"
+  extras:
+    description: Optional parts to install, from `prices` and `embeddings`.
+    default: ""
+  token:
+    description: Posts the comment, and fetches the base and shared runs.
+    default: ${{ github.token }}
+
+outputs:
+  result:
+    description: "`pass`, `regressed`, `blocked`, `inconclusive` or `skipped`; empty without a verdict."
+    value: ${{ steps.evaluate.outputs.result }}
+  regressed:
+    description: The number of cases that regressed.
+    value: ${{ steps.evaluate.outputs.regressed }}
+  fixed:
+    description: The number of cases that were fixed.
+    value: ${{ steps.evaluate.outputs.fixed }}
+  result-file:
+    description: The path of the result, as JSON.
+    value: ${{ steps.evaluate.outputs.result-file }}
+
+runs:
+  using: composite
+  steps:
+    - name: Read the inputs
+      id: plan
+      shell: bash
+      env:
+        INPUT_FOLDER: ${{ inputs.working-directory }}
+        INPUT_SUITES: ${{ inputs.suites }}
+        INPUT_FAIL_ON_INCONCLUSIVE: ${{ inputs.fail-on-inconclusive }}
+        INPUT_REPORT_ONLY: ${{ inputs.report-only }}
+        INPUT_COMMENT: ${{ inputs.comment }}
+        INPUT_COMMENT_NAME: ${{ inputs.comment-key }}
+        INPUT_HISTORY: ${{ inputs.history }}
+        INPUT_ARTIFACT: ${{ inputs.artifact }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_JOIN_SHARDS: ${{ inputs.join-shards }}
+        INPUT_EXTRAS: ${{ inputs.extras }}
+      run: |
+        refuse() { echo "::error title=evalgate::$1"; exit 2; }
+        expect() { [[ $2 =~ ^($3)$ ]] || refuse "The input '$1' takes ${4:-true or false}."; }
+        expect fail-on-inconclusive "$INPUT_FAIL_ON_INCONCLUSIVE" 'true|false'
+        expect report-only "$INPUT_REPORT_ONLY" 'true|false'
+        expect comment "$INPUT_COMMENT" 'true|false'
+        expect artifact "$INPUT_ARTIFACT" 'true|false'
+        expect join-shards "$INPUT_JOIN_SHARDS" 'true|false'
+        expect history "$INPUT_HISTORY" 'none|read|write' 'none, read or write'
+        expect shard "$INPUT_SHARD" '([0-9]+/[0-9]+)?' 'I/N, such as 1/4'
+        expect extras "$INPUT_EXTRAS" '(prices|embeddings|[,[:space:]])*' 'prices, embeddings or both'
+        [[ -z $INPUT_SHARD || $INPUT_JOIN_SHARDS == false ]] ||
+          refuse "A job takes either 'shard' or 'join-shards'. Join in a job of its own."
+        [[ -d $INPUT_FOLDER ]] ||
+          refuse "The input 'working-directory' names no folder. Run actions/checkout first."
+        [[ $GITHUB_EVENT_NAME != pull_request_target ]] ||
+          refuse "pull_request_target checks out the base, so the change would go unmeasured. Use pull_request."
+
+        # Shards and the job that joins them find each other by the inputs that they share.
+        group=$(printf '%s\n' "$INPUT_FOLDER" "$INPUT_SUITES" "$INPUT_COMMENT_NAME" | cksum)
+        shards="evalgate-shard-${group%% *}"
+        folder=$(mktemp -d "$RUNNER_TEMP/evalgate.XXXXXXXX")
+        if [[ -n $INPUT_SHARD ]]; then
+          artifact="$shards-${INPUT_SHARD/\//-of-}"
+        else
+          artifact="evalgate-result-$GITHUB_RUN_ATTEMPT-${folder##*.}"
+        fi
+        mkdir "$folder/out" "$folder/shards"
+
+        python=
+        for candidate in python3 python /usr/bin/python3; do
+          if "$candidate" -I -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            python=$(command -v "$candidate")
+            break
+          fi
+        done
+        printf '%s\n' "folder=$folder" "shards=$shards" "artifact=$artifact" "python=$python" >>"$GITHUB_OUTPUT"
+
+    - name: Get a Python for evalgate
+      id: python
+      if: steps.plan.outputs.python == ''
+      uses: actions/setup-python@v7
+      with:
+        python-version: "3.13"
+        update-environment: false
+
+    - name: Install evalgate
+      id: install
+      shell: bash
+      env:
+        PYTHON: ${{ steps.plan.outputs.python || steps.python.outputs.python-path }}
+        INPUT_EXTRAS: ${{ inputs.extras }}
+      run: |
+        extras=$(echo "${INPUT_EXTRAS//,/ }" | xargs | tr ' ' ,)
+        requirement="$(cd "$GITHUB_ACTION_PATH" && pwd)${extras:+[$extras]}"
+        name=$(cksum <<<"$requirement")
+        venv="$RUNNER_TEMP/evalgate-venv-${name%% *}"
+        # -I keeps the repository's own modules, and the job's PYTHONPATH, out of the install.
+        if [[ ! -x $venv/bin/evalgate ]]; then
+          "$PYTHON" -I -m venv "$venv"
+          "$venv/bin/python" -I -m pip install --quiet --disable-pip-version-check "$requirement"
+        fi
+        echo "bin=$venv/bin" >>"$GITHUB_OUTPUT"
+
+    - name: Download the shards
+      if: inputs.join-shards == 'true'
+      uses: actions/download-artifact@v8
+      with:
+        pattern: ${{ steps.plan.outputs.shards }}-*
+        path: ${{ steps.plan.outputs.folder }}/shards
+        merge-multiple: true
+
+    - name: Fetch shared runs
+      if: inputs.history != 'none' && inputs.shard == ''
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        EVALGATE_BIN: ${{ steps.install.outputs.bin }}
+        EVALGATE_GIT_TOKEN: ${{ inputs.token }}
+      run: |
+        "$EVALGATE_BIN/python" -I "$EVALGATE_BIN/evalgate" sync --fetch-only ||
+          echo "::warning title=evalgate::Shared runs were not fetched. The verdict does not rest on them."
+
+    - name: Evaluate
+      id: evaluate
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        EVALGATE_BIN: ${{ steps.install.outputs.bin }}
+        EVALGATE_FOLDER: ${{ steps.plan.outputs.folder }}
+        EVALGATE_GIT_TOKEN: ${{ inputs.token }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+        INPUT_SUITES: ${{ inputs.suites }}
+        INPUT_BASE: ${{ inputs.base }}
+        INPUT_FAIL_ON: ${{ inputs.fail-on }}
+        INPUT_REPORT_ONLY: ${{ inputs.report-only }}
+        INPUT_COMMENT: ${{ inputs.comment == 'true' && github.event.pull_request.number != '' }}
+        # Not `_KEY`: evalgate hides the values of variables that are named like secrets.
+        INPUT_COMMENT_NAME: ${{ inputs.comment-key }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_JOIN_SHARDS: ${{ inputs.join-shards }}
+      run: |
+        words() { tr -s ',[:space:]' '[\n*]' <<<"$1" | sed '/^$/d'; }
+        if [[ -n $INPUT_SHARD ]]; then
+          result="$EVALGATE_FOLDER/out/shard-${INPUT_SHARD/\//-of-}.json"
+          args=(run "--shard=$INPUT_SHARD")
+        else
+          result="$EVALGATE_FOLDER/out/result.json"
+          args=(check --github "--output=$EVALGATE_FOLDER/out/report.html")
+          [[ -z $INPUT_BASE ]] || args+=("--base=$INPUT_BASE")
+          [[ -z $INPUT_FAIL_ON ]] || args+=("--fail-on=$(words "$INPUT_FAIL_ON" | paste -sd, -)")
+          [[ $INPUT_REPORT_ONLY == false ]] || args+=(--report-only)
+          [[ $INPUT_COMMENT == false ]] || args+=(--comment ${INPUT_COMMENT_NAME:+"--comment-key=$INPUT_COMMENT_NAME"})
+          # These events bring no change for `watch` to look at.
+          [[ ! $GITHUB_EVENT_NAME =~ ^(schedule|workflow_dispatch|repository_dispatch)$ ]] || args+=(--no-watch)
+        fi
+        args+=("--output=$result")
+        while read -r suite; do args+=("--suite=$suite"); done < <(words "$INPUT_SUITES")
+        if [[ $INPUT_JOIN_SHARDS == true ]]; then
+          shards=("$EVALGATE_FOLDER"/shards/*.json)
+          if [[ ! -f ${shards[0]} ]]; then
+            echo "::error title=evalgate::No shard left a result. See the shard jobs' logs, and give them the same working-directory, suites and comment-key as this job."
+            exit 2
+          fi
+          args+=(--from "${shards[@]}")
+        fi
+
+        # Your own code runs in the job's Python, where its dependencies are.
+        EVALGATE_PYTHON=${EVALGATE_PYTHON:-$(command -v python || command -v python3 || echo "$EVALGATE_BIN/python")}
+        export EVALGATE_PYTHON
+        status=0
+        "$EVALGATE_BIN/python" -I "$EVALGATE_BIN/evalgate" "${args[@]}" || status=$?
+        echo "status=$status" >>"$GITHUB_OUTPUT"
+        [[ ! -s $result ]] || echo "result-file=$result" >>"$GITHUB_OUTPUT"
+
+    - name: Share this run
+      # Test merges and queue commits may never be part of any branch.
+      if: >-
+        inputs.history == 'write' && inputs.shard == '' && steps.evaluate.outputs.result-file != ''
+        && github.event.pull_request.number == '' && github.event_name != 'merge_group'
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        EVALGATE_BIN: ${{ steps.install.outputs.bin }}
+        EVALGATE_GIT_TOKEN: ${{ inputs.token }}
+      run: |
+        "$EVALGATE_BIN/python" -I "$EVALGATE_BIN/evalgate" sync ||
+          echo "::warning title=evalgate::This run was not shared. The job needs 'contents: write'."
+
+    - name: Attach the result
+      if: steps.evaluate.outputs.result-file != '' && (inputs.artifact == 'true' || inputs.shard != '')
+      # A full artifact store must not alter the verdict. A lost shard is noticed by the join.
+      continue-on-error: true
+      uses: actions/upload-artifact@v7
+      with:
+        name: ${{ steps.plan.outputs.artifact }}
+        path: ${{ steps.plan.outputs.folder }}/out
+        overwrite: true
+
+    - name: Give the verdict
+      shell: bash
+      env:
+        STATUS: ${{ steps.evaluate.outputs.status }}
+        RESULT_FILE: ${{ steps.evaluate.outputs.result-file }}
+        INPUT_FAIL_ON_INCONCLUSIVE: ${{ inputs.fail-on-inconclusive }}
+        INPUT_SHARD: ${{ inputs.shard }}
+      run: |
+        if [[ $STATUS == 0 && -n $RESULT_FILE ]]; then
+          exit 0
+        elif [[ $STATUS == 3 && -n $RESULT_FILE && -n $INPUT_SHARD ]]; then
+          echo "::warning title=evalgate::Some cases were not measured. The job that joins the shards decides."
+        elif [[ $STATUS == 3 && $INPUT_FAIL_ON_INCONCLUSIVE == false ]]; then
+          echo "::warning title=evalgate::Inconclusive: this change was not fully measured. It passes because fail-on-inconclusive is false."
+        elif [[ $STATUS == [13] && -n $RESULT_FILE ]]; then
+          echo "evalgate blocks this change. The report is in the job summary."
+          exit "$STATUS"
+        else
+          echo "::error title=evalgate::evalgate gave no verdict (exit code ${STATUS:-unknown}). The cause is in the log above."
+          exit $((STATUS ? STATUS : 4))
+        fi
