@@ -1,0 +1,149 @@
+"""The steps of the `confirm` policy, in order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from evalgate.gate.control import CONTROL_ERRORS, Trust, compare_with_control, excuse
+from evalgate.gate.evidence import ALPHA
+from evalgate.gate.lab import Lab, Screened
+from evalgate.gate.stored import compare_with_stored
+from evalgate.gate.suspects import Suspect, retry
+from evalgate.gate.together import FEWEST_CASES, Screening, compare_together
+from evalgate.records.results import Group
+
+_GROUP_SHARE = 0.6
+# A group's e-value at which stopping short leaves the suite inconclusive.
+_SUGGESTIVE = 10
+
+
+@dataclass
+class Findings:
+    suspects: dict[str, Suspect] = field(default_factory=dict)
+    # Why edited cases have nothing to be compared with.
+    no_control: str | None = None
+    group: Group | None = None
+    notes: list[str] = field(default_factory=list)
+    unsettled: str | None = None
+
+
+def confirm(
+    cases: Sequence[Screened], stable: Sequence[Screened], baseline_size: int, lab: Lab
+) -> Findings:
+    """`stable` are those of the `cases` that are stable, measured and not signed off."""
+    has_control = lab.why_no_control() is None
+    suspects = [
+        Suspect(case.id, case.baseline, case.candidate, case.edited)
+        for case in stable
+        if case.baseline and case.candidate and case.candidate.failures
+        if has_control or not case.edited
+    ]
+    findings = Findings({suspect.id: suspect for suspect in suspects})
+    trust = Trust(lab, _passing(stable))
+    if suspects:
+        group_alpha = ALPHA * _GROUP_SHARE if len(suspects) >= FEWEST_CASES else 0
+        retry(suspects, lab)
+        _one_by_one(_still_worse(suspects), trust, ALPHA - group_alpha, baseline_size)
+        group = [s for s in suspects if s.finding not in ("drifted", "cut short")]
+        if len(group) >= FEWEST_CASES and all(s.finding != "regressed" for s in group):
+            screening = Screening.of(cases, stable, baseline_size)
+            _as_a_group(group, trust, group_alpha, screening, findings)
+    findings.no_control = lab.why_no_control() or _why_unusable(suspects, trust)
+    return findings
+
+
+def _passing(stable: Sequence[Screened]) -> list[str]:
+    passing = [case for case in stable if case.candidate and not case.candidate.failures]
+    return [case.id for case in passing if not case.edited] or [case.id for case in passing]
+
+
+def _still_worse(suspects: Sequence[Suspect]) -> list[Suspect]:
+    return [suspect for suspect in suspects if suspect.finding == "worse"]
+
+
+def _why_absent(lab: Lab) -> str | None:
+    if lab.why_no_control() is None and lab.open_control():
+        return None
+    return lab.why_no_control() or "the base could not be checked out"
+
+
+def _why_unusable(suspects: Sequence[Suspect], trust: Trust) -> str | None:
+    """Why a control that was opened has turned out to be of no use at all."""
+    tried = [s.control for s in suspects if s.control.measured or s.control.errors]
+    if tried and all(tally.measured == tally.crashes for tally in tried):
+        return "the base gave no answer in any trial"
+    return trust.broken
+
+
+def _one_by_one(suspects: Sequence[Suspect], trust: Trust, alpha: float, size: int) -> None:
+    if not suspects:
+        return
+    if absent := _why_absent(trust.lab):
+        for suspect in suspects:
+            suspect.unexcused = absent
+    else:
+        compare_with_control(suspects, trust.lab, alpha)
+        for suspect in _still_worse(suspects):
+            excuse(suspect, trust)
+    compare_with_stored([s for s in _still_worse(suspects) if not s.edited], trust.lab, size)
+
+
+def _as_a_group(
+    group: Sequence[Suspect], trust: Trust, alpha: float, screening: Screening, findings: Findings
+) -> None:
+    if absent := _why_absent(trust.lab):
+        _without_control(group, screening, absent, findings)
+        return
+    test = compare_together(group, trust.lab, alpha, screening.slack)
+    so_far = f"base passed {test.control} just now, this change {test.candidate}"
+    suggestive = test.pairs.group_e_value() >= _SUGGESTIVE
+    if test.ended == "worse":
+        findings.group = Group(
+            cases=tuple(suspect.id for suspect in group),
+            candidate=test.candidate.counts(),
+            control=test.control.counts(),
+        )
+    elif test.ended == "cut short" and (suggestive or screening.looks_worse):
+        findings.unsettled = (
+            f"{len(group)} stable cases look worse together, and confirming that was cut short"
+        )
+    elif test.ended == "cut short":
+        findings.notes.append(
+            f"{len(group)} stable cases failed a trial, and testing them together was cut short."
+        )
+    elif test.ended == "control errors":
+        _without_control(group, screening, CONTROL_ERRORS, findings)
+    elif suggestive:
+        findings.notes.append(
+            f"{len(group)} stable cases may be worse together ({so_far}), but their trials ran "
+            "out undecided."
+        )
+    elif screening.looks_worse:
+        crashing = 2 * test.control.crashes > test.control.failures
+        if why := "the base crashed rather than answered" if crashing else trust.why_not():
+            _without_control(group, screening, why, findings)
+        else:
+            findings.notes.append(
+                f"{len(group)} stable cases failed a trial, more than the baseline would suggest, "
+                f"but this change was not shown to be the cause: {so_far}."
+            )
+
+
+def _without_control(
+    group: Sequence[Suspect], screening: Screening, why: str, findings: Findings
+) -> None:
+    """Stored counts cannot convict a group, but a broad fall must not pass in silence."""
+    if not screening.looks_worse:
+        return
+    passes = sum(suspect.passes - suspect.screen.passes for suspect in group)
+    trials = sum(suspect.measured - suspect.screen.measured for suspect in group)
+    if screening.looks_much_worse and passes < 0.75 * trials:
+        findings.unsettled = (
+            f"{len(group)} stable cases are much worse together than their baseline, and no "
+            "trusted control could show whether this change is the cause"
+        )
+    findings.notes.append(
+        f"The suite looks weaker than its baseline: {len(group)} stable cases failed a trial, and "
+        f"the stable cases passed {screening.passes} of {screening.trials} trials in all. That "
+        f"could not be told from drift: {why.rstrip('.')}. A trusted control would settle it; "
+        "if the fall is expected, sign it off with `evalgate accept`."
+    )

@@ -1,0 +1,123 @@
+"""Fresh pairs against the base commit, case by case, and whether that control may excuse."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from evalgate.gate.evidence import Tally
+from evalgate.gate.lab import Draw, Lab, Seen
+from evalgate.gate.suspects import Suspect, draw_pairs
+
+# No fewer can convict.
+_FIRST_PAIRS = 5
+_PAIRS_A_ROUND = 2
+_MOST_PAIRS = 50
+_GIVE_UP = 0.02
+# Once the suite is red, further pairs only add names: a suspect's share, and the least in all.
+_NAMING_PAIRS, _LEAST_NAMING_PAIRS = 15, 300
+
+_CANARIES = 4
+_CANARY_ROUNDS = 6
+_CANARY_LEAD = 4
+
+CONTROL_ERRORS = "the base's trials ended in errors"
+
+
+def compare_with_control(suspects: Sequence[Suspect], lab: Lab, alpha: float) -> None:
+    """Finds suspects regressed, fine or cut short; the rest stay worse."""
+    for suspect in suspects:
+        suspect.basis = "control"
+    active, each = list(suspects), _FIRST_PAIRS
+    allowance = max(_NAMING_PAIRS * len(suspects), _LEAST_NAMING_PAIRS)
+    while active:
+        batch = [s for s in active for _ in range(min(each, _MOST_PAIRS - s.pairs.total))]
+        answers = draw_pairs([suspect.id for suspect in batch], lab, "control")
+        for suspect, (base, candidate) in zip(batch, answers, strict=True):
+            suspect.control.add(base)
+            suspect.paired.add(candidate)
+            suspect.pairs.add(base, candidate)
+        allowance -= len(batch)
+        red = _convict(suspects, alpha)
+        active = [s for s in active if s.finding == "worse" and _goes_on(s, red and allowance <= 0)]
+        each = _PAIRS_A_ROUND
+
+
+def _convict(suspects: Sequence[Suspect], alpha: float) -> bool:
+    """The e-BH rule: k of S cases have regressed when each reaches S/(k alpha).
+
+    An unchanged suite is still blocked with chance alpha at most, and a mass break needs no
+    more pairs a case than a single one.
+    """
+    ranked = sorted(((s.pairs.case_e_value(), s) for s in suspects), key=lambda item: -item[0])
+    bound = len(suspects) / alpha
+    count = max((k for k, (value, _) in enumerate(ranked, 1) if k * value >= bound), default=0)
+    for _, suspect in ranked[:count]:
+        if suspect.finding == "worse":
+            suspect.finding, suspect.undecided = "regressed", False
+    return any(suspect.finding == "regressed" for suspect in suspects)
+
+
+def _goes_on(suspect: Suspect, spent: bool) -> bool:
+    pairs = suspect.pairs
+    if suspect.paired.erroring:
+        suspect.finding = "cut short"
+    elif suspect.plainly_fine:
+        suspect.finding = "fine"
+    elif suspect.control.erroring or suspect.control.errors + suspect.paired.errors > _MOST_PAIRS:
+        suspect.unexcused = CONTROL_ERRORS
+    elif pairs.total < _FIRST_PAIRS or pairs.case_e_value() >= _GIVE_UP:
+        suspect.undecided = spent or pairs.total >= _MOST_PAIRS
+        return not suspect.undecided
+    return False
+
+
+@dataclass
+class Trust:
+    """Whether the control may excuse. Its canary runs once, and only if that question comes up."""
+
+    lab: Lab
+    # Stable cases that the candidate passed.
+    passing: Sequence[str]
+    # Why it failed its canary.
+    broken: str | None = None
+    _tried: bool = False
+
+    def why_not(self) -> str | None:
+        if not self._tried and self.lab.why_distrusted() is None:
+            self._tried, self.broken = True, self._canary()
+        return self.lab.why_distrusted() or self.broken
+
+    def _canary(self) -> str | None:
+        if not self.passing:
+            return (
+                "this change passes no stable case on which to show that the base's checkout works"
+            )
+        # Spread over the dataset, since neighbours tend to need the same things.
+        cases = [self.passing[n * len(self.passing) // _CANARIES] for n in range(_CANARIES)]
+        tally, unproven = Tally(), set(cases)
+        for _ in range(_CANARY_ROUNDS):
+            answers = self.lab.draw([Draw(case, "control", "canary") for case in cases])
+            for case, seen in zip(cases, answers, strict=True):
+                tally.add(seen)
+                if seen is Seen.PASS:
+                    unproven.discard(case)
+            if not unproven and tally.passes - tally.failures >= _CANARY_LEAD:
+                return None
+            if tally.erroring:
+                return CONTROL_ERRORS
+        return (
+            "the base's checkout fails stable cases that this change passes "
+            "(it may lack an untracked file, such as an index or `.env`)"
+        )
+
+
+def excuse(suspect: Suspect, trust: Trust) -> None:
+    """For a suspect that the control did not convict. Unexcused, it stays worse."""
+    control = suspect.control
+    mostly_wrong = 2 * (control.failures - control.crashes) >= control.measured
+    if suspect.unexcused is None and control.crashes and not mostly_wrong:
+        suspect.unexcused = "the base crashed rather than answered"
+    suspect.unexcused = suspect.unexcused or trust.why_not()
+    if suspect.unexcused is None:
+        drifted = mostly_wrong and suspect.paired.failures > 0
+        suspect.finding = "drifted" if drifted else "excused"
+        suspect.undecided &= not drifted

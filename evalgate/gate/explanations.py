@@ -1,0 +1,66 @@
+"""What confirmation found, in plain words."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from evalgate.gate.evidence import Tally
+from evalgate.gate.suspects import Suspect
+from evalgate.records.results import Confirmation
+from evalgate.records.runs import Counts
+
+
+def confirmation_of(suspect: Suspect) -> Confirmation:
+    return Confirmation(
+        retry=_if_drawn(suspect.alone),
+        candidate=_if_drawn(suspect.paired),
+        control=_if_drawn(suspect.control),
+        basis=suspect.basis,
+        undecided=suspect.undecided,
+    )
+
+
+def _if_drawn(tally: Tally) -> Counts | None:
+    return tally.counts() if tally.measured or tally.errors else None
+
+
+def evidence_of(suspect: Suspect) -> str:
+    in_all = f"{suspect.passes} of {suspect.measured}"
+    if suspect.finding == "cut short":
+        return f"confirmation was cut short after this change passed {in_all}"
+    if suspect.basis == "stored":
+        recorded = f"{suspect.baseline.passes} of {suspect.baseline.measured}"
+        words = f"the baseline recorded {recorded}, this change passed {in_all}"
+    elif suspect.control.measured:
+        words = f"base passed {suspect.control} just now, this change {suspect.paired}"
+    elif suspect.alone.measured:
+        words = f"passed {suspect.alone} more trials"
+    else:
+        words = f"passed {in_all}"
+    if suspect.finding == "too thin":
+        return f"{words}; the baseline has too few trials to confirm a fall"
+    return f"{words}; undecided when its trials ran out" if suspect.undecided else words
+
+
+def notes_on(suspects: Collection[Suspect]) -> list[str]:
+    """One note for each reason that the control was no help."""
+    doubtful = [s for s in suspects if s.finding in ("worse", "regressed", "too thin")]
+    reasons = Counter((s.unexcused.rstrip("."), s.edited) for s in doubtful if s.unexcused)
+    notes = [
+        f"This change fails {count_of(count, 'edited case')} that could not be compared with the "
+        f"base: {why}. An edited case regresses only against a control."
+        if edited
+        else f"Drift could not be ruled out for {count_of(count, 'case')}, judged against the "
+        f"stored counts: {why}. A trusted control would settle it, as would `evalgate run` on the "
+        "base commit."
+        for (why, edited), count in reasons.items()
+    ]
+    if unproven := sum(s.basis == "stored" and s.finding != "regressed" for s in doubtful):
+        notes.append(
+            f"The stored counts can neither confirm nor clear {count_of(unproven, 'failing case')}. "
+            "`evalgate baseline --trials 20` on the base branch lets them show a smaller fall."
+        )
+    return notes
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,66 @@
+"""The fallback without a trusted control: the candidate against the baseline's counts.
+
+The baseline's trials are not fresh and the test is read more than once, so this path has
+measured error rates but no guarantee.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import lru_cache
+from math import sqrt
+
+from evalgate.gate.evidence import ALPHA
+from evalgate.gate.lab import Lab
+from evalgate.gate.statistics import fisher_lower
+from evalgate.gate.suspects import Suspect, draw_alone
+
+_MOST_TRIALS = 100
+_MOST_A_ROUND = 12
+# Drawn whatever the counts say, so that a stopped run shows itself and a failure is seen again.
+_FEWEST_FRESH = 2
+
+
+def compare_with_stored(suspects: Sequence[Suspect], lab: Lab, baseline_size: int) -> None:
+    # Corrected for every case in the baseline: the stable ones were picked for their luck.
+    bound = ALPHA / max(baseline_size, len(suspects), 1)
+    before = {suspect.id: suspect.measured for suspect in suspects}
+
+    def wanted(suspect: Suspect) -> int:
+        owed = before[suspect.id] + _FEWEST_FRESH - suspect.measured
+        return max(owed, min(_trials_to_convict(suspect, bound), _MOST_A_ROUND))
+
+    draw_alone(suspects, lab, "stored", wanted)
+    for suspect in suspects:
+        suspect.basis, suspect.undecided = "stored", False
+        if suspect.finding == "cut short":
+            continue
+        if suspect.plainly_fine:
+            suspect.finding = "fine"
+        elif _chance(suspect, suspect.passes, suspect.measured) <= bound:
+            suspect.finding = "regressed"
+        elif suspect.passes == 0:
+            suspect.finding = "too thin"
+        else:
+            suspect.undecided = True
+
+
+def _trials_to_convict(suspect: Suspect, bound: float) -> int:
+    """The failures in a row that would convict; 0 once it is convicted, or hardly can be."""
+    passes, trials = suspect.passes, suspect.measured
+    if trials >= _MOST_TRIALS or suspect.plainly_fine:
+        return 0
+    # Give up when even two standard errors under the rate seen would not convict in the end.
+    left, rate = _MOST_TRIALS - trials, passes / trials
+    lowest = max(0.0, rate - 2 * sqrt(rate * (1 - rate) / trials))
+    if _chance(suspect, passes + int(lowest * left), _MOST_TRIALS) > bound:
+        return 0
+    return bisect_left(
+        range(left), True, key=lambda more: _chance(suspect, passes, trials + more) <= bound
+    )
+
+
+_fisher_lower = lru_cache(maxsize=4096)(fisher_lower)
+
+
+def _chance(suspect: Suspect, passes: int, trials: int) -> float:
+    return _fisher_lower(passes, trials, suspect.baseline.passes, suspect.baseline.measured)

@@ -1,0 +1,103 @@
+"""A stable case that failed a trial, and the retry that clears most of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from math import ceil, log
+from typing import Literal
+
+from evalgate.gate.evidence import FAILURE_STEP, PASS_STEP, Pairs, Tally, doubt
+from evalgate.gate.lab import Draw, Lab, Seen
+from evalgate.records.runs import Rate
+from evalgate.records.trials import Step
+
+# "worse" is still open; "too thin" fails every trial against a baseline too small to convict.
+Finding = Literal["fine", "worse", "regressed", "drifted", "excused", "cut short", "too thin"]
+
+_PLAINLY_FINE = log(0.04)
+_PLAINLY_WORSE = log(60)
+_MOST_RETRIES = 20
+
+
+@dataclass(slots=True)
+class Suspect:
+    id: str
+    baseline: Rate
+    screen: Rate
+    edited: bool
+    finding: Finding = "worse"
+    basis: Literal["retry", "control", "stored"] = "retry"
+    undecided: bool = False
+    # Why the control could neither convict nor excuse it.
+    unexcused: str | None = None
+    alone: Tally = field(default_factory=Tally)
+    paired: Tally = field(default_factory=Tally)
+    control: Tally = field(default_factory=Tally)
+    pairs: Pairs = field(default_factory=Pairs)
+
+    @property
+    def passes(self) -> int:
+        return self.screen.passes + self.alone.passes + self.paired.passes
+
+    @property
+    def measured(self) -> int:
+        return self.screen.measured + self.alone.measured + self.paired.measured
+
+    @property
+    def doubt(self) -> float:
+        # Capped, so that a burst of failures during screening can be lived down.
+        screened = min(doubt(self.screen.passes, self.screen.failures), _PLAINLY_WORSE)
+        passes = self.alone.passes + self.paired.passes
+        return screened + doubt(passes, self.alone.failures + self.paired.failures)
+
+    @property
+    def plainly_fine(self) -> bool:
+        return self.doubt <= _PLAINLY_FINE
+
+
+def retry(suspects: Sequence[Suspect], lab: Lab) -> None:
+    """Wald's sequential test. It only chooses who goes on, so it may count the screening trials."""
+    draw_alone(suspects, lab, "retry", _retries_wanted)
+    for suspect in suspects:
+        if suspect.finding == "worse" and suspect.doubt < 0:
+            suspect.finding, suspect.undecided = "fine", not suspect.plainly_fine
+
+
+def _retries_wanted(suspect: Suspect) -> int:
+    now = suspect.doubt
+    if not _PLAINLY_FINE < now < _PLAINLY_WORSE:
+        return 0
+    fewest = ceil(min((_PLAINLY_FINE - now) / PASS_STEP, (_PLAINLY_WORSE - now) / FAILURE_STEP))
+    return min(fewest, _MOST_RETRIES - suspect.alone.measured)
+
+
+def draw_alone(
+    suspects: Sequence[Suspect], lab: Lab, step: Step, wanted: Callable[[Suspect], int]
+) -> None:
+    """Rounds of candidate trials, each one batch, until no suspect wants more."""
+    while suspects:
+        batch: list[Suspect] = []
+        for suspect in suspects:
+            count = wanted(suspect)
+            if count > 0 and suspect.alone.erroring:
+                suspect.finding = "cut short"
+            else:
+                batch += [suspect] * count
+        if not batch:
+            return
+        answers = lab.draw([Draw(suspect.id, "candidate", step) for suspect in batch])
+        for suspect, seen in zip(batch, answers, strict=True):
+            suspect.alone.add(seen)
+        suspects = list({suspect.id: suspect for suspect in batch}.values())
+
+
+def draw_pairs(cases: Sequence[str], lab: Lab, step: Step) -> list[tuple[Seen, Seen]]:
+    """The control's and the candidate's answer for each case. They take turns to go first."""
+    draws: list[Draw] = []
+    for index, case in enumerate(cases):
+        pair = (Draw(case, "control", step), Draw(case, "candidate", step))
+        draws += reversed(pair) if index % 2 else pair
+    answers = lab.draw(draws)
+    return [
+        (second, first) if index % 2 else (first, second)
+        for index, (first, second) in enumerate(zip(answers[::2], answers[1::2], strict=True))
+    ]

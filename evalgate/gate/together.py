@@ -1,0 +1,97 @@
+"""Many stable cases, each a little worse: too little to confirm one by one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import cycle, islice
+from typing import Literal
+
+from evalgate.gate.evidence import Pairs, Tally
+from evalgate.gate.lab import Lab, Screened
+from evalgate.gate.statistics import fall_score
+from evalgate.gate.suspects import Suspect, draw_pairs
+
+FEWEST_CASES = 5
+_PAIRS_A_ROUND = 10
+_MOST_PAIRS = 200
+# The base's lead must grow by this much a pair, less some slack, for the test to go on.
+_PACE = 0.06
+
+
+@dataclass(frozen=True)
+class Screening:
+    """What the first N trials say of the suite as a whole. It steers effort, and never convicts."""
+
+    # Standard deviations by which the suite fell short of its baseline; None in a run that holds
+    # too little of the baseline, where the luck of the stable cases would pass for a fall.
+    fall: float | None
+    # Over stable cases.
+    passes: int
+    trials: int
+
+    @classmethod
+    def of(cls, cases: Sequence[Screened], stable: Sequence[Screened], size: int) -> "Screening":
+        pairs = [
+            (case.baseline, case.candidate)
+            for case in cases
+            if case.baseline
+            and case.candidate
+            and not (case.edited or case.accepted or case.retired)
+        ]
+        counts = [case.candidate for case in stable if case.candidate and not case.edited]
+        return cls(
+            fall=fall_score(pairs) if len(cases) >= 0.95 * size else None,
+            passes=sum(count.passes for count in counts),
+            trials=sum(count.measured for count in counts),
+        )
+
+    @property
+    def _far_from_stable(self) -> bool:
+        return self.passes < 0.8 * self.trials
+
+    @property
+    def looks_worse(self) -> bool:
+        return self._far_from_stable if self.fall is None else self.fall >= 3
+
+    @property
+    def looks_much_worse(self) -> bool:
+        return self.fall is not None and self.fall >= 4 and self._far_from_stable
+
+    @property
+    def slack(self) -> float:
+        if self.fall is None:
+            return 5 if self._far_from_stable else 1
+        return min(max(2 * self.fall, 1), 6)
+
+
+@dataclass
+class GroupTest:
+    ended: Literal["worse", "no worse", "undecided", "cut short", "control errors"] = "undecided"
+    control: Tally = field(default_factory=Tally)
+    candidate: Tally = field(default_factory=Tally)
+    pairs: Pairs = field(default_factory=Pairs)
+
+
+def compare_together(
+    suspects: Sequence[Suspect], lab: Lab, alpha: float, slack: float
+) -> GroupTest:
+    """One e-value over fresh pairs from all the suspects in turn, the most doubtful first."""
+    test = GroupTest()
+    turns = cycle([suspect.id for suspect in sorted(suspects, key=lambda s: s.passes / s.measured)])
+    for _ in range(_MOST_PAIRS // _PAIRS_A_ROUND):
+        for base, candidate in draw_pairs(list(islice(turns, _PAIRS_A_ROUND)), lab, "together"):
+            test.control.add(base)
+            test.candidate.add(candidate)
+            test.pairs.add(base, candidate)
+        lead = test.pairs.only_base_passed - test.pairs.only_candidate_passed
+        if test.pairs.group_e_value() >= 1 / alpha:
+            test.ended = "worse"
+        elif test.candidate.erroring:
+            test.ended = "cut short"
+        elif test.control.erroring:
+            test.ended = "control errors"
+        elif lead < _PACE * test.pairs.total - slack:
+            test.ended = "no worse"
+        else:
+            continue
+        break
+    return test
