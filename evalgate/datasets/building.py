@@ -1,0 +1,149 @@
+"""One file's rows as cases."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from evalgate.config.suites import Fields
+from evalgate.datasets import json_reader, limits, names
+from evalgate.datasets.case_checks import CheckReader, default_test, text_list
+from evalgate.datasets.documents import Malformed, Row
+from evalgate.datasets.ids import derive_id
+from evalgate.datasets.lost_checks import LostChecks
+from evalgate.datasets.mapping import map_fields, value_at
+from evalgate.datasets.rows import DELIMITERS, format_of
+from evalgate.datasets.scalars import typed
+from evalgate.errors import UsageError
+from evalgate.records.cases import Case
+from evalgate.templates import as_text
+
+
+class CaseBuilder:
+    def __init__(self, rows: Sequence[Row], name: str, fields: Fields) -> None:
+        self.rows, self.name = rows, name
+        self.found = map_fields(rows, name, fields)
+        self._is_table = format_of(name) in DELIMITERS
+        self._mapped = self.found.mapped_keys()
+        self._used = self._mapped | set(self.found.checks)
+        self._checks = CheckReader(self.found.checks) if fields.checks != "" else None
+        self._lost = LostChecks(self.found, fields, format_of(name) == "yaml")
+
+    def build(self) -> list[Case]:
+        cases: list[Case] = []
+        first_lacking = None
+        for row in self.rows:
+            try:
+                cases.append(self._case(row, cases[-1] if cases else None))
+                if row is self.rows[-1] and row.shared:
+                    self._lost.inspect_shared(row.shared)
+            except ValueError as error:
+                raise UsageError(f"{self._where(row)}: {error}") from None
+            if first_lacking is None and self._checks and self._checks.lacking:
+                first_lacking = cases[-1]
+        if first_lacking and self._checks:
+            lacking = ", ".join(f"`{name:.80}`" for name in list(self._checks.lacking)[:20])
+            raise UsageError(
+                f"{first_lacking.where}: evalgate has no equivalent of {lacking}, which this file "
+                "uses. Write each as a `python` check, or set "
+                '`fields = { checks = "" }` to leave out all of the file\'s checks.'
+            )
+        return cases
+
+    def given_id(self, row: Row) -> str | None:
+        value = self.found.id.read(row.values)
+        if names.is_blank(value):
+            return None
+        # A column of whole numbers turns into floats in pandas once one is missing.
+        text = as_text(int(value) if isinstance(value, float) and value % 1 == 0 else value).strip()
+        if isinstance(value, dict | list) or len(text) > limits.MAX_ID_CHARACTERS or "\n" in text:
+            raise ValueError(
+                f"an id is one line of at most {limits.MAX_ID_CHARACTERS} characters, "
+                f"not {text!r:.60}. Change it, or choose another field with `fields`."
+            )
+        return text
+
+    def _case(self, row: Row, previous: Case | None) -> Case:
+        values = row.values
+        case_input = self._input(row)
+        if case_input is None:
+            raise ValueError(self._no_input(row, previous))
+        expected = self.found.expected.read(values)
+        if self._is_table and names.is_blank(expected):
+            expected = None
+        variables = values | case_input if isinstance(case_input, dict) else values
+        case = Case(
+            id=self.given_id(row) or derive_id(case_input),
+            input=case_input,
+            expected=typed(expected) if isinstance(expected, dict) else expected,
+            tags=self._tags(values),
+            checks=self._checks.read(row, variables) if self._checks else (),
+            mapped={key: value for key, value in values.items() if key in self._mapped},
+            extra={key: value for key, value in values.items() if key not in self._used},
+            file=self.name,
+            line=row.line,
+        )
+        self._lost.inspect(row, case)
+        return case
+
+    def _input(self, row: Row) -> Any:
+        if self.found.input_parts:
+            parts = {key: value_at(row.values, key) for key in self.found.input_parts}
+            return None if all(map(names.is_blank, parts.values())) else parts
+        value = self.found.input.read(row.values)
+        if "vars" in self.found.input.keys:
+            value = _promptfoo_variables(value, default_test(row).get("vars"))
+        if self._is_table and isinstance(value, str):
+            return _messages_in(value) or (value if value.strip() else None)
+        return as_text(value) if isinstance(value, int | float) else value
+
+    def _no_input(self, row: Row, previous: Case | None) -> str:
+        if "type" in row.values and previous and not self._is_table:
+            return f"this looks like a check of case `{previous.id}`. Indent it under `checks`."
+        wanted = "`, `".join(self.found.input_parts or self.found.input.keys[:1])
+        filled = [key for key, value in row.values.items() if not names.is_blank(value)]
+        has = f" It has only `{'`, `'.join(filled):.200}`." if filled else ""
+        return f"its input, `{wanted}`, is missing or empty.{has} Fill it in, or delete the case."
+
+    def _tags(self, values: dict[str, Any]) -> tuple[str, ...]:
+        tags: list[str] = []
+        for key in self.found.tags:
+            value = value_at(values, key)
+            items = text_list(value)
+            if items == [value] and isinstance(value, str) and names.plain(key) in names.TAG_LISTS:
+                # Brackets and quotes are how pandas writes a list into a cell.
+                items = [part.strip("[]'\" ") for part in re.split(r"[,;|\n]", value)]
+            if any(isinstance(item, dict | list) for item in items):
+                raise ValueError(
+                    f"`{key}` should be text or a list of text, not `{as_text(value):.60}`. "
+                    "Mend it, or choose the tags with `fields`."
+                )
+            tags += [as_text(item).strip() for item in items if not names.is_blank(item)]
+        return tuple(dict.fromkeys(tags))
+
+    def _where(self, row: Row) -> str:
+        try:
+            case_id = self.given_id(row)
+            if case_id is None and (case_input := self._input(row)) is not None:
+                case_id = derive_id(case_input)
+        except ValueError:
+            case_id = None
+        return f"{self.name}:{row.line}" + (f": case `{case_id}`" if case_id else "")
+
+
+def _promptfoo_variables(variables: Any, defaults: Any) -> Any:
+    if isinstance(defaults, dict) and isinstance(variables, dict | None):
+        variables = defaults | (variables or {})
+    for value in variables.values() if isinstance(variables, dict) else [variables]:
+        if isinstance(value, str) and value.startswith("file://"):
+            raise ValueError(f"`{value:.60}` would not be read. Put the file's text in the case.")
+    return variables
+
+
+def _messages_in(cell: str) -> list[Any] | None:
+    if not cell.startswith("[") or '"role"' not in cell:
+        return None
+    try:
+        items = json_reader.parse(cell)
+    except Malformed:
+        return None
+    return items if all(isinstance(item, dict) and "role" in item for item in items) else None

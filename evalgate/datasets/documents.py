@@ -1,0 +1,97 @@
+"""What the readers produce, and where the records are in a JSON or YAML document."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalgate.datasets import names
+from evalgate.templates import as_text
+
+
+class Malformed(Exception):
+    """Text that cannot be read. The caller adds the file's name."""
+
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    values: dict[str, Any]
+    # The keys beside the list of cases, such as promptfoo's `defaultTest`.
+    shared: dict[str, Any] | None = None
+    # A table's row that ended before the header did.
+    short: bool = False
+
+
+@dataclass(slots=True)
+class Listing:
+    """Where a list and its items stand in the text."""
+
+    start: int
+    items: list[int] = field(default_factory=list)
+    # Just after the last item, or after the opening bracket.
+    end: int = 0
+    bracketed: bool = True
+
+
+@dataclass(slots=True)
+class Document:
+    start: int
+    value: Any
+    # Lists under the top-level keys; None is the key of a document that is itself a list.
+    listings: dict[str | None, Listing]
+
+    def wrapper(self) -> str | None:
+        """The key that holds the cases, when the document is not a list or a single case."""
+        keys = [key for key in self.listings if key is not None]
+        if not keys or any(names.plain(key) in names.INPUT for key in self.value):
+            return None
+        named = [key for key in keys if names.plain(key) in names.WRAPPERS]
+        # A list of cases under any other key would be left out without a word.
+        found = [key for key in keys if key in named or _holds_cases(self.value[key])]
+        found = [key for key in found if self.value[key]] or found
+        if len(found) > 1:
+            raise ValueError(f"both `{found[0]}` and `{found[1]}` hold cases. Make them one list.")
+        return found[0] if found else None
+
+
+def _holds_cases(items: list[Any]) -> bool:
+    first = items[0] if items else None
+    return isinstance(first, dict) and any(names.plain(key) in names.INPUT for key in first)
+
+
+def line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
+def rows_in(documents: Iterable[Document], text: str) -> Iterator[Row]:
+    line, counted = 1, 0
+    for document in documents:
+        for start, value, shared in _records(document, text):
+            line, counted = line + text.count("\n", counted, start), start
+            if isinstance(value, dict):
+                yield Row(line, value, shared)
+            elif value is not None:
+                raise Malformed(
+                    line,
+                    "a case is an object with named fields, such as `input` and `expected`, "
+                    f"but this is `{as_text(value):.60}`. Name its fields.",
+                )
+
+
+def _records(document: Document, text: str) -> Iterator[tuple[int, Any, dict[str, Any] | None]]:
+    try:
+        key = document.wrapper()
+    except ValueError as error:
+        raise Malformed(line_at(text, document.start), str(error)) from None
+    if key not in document.listings:
+        yield document.start, document.value, None
+        return
+    items, shared = document.value, None
+    if key is not None:
+        items, shared = items[key], {name: items[name] for name in items if name != key}
+    for start, item in zip(document.listings[key].items, items, strict=True):
+        yield start, item, shared

@@ -1,0 +1,47 @@
+"""What other tools and home-made gates call the parts of a case. Earlier names win."""
+
+import re
+from functools import lru_cache
+
+ID = ("id", "case_id", "test_id", "task_id", "question_id", "sample_id", "example_id", "uuid")
+# Ids in some files and plain data in others, so they count only where no value repeats.
+MAYBE_ID = ("key", "name")
+INPUT = (
+    *("input", "inputs", "vars", "user_input", "question", "prompt", "query", "q"),
+    *("messages", "instruction", "problem", "text"),
+)
+EXPECTED = (
+    *("expected", "expected_output", "expected_answer", "expected_response", "ideal"),
+    *("ground_truth", "reference", "reference_answer", "target", "best_answer", "correct_answer"),
+    *("gold", "answer", "outputs"),
+)
+TAG_LISTS = ("tags", "tag", "categories")
+TAGS = (*TAG_LISTS, "category", "mode", "failure_mode")
+CHECKS = ("checks", "assert", "evaluators", "must", "refuse", "must_match", "must_not_match")
+# Keys under which a JSON or YAML object holds its list of cases.
+WRAPPERS = (
+    *("cases", "tests", "test_cases", "examples", "goldens", "samples", "evals", "questions"),
+    *("data", "rows", "records", "items"),
+)
+
+
+@lru_cache(maxsize=4096)
+def plain(name: str) -> str:
+    """`Best Answer`, `best-answer` and `bestAnswer` are all `best_answer`."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.strip())
+    return re.sub(r"[\s\-]+", "_", words).lower()
+
+
+def is_promptfoo_expectation(name: str) -> bool:
+    return re.fullmatch(r"__expected\d*", plain(name)) is not None
+
+
+def is_known(name: str) -> bool:
+    return plain(name) in _KNOWN or is_promptfoo_expectation(name)
+
+
+def is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+_KNOWN = frozenset((*ID, *MAYBE_ID, *INPUT, *EXPECTED, *TAGS, *CHECKS))

@@ -1,0 +1,149 @@
+"""CSV and TSV as spreadsheets save them. Every cell is text."""
+
+import csv
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from evalgate.datasets import limits, names
+from evalgate.datasets.documents import Malformed, Row
+
+_ROWS_SEARCHED = 30
+_CHARACTERS_SEARCHED = 200_000
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    cells: list[str]
+    delimiter: str
+    # Typed with a space after each delimiter, which is then no part of a cell.
+    spaced: bool
+
+
+def find_header(text: str, delimiter: str, wanted: Collection[str] = ()) -> Header | None:
+    """The row that best names fields, under the delimiter that suits it. Rows above are titles."""
+    wanted = {names.plain(name) for name in wanted}
+    best: tuple[tuple[int, int, int], Header] | None = None
+    for mark in dict.fromkeys(delimiter + ",;\t|"):
+        widest = 0
+        for line, cells in _first_rows(text, mark):
+            filled = {names.plain(cell) for cell in cells if cell.strip()}
+            known = sum(cell in wanted or names.is_known(cell) for cell in filled)
+            # A value that happens to be a field's name does not make its row the header.
+            if len(filled) > widest or (known > 1 and len(filled) == widest):
+                rank = (min(known, 2) * 2 or int(len(filled) > 1), -line, len(filled))
+                if best is None or rank > best[0]:
+                    best = rank, Header(line, [cell.strip() for cell in cells], mark, False)
+            widest = max(widest, len(filled))
+    if best is None:
+        return None
+    header = best[1]
+    written = next(islice(_lines(text), header.line - 1, None))
+    return Header(header.line, header.cells, header.delimiter, f"{header.delimiter} " in written)
+
+
+def rows(text: str, delimiter: str, wanted: Collection[str] = ()) -> Iterator[Row]:
+    header = find_header(text, delimiter, wanted)
+    if header is None:
+        # Either there are no rows, or the first is broken and this says how.
+        for line, _ in _filled_rows(text, Header(1, [], delimiter, False)):
+            raise Malformed(line, "no header was found. Start the file with the columns' names.")
+        return
+    _check_names(header)
+    columns = [(index, name) for index, name in enumerate(header.cells) if name]
+    width = len(header.cells)
+    padding = None
+    for line, cells in islice(_filled_rows(text, header), 1, None):
+        if [cell.strip("\ufeff ") for cell in cells] == header.cells:
+            continue
+        # A delimiter after every row is a habit; after one row, it is a cell that has slipped.
+        surplus = max(0, len(cells) - width)
+        padding = surplus if padding is None else padding
+        if any(cell.strip() for cell in cells[width:]) or surplus > padding:
+            raise _too_wide(line, len(cells), header)
+        if surplus < padding:
+            raise _too_wide(_first_data_line(text, header), width + padding, header)
+        _check_unnamed(line, cells, header, columns[0][0])
+        values = {name: cells[index] if index < len(cells) else "" for index, name in columns}
+        yield Row(line, values, short=len(cells) <= columns[-1][0])
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (found[0] for found in re.finditer(r"[^\n]*\n|[^\n]+", text))
+
+
+def _first_rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(limits.MAX_RECORD_CHARACTERS)
+    lines = _lines(text[:_CHARACTERS_SEARCHED])
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line, seen = 1, 0
+    for cells in reader:
+        if any(cell.strip() for cell in cells) and not cells[0].startswith("sep="):
+            yield line, cells
+            if (seen := seen + 1) == _ROWS_SEARCHED:
+                return
+        line = reader.line_num + 1
+
+
+def _filled_rows(text: str, header: Header) -> Iterator[tuple[int, list[str]]]:
+    """From the header on."""
+    line, size = header.line, 0
+
+    def measured() -> Iterator[str]:
+        nonlocal size
+        for written in islice(_lines(text), header.line - 1, None):
+            if (size := size + len(written)) > limits.MAX_RECORD_CHARACTERS:
+                raise Malformed(line, limits.TOO_LONG)
+            yield written
+
+    reader = csv.reader(
+        measured(), delimiter=header.delimiter, skipinitialspace=header.spaced, strict=True
+    )
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield line, cells
+            line, size = header.line + reader.line_num, 0
+    except csv.Error as error:
+        cause = "is never closed" if "end of data" in str(error) else "closes before its cell ends"
+        raise Malformed(
+            line,
+            f"a quote in this row {cause}. Put the whole cell in quotes, "
+            'and double each quote inside it ("").',
+        ) from None
+
+
+def _first_data_line(text: str, header: Header) -> int:
+    return next(islice(_filled_rows(text, header), 1, None))[0]
+
+
+def _check_names(header: Header) -> None:
+    if len(header.cells) > limits.MAX_COLUMNS:
+        raise Malformed(
+            header.line, f"the header is over the limit of {limits.MAX_COLUMNS:,} columns. Cut it."
+        )
+    for index, name in enumerate(header.cells):
+        if name and name in header.cells[:index]:
+            raise Malformed(header.line, f"two columns are named `{name:.60}`. Rename one.")
+
+
+def _check_unnamed(line: int, cells: list[str], header: Header, first_named: int) -> None:
+    for index, (name, cell) in enumerate(zip(header.cells, cells, strict=False)):
+        # pandas and R number the rows in a first column that has no name.
+        if not name and cell.strip() and not (index < first_named and cell.strip().isdigit()):
+            raise Malformed(
+                line,
+                f"`{cell:.40}` is in column {index + 1}, which has no name on line {header.line}. "
+                "Name the column, or quote the cell that spilt into it.",
+            )
+
+
+def _too_wide(line: int, count: int, header: Header) -> Malformed:
+    mark = "a tab" if header.delimiter == "\t" else f"`{header.delimiter}`"
+    return Malformed(
+        line,
+        f"this row has {count} cells, but the header on line {header.line} has "
+        f"{len(header.cells)}. Put quotes around a cell that holds {mark}.",
+    )
