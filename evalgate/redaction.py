@@ -2,6 +2,7 @@
 
 import os
 import re
+from typing import Any
 
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PAT)(_|$)", re.I)
 _NAMES_A_PLACE = re.compile(r"_(FILE|PATH|DIR|URL|NAME|ENV|ID)$|^GIT_CONFIG_", re.I)
@@ -36,6 +37,16 @@ def redact(text: str) -> str:
     if "://" in text:
         text = _URL_PASSWORD.sub(HIDDEN, text)
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def redact_json(value: Any) -> Any:
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, dict):
+        return {redact(key): redact_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(redact_json, value))
+    return value
 
 
 def excerpt(text: str, limit: int) -> str:

@@ -3,6 +3,7 @@
 This runs under the user's own interpreter, so it needs only the standard library of Python 3.8.
 """
 
+# ruff: noqa: E402
 from __future__ import annotations
 
 import sys

@@ -8,7 +8,7 @@ Python imports this at start-up, from PYTHONPATH. It needs only Python 3.8's sta
 """
 
 # pathlib is slow to import, and would itself be imported before the guard is up.
-# ruff: noqa: PTH100, PTH110, PTH118, PTH119, PTH120, PTH122, PTH123
+# ruff: noqa: PTH110, PTH119, PTH120, PTH123
 from __future__ import annotations
 
 import contextlib

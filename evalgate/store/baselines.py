@@ -1,0 +1,52 @@
+"""The committed baselines, and the judges' calibrations beside them."""
+
+import json
+from pathlib import Path
+
+from evalgate.records.base import Record, parse_stored
+from evalgate.records.baselines import Baseline
+from evalgate.records.calibration import Calibrations
+from evalgate.store.files import replace_file
+
+FOLDER = "baselines"
+
+
+def baseline_path(suite: str) -> str:
+    return f"{FOLDER}/{suite}.json"
+
+
+def calibrations_path(suite: str) -> str:
+    return f"{FOLDER}/judges/{suite}.json"
+
+
+def parse_baseline(data: bytes, name: str) -> Baseline:
+    remedy = "Restore it from git, or delete it and run `evalgate baseline`."
+    return parse_stored(Baseline, data, name, remedy)
+
+
+def read_baseline(folder: Path, suite: str) -> Baseline | None:
+    path = folder / baseline_path(suite)
+    return parse_baseline(path.read_bytes(), baseline_path(suite)) if path.is_file() else None
+
+
+def write_baseline(folder: Path, suite: str, baseline: Baseline) -> None:
+    """Sorted, and a few lines a case, so that branches which update different cases merge."""
+    in_order = baseline.model_copy(update={"cases": dict(sorted(baseline.cases.items()))})
+    _write(folder / baseline_path(suite), in_order)
+
+
+def read_calibrations(folder: Path, suite: str) -> Calibrations:
+    path = folder / calibrations_path(suite)
+    if not path.is_file():
+        return Calibrations()
+    remedy = "Restore it from git, or delete it and run `evalgate calibrate`."
+    return parse_stored(Calibrations, path.read_bytes(), calibrations_path(suite), remedy)
+
+
+def write_calibrations(folder: Path, suite: str, calibrations: Calibrations) -> None:
+    _write(folder / calibrations_path(suite), calibrations)
+
+
+def _write(path: Path, record: Record) -> None:
+    document = record.model_dump(mode="json", exclude_none=isinstance(record, Baseline))
+    replace_file(path, [json.dumps(document, indent=2, ensure_ascii=False).encode(), b"\n"])

@@ -1,0 +1,152 @@
+"""Stored runs, under runs/<commit>/<suite>/<run>/.
+
+run.json      the header
+cases.jsonl   one line a case; its counts are filled in when the run finishes
+trials.jsonl  one line a trial, appended as each finishes
+
+Runs that came from a remote lie under synced/ in the same layout, without their trials.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from evalgate.errors import UsageError
+from evalgate.records.base import R, parse_stored
+from evalgate.records.runs import MeasuredCase, RunHeader
+from evalgate.records.trials import Trial
+from evalgate.store.files import replace_file, try_lock, writing
+
+HEADER, CASES, TRIALS = "run.json", "cases.jsonl", "trials.jsonl"
+LOCAL, SYNCED = "runs", "synced"
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    folder: Path
+    header: RunHeader
+    synced: bool = False
+
+    def cases(self) -> list[MeasuredCase]:
+        return list(self._lines(CASES, MeasuredCase))
+
+    def trials(self) -> Iterator[Trial]:
+        return self._lines(TRIALS, Trial) if (self.folder / TRIALS).exists() else iter(())
+
+    def _lines(self, name: str, kind: type[R]) -> Iterator[R]:
+        with (self.folder / name).open("rb") as file:
+            for number, line in enumerate(file, 1):
+                # A line with no end was torn by a crash, and is not a record.
+                if not line.endswith(b"\n"):
+                    return
+                try:
+                    yield kind.model_validate_json(line)
+                except ValidationError:
+                    raise UsageError(
+                        f"{self.folder / name}:{number}: this line is damaged. "
+                        "Remove it, or the run's folder."
+                    ) from None
+
+
+class Journal:
+    """A run being written. One process at a time holds it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._path = folder / TRIALS
+        with writing(self._path):
+            folder.mkdir(parents=True, exist_ok=True)
+            self._file = self._path.open("ab+", buffering=0)
+        if not try_lock(self._file.fileno()):
+            self._file.close()
+            raise UsageError("That run is still going in another process. Wait for it to end.")
+        self._drop_torn_line()
+
+    def describe(self, header: RunHeader, cases: Iterable[MeasuredCase] | None = None) -> None:
+        """The header goes last, so that it never speaks of cases that are not there."""
+        if cases is not None:
+            with writing(self._path):
+                os.fsync(self._file.fileno())
+            replace_file(self.folder / CASES, case_lines(cases))
+        replace_file(self.folder / HEADER, [header.model_dump_json().encode()])
+
+    def append(self, trial: Trial) -> None:
+        """Unbuffered: once this returns, killing the process cannot lose the trial."""
+        line = trial.model_dump_json(exclude_defaults=True).encode() + b"\n"
+        with writing(self._path):
+            try:
+                while line:
+                    line = line[self._file.write(line) :]
+            except OSError:
+                self._drop_torn_line()
+                raise
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _drop_torn_line(self) -> None:
+        descriptor = self._file.fileno()
+        end = os.fstat(descriptor).st_size
+        while end and os.pread(descriptor, 1, end - 1) != b"\n":
+            start = max(0, end - 65536)
+            end = start + os.pread(descriptor, end - start, start).rfind(b"\n") + 1
+        self._file.truncate(end)
+
+
+def case_lines(cases: Iterable[MeasuredCase], **dump: Any) -> Iterator[bytes]:
+    for case in cases:
+        yield case.model_dump_json(exclude_defaults=True, **dump).encode() + b"\n"
+
+
+def parse_header(data: bytes, name: str) -> RunHeader:
+    return parse_stored(RunHeader, data, name, "Remove that run's folder.")
+
+
+class RunStore:
+    """The runs of one configuration, or with `project` None, of every one in the repository."""
+
+    def __init__(self, storage: Path, project: str | None) -> None:
+        self.storage = storage
+        self._project = project
+
+    def journal(self, header: RunHeader) -> Journal:
+        return Journal(self.storage / LOCAL / header.commit / header.suite / header.id)
+
+    def runs(self, commit: str = "*", suite: str = "*", *, synced: bool = True) -> list[StoredRun]:
+        """Newest first. A run that is both local and synced is given once, as local."""
+        found: dict[str, StoredRun] = {}
+        for source in (LOCAL, SYNCED) if synced else (LOCAL,):
+            for path in (self.storage / source).glob(f"{commit}/{suite}/*/{HEADER}"):
+                header = parse_header(path.read_bytes(), str(path))
+                if self._project in (None, header.project):
+                    key = f"{header.id}/{header.suite}"
+                    found.setdefault(key, StoredRun(path.parent, header, source == SYNCED))
+        return [found[key] for key in sorted(found, reverse=True)]
+
+    def standing(self, commit: str, suite: str, *, synced: bool = True) -> list[StoredRun]:
+        """The runs that stand for a commit: whole, finished and clean. The best comes first."""
+        runs = self.runs(commit, suite, synced=synced)
+        usable = [run for run in runs if run.header.stands_for_commit]
+        return sorted(usable, key=lambda run: (not run.header.complete, run.synced))
+
+    def commits(self) -> set[str]:
+        return {
+            path.name for source in (LOCAL, SYNCED) for path in self.storage.glob(f"{source}/*")
+        }
+
+    def remove(self, run: StoredRun) -> bool:
+        """False for a run that is still going."""
+        with (run.folder / TRIALS).open("ab") as trials:
+            if not try_lock(trials.fileno()):
+                return False
+            (run.folder / HEADER).unlink()
+            shutil.rmtree(run.folder)
+        for folder in run.folder.parents[:2]:
+            if not any(folder.iterdir()):
+                folder.rmdir()
+        return True

@@ -1,0 +1,150 @@
+"""Stored runs on a ref of their own, which a clone does not fetch.
+
+The ref's tree has the run store's layout. Every run has a path of its own, so two pushes never
+disagree: whoever loses the race fetches, and adds the same files on top.
+"""
+
+import random
+import re
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalgate.config.suites import Sync
+from evalgate.errors import InconclusiveError, UsageError
+from evalgate.records.runs import MeasuredCase
+from evalgate.store import runs
+from evalgate.store.files import locked, replace_file, writing
+from evalgate.store.git import GitError, Repository
+
+_ATTEMPTS = 20
+_RUN_FOLDER = re.compile(r"[0-9a-f]{40,64}/\w[\w.\-]*/\w[\w\-]*")
+# Failure reasons and errors quote outputs, so they stay behind with them.
+_COUNTS = {"id", "tags", "fingerprint", "candidate", "usage", "judge_usage", "latency"}
+_IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "evalgate"), ("EMAIL", "evalgate@localhost"))
+}
+
+
+@dataclass
+class Exchange:
+    fetched: int = 0
+    pushed: int = 0
+    # Why each run on the remote that could not be used was passed over.
+    refused: tuple[str, ...] = ()
+
+
+class Sharing:
+    def __init__(self, repository: Repository, settings: Sync) -> None:
+        if settings.ref.startswith(("refs/heads/", "refs/tags/")):
+            raise UsageError(
+                f"`sync.ref` is {settings.ref}, which every clone would fetch. "
+                "Use a ref of its own, such as refs/evalgate/runs."
+            )
+        self._repository = repository
+        self._settings = settings
+        self._tracking = f"refs/evalgate-remote/{settings.ref.removeprefix('refs/')}"
+
+    def exchange(self, outgoing: list[runs.StoredRun]) -> Exchange:
+        done = Exchange()
+        with locked(self._repository.storage / runs.SYNCED):
+            tip = self._fetch()
+            for attempt in range(1, _ATTEMPTS + 1):
+                there = self._runs_at(tip)
+                self._unpack(there, done)
+                missing = [run for run in outgoing if _folder_of(run) not in there]
+                if not missing:
+                    return done
+                try:
+                    self._push(self._commit(tip, missing))
+                except GitError as error:
+                    time.sleep(random.uniform(0, 0.1 * attempt))
+                    before, tip = tip, self._fetch()
+                    if tip == before and "lock" not in str(error).replace("block", ""):
+                        raise
+                else:
+                    done.pushed = len(missing)
+                    return done
+        raise InconclusiveError("Other pushes kept coming first. Run `evalgate sync` again.")
+
+    def _fetch(self) -> str | None:
+        remote, ref = self._settings.remote, self._settings.ref
+        try:
+            self._repository.fetch(remote, f"+{ref}:{self._tracking}")
+        except GitError as error:
+            if "couldn't find remote ref" not in str(error):
+                raise
+            return None
+        return self._repository.resolve(self._tracking)
+
+    def _push(self, commit: str) -> None:
+        # Without --no-verify this would fire our own pre-push hook.
+        alone = ("--no-verify", "--quiet", "--no-follow-tags", "--recurse-submodules=no")
+        self._repository.remote(
+            "push", *alone, "--", self._settings.remote, f"{commit}:{self._settings.ref}"
+        )
+
+    def _runs_at(self, tip: str | None) -> dict[str, dict[str, str]]:
+        """Each run's folder, with the blob of each of its files."""
+        found: dict[str, dict[str, str]] = {}
+        for entry in self._repository.entries(tip) if tip else ():
+            folder, _, name = entry.path.rpartition("/")
+            if _RUN_FOLDER.fullmatch(folder) and entry.mode == "100644":
+                found.setdefault(folder, {})[name] = entry.sha
+        return {key: files for key, files in found.items() if {runs.HEADER, runs.CASES} <= {*files}}
+
+    def _unpack(self, there: dict[str, dict[str, str]], done: Exchange) -> None:
+        storage = self._repository.storage
+        done.refused = ()
+        for folder, files in there.items():
+            if any(
+                (storage / at / folder / runs.HEADER).exists() for at in (runs.LOCAL, runs.SYNCED)
+            ):
+                continue
+            header, cases = self._repository.blobs([files[runs.HEADER], files[runs.CASES]])
+            if problem := _problem_with(folder, header, cases):
+                done.refused += (problem,)
+                continue
+            replace_file(storage / runs.SYNCED / folder / runs.CASES, [cases])
+            replace_file(storage / runs.SYNCED / folder / runs.HEADER, [header])
+            done.fetched += 1
+
+    def _commit(self, tip: str | None, missing: list[runs.StoredRun]) -> str:
+        git = self._repository.git
+        kept = None if self._settings.outputs else _COUNTS
+        with tempfile.TemporaryDirectory() as scratch, writing(Path(scratch)):
+            env = {"GIT_INDEX_FILE": f"{scratch}/index", **_IDENTITY}
+            git("read-tree", tip or "--empty", env=env)
+            listing = ""
+            for run in missing:
+                cases = b"".join(runs.case_lines(run.cases(), include=kept))
+                header = run.header.model_dump_json().encode()
+                for name, content in ((runs.CASES, cases), (runs.HEADER, header)):
+                    blob = git("hash-object", "-w", "--stdin", stdin=content)
+                    listing += f"100644 {blob}\t{_folder_of(run)}/{name}\0"
+            git("update-index", "-z", "--index-info", stdin=listing.encode(), env=env)
+            tree = git("write-tree", env=env)
+            parent = ("-p", tip) if tip else ()
+            return git("commit-tree", "--no-gpg-sign", tree, *parent, "-m", "Add runs", env=env)
+
+
+def _folder_of(run: runs.StoredRun) -> str:
+    return f"{run.header.commit}/{run.header.suite}/{run.header.id}"
+
+
+def _problem_with(folder: str, header: bytes, cases: bytes) -> str | None:
+    """A bad run on the remote must not get into the store, where it would trouble every reader."""
+    try:
+        parsed = runs.parse_header(header, folder)
+        for line in cases.split(b"\n")[:-1]:
+            MeasuredCase.model_validate_json(line)
+    except UsageError as error:
+        return str(error)
+    except ValueError:
+        return f"{folder}: its cases are damaged."
+    if folder != f"{parsed.commit}/{parsed.suite}/{parsed.id}":
+        return f"{folder}: its header is that of another run."
+    return None
