@@ -121,10 +121,12 @@ class Client:
     def _send(self, method: str, url: str, body: dict[str, str] | None = None) -> httpx.Response:
         # httpx would follow a renamed repository's redirect by turning a POST into a GET.
         for _ in range(_MAX_REDIRECTS + 1):
-            if _origin(url) != _origin(self._api):
-                raise Refused("the reply pointed to another host, which does not get the token.")
             try:
+                if _origin(url) != _origin(self._api):
+                    raise Refused("the reply points to another host, which gets no token.")
                 response = self._http.request(method, url, json=body)
+            except httpx.InvalidURL:
+                raise _not_github() from None
             except httpx.RequestError as error:
                 cause = str(error) or type(error).__name__
                 raise TransientFault(f"{self._api} did not answer ({cause}).") from None

@@ -10,7 +10,8 @@ from typing import Self, TypeVar
 from evalgate.errors import TransientFault
 from evalgate.github.client import Client, Comment, Refused
 
-COMMENT_LIMIT = 65_535
+# GitHub takes 65,536 characters. The rest is for the marker, the footer and redactions.
+REPORT_LIMIT = 64_000
 _ATTEMPTS = 5
 _LONGEST_WAIT_IN_ALL = 180
 _MARKER = re.compile(r"<!-- evalgate key=(\w+) head=(\w*) run=(\d{1,20})\.(\d{1,20}) -->")

@@ -65,12 +65,12 @@ def current_event() -> Event | None:
     )
 
 
-def _read_payload(path: str) -> Any:
+def _read_payload(path: str) -> dict[str, Any]:
     try:
-        return json.loads(Path(path).read_bytes())
-    except (OSError, ValueError) as error:
+        return {**json.loads(Path(path).read_bytes())}
+    except (OSError, TypeError, ValueError) as error:
         raise UsageError(
-            f"GITHUB_EVENT_PATH names {path}, which cannot be read as JSON ({error}). "
+            f"GITHUB_EVENT_PATH names {path}, which cannot be read as an event ({error}). "
             "In a container, mount that file or unset the variable."
         ) from None
 

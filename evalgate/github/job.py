@@ -11,11 +11,14 @@ SUMMARY_BYTES = 1024 * 1024
 
 
 def append_summary(render: Callable[[int], str]) -> None:
-    """`render` is given the bytes that are left: the step may have written some already."""
+    """`render` is given a number of characters. The step may have used some room already."""
     path = _file("GITHUB_STEP_SUMMARY")
     room = SUMMARY_BYTES - (path.stat().st_size if path.exists() else 0)
-    text = f"\n{render(max(room - 2, 0))}\n".encode(errors="replace")
-    if len(text) > room:
+    for bytes_a_character in (1, 4):
+        text = f"\n{render(room // bytes_a_character - 2)}\n".encode(errors="replace")
+        if len(text) <= room:
+            break
+    else:
         raise UsageError("this step's summary is full. Give evalgate a step of its own.")
     with path.open("ab") as summary:
         summary.write(text)

@@ -68,16 +68,14 @@ def post_saved_result(path: Path, *, key: str | None, pull_request: int | None, 
 def _post(result: Result, key: str | None, pull_request: int | None, warn: Warn) -> None:
     # These import httpx, which a check that posts nothing does not need.
     from evalgate.github.client import Refused
-    from evalgate.github.comment import COMMENT_LIMIT, Marker, patiently, put_comment
+    from evalgate.github.comment import REPORT_LIMIT, Marker, patiently, put_comment
     from evalgate.github.destination import advice, connect, find_pull_request
 
     event = current_event()
     run = event.run if event else (0, 0)
     marker = Marker.new(key or _default_key(result), _head(result, event), run)
-    footer = _footer(marker.head, event)
     with closing(connect()) as client:
-        room = COMMENT_LIMIT - len(f"{marker}\n{footer}".encode())
-        text = redact(fit_markdown(result, room).rstrip() + footer)
+        text = redact(fit_markdown(result, REPORT_LIMIT).rstrip() + _footer(marker.head, event))
 
         def put() -> bool:
             number = find_pull_request(client, event, result.origin, pull_request)

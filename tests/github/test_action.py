@@ -1,0 +1,357 @@
+"""The Action's own steps, in shallow clones of a private repository that keep no credential."""
+
+import fcntl
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.github import samples
+from tests.github.runner import ACTION, ROOT, Job
+from tests.github.samples import FORK, PULL
+from tests.github.shop import BOT, CONFIG, Shop, facts, git
+from tests.support.github_server import FORK_TOKEN, JOB_TOKEN, REPOSITORY, refusal
+
+BROKEN = facts(returns="No returns.")
+PASSED_ON = ("PATH", "HOME", "TMPDIR", "GITHUB_API_URL", "GITHUB_SERVER_URL", "GITHUB_REPOSITORY")
+
+
+def recipe_steps(name, job):
+    return yaml.safe_load((ROOT / "docs/recipes" / name).read_text())["jobs"][job]["steps"]
+
+
+def recipe_inputs(name, job):
+    return recipe_steps(name, job)[-1]["with"]
+
+
+@pytest.fixture(scope="session")
+def runner_temp(tmp_path_factory):
+    """The install step is slow, so it runs once. Later jobs find its work in RUNNER_TEMP."""
+    shared = tmp_path_factory.getbasetemp()
+    folder = (shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared) / "runner temp"
+    folder.mkdir(exist_ok=True)
+    variables = {"RUNNER_TEMP": str(folder), "GITHUB_EVENT_NAME": "push", "GITHUB_RUN_ATTEMPT": "1"}
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        job = Job(folder, os.environ | variables, {"token": ""}, folder)
+        assert job.run_action({}, until="install").exit_code == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def evalgate(runner_temp):
+    [command] = runner_temp.glob("evalgate-venv-*/bin/evalgate")
+    return command
+
+
+@pytest.fixture
+def shop(request, tmp_path, github, evalgate):
+    return Shop(tmp_path, github, evalgate, getattr(request, "param", "."))
+
+
+@pytest.fixture
+def start(shop, tmp_path, runner_temp):
+    """A fresh job for an event, checked out and not yet run."""
+    run_ids = itertools.count(100)
+    (tmp_path / "artifacts").mkdir()
+
+    def start_job(name, payload, sha, ref, token=JOB_TOKEN, **variables):
+        run_id = next(run_ids)
+        workspace, event = tmp_path / f"job {run_id}", tmp_path / f"event-{run_id}.json"
+        workspace.mkdir()
+        shop.check_out(workspace, sha, ref)
+        event.write_text(json.dumps(payload))
+        environment = {name: os.environ[name] for name in PASSED_ON if name in os.environ} | {
+            "CI": "true",
+            "RUNNER_TEMP": str(runner_temp),
+            "GITHUB_ACTIONS": "true",
+            "GITHUB_EVENT_NAME": name,
+            "GITHUB_EVENT_PATH": str(event),
+            "GITHUB_REF": ref,
+            "GITHUB_RUN_ATTEMPT": "1",
+            "GITHUB_RUN_ID": str(run_id),
+            "GITHUB_SHA": sha,
+            "GITHUB_WORKSPACE": str(workspace),
+        }
+        context = {"token": token, "event_name": name, "event": payload}
+        return Job(workspace, environment | variables, context, tmp_path / "artifacts")
+
+    return start_job
+
+
+@pytest.fixture
+def pull_request(shop, github, start):
+    """Pushes `files` to the pull request, if given, and starts its job."""
+    opened_against = shop.tip("main")
+
+    def start_job(files=None, source=REPOSITORY, **options):
+        ref = f"refs/pull/{PULL}/merge"
+        if files:
+            github.set_pull(PULL, shop.commit("change", files), source)
+            shop.merge("change", ref)
+        payload = samples.pull_request(shop.tip("change"), source, opened_against)
+        return start("pull_request", payload, shop.tip(ref), ref, **options)
+
+    return start_job
+
+
+@pytest.fixture
+def push_to_main(shop, start):
+    def start_job(*commits, **options):
+        before = shop.tip("main")
+        after = [shop.commit("main", files) for files in commits][-1]
+        return start("push", samples.push(before, after), after, "refs/heads/main", **options)
+
+    return start_job
+
+
+def saved_suite(job):
+    return json.loads(Path(job.outputs["result-file"]).read_text())["suites"][0]
+
+
+def test_a_break_is_red_and_its_mend_turns_the_same_comment_green(shop, github, pull_request):
+    shop.commit("change", {"notes.txt": "begun"})
+    moved_on = shop.commit("main", {"README": "main has moved since the payload's base"})
+
+    red = pull_request(BROKEN).run_action({})
+    assert red.exit_code == 1
+    assert [red.outputs[name] for name in ("result", "regressed")] == ["regressed", "1"]
+    assert saved_suite(red)["base"] == moved_on
+    [comment] = github.comments(PULL)
+    assert "No returns." in comment["body"]
+    assert "No returns." in red.summary
+    assert "\n::error file=cases.jsonl,line=1," in red.log
+    [artifact] = red.artifacts.iterdir()
+    assert sorted(path.name for path in artifact.iterdir()) == ["report.html", "result.json"]
+    assert git(red.workspace, "status", "--porcelain") == ""
+
+    green = pull_request(facts(returns="Within 30 days.")).run_action({})
+    assert (green.exit_code, green.outputs["result"]) == (0, "pass")
+    assert github.comments(PULL) == [comment]
+    assert "No returns." not in comment["body"]
+    assert shop.tip("change")[:7] in comment["body"]
+    assert "::warning" not in green.log
+    assert len(list(green.artifacts.iterdir())) == 2
+
+
+@pytest.mark.parametrize("shop", ["services/help desk"], indirect=True)
+def test_a_project_in_a_subfolder_with_inputs_as_people_type_them(github, pull_request):
+    other = CONFIG.replace("support", "other")
+    inputs = {
+        "working-directory": "services/help desk",
+        "suites": " support,\n",
+        "fail-on": "removed, changed",
+        "comment-key": "$(touch pwned) --python 3.12",
+        "report-only": True,
+        "artifact": False,
+    }
+    job = pull_request(BROKEN | {"evalgate.toml": CONFIG + other}).run_action(inputs)
+    assert (job.exit_code, job.outputs["result"]) == (0, "regressed")
+    suites = json.loads(Path(job.outputs["result-file"]).read_text())["suites"]
+    assert [suite["name"] for suite in suites] == ["support"]
+    assert "::warning file=services/help desk/cases.jsonl,line=1," in job.log
+    assert len(github.comments(PULL)) == 1
+    assert list(job.artifacts.iterdir()) == list(job.workspace.rglob("pwned")) == []
+
+
+def test_a_push_is_compared_with_what_main_was_before_it(shop, github, push_to_main):
+    before = shop.tip("main")
+    job = push_to_main(BROKEN, {"README": "a later commit of the same push"}).run_action({})
+    assert (job.exit_code, saved_suite(job)["base"]) == (1, before)
+    assert github.exchanges == []
+
+
+def test_a_merge_queue_commit_is_compared_with_its_base(shop, github, start):
+    shop.commit("change", BROKEN)
+    ref = "refs/heads/gh-readonly-queue/main/pr-7"
+    sha = shop.merge("change", ref)
+    job = start("merge_group", samples.merge_group(shop.tip("main"), sha), sha, ref).run_action({})
+    assert (job.exit_code, saved_suite(job)["base"]) == (1, shop.tip("main"))
+    assert github.exchanges == []
+
+
+def test_an_unwatched_change_is_skipped_and_the_summary_says_so(github, pull_request):
+    job = pull_request({"README": "only words"}).run_action({})
+    assert (job.exit_code, job.outputs["result"]) == (0, "skipped")
+    assert "skipped" in job.summary.lower()
+    assert github.comments(PULL) == []
+
+
+def test_a_failure_to_post_leaves_the_verdict_alone(github, pull_request):
+    github.script("POST", refusal(403, "Resource not accessible by integration"))
+    job = pull_request(facts(returns="Within 30 days.")).run_action({})
+    assert (job.exit_code, job.outputs["result"]) == (0, "pass")
+    assert "pull-requests: write" in job.log
+
+
+def needing_a_key(github):
+    target = f'type = "openai", model = "m", base_url = "{github.url}", api_key_env = "MODEL_KEY"'
+    return {"evalgate.toml": CONFIG.replace('type = "python", function = "bot:answer"', target)}
+
+
+def test_a_fork_without_a_key_is_inconclusive_and_blocks_unless_told_not_to(github, pull_request):
+    fork = {"source": FORK, "token": FORK_TOKEN, "MODEL_KEY": ""}
+    job = pull_request(needing_a_key(github), **fork).run_action({})
+    assert (job.exit_code, job.outputs["result"]) == (3, "inconclusive")
+    assert all(word in job.summary for word in ("MODEL_KEY", "branch"))
+    assert github.comments(PULL) == []
+
+    lenient = pull_request(**fork).run_action({"fail-on-inconclusive": False})
+    assert lenient.exit_code == 0
+    assert "::warning title=evalgate::Inconclusive" in lenient.log
+
+
+def test_a_missing_key_at_home_fails_however_lenient_the_inputs(github, pull_request):
+    inputs = {"fail-on-inconclusive": False, "report-only": True}
+    job = pull_request(needing_a_key(github)).run_action(inputs)
+    assert (job.exit_code, job.outputs["result"]) == (2, "")
+    assert "MODEL_KEY" in job.log
+
+
+def test_the_fork_recipe_posts_what_the_fork_could_not(
+    shop, github, start, pull_request, evalgate, tmp_path
+):
+    def run_recipe(run_id):
+        (tmp_path / str(run_id)).mkdir()
+        payload = samples.workflow_run(shop.tip("change"), FORK, run_id)
+        variables = {
+            "PATH": f"{evalgate.parent}:{os.environ['PATH']}",
+            "RUNNER_TEMP": str(tmp_path / str(run_id)),
+        }
+        job = start("workflow_run", payload, shop.tip("main"), "refs/heads/main", **variables)
+        install, *steps = recipe_steps("fork-comment.yml", "comment")
+        assert install["name"] == "Install evalgate"
+        assert job.run_steps(steps).exit_code == 0
+
+    fork = pull_request(BROKEN, source=FORK, token=FORK_TOKEN)
+    run_recipe(98)
+    assert fork.run_action({}).exit_code == 1
+    assert "No returns." in fork.summary
+    assert github.comments(PULL) == []
+
+    run_recipe(100)
+    [comment] = github.comments(PULL)
+    assert "No returns." in comment["body"]
+
+    pull_request(source=FORK, token=FORK_TOKEN).run_action({"suites": "support"})
+    run_recipe(101)
+    assert len(github.comments(PULL)) == 2
+
+
+def test_shards_give_one_verdict_and_a_lost_one_is_inconclusive(github, pull_request):
+    def run_shards(files):
+        for shard, change in [("1/2", files), ("2/2", None)]:
+            assert pull_request(change).run_action({"shard": shard}).exit_code == 0
+
+    join = recipe_inputs("shards.yml", "evalgate")
+    run_shards(BROKEN)
+    assert github.comments(PULL) == []
+    job = pull_request().run_action(join)
+    assert (job.exit_code, job.outputs["regressed"]) == (1, "1")
+    assert saved_suite(job)["summary"]["total"] == 4
+    assert len(github.comments(PULL)) == 1
+
+    run_shards(facts(returns="Within 30 days."))
+    shutil.rmtree(*job.artifacts.glob("*-2-of-2"))
+    job = pull_request().run_action(join)
+    assert (job.exit_code, job.outputs["result"]) == (3, "inconclusive")
+
+    shutil.rmtree(*job.artifacts.glob("*-1-of-2"))
+    job = pull_request().run_action(join | {"fail-on-inconclusive": False})
+    assert job.exit_code == 2
+    assert "No shard left a result" in job.log
+
+
+def test_the_drift_recipe_is_red_only_once_the_provider_has_moved(shop, start):
+    shop.commit("main", {"evalgate.toml": CONFIG + "control = true\n"})
+
+    def run_recipe(**variables):
+        job = start(
+            "schedule", samples.schedule(), shop.tip("main"), "refs/heads/main", **variables
+        )
+        return job.run_action(recipe_inputs("drift-watch.yml", "drift"))
+
+    steady = run_recipe()
+    assert (steady.exit_code, steady.outputs["result"]) == (0, "pass")
+    drifted = run_recipe(PROVIDER_HAS_DRIFTED="1")
+    assert drifted.exit_code == 1
+    assert {case["verdict"] for case in saved_suite(drifted)["cases"]} == {"drifted"}
+
+
+def test_what_main_records_reaches_a_later_pull_request(shop, pull_request, push_to_main):
+    inputs = recipe_inputs("record-main.yml", "record")
+    refused = push_to_main(facts(returns="Some 30 days."), token=FORK_TOKEN).run_action(inputs)
+    assert refused.exit_code == 0
+    assert "This run was not shared" in refused.log
+
+    assert push_to_main(facts(returns="Just 30 days.")).run_action(inputs).exit_code == 0
+    shared = shop.tip("refs/evalgate/runs")
+    job = pull_request(BROKEN).run_action({"history": "write"})
+    assert saved_suite(job)["diff"]["recorded"]["commit"] == shop.tip("main")
+    assert shop.tip("refs/evalgate/runs") == shared
+
+
+def test_user_code_gets_the_jobs_python_and_no_token(pull_request, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    report = "import sys; pathlib.Path(os.environ['SEEN']).write_text(f'{sys.prefix} {os.environ}')"
+    variables = {"PATH": f"{tmp_path}/env/bin:{os.environ['PATH']}", "SEEN": f"{tmp_path}/seen"}
+    files = {"bot.py": BOT + report, "click.py": "raise SystemExit('shadowed')"}
+    job = pull_request(files, PYTHONPATH=".", **variables).run_action({})
+    assert job.exit_code == 0
+    seen = (tmp_path / "seen").read_text()
+    assert seen.startswith(f"{tmp_path}/env ")
+    assert JOB_TOKEN not in seen + job.log + (job.workspace / ".git/config").read_text()
+
+
+def test_an_output_cannot_give_the_runner_commands(pull_request):
+    output = (
+        "\n::error::forged\n  ::set-env name=A::b\r::stop-commands::x ##[set-env name=A]b\x1b[2J"
+    )
+    job = pull_request(facts(returns=output)).run_action({})
+    assert job.exit_code == 1
+    assert "forged" in job.log
+    commands = [line for line in job.log.splitlines() if line.lstrip().startswith("::")]
+    assert [line.split(",")[0] for line in commands] == ["::error file=cases.jsonl"]
+    assert not any(live in job.log for live in ("##[", "\x1b[2J"))
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "said"),
+    [
+        ("push", {"report-only": "no"}, "'report-only' takes true or false"),
+        ("push", {"fail-on-inconclusive": ""}, "'fail-on-inconclusive' takes true or false"),
+        ("push", {"history": "yes"}, "none, read or write"),
+        ("push", {"shard": "3"}, "I/N"),
+        ("push", {"shard": "1/2", "join-shards": True}, "either"),
+        ("push", {"extras": "dev] --pre"}, "prices, embeddings or both"),
+        ("push", {"working-directory": "missing"}, "names no folder"),
+        ("pull_request_target", {}, "Use pull_request"),
+    ],
+)
+def test_a_bad_input_fails_before_anything_is_installed(tmp_path, name, inputs, said):
+    environment = {"PATH": os.environ["PATH"], "RUNNER_TEMP": str(tmp_path)}
+    job = Job(tmp_path, environment | {"GITHUB_EVENT_NAME": name}, {"token": ""}, tmp_path)
+    assert job.run_action(inputs).exit_code == 2
+    assert said in job.log
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("status", "saved", "exit_code"),
+    [("", "", 4), ("0", "", 4), ("1", "", 1), ("2", "", 2), ("4", "x", 4), ("137", "x", 137)],
+)
+@pytest.mark.parametrize("shard", ["", "1/2"])
+def test_no_verdict_is_never_green(tmp_path, status, saved, exit_code, shard):
+    job = Job(tmp_path, {"RUNNER_TEMP": str(tmp_path)}, {}, tmp_path)
+    contexts = {
+        "inputs": {"fail-on-inconclusive": "false", "shard": shard},
+        "steps": {"evaluate": {"outputs": {"status": status, "result-file": saved}}},
+    }
+    assert job.run_steps(ACTION["runs"]["steps"][-1:], contexts).exit_code == exit_code
+    assert "gave no verdict" in job.log
