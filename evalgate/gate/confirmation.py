@@ -11,7 +11,7 @@ from evalgate.gate.suspects import Suspect, retry
 from evalgate.gate.together import FEWEST_CASES, Screening, compare_together
 from evalgate.records.results import Group
 
-_GROUP_SHARE = 0.6
+_GROUP_SHARE = 0.5
 # A group's e-value at which stopping short leaves the suite inconclusive.
 _SUGGESTIVE = 10
 
@@ -40,12 +40,15 @@ def confirm(
     findings = Findings({suspect.id: suspect for suspect in suspects})
     trust = Trust(lab, _passing(stable))
     if suspects:
-        group_alpha = ALPHA * _GROUP_SHARE if len(suspects) >= FEWEST_CASES else 0
+        screening = Screening.of(cases, stable, baseline_size)
+        # Settled before any fresh pair is drawn, so an unused share may go to the single cases.
+        together = len(suspects) >= FEWEST_CASES and not screening.looks_level
+        group_alpha = ALPHA * _GROUP_SHARE * together
         retry(suspects, lab)
         _one_by_one(_still_worse(suspects), trust, ALPHA - group_alpha, baseline_size)
         group = [s for s in suspects if s.finding not in ("drifted", "cut short")]
-        if len(group) >= FEWEST_CASES and all(s.finding != "regressed" for s in group):
-            screening = Screening.of(cases, stable, baseline_size)
+        confirmed = any(suspect.finding == "regressed" for suspect in suspects)
+        if together and len(group) >= FEWEST_CASES and not confirmed:
             _as_a_group(group, trust, group_alpha, screening, findings)
     findings.no_control = lab.why_no_control() or _why_unusable(suspects, trust)
     return findings

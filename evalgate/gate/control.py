@@ -12,8 +12,6 @@ _FIRST_PAIRS = 5
 _PAIRS_A_ROUND = 2
 _MOST_PAIRS = 50
 _GIVE_UP = 0.02
-# Once the suite is red, further pairs only add names: a suspect's share, and the least in all.
-_NAMING_PAIRS, _LEAST_NAMING_PAIRS = 15, 300
 
 _CANARIES = 4
 _CANARY_ROUNDS = 6
@@ -27,7 +25,6 @@ def compare_with_control(suspects: Sequence[Suspect], lab: Lab, alpha: float) ->
     for suspect in suspects:
         suspect.basis = "control"
     active, each = list(suspects), _FIRST_PAIRS
-    allowance = max(_NAMING_PAIRS * len(suspects), _LEAST_NAMING_PAIRS)
     while active:
         batch = [s for s in active for _ in range(min(each, _MOST_PAIRS - s.pairs.total))]
         answers = draw_pairs([suspect.id for suspect in batch], lab, "control")
@@ -35,13 +32,12 @@ def compare_with_control(suspects: Sequence[Suspect], lab: Lab, alpha: float) ->
             suspect.control.add(base)
             suspect.paired.add(candidate)
             suspect.pairs.add(base, candidate)
-        allowance -= len(batch)
-        red = _convict(suspects, alpha)
-        active = [s for s in active if s.finding == "worse" and _goes_on(s, red and allowance <= 0)]
+        _convict(suspects, alpha)
+        active = [s for s in active if s.finding == "worse" and _goes_on(s)]
         each = _PAIRS_A_ROUND
 
 
-def _convict(suspects: Sequence[Suspect], alpha: float) -> bool:
+def _convict(suspects: Sequence[Suspect], alpha: float) -> None:
     """The e-BH rule: k of S cases have regressed when each reaches S/(k alpha).
 
     An unchanged suite is still blocked with chance alpha at most, and a mass break needs no
@@ -53,19 +49,18 @@ def _convict(suspects: Sequence[Suspect], alpha: float) -> bool:
     for _, suspect in ranked[:count]:
         if suspect.finding == "worse":
             suspect.finding, suspect.undecided = "regressed", False
-    return any(suspect.finding == "regressed" for suspect in suspects)
 
 
-def _goes_on(suspect: Suspect, spent: bool) -> bool:
+def _goes_on(suspect: Suspect) -> bool:
     pairs = suspect.pairs
-    if suspect.paired.erroring:
+    if suspect.paired.erroring or suspect.paired.errors > _MOST_PAIRS:
         suspect.finding = "cut short"
     elif suspect.plainly_fine:
         suspect.finding = "fine"
-    elif suspect.control.erroring or suspect.control.errors + suspect.paired.errors > _MOST_PAIRS:
+    elif suspect.control.erroring or suspect.control.errors > _MOST_PAIRS:
         suspect.unexcused = CONTROL_ERRORS
     elif pairs.total < _FIRST_PAIRS or pairs.case_e_value() >= _GIVE_UP:
-        suspect.undecided = spent or pairs.total >= _MOST_PAIRS
+        suspect.undecided = pairs.total >= _MOST_PAIRS
         return not suspect.undecided
     return False
 

@@ -13,7 +13,7 @@ from evalgate.records.trials import Step
 # "worse" is still open; "too thin" fails every trial against a baseline too small to convict.
 Finding = Literal["fine", "worse", "regressed", "drifted", "excused", "cut short", "too thin"]
 
-_PLAINLY_FINE = log(0.04)
+_PLAINLY_FINE = log(0.05)
 _PLAINLY_WORSE = log(60)
 _MOST_RETRIES = 20
 

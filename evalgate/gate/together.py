@@ -12,17 +12,21 @@ from evalgate.gate.suspects import Suspect, draw_pairs
 
 FEWEST_CASES = 5
 _PAIRS_A_ROUND = 10
-_MOST_PAIRS = 200
+# A test that is getting somewhere may go on to the larger number.
+_USUAL_PAIRS, _MOST_PAIRS, _PROMISING = 200, 400, 2
 # The base's lead must grow by this much a pair, less some slack, for the test to go on.
 _PACE = 0.06
+_MOST_SLACK = 6
+# A rise in pass rate that luck hardly explains, and that must not hide other cases' falls.
+_REAL_GAIN = 0.7
 
 
 @dataclass(frozen=True)
 class Screening:
     """What the first N trials say of the suite as a whole. It steers effort, and never convicts."""
 
-    # Standard deviations by which the suite fell short of its baseline; None in a run that holds
-    # too little of the baseline, where the luck of the stable cases would pass for a fall.
+    # Standard deviations by which the suite fell short of its baseline. None if the run cannot
+    # tell: among the stable cases alone, their luck in the baseline would pass for a fall.
     fall: float | None
     # Over stable cases.
     passes: int
@@ -33,20 +37,26 @@ class Screening:
         pairs = [
             (case.baseline, case.candidate)
             for case in cases
-            if case.baseline
-            and case.candidate
-            and not (case.edited or case.accepted or case.retired)
+            if case.baseline and case.candidate
+            if not (case.edited or case.accepted or case.retired)
+            if (case.candidate.rate or 0) - (case.baseline.rate or 0) < _REAL_GAIN
         ]
-        counts = [case.candidate for case in stable if case.candidate and not case.edited]
+        whole = sum(case.baseline is not None for case in cases) >= 0.95 * size
+        counts = [case.candidate for case in stable if case.candidate]
         return cls(
-            fall=fall_score(pairs) if len(cases) >= 0.95 * size else None,
+            fall=fall_score(pairs) if whole and not any(case.edited for case in stable) else None,
             passes=sum(count.passes for count in counts),
             trials=sum(count.measured for count in counts),
         )
 
     @property
     def _far_from_stable(self) -> bool:
-        return self.passes < 0.8 * self.trials
+        return self.passes <= 0.8 * self.trials
+
+    @property
+    def looks_level(self) -> bool:
+        """Other cases' luck makes up for the stable ones' failures, as when nothing changed."""
+        return self.fall is not None and self.fall < 1 and not self._far_from_stable
 
     @property
     def looks_worse(self) -> bool:
@@ -58,9 +68,11 @@ class Screening:
 
     @property
     def slack(self) -> float:
-        if self.fall is None:
-            return 5 if self._far_from_stable else 1
-        return min(max(2 * self.fall, 1), 6)
+        if self._far_from_stable:
+            return _MOST_SLACK
+        # Without a score, each fiftieth of the stable cases' trials that failed stands in for it.
+        score = 50 * (1 - self.passes / self.trials) - 2 if self.fall is None else 2 * self.fall - 1
+        return min(max(score, 1), _MOST_SLACK)
 
 
 @dataclass
@@ -83,7 +95,8 @@ def compare_together(
             test.candidate.add(candidate)
             test.pairs.add(base, candidate)
         lead = test.pairs.only_base_passed - test.pairs.only_candidate_passed
-        if test.pairs.group_e_value() >= 1 / alpha:
+        e_value = test.pairs.group_e_value()
+        if e_value >= 1 / alpha:
             test.ended = "worse"
         elif test.candidate.erroring:
             test.ended = "cut short"
@@ -91,7 +104,7 @@ def compare_together(
             test.ended = "control errors"
         elif lead < _PACE * test.pairs.total - slack:
             test.ended = "no worse"
-        else:
+        elif test.pairs.total < _USUAL_PAIRS or e_value >= _PROMISING:
             continue
         break
     return test
