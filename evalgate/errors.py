@@ -17,6 +17,10 @@ class InconclusiveError(EvalgateError):
     """The surroundings failed, such as a full disk or a remote that cannot be reached."""
 
 
+class UnusableShardsError(InconclusiveError):
+    """The shards given to `check --from` do not add up to one whole run of this commit."""
+
+
 class CallFault(Exception):
     """One call gave no reply. The subclass says what that means for the trial and the run."""
 

@@ -54,7 +54,7 @@ class Dispatcher:
         """For the calls of one trial, which share its deadline."""
         return _TrialCalls(self, case)
 
-    def each(self, work: Callable[[T], None], items: Iterable[T]) -> None:
+    def each(self, work: Callable[[T], object], items: Iterable[T]) -> None:
         """Concurrently, started in order. Once the run stops, the items left are not started."""
         queue, taking = iter(items), threading.Lock()
         errors: list[BaseException] = []

@@ -1,6 +1,7 @@
 """Trials summed up as they finish, so that a run never holds all of them in memory."""
 
 import json
+from dataclasses import dataclass
 from typing import Any
 
 from evalgate.records.cases import Case
@@ -52,19 +53,19 @@ def failure_of(trial: Trial) -> Failure:
     )
 
 
+@dataclass(slots=True)
 class Tally:
     """One case's trials."""
 
-    __slots__ = ("error", "failure", "judge_usage", "latency", "measured", "output", "passes", "replies", "usage")  # fmt: skip
-
-    def __init__(self) -> None:
-        self.passes = self.measured = self.replies = 0
-        self.latency = 0.0
-        self.output: str | None = None
-        self.failure: Failure | None = None
-        self.error: str | None = None
-        self.usage: Usage | None = None
-        self.judge_usage: Usage | None = None
+    passes: int = 0
+    measured: int = 0
+    replies: int = 0
+    latency: float = 0
+    output: str | None = None
+    failure: Failure | None = None
+    error: str | None = None
+    usage: Usage | None = None
+    judge_usage: Usage | None = None
 
     def add(self, trial: Trial) -> None:
         if trial.status == "error":

@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import click
+
+from evalgate.cli import options
+from evalgate.cli.output import show
+from evalgate.prose import counted, listed
+from evalgate.reports.escaping import inert
+
+
+@click.command("accept")
+@click.argument("cases", metavar="[CASE]...", nargs=-1)
+@click.option("--reason", required=True, help="Why the change is intended, for the reviewer.")
+@options.config
+@options.suites
+@options.base
+def command(
+    cases: tuple[str, ...],
+    reason: str,
+    config: Path | None,
+    suites: tuple[str, ...],
+    base: str | None,
+) -> None:
+    """Sign off an intended change.
+
+    CASE is an id or a glob; --suite alone signs off a whole suite. The reason goes into the
+    baseline file, and the cases are not guarded until they are recorded again.
+    """
+    from evalgate.store.baselines import baseline_path
+    from evalgate.workflows.accept import accept
+    from evalgate.workflows.workspace import Workspace
+
+    for suite, ids in accept(Workspace.open(config), cases, suites, reason, base).items():
+        signed = f"Signed off {counted(len(ids), 'case')} in {baseline_path(suite)}: {listed(ids)}."
+        show(inert(signed))
+    show("Commit that with your change. `evalgate baseline` starts guarding them again.")

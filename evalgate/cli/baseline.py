@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalgate.cli import options
+from evalgate.cli.output import Destination
+
+
+@click.command("baseline")
+@options.running
+@options.policy
+@click.option("--demote", is_flag=True, help="Let a bad run take a case out of the stable set.")
+@click.option("--from", "stored_at", metavar="REV", help="Record REV's stored run, with no calls.")
+@options.reporting()
+def command(
+    config: Path | None,
+    dry_run: bool,
+    policy: Any,
+    demote: bool,
+    stored_at: str | None,
+    destination: Destination,
+    **flags: Any,
+) -> int:
+    """Run, then write baselines/<suite>.json to commit."""
+    from evalgate.cli.progress import progress
+    from evalgate.workflows.options import RunOptions
+    from evalgate.workflows.record import record
+    from evalgate.workflows.workspace import Workspace
+
+    if stored_at and (dry_run or flags["trials"] or flags["resume"]):
+        raise click.UsageError(
+            "--from makes no calls, so it takes no --dry-run, --trials or --resume."
+        )
+    workspace, asked = Workspace.open(config), RunOptions(**flags)
+    if dry_run:
+        from evalgate.workflows.forecast import forecast_baseline
+
+        destination.send(forecast_baseline(workspace, asked, progress(), policy))
+        return 0
+    result = record(workspace, asked, progress(), demote=demote, stored_at=stored_at, policy=policy)
+    destination.send(result, workspace)
+    return result.exit_code

@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalgate.cli import options
+from evalgate.cli.output import Destination
+
+
+@click.command("diff")
+@click.argument("first", metavar="REV_A")
+@click.argument("second", metavar="REV_B")
+@options.selection
+@options.reporting()
+def command(
+    first: str, second: str, config: Path | None, destination: Destination, **flags: Any
+) -> int:
+    """Compare two commits' stored runs, with no calls.
+
+    The verdicts are those of the strict policy, and are not confirmed.
+    """
+    from evalgate.workflows.options import RunOptions
+    from evalgate.workflows.stored import diff
+    from evalgate.workflows.workspace import Workspace
+
+    workspace = Workspace.open(config)
+    result = diff(workspace, first, second, RunOptions(**flags))
+    destination.send(result, workspace)
+    return result.exit_code

@@ -1,0 +1,111 @@
+"""The `evalgate` command. Errors become exit codes here and nowhere else."""
+
+import contextlib
+import importlib
+import shlex
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from evalgate import redaction
+from evalgate.cli.output import fail, say
+from evalgate.errors import InconclusiveError, UsageError
+
+COMMANDS = (
+    "demo",
+    "init",
+    "cases",
+    "run",
+    "baseline",
+    "check",
+    "accept",
+    "show",
+    "diff",
+    "comment",
+    "hook",
+    "compare",
+    "calibrate",
+    "grade",
+    "add",
+    "history",
+    "bisect",
+    "sync",
+    "prune",
+    "schema",
+    "completion",
+)
+_RESUMABLE = ("run", "baseline", "check", "compare")
+
+
+class _LazyGroup(click.Group):
+    """Each command's module is imported when it is asked for, which keeps start-up short."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"evalgate.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="evalgate-diff", prog_name="evalgate")
+def evalgate() -> None:
+    """A CI gate for LLM applications: it fails only when a stable case regresses.
+
+    \b
+    Exit codes:
+      0  no stable case regressed     3    inconclusive: not measured
+      1  a stable case regressed      4    a bug in evalgate
+      2  bad usage or input           130  interrupted
+    """
+
+
+def main() -> NoReturn:
+    redaction.hide_environment()
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) != signal.SIG_IGN:
+            signal.signal(stop, signal.default_int_handler)
+    sys.exit(_exit_code(sys.argv[1:]))
+
+
+def _exit_code(arguments: list[str]) -> int:
+    try:
+        return int(evalgate.main(arguments, "evalgate", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return 2
+    except UsageError as error:
+        fail(str(error))
+        return 2
+    except InconclusiveError as error:
+        fail(str(error))
+        return 3
+    except (click.Abort, KeyboardInterrupt):
+        say(_interrupted(arguments))
+        return 130
+    except OSError as error:
+        fail(f"{error}. Check that path, its permissions and the disk's free space.")
+        return 3
+    except Exception:
+        import traceback
+
+        with contextlib.suppress(Exception):
+            say(traceback.format_exc())
+        fail("This is a bug in evalgate. Please report it with the lines above.")
+        return 4
+
+
+def _interrupted(arguments: list[str]) -> str:
+    if not arguments or arguments[0] not in _RESUMABLE:
+        return "Interrupted."
+    again = shlex.join(
+        ["evalgate", *(word for word in arguments if word != "--resume"), "--resume"]
+    )
+    return (
+        f"Interrupted. Finished trials are stored; to make only the missing calls, run:\n  {again}"
+    )

@@ -1,0 +1,109 @@
+"""The options that commands share. Their names are those of `RunOptions`' fields."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalgate.cli.output import FORMAT_OF_ENDING, Destination
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda done, add: add(done), decorators[::-1], command)
+
+
+def _complete_suites(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    from evalgate.config.loading import load_project
+    from evalgate.errors import UsageError
+
+    try:
+        names = load_project(context.params.get("config")).config.suites
+    except UsageError:
+        return []
+    return [name for name in names if name.startswith(typed)]
+
+
+config = click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    help="The configuration file or its folder. Default: the nearest one above.",
+)
+suites = click.option(
+    "--suite",
+    "suites",
+    metavar="NAME",
+    multiple=True,
+    shell_complete=_complete_suites,
+    help="Only this suite. Repeatable.",
+)
+base = click.option(
+    "--base",
+    metavar="REV",
+    help="The base commit. Default: the merge base with the default branch.",
+)
+policy = click.option(
+    "--policy", type=click.Choice(["confirm", "strict"]), help="Override `gate.policy`."
+)
+selection = together(
+    config,
+    suites,
+    click.option(
+        "--case", "cases", metavar="GLOB", multiple=True, help="Only these ids. Repeatable."
+    ),
+    click.option(
+        "--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag. Repeatable."
+    ),
+)
+concurrency = click.option(
+    "--concurrency", metavar="N", type=click.IntRange(1, 1024), help="Trials at once."
+)
+budget = together(
+    click.option("--max-calls", metavar="N", type=click.IntRange(1), help="Stop after N calls."),
+    click.option(
+        "--max-cost",
+        metavar="DOLLARS",
+        type=click.FloatRange(0, min_open=True),
+        help="Stop before spending more.",
+    ),
+)
+running = together(
+    selection,
+    click.option(
+        "--limit", metavar="N", type=click.IntRange(1), help="Only the first N cases of a suite."
+    ),
+    click.option("--trials", metavar="N", type=click.IntRange(1, 10_000), help="Trials a case."),
+    concurrency,
+    budget,
+    click.option("--resume", is_flag=True, help="Make only the calls that the last run lacks."),
+    click.option("--dry-run", is_flag=True, help="Make no call; estimate calls and cost."),
+)
+
+
+def reporting(*formats: str) -> Decorator:
+    """Adds `--format` and `--output`, which reach the command as one `destination`."""
+    formats = formats or ("text", "markdown", "json", "junit", "html")
+    endings = ", ".join(ending for ending, name in FORMAT_OF_ENDING.items() if name in formats)
+
+    def joined(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def with_destination(format: str, output: tuple[Path, ...], **rest: Any) -> Any:
+            return command(destination=Destination(format, output, formats), **rest)
+
+        return with_destination
+
+    return together(
+        click.option(
+            "--format", type=click.Choice(formats), default="text", help="The format of stdout."
+        ),
+        click.option(
+            "--output",
+            type=click.Path(dir_okay=False, path_type=Path),
+            multiple=True,
+            help=f"Also write this file ({endings}). Repeatable.",
+        ),
+        joined,
+    )

@@ -1,0 +1,95 @@
+"""The result goes to stdout and to files; progress, warnings and errors go to stderr."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evalgate.errors import UsageError
+from evalgate.redaction import redact
+from evalgate.reports.escaping import inert
+
+if TYPE_CHECKING:
+    from evalgate.reports.formats import Subject
+    from evalgate.workflows.workspace import Workspace
+
+FORMAT_OF_ENDING = {
+    ".txt": "text",
+    ".md": "markdown",
+    ".json": "json",
+    ".xml": "junit",
+    ".html": "html",
+}
+
+
+def say(message: str) -> None:
+    with contextlib.suppress(OSError):
+        print(inert(redact(message)), file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    say(f"warning: {message}")
+
+
+def fail(message: str) -> None:
+    say(f"error: {message}")
+
+
+def show(text: str) -> None:
+    """`text` is already safe for a terminal."""
+    try:
+        sys.stdout.buffer.write(text.encode(errors="replace"))
+        sys.stdout.buffer.write(b"" if text.endswith("\n") else b"\n")
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        # A reader such as `head` has seen enough. The exit code must still be the verdict.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def wants_color() -> bool:
+    return (
+        sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    )
+
+
+@dataclass(frozen=True)
+class Destination:
+    """`--format` and `--output`, checked before any call is paid for."""
+
+    format: str
+    files: Sequence[Path]
+    formats: Sequence[str]
+
+    def __post_init__(self) -> None:
+        endings = [ending for ending, name in FORMAT_OF_ENDING.items() if name in self.formats]
+        for file in self.files:
+            if file.suffix.lower() not in endings:
+                raise UsageError(
+                    f"`--output {file}`: the ending gives the format. Use {', '.join(endings)}."
+                )
+            folder = next(parent for parent in file.absolute().parents if parent.exists())
+            if not folder.is_dir() or not os.access(folder, os.W_OK):
+                raise UsageError(f"`--output {file}`: cannot write in {folder}. Choose another.")
+
+    def send(self, subject: "Subject", workspace: "Workspace | None" = None) -> None:
+        """With `workspace`, HTML shows every stored trial."""
+        from evalgate.reports.formats import render
+        from evalgate.workflows.stored import trials_of
+
+        def rendered(format: str, color: bool) -> str:
+            trials = (lambda suite: trials_of(workspace, suite)) if workspace else None
+            return render(subject, format, color=color, trials=trials)
+
+        self.send_rendered(rendered)
+
+    def send_rendered(self, rendered: Callable[[str, bool], str]) -> None:
+        """`rendered` takes a format, and whether to use colour."""
+        from evalgate.store.files import replace_file
+
+        show(rendered(self.format, wants_color()))
+        for file in self.files:
+            text = rendered(FORMAT_OF_ENDING[file.suffix.lower()], False)
+            replace_file(file, [text.encode(errors="replace")])

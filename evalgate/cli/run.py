@@ -1,0 +1,46 @@
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalgate.cli import options
+from evalgate.cli.output import Destination
+
+
+def _shard(_: click.Context, __: click.Parameter, value: str | None) -> Any:
+    if value is None:
+        return None
+    from evalgate.records.runs import Shard
+
+    found = re.fullmatch(r"(\d{1,4})/(\d{1,4})", value)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise click.BadParameter("write I/N with I from 1 to N, such as 2/4.")
+    return Shard(index=int(found[1]), count=int(found[2]))
+
+
+@click.command("run")
+@options.running
+@click.option(
+    "--shard",
+    metavar="I/N",
+    callback=_shard,
+    help="Run one share of the cases, for `check --from`.",
+)
+@options.reporting()
+def command(config: Path | None, dry_run: bool, destination: Destination, **flags: Any) -> int:
+    """Run N trials a case and store them, with no gate."""
+    from evalgate.cli.progress import progress
+    from evalgate.workflows.options import RunOptions
+    from evalgate.workflows.run import run
+    from evalgate.workflows.workspace import Workspace
+
+    workspace, asked = Workspace.open(config), RunOptions(**flags)
+    if dry_run:
+        from evalgate.workflows.forecast import forecast_run
+
+        destination.send(forecast_run(workspace, asked, progress()))
+        return 0
+    result = run(workspace, asked, progress())
+    destination.send(result, workspace)
+    return result.exit_code

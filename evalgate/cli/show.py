@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalgate.cli import options
+from evalgate.cli.output import Destination
+
+
+@click.command("show")
+@click.argument("revision", metavar="[REV]", required=False)
+@options.selection
+@options.reporting()
+def command(
+    revision: str | None, config: Path | None, destination: Destination, **flags: Any
+) -> None:
+    """Show a stored run: by tag, failing outputs, cost, latency.
+
+    With REV, the run that stands for that commit; without, the newest run of HEAD.
+    """
+    from evalgate.workflows.options import RunOptions
+    from evalgate.workflows.stored import show
+    from evalgate.workflows.workspace import Workspace
+
+    workspace = Workspace.open(config)
+    destination.send(show(workspace, revision, RunOptions(**flags)), workspace)

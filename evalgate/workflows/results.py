@@ -1,0 +1,71 @@
+"""Putting a result together from runs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from evalgate.gate.conclusion import Conclusion, conclude_all, conclude_run
+from evalgate.gate.lab import Decision, Screened
+from evalgate.gate.statistics import paired_change
+from evalgate.gate.summary import rate_pairs, summarize
+from evalgate.records.results import CaseResult, Diff, Result, SuiteResult
+from evalgate.records.runs import MeasuredCase, RunHeader
+from evalgate.records.trials import Usage
+
+
+def case_result(case: MeasuredCase, **comparison: Any) -> CaseResult:
+    return CaseResult(**vars(case), **comparison)
+
+
+def ruled(case: MeasuredCase, screened: Screened, decision: Decision, **more: Any) -> CaseResult:
+    ruling = decision.rulings[case.id]
+    return case_result(
+        case,
+        baseline=screened.baseline,
+        verdict=ruling.verdict,
+        stable=ruling.stable,
+        confirmation=ruling.confirmation,
+        evidence=ruling.evidence,
+        **more,
+    )
+
+
+def diff_of(cases: Sequence[CaseResult], edited: set[str], decision: Decision, **more: Any) -> Diff:
+    pairs = rate_pairs(cases, edited)
+    return Diff(
+        guarded=decision.guarded,
+        group=decision.group,
+        change=paired_change(pairs),
+        better=sum(now > before for before, now in pairs),
+        worse=sum(now < before for before, now in pairs),
+        **more,
+    )
+
+
+def suite_result(header: RunHeader, conclusion: Conclusion, **more: Any) -> SuiteResult:
+    provenance = {
+        "commit",
+        "dirty",
+        "calls",
+        "trials",
+        "partial",
+        "shard",
+        "dataset_fingerprint",
+        "target_fingerprint",
+        "tree_fingerprint",
+        "models",
+    }
+    known = {key: getattr(header, key) for key in provenance} | conclusion._asdict()
+    return SuiteResult(name=header.suite, run=header.id, **known | more)
+
+
+def run_result(
+    header: RunHeader, measured: Sequence[MeasuredCase], used: Usage | None = None, **more: Any
+) -> SuiteResult:
+    """A run on its own, with nothing to compare it to."""
+    cases = tuple(map(case_result, measured))
+    conclusion = conclude_run(measured, header.stopped)
+    return suite_result(header, conclusion, cases=cases, summary=summarize(cases, used), **more)
+
+
+def whole_result(suites: Sequence[SuiteResult], **more: Any) -> Result:
+    return Result(suites=tuple(suites), **conclude_all(suites)._asdict(), **more)

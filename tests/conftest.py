@@ -1,0 +1,34 @@
+import os
+
+import pytest
+
+from tests.support.model_server import ModelServer
+from tests.support.project import Project
+
+_FOREIGN = ("GITHUB_", "GIT_", "OPENAI_", "ANTHROPIC_", "PRE_COMMIT", "RUNNER_")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch):
+    """No test sees the developer's keys, git settings or CI job."""
+    for name in list(os.environ):
+        if name.startswith(_FOREIGN) or name in ("EVALGATE_PYTHON", "EVALGATE_GIT_TOKEN"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "tests")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "tests@example.invalid")
+
+
+@pytest.fixture
+def project(tmp_path):
+    """An empty git repository on `main`."""
+    return Project.create(tmp_path / "project")
+
+
+@pytest.fixture
+def model():
+    """A loopback model server; set `model.answer` to script it."""
+    with ModelServer() as server:
+        yield server

@@ -1,0 +1,99 @@
+"""A real git repository in which tests run the real command."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+EVALGATE = str(Path(sys.executable).with_name("evalgate"))
+
+
+@dataclass
+class Ran:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    @property
+    def suite(self):
+        return self.json["suites"][0]
+
+    @property
+    def cases(self):
+        return {case["id"]: case for case in self.suite["cases"]}
+
+    @property
+    def verdicts(self):
+        return {name: case["verdict"] for name, case in self.cases.items()}
+
+
+@dataclass
+class Project:
+    root: Path
+
+    @classmethod
+    def create(cls, root, *init_flags):
+        root.mkdir(parents=True)
+        project = cls(root)
+        project.git("init", "--quiet", "--initial-branch=main", *init_flags)
+        return project
+
+    def write(self, name, text):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    def write_cases(self, cases, name="cases.jsonl"):
+        return self.write(name, "".join(json.dumps(case) + "\n" for case in cases))
+
+    def read(self, name):
+        return (self.root / name).read_text(encoding="utf-8")
+
+    def edit(self, name, old, new):
+        assert old in self.read(name)
+        self.write(name, self.read(name).replace(old, new))
+
+    def git(self, *args):
+        done = subprocess.run(
+            ["git", *map(str, args)], cwd=self.root, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def commit(self, message="change"):
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--allow-empty", "--message", message)
+        return self.git("rev-parse", "HEAD")
+
+    def start(self, *args, env=None, cwd=".", program=EVALGATE, **how):
+        return subprocess.Popen(
+            [program, *map(str, args)],
+            cwd=self.root / cwd,
+            env=os.environ | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            **how,
+        )
+
+    def evalgate(self, *args, expect=None, **how):
+        """`expect` is the exit code. A traceback fails the test whatever is expected."""
+        with self.start(*args, **how) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=300)
+            finally:
+                process.kill()
+        assert "This is a bug in evalgate" not in stderr, stderr
+        assert expect in (None, process.returncode), f"{process.returncode}\n{stdout}\n{stderr}"
+        return Ran(process.returncode, stdout, stderr)
+
+    def json(self, *args, **how):
+        return self.evalgate(*args, "--format", "json", **how)
