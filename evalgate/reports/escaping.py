@@ -23,5 +23,11 @@ def inert(text: str) -> str:
     return _LEADING_COMMAND.sub(r"\1\\:", _INLINE_COMMAND.sub(r"\1\\[", visible(text)))
 
 
+def inert_json(document: str) -> str:
+    """The same for JSON text, by JSON's own escapes, so that it reads back unchanged."""
+    spelt = _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", document)
+    return _INLINE_COMMAND.sub(r"\1\\u005b", spelt)
+
+
 def _spell(match: re.Match[str]) -> str:
     return match[0].encode("unicode_escape").decode()

@@ -1,0 +1,48 @@
+"""The commands that a report suggests, safe to paste into a shell."""
+
+import re
+import shlex
+from collections.abc import Sequence
+
+from evalgate.records.results import SuiteResult
+from evalgate.reports.document import Command
+from evalgate.reports.escaping import inert
+
+# Past this, naming the suite is shorter than naming its cases.
+_MOST_NAMED = 20
+_LONGEST_ARGUMENT = 1000
+
+
+def quote(argument: str) -> str:
+    """One shell word on one line, which no renderer has to alter to make it safe."""
+    argument = argument[:_LONGEST_ARGUMENT]
+    if inert(argument) == argument and "\n" not in argument and "```" not in argument:
+        return shlex.quote(argument)
+    return "$'" + re.sub(r"[^\w ./-]", _as_bytes, argument) + "'"
+
+
+def _as_bytes(match: re.Match[str]) -> str:
+    return "".join(f"\\{byte:03o}" for byte in match[0].encode(errors="replace"))
+
+
+def rerun(suite: SuiteResult, ids: Sequence[str]) -> Command:
+    base = f" --base {quote(suite.base[:12])}" if suite.base else ""
+    return Command(f"evalgate check {_selection(suite, ids)}{base}")
+
+
+def record(suite: SuiteResult, ids: Sequence[str] = ()) -> Command:
+    return Command(f"evalgate baseline {_selection(suite, ids)}")
+
+
+def accept(suite: SuiteResult, case: str | None = None) -> Command:
+    options = f'--suite {quote(suite.name)} --reason "…"'
+    if case is None:
+        return Command(f"evalgate accept {options}")
+    if case.startswith("-"):
+        return Command(f"evalgate accept {options} -- {quote(case)}")
+    return Command(f"evalgate accept {quote(case)} {options}")
+
+
+def _selection(suite: SuiteResult, ids: Sequence[str]) -> str:
+    named = ids if len(ids) <= _MOST_NAMED else ()
+    return " ".join([f"--suite {quote(suite.name)}", *(f"--case {quote(id)}" for id in named)])

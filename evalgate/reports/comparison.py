@@ -1,0 +1,123 @@
+"""The report of variants run on the same cases."""
+
+from collections.abc import Iterator, Sequence
+
+from evalgate.records.comparison import Comparison, Contrast, Variant
+from evalgate.records.results import CaseResult, Spend
+from evalgate.reports import figures, findings, measures
+from evalgate.reports.detail import FULL, Detail
+from evalgate.reports.document import Block, Heading, Prose, Table, clip, code
+from evalgate.reports.figures import ABSENT, fraction, percent, plural, points
+
+
+def compose(comparison: Comparison) -> Iterator[Block]:
+    yield headline(comparison)
+    yield from standings(comparison)
+    yield from tags(comparison, FULL)
+    yield from _cases(comparison)
+    yield from spend(comparison)
+    yield from remarks(comparison)
+
+
+def headline(comparison: Comparison) -> Heading:
+    reason = clip(comparison.reason, 600)
+    if comparison.result == "inconclusive":
+        return Heading(f"INCONCLUSIVE: {reason}", 1, "warning")
+    return Heading(f"COMPARED: {reason}", 1)
+
+
+def standings(comparison: Comparison) -> Iterator[Block]:
+    rows = [
+        (
+            code(variant.name) + (" (winner)" if variant.name == comparison.winner else ""),
+            percent(summary.pass_rate),
+            figures.rate_interval(summary.interval) if summary.interval else ABSENT,
+            f"{summary.passed:,} of {summary.total:,}",
+        )
+        for variant in comparison.variants
+        for summary in [variant.run.summary]
+    ]
+    yield Table(("Variant", "Pass rate", "95% interval", "Cases passed"), rows, "lrrr")
+    if comparison.contrasts:
+        header = ("Pair", "Change (points)", "95% interval", "Better")
+        yield Heading("Paired by case")
+        yield Table(header, [_contrast(contrast) for contrast in comparison.contrasts], "lrr")
+
+
+def _contrast(contrast: Contrast) -> Sequence[str]:
+    change = contrast.change
+    return (
+        f"{code(contrast.first)} → {code(contrast.second)}",
+        points(change.value if change else None),
+        figures.change_interval(change) if change else ABSENT,
+        "no clear winner" if contrast.winner is None else code(contrast.winner),
+    )
+
+
+def tags(comparison: Comparison, detail: Detail) -> Iterator[Block]:
+    columns = [variant.run.summary.by_tag for variant in comparison.variants]
+    rows = [
+        [code(tag), *(percent(each[tag].pass_rate) if tag in each else ABSENT for each in columns)]
+        for tag in sorted({tag for column in columns for tag in column})
+    ]
+    if rows:
+        yield Heading("By tag")
+        yield from detail.table(_header("Tag", comparison), rows, "l" + "r" * len(columns))
+
+
+def matrix(variants: Sequence[Variant]) -> dict[str, list[CaseResult | None]]:
+    """Each case under each variant, those on which the variants differ most first."""
+    rows: dict[str, list[CaseResult | None]] = {}
+    for column, variant in enumerate(variants):
+        for case in variant.run.cases:
+            rows.setdefault(case.id, [None] * len(variants))[column] = case
+    return dict(sorted(rows.items(), key=lambda row: -spread(row[1])))
+
+
+def spread(cases: Sequence[CaseResult | None]) -> float:
+    counts = (case.candidate for case in cases if case and case.candidate)
+    rates = [each.rate for each in counts if each.rate is not None]
+    return max(rates, default=0) - min(rates, default=0)
+
+
+def _cases(comparison: Comparison) -> Iterator[Block]:
+    if not (cases := matrix(comparison.variants)):
+        return
+    differing = sum(spread(row) > 0 for row in cases.values())
+    rows = [
+        [code(id), *(fraction(case.candidate if case else None) for case in row)]
+        for id, row in cases.items()
+    ]
+    yield Heading(f"By case: the variants differ on {differing:,} of {plural(len(rows), 'case')}")
+    yield from FULL.table(_header("Case", comparison), rows, "l" + "r" * len(comparison.variants))
+
+
+def spend(comparison: Comparison) -> Iterator[Block]:
+    spent = {code(each.name): each.run.summary.spend or Spend() for each in comparison.variants}
+    rows = [[name, *measures.target_cells(each)] for name, each in spent.items()]
+    rows += [
+        [f"Judge of {name}", *measures.judge_cells(each)]
+        for name, each in spent.items()
+        if each.judge_usage
+    ]
+    yield Heading("Cost and latency")
+    yield Table(("Variant", *measures.SPEND_COLUMNS), rows, "lrrrrrrr")
+
+
+def remarks(comparison: Comparison) -> Iterator[Block]:
+    notes = []
+    for variant in comparison.variants:
+        if missed := list(filter(findings.is_unmeasured, variant.run.cases)):
+            cause = missed[0].error or "No trial was made."
+            notes.append(f"{code(variant.name)}: {plural(len(missed), 'case')} unmeasured. {cause}")
+        notes += [f"{code(variant.name)}: {note}" for note in variant.run.notes]
+    if notes:
+        yield Heading("Notes")
+        yield FULL.bullets(notes)
+    commits = [f"commit {figures.commit(each.run.commit)}" for each in comparison.variants[:1]]
+    facts = ["evalgate compare", f"suite {code(comparison.suite)}", *commits]
+    yield Prose(" · ".join(facts), "quiet")
+
+
+def _header(first: str, comparison: Comparison) -> list[str]:
+    return [first, *(code(variant.name) for variant in comparison.variants)]

@@ -1,0 +1,105 @@
+"""The blocks that a report is composed of, once, for text, markdown and HTML to render.
+
+Every string may be untrusted: the renderers escape it. Headings, prose, bullets, cells and fold
+summaries are one line each, in which backticks mark code; `code` adds them. Nothing else is markup.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Literal
+
+Tone = Literal["good", "bad", "warning", "quiet"]
+
+_LONGEST_LINE = 2000
+_CODE = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
+
+
+@dataclass(frozen=True)
+class Heading:
+    """Level 1 is the verdict line, 2 a section, 3 an item within one."""
+
+    text: str
+    level: int = 2
+    tone: Tone | None = None
+
+
+@dataclass(frozen=True)
+class Prose:
+    text: str
+    tone: Tone | None = None
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Without rows, it is left out."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    # "l" or "r" for each column; columns past its end are aligned left.
+    align: str = ""
+
+
+@dataclass(frozen=True)
+class Quote:
+    """Texts shown word for word, such as an input and outputs, each under its label."""
+
+    texts: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Command:
+    """A shell command to copy; see `commands.quote` for its arguments."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Closed until the reader opens it, where the format can do that."""
+
+    summary: str
+    blocks: Sequence["Block"]
+
+
+Block = Heading | Prose | Bullets | Table | Quote | Command | Fold
+
+
+def code(text: str) -> str:
+    """`text` marked as code, whatever backticks it holds."""
+    text = clip(text.replace("\n", "\\n"), 200) if text.strip() else f'"{clip(text, 20)}"'
+    return backticked(text)
+
+
+def backticked(text: str) -> str:
+    runs = {len(run) for run in re.findall("`+", text)}
+    mark = "`" * next(length for length in count(1) if length not in runs)
+    pad = " " if text.strip(" ") and (text[0] in "` " or text[-1] in "` ") else ""
+    return f"{mark}{pad}{text}{pad}{mark}"
+
+
+def spans(line: str) -> Iterator[tuple[str, bool]]:
+    """The line's pieces, each with whether it is code."""
+    line = re.sub(r"\r?\n|\t", " ", clip(line, _LONGEST_LINE)).strip()
+    start = 0
+    for match in _CODE.finditer(line):
+        inner = match[2]
+        padded = inner[0] == inner[-1] == " " and inner.strip(" ")
+        yield line[start : match.start()], False
+        yield inner[1:-1] if padded else inner, True
+        start = match.end()
+    yield line[start:], False
+
+
+def clip(text: str, limit: int) -> str:
+    """Cuts the middle out, because an answer so often stands at the end."""
+    if len(text) <= limit:
+        return text
+    tail = limit // 3
+    return f"{text[: max(limit - tail - 3, 0)]} … {text[len(text) - tail :]}"

@@ -1,0 +1,91 @@
+"""How reports write numbers, counts and values. What is not known is never written as zero."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from evalgate.records.results import Estimate
+from evalgate.records.runs import Rate
+from evalgate.reports.document import code
+
+UNKNOWN = "unknown"
+ABSENT = "–"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(rate: float | None) -> str:
+    return ABSENT if rate is None else f"{rate:.1%}".replace(".0%", "%")
+
+
+def points(change: float | None) -> str:
+    """A difference of two rates, in percentage points."""
+    return ABSENT if change is None else f"{change * 100:+z.1f}".replace("+0.0", "0")
+
+
+def rate_interval(estimate: Estimate) -> str:
+    return f"{percent(estimate.low)} to {percent(estimate.high)}"
+
+
+def change_interval(estimate: Estimate) -> str:
+    return f"{points(estimate.low)} to {points(estimate.high)}"
+
+
+def fraction(counts: Rate | None) -> str:
+    """Passes over measured trials, such as `4/5` or `0/3 (2 errors)`."""
+    if counts is None:
+        return ABSENT
+    errors = counts.trials - counts.measured
+    return f"{counts.passes}/{counts.measured}" + (f" ({plural(errors, 'error')})" * bool(errors))
+
+
+def tokens(number: int | None) -> str:
+    return UNKNOWN if number is None else f"{number:,}"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return UNKNOWN
+    if not 0 < cost < 0.1:
+        return f"${cost:,.2f}"
+    # Two significant digits, since one trial costs a small fraction of a cent.
+    exponent = int(f"{cost:.1e}".partition("e")[2])
+    return f"${cost:.{1 - exponent}f}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    if seconds < 0.001:
+        return "<1 ms"
+    return f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
+
+
+def commit(sha: str) -> str:
+    return code(sha[:7])
+
+
+def names(ids: Sequence[str], limit: int) -> str:
+    """Such as "`a`, `b` and 3 more". Long ids end the list sooner."""
+    shown: list[str] = []
+    for name in ids[: max(limit, 1)]:
+        if sum(map(len, shown)) > 600:
+            break
+        shown.append(code(name))
+    rest = len(ids) - len(shown)
+    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
+
+
+def as_text(value: Any) -> str:
+    """A case's input or expectation: text as it is, chat as a transcript, the rest as JSON."""
+    if isinstance(value, str):
+        return value
+    if value and isinstance(value, list) and all(map(_is_message, value)):
+        return "\n".join(f"{turn['role']}: {as_text(turn['content'])}" for turn in value)
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() == {"role", "content"}

@@ -1,0 +1,269 @@
+"""What a check found in one suite, verdict by verdict, the most pressing first."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from evalgate.records.results import CaseResult, SuiteResult, Verdict
+from evalgate.reports import commands
+from evalgate.reports.detail import Detail
+from evalgate.reports.document import Block, Bullets, Heading, Prose, Quote, clip, code
+from evalgate.reports.figures import as_text, commit, fraction, names, plural
+
+_FEWEST_EDITS = 10
+
+
+def with_verdict(suite: SuiteResult, verdict: Verdict) -> list[CaseResult]:
+    return [case for case in suite.cases if case.verdict == verdict]
+
+
+def is_unmeasured(case: CaseResult) -> bool:
+    if case.verdict is not None:
+        return case.verdict == "unmeasured"
+    return case.candidate is not None and case.candidate.unmeasured
+
+
+def movement(case: CaseResult) -> str:
+    """Such as "5/5 → 0/5"."""
+    return " → ".join(fraction(side) for side in (case.baseline, case.candidate) if side)
+
+
+def why(case: CaseResult) -> str:
+    if case.failure is None:
+        return ""
+    if case.failure.check == "crash":
+        return f"Crashed: {case.failure.reason}"
+    return f"Failed {code(case.failure.check)}: {case.failure.reason}".removesuffix(": ")
+
+
+def card(case: CaseResult, detail: Detail) -> Iterator[Block]:
+    """One failing case: what was asked, what came back, and why that is wrong."""
+    yield Heading(f"{code(case.id)} {movement(case)}", 3, "bad")
+    if case.failure:
+        yield Prose(clip(why(case), detail.characters))
+    texts = {
+        "Input": None if case.input is None else as_text(case.input),
+        "Before": case.baseline_output,
+        "Now" if case.verdict else "Output": _failing_output(case),
+    }
+    yield Quote({label: detail.excerpt(text) for label, text in texts.items() if text is not None})
+    for label, remark in (("Evidence", case.evidence), ("Judge", case.judge_note)):
+        if remark:
+            yield Prose(f"{label}: {clip(remark, 2 * detail.characters)}")
+
+
+def _failing_output(case: CaseResult) -> str | None:
+    if case.failure is None or (case.failure.check == "crash" and not case.failure.output):
+        return None
+    return case.failure.output
+
+
+def overflow(cases: Sequence[CaseResult], detail: Detail) -> Iterator[Block]:
+    """The failing cases that got no card, one a row."""
+    if rest := cases[detail.cards :]:
+        if detail.cards:
+            yield Heading(plural(len(rest), "more case"), 3)
+        rows = [(code(case.id), movement(case), detail.brief(why(case))) for case in rest]
+        yield from detail.table(("Case", "Passes", "Why"), rows)
+
+
+def failing(suite: SuiteResult) -> list[CaseResult]:
+    """Measured cases that failed a trial, the worst first."""
+    measured = (case for case in suite.cases if not is_unmeasured(case))
+    return _worst_first(case for case in measured if case.candidate and case.candidate.failures)
+
+
+def _worst_first(cases: Iterable[CaseResult]) -> list[CaseResult]:
+    return sorted(cases, key=lambda case: (case.candidate and case.candidate.rate) or 0)
+
+
+def failures(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    """For a run, which has no verdicts."""
+    cases = failing(suite)
+    for case in cases[: detail.cards]:
+        yield from card(case, detail)
+    yield from overflow(cases, detail)
+
+
+def regressions(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    cases = _worst_first(with_verdict(suite, "regressed"))
+    for case in cases[: detail.cards]:
+        yield from card(case, detail)
+        yield commands.rerun(suite, [case.id])
+    yield from overflow(cases, detail)
+    if len(cases) == 1:
+        yield Prose("If this change is intended, sign it off and commit the baseline:")
+        yield commands.accept(suite, cases[0].id)
+    elif cases:
+        yield Prose(
+            "If a change is intended, sign it off and commit the baseline "
+            "(leave out the id to accept the whole suite):"
+        )
+        yield commands.accept(suite, cases[0].id)
+
+
+def group(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    if not (found := suite.diff and suite.diff.group):
+        return
+    yield Heading(f"Worse as a group: {plural(len(found.cases), 'stable case')}", tone="bad")
+    yield Prose(
+        f"Over these cases the base passed {found.control.passes} of {found.control.measured} "
+        f"just now, this change {found.candidate.passes} of {found.candidate.measured}. "
+        "No single case is to blame."
+    )
+    members = set(found.cases)
+    cases = [case for case in suite.cases if case.id in members]
+    rows = [(code(case.id), movement(case), detail.brief(why(case))) for case in cases]
+    yield from detail.table(("Case", "Passes", "Why"), rows)
+    yield commands.rerun(suite, found.cases)
+    yield Prose("If this change is intended, sign it off and commit the baseline:")
+    yield commands.accept(suite)
+
+
+def unmeasured(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    if not (cases := sorted(filter(is_unmeasured, suite.cases), key=lambda case: not case.stable)):
+        return
+    total = max(suite.summary.total, len(cases))
+    stable = sum(case.stable for case in cases)
+    extent = f"{total - len(cases):,} of {total:,} measured"
+    yield Heading(f"Unmeasured: {plural(len(cases), 'case')} ({extent})", tone="warning")
+    if stable:
+        yield Prose(f"The gate cannot vouch for {plural(stable, 'stable case')}.")
+    causes = _grouped(
+        (" ".join(filter(None, (case.error, case.evidence))) or "No trial was made.", case.id)
+        for case in cases
+    )
+    yield detail.bullets([f"{names(ids, 5)}: {cause}" for cause, ids in causes.items()])
+
+
+def edits(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    if suite.diff and suite.diff.edits:
+        yield Heading("For the reviewer: this change edits its own exam", tone="warning")
+        yield detail.bullets(suite.diff.edits, at_least=_FEWEST_EDITS)
+
+
+def accepted(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    if cases := with_verdict(suite, "accepted"):
+        reasons = _grouped((case.accepted or "", case.id) for case in cases)
+        yield Heading(f"Accepted: {plural(len(cases), 'case')}")
+        yield detail.bullets(
+            [f"{names(ids, min(detail.rows, 10))}: “{reason}”" for reason, ids in reasons.items()]
+        )
+
+
+def drifted(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    if cases := with_verdict(suite, "drifted"):
+        yield Heading(f"Drifted: {plural(len(cases), 'case')}", tone="warning")
+        yield Prose("The base now fails these too, so this change is not the cause.")
+        yield _listed(cases, detail)
+
+
+def undecided(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    suspects = with_verdict(suite, "flaky")
+    if cases := [case for case in suspects if case.confirmation and case.confirmation.undecided]:
+        yield Heading(f"Undecided: {plural(len(cases), 'case')}", tone="warning")
+        yield Prose("The trials ran out before these were plainly fine or plainly worse.")
+        yield _listed(cases, detail)
+
+
+def changed_and_removed(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    changed = [case for case in with_verdict(suite, "changed") if not case.unguarded]
+    removed = with_verdict(suite, "removed")
+    if changed:
+        yield Heading(f"Changed: {plural(len(changed), 'case')}")
+        yield Prose("The input, expectation or checks were edited, so the counts do not compare.")
+        yield _listed(changed, detail)
+    if removed:
+        yield Heading(f"Removed: {plural(len(removed), 'case')}")
+        for label, stable in (("Stable", True), ("Not stable", False)):
+            if ids := [case.id for case in removed if case.stable == stable]:
+                yield Prose(f"{label}: {names(ids, detail.rows)}.")
+    outage = any(case.stable for case in with_verdict(suite, "unmeasured"))
+    if (changed or removed) and suite.result in ("blocked", "inconclusive") and not outage:
+        yield Prose("If this change is intended, sign it off and commit the baseline:")
+        yield commands.accept(suite)
+
+
+def unguarded(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    if ids := [case.id for case in suite.cases if case.unguarded]:
+        yield Heading(f"Unguarded: {plural(len(ids), 'case')}", tone="warning")
+        yield Prose(
+            f"Edited before this change and not recorded since: {names(ids, detail.rows)}. "
+            "To record again:"
+        )
+        yield commands.record(suite, ids)
+
+
+def fixed(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    if cases := with_verdict(suite, "fixed"):
+        yield Heading(f"Fixed: {plural(len(cases), 'case')}", tone="good")
+        yield _listed(cases, detail)
+        yield Prose(f"To start guarding {'it' if len(cases) == 1 else 'them'}:")
+        yield commands.record(suite, [case.id for case in cases])
+
+
+def new(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    if not (cases := with_verdict(suite, "new")):
+        return
+    yield Heading(f"New: {plural(len(cases), 'case')}")
+    if suite.diff and suite.diff.baseline_from == "nowhere":
+        yield Prose("There is no baseline yet, so nothing is guarded. Record one and commit it:")
+        yield commands.record(suite)
+    else:
+        yield _listed(_worst_first(cases), detail)
+        yield Prose("New cases are not guarded until they are in the baseline:")
+        yield commands.record(suite, [case.id for case in cases])
+
+
+def flaky(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    if cases := sorted(with_verdict(suite, "flaky"), key=lambda case: not case.stable):
+        yield Heading(f"Flaky: {plural(len(cases), 'case')}")
+        yield _listed(cases, detail)
+
+
+def recorded_on_main(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    recorded = suite.diff and suite.diff.recorded
+    if not recorded or not (recorded.steady or recorded.sliding):
+        return
+    yield Heading(f"Recorded on main, up to {commit(recorded.commit)}")
+    if recorded.sliding:
+        yield Prose(
+            "Sliding (stable in the baseline, yet failing in recent runs): "
+            f"{names(recorded.sliding, detail.rows)}.",
+            "warning",
+        )
+    if recorded.steady:
+        steady = names(recorded.steady, detail.rows)
+        yield Prose(f"Steady in recent runs, and proposed for the baseline: {steady}.")
+        yield commands.record(suite, recorded.steady)
+
+
+def _listed(cases: Sequence[CaseResult], detail: Detail) -> Bullets:
+    return detail.bullets(
+        [
+            f"{code(case.id)} {movement(case)}" + (f": {case.evidence}" if case.evidence else "")
+            for case in cases
+        ]
+    )
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for key, id in pairs:
+        groups[key].append(id)
+    return groups
+
+
+# Sections that are never folded, in the order that they are shown.
+OPEN = (
+    regressions,
+    group,
+    unmeasured,
+    edits,
+    accepted,
+    drifted,
+    undecided,
+    changed_and_removed,
+    unguarded,
+    fixed,
+    new,
+)

@@ -1,0 +1,137 @@
+"""The report of stored runs along a branch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from evalgate.records.history import History, Point, SuiteHistory
+from evalgate.reports.detail import FULL, Detail
+from evalgate.reports.document import Block, Heading, Prose, Table, clip, code
+from evalgate.reports.figures import UNKNOWN, commit, dollars, duration, fraction, percent, plural
+
+_BARS = "▁▂▃▄▅▆▇█"
+_GAP = "·"
+_STRIP_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    values: Sequence[float | None]
+    write: Callable[[float | None], str]
+    # The most that a value can be, where there is such a thing.
+    ceiling: float | None = None
+
+    @property
+    def known(self) -> list[float]:
+        return [value for value in self.values if value is not None]
+
+
+def series(points: Sequence[Point]) -> list[Series]:
+    return [
+        Series("Pass rate", [point.pass_rate for point in points], percent, ceiling=1),
+        Series("Cost a trial", [point.cost for point in points], dollars),
+        Series("Latency", [point.latency for point in points], duration),
+    ]
+
+
+def compose(history: History) -> Iterator[Block]:
+    if not history.suites:
+        yield Prose("There is no history to show.")
+    for suite in history.suites:
+        yield heading(suite)
+        if not _measured(suite):
+            yield Prose("`evalgate run` stores a run, and `evalgate sync` fetches other people's.")
+            continue
+        yield from _strips(suite.points[-_STRIP_WIDTH:])
+        yield from changes(suite, FULL)
+        yield from flakiest(suite, FULL)
+        yield from runs(suite, Detail(rows=10))
+
+
+def heading(suite: SuiteHistory) -> Heading:
+    subject = (
+        code(suite.name) if suite.case is None else f"{code(suite.case)} in {code(suite.name)}"
+    )
+    extent = f"{len(_measured(suite)):,} of {plural(len(suite.points), 'commit')} measured"
+    return Heading(f"History of {subject}: {extent}", 1)
+
+
+def _measured(suite: SuiteHistory) -> list[Point]:
+    return [point for point in suite.points if point.pass_rate is not None]
+
+
+def _strips(points: Sequence[Point]) -> Iterator[Block]:
+    rows = [
+        [line.name, code(_strip(line))]
+        + [line.write(value) for value in (min(line.known), max(line.known), line.known[-1])]
+        if line.known
+        else [line.name, UNKNOWN, "", "", ""]
+        for line in series(points)
+    ]
+    span = f"{commit(points[0].commit)} → {commit(points[-1].commit)}"
+    yield Table(("", span, "Lowest", "Highest", "Latest"), rows, "llrrr")
+    yield Prose(f"One mark a commit, from lowest ▁ to highest █; {_GAP} has no figure.", "quiet")
+
+
+def _strip(line: Series) -> str:
+    low, high = min(line.known), max(line.known)
+    if low == high:
+        # A flat pass rate stands at its own height, and any other flat line in the middle.
+        low, high = 0, line.ceiling or 2 * high or 1
+    steps = [low + (high - low) * (step + 0.5) / (len(_BARS) - 1) for step in range(len(_BARS) - 1)]
+    return "".join(
+        _GAP if value is None else _BARS[sum(value > step for step in steps)]
+        for value in line.values
+    )
+
+
+def changes(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
+    if not suite.changes:
+        return
+    subjects = {point.commit: point.subject for point in suite.points}
+    places = {point.commit: place for place, point in enumerate(suite.points)}
+    rows = [
+        (
+            code(change.case),
+            f"{change.before} → {change.after}",
+            fraction(change.counts),
+            commit(change.after_commit),
+            f"{commit(change.commit)} {clip(subjects.get(change.commit, ''), 60)}",
+        )
+        for change in sorted(suite.changes, key=lambda change: -places.get(change.commit, 0))
+    ]
+    yield Heading("Changes of state")
+    yield from detail.table(("Case", "State", "Passes", "After", "First seen at"), rows, "llr")
+
+
+def flakiest(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
+    rows = [
+        (
+            code(case.id),
+            fraction(case.counts),
+            percent(case.counts.rate),
+            "too many" if case.trials_to_settle is None else f"{case.trials_to_settle:,}",
+        )
+        for case in suite.flakiest
+    ]
+    if rows:
+        yield Heading("Flakiest cases")
+        yield from detail.table(("Case", "Passes", "Rate", "Trials to settle"), rows, "lrrr")
+
+
+def runs(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
+    rows = [
+        (
+            commit(point.commit) + (" (synced)" if point.synced else ""),
+            point.date[:10],
+            fraction(point.counts) if suite.case and point.counts else percent(point.pass_rate),
+            dollars(point.cost),
+            duration(point.latency),
+            clip(point.subject, 60),
+        )
+        for point in reversed(_measured(suite))
+    ]
+    if rows:
+        header = ("Commit", "Date", "Passes", "Cost a trial", "Latency", "Subject")
+        yield Heading("Latest runs")
+        yield from detail.table(header, rows, "llrrr")

@@ -1,0 +1,110 @@
+"""A suite's figures: pass rates, tokens, cost and latency."""
+
+from collections.abc import Iterator
+
+from evalgate.records.results import Spend, SuiteResult
+from evalgate.records.trials import Usage
+from evalgate.reports import figures
+from evalgate.reports.detail import Detail
+from evalgate.reports.document import Block, Bullets, Heading, Prose, Table, code
+from evalgate.reports.figures import dollars, duration, percent, plural, points, tokens
+
+SPEND_COLUMNS = ("Trials", "Tokens in", "Tokens out", "Cost", "Cost a trial", "Latency", "p95")
+
+
+def tags(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    by_tag = suite.summary.by_tag
+    if not by_tag:
+        return
+    header = ["Tag", "Cases", "Failing", "Pass rate"]
+    if any(tag.change is not None for tag in by_tag.values()):
+        header += ["Baseline", "Change (points)"]
+    rows = [
+        (
+            code(name),
+            f"{tag.total:,}",
+            f"{tag.failed:,}",
+            percent(tag.pass_rate),
+            percent(tag.baseline_pass_rate),
+            points(tag.change),
+        )[: len(header)]
+        for name, tag in sorted(
+            by_tag.items(), key=lambda item: (item[1].change or 0, item[1].pass_rate or 0, item[0])
+        )
+    ]
+    yield Heading("By tag")
+    yield from detail.table(header, rows, "lrrrrr")
+
+
+def rates(suite: SuiteResult) -> Iterator[Block]:
+    if lines := list(_rate_lines(suite)):
+        yield Heading("Overall")
+        yield Bullets(lines)
+
+
+def _rate_lines(suite: SuiteResult) -> Iterator[str]:
+    summary, diff = suite.summary, suite.diff
+    if summary.pass_rate is not None:
+        interval = summary.interval and (
+            f" (95% interval {figures.rate_interval(summary.interval)}, "
+            f"over {plural(summary.interval.cases, 'case')})"
+        )
+        yield f"Pass rate {percent(summary.pass_rate)}{interval or ''}."
+    if diff and diff.change:
+        yield (
+            f"Change {points(diff.change.value)} points (95% interval "
+            f"{figures.change_interval(diff.change)}, paired over "
+            f"{plural(diff.change.cases, 'case')})."
+        )
+    if diff and (diff.change or diff.better or diff.worse):
+        yield f"{plural(diff.better, 'case')} did better and {diff.worse:,} did worse."
+    if summary.pass_k is not None and summary.k > 1:
+        yield (
+            f"pass^{summary.k} {percent(summary.pass_k)}: "
+            f"the chance that a case passes {summary.k} trials in a row."
+        )
+    if diff:
+        yield f"The gate guards {diff.guarded:,} of {plural(summary.total, 'case')}."
+    if diff and diff.recorded and diff.recorded.pass_rate is not None:
+        kind = "synced" if diff.recorded.synced else "stored"
+        yield (
+            f"A {kind} run of {figures.commit(diff.recorded.commit)} "
+            f"had a pass rate of {percent(diff.recorded.pass_rate)}."
+        )
+
+
+def spend(suite: SuiteResult) -> Iterator[Block]:
+    now = suite.summary.spend
+    if now is None or not now.trials:
+        return
+    sides = {"": now}
+    if (recorded := suite.diff and suite.diff.recorded) and recorded.spend:
+        sides[f" at {figures.commit(recorded.commit)}"] = recorded.spend
+    rows = [[f"Target{side}", *target_cells(spent)] for side, spent in sides.items()]
+    rows += [
+        [f"Judge{side}", *judge_cells(spent)] for side, spent in sides.items() if spent.judge_usage
+    ]
+    yield Heading("Cost and latency")
+    yield Table(("", *SPEND_COLUMNS), rows, "lrrrrrrr")
+    if suite.calls > now.trials:
+        total = suite.summary.total_usage or Usage()
+        yield Prose(
+            f"In all, {plural(suite.calls, 'call')}: tokens in {tokens(total.input_tokens)}, "
+            f"tokens out {tokens(total.output_tokens)}, cost {dollars(total.cost)}."
+        )
+
+
+def target_cells(spent: Spend) -> list[str]:
+    latencies = [duration(spent.latency), duration(spent.latency_p95)]
+    return [*_usage_cells(spent.usage, spent.trials), *latencies]
+
+
+def judge_cells(spent: Spend) -> list[str]:
+    return [*_usage_cells(spent.judge_usage, spent.trials), figures.ABSENT, figures.ABSENT]
+
+
+def _usage_cells(usage: Usage | None, trials: int) -> list[str]:
+    usage = usage or Usage()
+    each = usage.cost / trials if usage.cost is not None and trials else None
+    used = [tokens(usage.input_tokens), tokens(usage.output_tokens)]
+    return [f"{trials:,}", *used, dollars(usage.cost), dollars(each)]
