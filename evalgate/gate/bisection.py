@@ -4,6 +4,7 @@ It keeps the likelihood of each commit being the first bad one and samples where
 evenly, so an unlucky trial is outweighed later instead of sending the search astray for good.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise, product
@@ -28,6 +29,8 @@ _STEPS_A_HALVING = 6
 _MOST_PAIRS, _GIVE_UP = 60, 0.02
 # A stored run may predate drift, so it counts for no more than this many trials.
 _STORED_TRIALS = 5
+# Errors at this many commits are an outage, not a fault of those commits.
+_OUTAGE = 4
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ def bisect(size: int, sample: Sample, known: Mapping[int, Rate]) -> Bisection:
     for _ in range(_ATTEMPTS):
         good, bad = search.narrow()
         suspects = tuple(range(good + 1, bad + 1))
+        if search.in_outage:
+            return search.result("unconfirmed")
         if search.confirm(good, bad):
             if len(suspects) == 1:
                 return search.result("found", first_bad=bad)
@@ -69,6 +74,10 @@ class _Search:
     known: Mapping[int, Rate]
     tallies: dict[int, Tally] = field(default_factory=dict)
     skipped: set[int] = field(default_factory=set)
+
+    @property
+    def in_outage(self) -> bool:
+        return sum(tally.erroring for tally in self.tallies.values()) >= _OUTAGE
 
     def draw(self, index: int) -> Sequence[Seen]:
         """A batch, or nothing from a commit that cannot run or only gives errors."""
@@ -99,18 +108,28 @@ class _Search:
                 i for i in range(self.size) if i not in self.skipped or i in (0, self.size - 1)
             ]
             low, high = max(pairwise(posts), key=lambda gap: bad[gap[1]] - bad[gap[0]])
+            if self.in_outage:
+                return 0, self.size - 1
             if bad[high] - bad[low] >= _SURE or not steps:
                 untried = [i for i in (low, high) if i not in self.tallies]
                 if not untried:
                     return low, high
                 self.draw(untried[0])
                 continue
-            # A commit that is already checked out is worth a less even split.
-            index = min(posts[1:-1], key=lambda i: abs(bad[i] - 0.5) - 0.1 * self._is_open(i, bad))
-            steps -= bool(self.draw(index))
+            steps -= bool(self.draw(self._most_telling(posts[1:-1], bad)))
 
-    def _is_open(self, index: int, bad: Sequence[float]) -> bool:
-        return index in self.tallies and 0.2 < bad[index] < 0.8
+    def _most_telling(self, indices: Sequence[int], bad: Sequence[float]) -> int:
+        doubts = [min(chance, 1 - chance) for chance in bad]
+        holes = sorted(index for index in self.skipped if doubts[index] > 0.05)
+
+        def worth(index: int) -> float:
+            # Commits that cannot run come in stretches, so keep away from them.
+            at = bisect_left(holes, index)
+            room = min((abs(hole - index) for hole in holes[max(at - 1, 0) : at + 1]), default=1)
+            # One that is already checked out is worth a less even split.
+            return doubts[index] * room * (1.25 if index in self.tallies else 1)
+
+        return max(indices, key=worth)
 
     def _chances_of_first_bad(self) -> list[float]:
         counts = [(0, 0)] * self.size

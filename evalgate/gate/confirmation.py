@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from evalgate.gate.control import CONTROL_ERRORS, Trust, compare_with_control, excuse
-from evalgate.gate.evidence import ALPHA
+from evalgate.gate.control import (
+    CONTROL_CRASHES,
+    CONTROL_ERRORS,
+    Trust,
+    compare_with_control,
+    excuse,
+)
+from evalgate.gate.evidence import ALPHA, doubt
 from evalgate.gate.lab import Lab, Screened
 from evalgate.gate.stored import compare_with_stored
 from evalgate.gate.suspects import Suspect, retry
-from evalgate.gate.together import FEWEST_CASES, Screening, compare_together
+from evalgate.gate.together import FEWEST_CASES, GroupTest, Screening, compare_together
 from evalgate.records.results import Group
 
 _GROUP_SHARE = 0.5
@@ -97,7 +103,6 @@ def _as_a_group(
         _without_control(group, screening, absent, findings)
         return
     test = compare_together(group, trust.lab, alpha, screening.slack)
-    so_far = f"base passed {test.control} just now, this change {test.candidate}"
     suggestive = test.pairs.group_e_value() >= _SUGGESTIVE
     if test.ended == "worse":
         findings.group = Group(
@@ -115,20 +120,18 @@ def _as_a_group(
         )
     elif test.ended == "control errors":
         _without_control(group, screening, CONTROL_ERRORS, findings)
-    elif suggestive:
+    elif screening.looks_worse and (why := _why_no_excuse(test, trust)):
+        _without_control(group, screening, why, findings)
+    elif screening.looks_worse or suggestive:
         findings.notes.append(
-            f"{len(group)} stable cases may be worse together ({so_far}), but their trials ran "
-            "out undecided."
+            f"{len(group)} stable cases failed a trial and may be worse together, but this change "
+            f"was not shown to be the cause: base passed {test.control} just now, this change "
+            f"{test.candidate}."
         )
-    elif screening.looks_worse:
-        crashing = 2 * test.control.crashes > test.control.failures
-        if why := "the base crashed rather than answered" if crashing else trust.why_not():
-            _without_control(group, screening, why, findings)
-        else:
-            findings.notes.append(
-                f"{len(group)} stable cases failed a trial, more than the baseline would suggest, "
-                f"but this change was not shown to be the cause: {so_far}."
-            )
+
+
+def _why_no_excuse(test: GroupTest, trust: Trust) -> str | None:
+    return CONTROL_CRASHES if 2 * test.control.crashes > test.control.failures else trust.why_not()
 
 
 def _without_control(
@@ -137,9 +140,8 @@ def _without_control(
     """Stored counts cannot convict a group, but a broad fall must not pass in silence."""
     if not screening.looks_worse:
         return
-    passes = sum(suspect.passes - suspect.screen.passes for suspect in group)
-    trials = sum(suspect.measured - suspect.screen.measured for suspect in group)
-    if screening.looks_much_worse and passes < 0.75 * trials:
+    passes, failures = map(sum, zip(*(suspect.since_screening for suspect in group), strict=True))
+    if screening.looks_much_worse and doubt(passes, failures) > 0:
         findings.unsettled = (
             f"{len(group)} stable cases are much worse together than their baseline, and no "
             "trusted control could show whether this change is the cause"

@@ -10,7 +10,8 @@ from evalgate.gate.suspects import Suspect, draw_pairs
 # No fewer can convict.
 _FIRST_PAIRS = 5
 _PAIRS_A_ROUND = 2
-_MOST_PAIRS = 50
+# A case that is getting somewhere may go on to the larger number.
+_USUAL_PAIRS, _MOST_PAIRS, _PROMISING = 50, 80, 2
 _GIVE_UP = 0.02
 
 _CANARIES = 4
@@ -18,6 +19,7 @@ _CANARY_ROUNDS = 6
 _CANARY_LEAD = 4
 
 CONTROL_ERRORS = "the base's trials ended in errors"
+CONTROL_CRASHES = "the base crashed rather than answered"
 
 
 def compare_with_control(suspects: Sequence[Suspect], lab: Lab, alpha: float) -> None:
@@ -52,15 +54,15 @@ def _convict(suspects: Sequence[Suspect], alpha: float) -> None:
 
 
 def _goes_on(suspect: Suspect) -> bool:
-    pairs = suspect.pairs
-    if suspect.paired.erroring or suspect.paired.errors > _MOST_PAIRS:
+    pairs, e_value = suspect.pairs.total, suspect.pairs.case_e_value()
+    if suspect.paired.erroring or suspect.paired.errors > _USUAL_PAIRS:
         suspect.finding = "cut short"
     elif suspect.plainly_fine:
         suspect.finding = "fine"
-    elif suspect.control.erroring or suspect.control.errors > _MOST_PAIRS:
+    elif suspect.control.erroring or suspect.control.errors > _USUAL_PAIRS:
         suspect.unexcused = CONTROL_ERRORS
-    elif pairs.total < _FIRST_PAIRS or pairs.case_e_value() >= _GIVE_UP:
-        suspect.undecided = pairs.total >= _MOST_PAIRS
+    elif pairs < _FIRST_PAIRS or e_value >= _GIVE_UP:
+        suspect.undecided = pairs >= (_MOST_PAIRS if e_value >= _PROMISING else _USUAL_PAIRS)
         return not suspect.undecided
     return False
 
@@ -110,7 +112,7 @@ def excuse(suspect: Suspect, trust: Trust) -> None:
     control = suspect.control
     mostly_wrong = 2 * (control.failures - control.crashes) >= control.measured
     if suspect.unexcused is None and control.crashes and not mostly_wrong:
-        suspect.unexcused = "the base crashed rather than answered"
+        suspect.unexcused = CONTROL_CRASHES
     suspect.unexcused = suspect.unexcused or trust.why_not()
     if suspect.unexcused is None:
         drifted = mostly_wrong and suspect.paired.failures > 0

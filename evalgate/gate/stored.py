@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 from math import sqrt
 
-from evalgate.gate.evidence import ALPHA
+from evalgate.gate.evidence import ALPHA, doubt
 from evalgate.gate.lab import Lab
 from evalgate.gate.statistics import fisher_lower
 from evalgate.gate.suspects import Suspect, draw_alone
 
 _MOST_TRIALS = 100
 _MOST_A_ROUND = 12
-# Drawn whatever the counts say, so that a stopped run shows itself and a failure is seen again.
+# Drawn whatever the counts say, so that a stopped run shows itself.
 _FEWEST_FRESH = 2
 
 
@@ -27,7 +27,7 @@ def compare_with_stored(suspects: Sequence[Suspect], lab: Lab, baseline_size: in
 
     def wanted(suspect: Suspect) -> int:
         owed = before[suspect.id] + _FEWEST_FRESH - suspect.measured
-        return max(owed, min(_trials_to_convict(suspect, bound), _MOST_A_ROUND))
+        return max(owed, min(_trials_wanted(suspect, bound), _MOST_A_ROUND))
 
     draw_alone(suspects, lab, "stored", wanted)
     for suspect in suspects:
@@ -36,7 +36,7 @@ def compare_with_stored(suspects: Sequence[Suspect], lab: Lab, baseline_size: in
             continue
         if suspect.plainly_fine:
             suspect.finding = "fine"
-        elif _chance(suspect, suspect.passes, suspect.measured) <= bound:
+        elif _chance(suspect, suspect.passes, suspect.measured) <= bound and _fails_again(suspect):
             suspect.finding = "regressed"
         elif suspect.passes == 0:
             suspect.finding = "too thin"
@@ -44,11 +44,13 @@ def compare_with_stored(suspects: Sequence[Suspect], lab: Lab, baseline_size: in
             suspect.undecided = True
 
 
-def _trials_to_convict(suspect: Suspect, bound: float) -> int:
-    """The failures in a row that would convict; 0 once it is convicted, or hardly can be."""
+def _trials_wanted(suspect: Suspect, bound: float) -> int:
+    """As many as could convict; none once it is cleared, is convicted or hardly can be."""
     passes, trials = suspect.passes, suspect.measured
     if trials >= _MOST_TRIALS or suspect.plainly_fine:
         return 0
+    if not _fails_again(suspect):
+        return min(_FEWEST_FRESH, _MOST_TRIALS - trials)
     # Give up when even two standard errors under the rate seen would not convict in the end.
     left, rate = _MOST_TRIALS - trials, passes / trials
     lowest = max(0.0, rate - 2 * sqrt(rate * (1 - rate) / trials))
@@ -57,6 +59,11 @@ def _trials_to_convict(suspect: Suspect, bound: float) -> int:
     return bisect_left(
         range(left), True, key=lambda more: _chance(suspect, passes, trials + more) <= bound
     )
+
+
+def _fails_again(suspect: Suspect) -> bool:
+    """A burst of failures during screening does not convict on its own."""
+    return doubt(*suspect.since_screening) > 0
 
 
 _fisher_lower = lru_cache(maxsize=4096)(fisher_lower)

@@ -43,11 +43,15 @@ class Suspect:
         return self.screen.measured + self.alone.measured + self.paired.measured
 
     @property
+    def since_screening(self) -> tuple[int, int]:
+        """The candidate's passes and failures."""
+        return self.alone.passes + self.paired.passes, self.alone.failures + self.paired.failures
+
+    @property
     def doubt(self) -> float:
         # Capped, so that a burst of failures during screening can be lived down.
         screened = min(doubt(self.screen.passes, self.screen.failures), _PLAINLY_WORSE)
-        passes = self.alone.passes + self.paired.passes
-        return screened + doubt(passes, self.alone.failures + self.paired.failures)
+        return screened + doubt(*self.since_screening)
 
     @property
     def plainly_fine(self) -> bool:

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice
+from statistics import mode
 from typing import Literal
 
 from evalgate.gate.evidence import Pairs, Tally
 from evalgate.gate.lab import Lab, Screened
 from evalgate.gate.statistics import fall_score
 from evalgate.gate.suspects import Suspect, draw_pairs
+from evalgate.records.runs import Rate
 
 FEWEST_CASES = 5
 _PAIRS_A_ROUND = 10
@@ -34,17 +36,21 @@ class Screening:
 
     @classmethod
     def of(cls, cases: Sequence[Screened], stable: Sequence[Screened], size: int) -> "Screening":
+        recorded = [case.baseline for case in cases if case.baseline]
+        usual = mode([rate.measured for rate in recorded if not rate.failures] or [0])
+        near_miss = Rate(passes=max(usual - 1, 0), trials=usual)
         pairs = [
-            (case.baseline, case.candidate)
+            # A near miss got a second chance, which flatters the baseline: take it as first seen.
+            (near_miss if _was_near_miss(case.baseline, usual) else case.baseline, case.candidate)
             for case in cases
             if case.baseline and case.candidate
             if not (case.edited or case.accepted or case.retired)
             if (case.candidate.rate or 0) - (case.baseline.rate or 0) < _REAL_GAIN
         ]
-        whole = sum(case.baseline is not None for case in cases) >= 0.95 * size
+        telling = len(recorded) >= size and sum(case.edited for case in stable) < FEWEST_CASES
         counts = [case.candidate for case in stable if case.candidate]
         return cls(
-            fall=fall_score(pairs) if whole and not any(case.edited for case in stable) else None,
+            fall=fall_score(pairs) if telling else None,
             passes=sum(count.passes for count in counts),
             trials=sum(count.measured for count in counts),
         )
@@ -56,7 +62,7 @@ class Screening:
     @property
     def looks_level(self) -> bool:
         """Other cases' luck makes up for the stable ones' failures, as when nothing changed."""
-        return self.fall is not None and self.fall < 1 and not self._far_from_stable
+        return self.fall is not None and self.fall < 0.5 and not self._far_from_stable
 
     @property
     def looks_worse(self) -> bool:
@@ -73,6 +79,10 @@ class Screening:
         # Without a score, each fiftieth of the stable cases' trials that failed stands in for it.
         score = 50 * (1 - self.passes / self.trials) - 2 if self.fall is None else 2 * self.fall - 1
         return min(max(score, 1), _MOST_SLACK)
+
+
+def _was_near_miss(rate: Rate, usual_trials: int) -> bool:
+    return 0 < usual_trials < rate.measured and 1 <= rate.failures <= 3
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """One case's counts over successive commits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from math import comb
 
@@ -9,10 +9,8 @@ from evalgate.records.history import State
 from evalgate.records.runs import Rate
 
 _RATES: dict[State, float] = {"passing": 0.96, "flaky": 0.55, "failing": 0.04}
-# In log likelihood. Starting out flaky costs a little too, or with one trial a commit it would
-# explain away a clean step.
-_CHANGE_COST = 4.5
-_FLAKY_START_COST = 2.0
+# In log likelihood. Flakiness can explain anything, so it costs more to turn to, or to start in.
+_STEP_COST, _FLAKY_COST, _FLAKY_START_COST = 4.0, 5.0, 2.0
 
 _STEADY_RUNS, _STEADY_TRIALS, _STEADY_RATE = 2, 15, 0.95
 _SLIDING_CHANCE = 0.01
@@ -23,20 +21,31 @@ def state_changes(series: Sequence[Rate]) -> list[tuple[int, State, State]]:
     scores = {state: -_FLAKY_START_COST * (state == "flaky") for state in _RATES}
     came_from: list[dict[State, State]] = []
     for index, counts in enumerate(series):
-        best = max(scores, key=scores.__getitem__)
         # A commit with nothing measured is no place to put a change.
-        changed = scores[best] - _CHANGE_COST if index and counts.measured else float("-inf")
-        came_from.append({state: best if changed > scores[state] else state for state in _RATES})
+        may_change = bool(index and counts.measured)
+        ways = {state: _best_way_into(state, scores, may_change) for state in _RATES}
+        came_from.append({state: before for state, (_, before) in ways.items()})
         scores = {
-            state: max(scores[state], changed)
-            + log_likelihood(counts.passes, counts.failures, rate)
-            for state, rate in _RATES.items()
+            state: score + log_likelihood(counts.passes, counts.failures, _RATES[state])
+            for state, (score, _) in ways.items()
         }
     path = [max(scores, key=scores.__getitem__)]
     for step in reversed(came_from[1:]):
         path.append(step[path[-1]])
     steps = enumerate(pairwise(reversed(path)), 1)
     return [(index, before, after) for index, (before, after) in steps if before != after]
+
+
+def _best_way_into(
+    state: State, scores: Mapping[State, float], may_change: bool
+) -> tuple[float, State]:
+    ways = [(scores[state], state)]
+    if may_change:
+        ways += [
+            (score - (_FLAKY_COST if "flaky" in (before, state) else _STEP_COST), before)
+            for before, score in scores.items()
+        ]
+    return max(ways)
 
 
 def is_steady(recent: Sequence[Rate]) -> bool:

@@ -25,7 +25,8 @@ ROWS = {
     "alone unchanged": "No control: nothing changed, blocked or inconclusive",
     "alone zero": "No control: one case falls to 0%, blocked",
     "alone half": "No control: one case falls to 50%, blocked",
-    "alone broad": "No control: a third lose a fifth, noted or worse",
+    "alone broad": "No control: a third lose a fifth, noted as weaker",
+    "alone noted": "No control: nothing changed, noted as weaker",
     "recorded": "Cases with a true rate ≥ 97% recorded as stable",
 }
 STRICT_ROWS = ("unchanged", "drift", "zero", "half", "slip", "broad", "calls", "recorded")
@@ -67,11 +68,16 @@ def _scenarios(suite, victim):
     yield "quick unchanged", quick.stopped
     yield "quick zero", suite.check({victim: 0}, quick=True).blocked
     yield "distrusted unchanged", suite.check(distrusted="it is not trusted").stopped
-    yield "alone unchanged", suite.check(control=False).stopped
+    alone = suite.check(control=False)
+    yield "alone unchanged", alone.stopped
+    yield "alone noted", _flagged(alone)
     yield "alone zero", suite.check({victim: 0}, control=False).blocked
     yield "alone half", suite.check({victim: 0.5}, control=False).blocked
-    broad = suite.check(weakened, control=False)
-    yield "alone broad", broad.stopped or any("looks weaker" in note for note in broad.notes)
+    yield "alone broad", _flagged(suite.check(weakened, control=False))
+
+
+def _flagged(checked):
+    return checked.stopped or any("looks weaker" in note for note in checked.notes)
 
 
 def mass_break(repetitions, seed=0):
