@@ -43,7 +43,8 @@ def compose(result: Result, detail: Detail = FULL) -> Iterator[Block]:
         yield from suite_notes(suite, detail)
     if rest := suites[len(shown) :]:
         yield Prose(f"… and {plural(len(rest), 'more suite')}.")
-    yield from closing(result, detail)
+    yield from notes(result, detail)
+    yield from footer(result, detail)
 
 
 def evaluated(result: Result) -> list[SuiteResult]:
@@ -118,13 +119,15 @@ def suite_notes(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
         yield detail.bullets(suite.notes)
 
 
-def closing(result: Result, detail: Detail) -> Iterator[Block]:
+def notes(result: Result, detail: Detail) -> Iterator[Block]:
     suites = evaluated(result)
-    notes = [*result.notes, *_standing_notes(result, suites)]
-    if notes:
+    if said := [*result.notes, *_standing_notes(result, suites)]:
         if len(suites) != 1 or not suites[0].notes:
             yield Heading("Notes" if len(suites) < 2 else "Notes on all suites")
-        yield detail.bullets(notes, at_least=5)
+        yield detail.bullets(said, at_least=5)
+
+
+def footer(result: Result, detail: Detail) -> Iterator[Block]:
     if skipped := [suite.name for suite in result.suites if suite.result == "skipped"]:
         yield Prose(f"Skipped, as nothing watched changed: {names(skipped, detail.rows)}.", "quiet")
     yield Prose(" · ".join(_provenance(result)), "quiet")
