@@ -34,9 +34,11 @@ def command(
         )
     workspace, asked = Workspace.open(config), RunOptions(**flags)
     if dry_run:
+        from evalgate.reports.forecast import compose
         from evalgate.workflows.forecast import forecast_baseline
 
-        destination.send(forecast_baseline(workspace, asked, progress(), policy))
+        forecast = forecast_baseline(workspace, asked, progress(), policy)
+        destination.send_small(forecast, compose(forecast))
         return 0
     result = record(workspace, asked, progress(), demote=demote, stored_at=stored_at, policy=policy)
     destination.send(result, workspace)

@@ -71,9 +71,11 @@ def command(
     workspace = Workspace.open(config)
     asked = CheckOptions(watch=not no_watch, shards=shards + more_shards, **flags)
     if dry_run:
+        from evalgate.reports.forecast import compose
         from evalgate.workflows.forecast import forecast_check
 
-        destination.send(forecast_check(workspace, asked, progress()))
+        forecast = forecast_check(workspace, asked, progress())
+        destination.send_small(forecast, compose(forecast))
         return 0
     result = check(workspace, asked, progress())
     destination.send(result, workspace)

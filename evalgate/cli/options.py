@@ -48,15 +48,16 @@ base = click.option(
 policy = click.option(
     "--policy", type=click.Choice(["confirm", "strict"]), help="Override `gate.policy`."
 )
+tags = click.option(
+    "--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag. Repeatable."
+)
 selection = together(
     config,
     suites,
     click.option(
         "--case", "cases", metavar="GLOB", multiple=True, help="Only these ids. Repeatable."
     ),
-    click.option(
-        "--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag. Repeatable."
-    ),
+    tags,
 )
 concurrency = click.option(
     "--concurrency", metavar="N", type=click.IntRange(1, 1024), help="Trials at once."

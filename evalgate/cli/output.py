@@ -13,6 +13,8 @@ from evalgate.redaction import redact
 from evalgate.reports.escaping import inert
 
 if TYPE_CHECKING:
+    from evalgate.records.base import Record
+    from evalgate.reports.document import Block
     from evalgate.reports.formats import Subject
     from evalgate.workflows.workspace import Workspace
 
@@ -82,6 +84,23 @@ class Destination:
         def rendered(format: str, color: bool) -> str:
             trials = (lambda suite: trials_of(workspace, suite)) if workspace else None
             return render(subject, format, color=color, trials=trials)
+
+        self.send_rendered(rendered)
+
+    def send_small(self, record: "Record", blocks: Sequence["Block"]) -> None:
+        """For a report that has a JSON form and a written one, and no other."""
+        from evalgate.reports.json import to_json
+        from evalgate.reports.markdown import to_markdown
+        from evalgate.reports.text import to_text
+
+        def rendered(format: str, color: bool) -> str:
+            if format not in ("text", "markdown", "json"):
+                raise UsageError(
+                    f"This report has no `{format}` format. Use text, markdown or json."
+                )
+            if format == "json":
+                return to_json(record)
+            return to_text(blocks, color) if format == "text" else to_markdown(blocks)
 
         self.send_rendered(rendered)
 

@@ -37,9 +37,11 @@ def command(config: Path | None, dry_run: bool, destination: Destination, **flag
 
     workspace, asked = Workspace.open(config), RunOptions(**flags)
     if dry_run:
+        from evalgate.reports.forecast import compose
         from evalgate.workflows.forecast import forecast_run
 
-        destination.send(forecast_run(workspace, asked, progress()))
+        forecast = forecast_run(workspace, asked, progress())
+        destination.send_small(forecast, compose(forecast))
         return 0
     result = run(workspace, asked, progress())
     destination.send(result, workspace)

@@ -1,19 +1,37 @@
 """The shape of evalgate.toml."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from evalgate.config.checks import Check
-from evalgate.config.targets import Embeddings, ModelTarget, Seconds, TargetSettings
-from evalgate.config.validation import Settings
+from evalgate.config.targets import AnyTarget, Embeddings, ModelTarget, Seconds, TargetSettings
+from evalgate.config.validation import Settings, explain
 
 Policy = Literal["confirm", "strict"]
 FailOn = Literal["removed", "changed", "drifted"]
 
 MAX_TRIALS = 10_000
 MAX_CONCURRENCY = 1024
+
+_PROMPT_KEYS = {"system", "system_file", "prompt", "prompt_file"}
+# A variant that sets the first of a pair does not inherit the second.
+_SUPERSEDES = {
+    "system": "system_file",
+    "system_file": "system",
+    "prompt": "prompt_file",
+    "prompt_file": "prompt",
+    "model": "price",
+    "base_url": "api_key_env",
+}
 
 _one_or_many = BeforeValidator(
     lambda value: [value] if isinstance(value, str) else value,
@@ -64,7 +82,28 @@ class Suite(Settings):
     python: str | None = None
     judge: ModelTarget | None = None
     embeddings: Embeddings | None = None
+    # For `compare`: each holds keys of `target` to replace.
     variants: dict[str, dict[str, Any]] = {}
+
+    def variant(self, name: str) -> Self:
+        changes = self.variants[name]
+        target = self.target.model_dump(exclude_unset=True)
+        if changes.get("type", target["type"]) != target["type"]:
+            target = {key: target[key] for key in target.keys() & _PROMPT_KEYS}
+            target = target if changes["type"] in ("openai", "anthropic") else {}
+        for key in changes:
+            target.pop(_SUPERSEDES.get(key, ""), None)
+        try:
+            varied: AnyTarget = TypeAdapter(TargetSettings).validate_python(target | changes)
+        except ValidationError as error:
+            raise ValueError(f"in `variants.{name}`, {explain(error, changes)}") from None
+        return self.model_copy(update={"target": varied})
+
+    @model_validator(mode="after")
+    def _variants_are_targets(self) -> Self:
+        for name in self.variants:
+            self.variant(name)
+        return self
 
 
 class Config(Settings):

@@ -104,6 +104,8 @@ class RunHeader(Record):
     # Quick, filtered or one shard.
     partial: bool = False
     shard: Shard | None = None
+    # For `compare`.
+    variant: str | None = None
     # The commit that control trials ran.
     base: str | None = None
     finished: bool = False

@@ -7,7 +7,7 @@ from evalgate.records.base import Record
 
 Side = Literal["candidate", "control"]
 # Why a trial was run. Only "screen" trials are the run's N trials a case.
-Step = Literal["screen", "record", "retry", "control", "together", "canary", "stored", "bisect"]
+Step = Literal["screen", "record", "retry", "control", "together", "canary", "stored"]
 
 _N = TypeVar("_N", int, float)
 

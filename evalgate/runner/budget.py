@@ -20,21 +20,16 @@ class Budget:
         self._cost = 0.0
         self._dearest: float | None = None
         self._unpriced: str | None = None
+        self.spent = False
 
     def admit(self) -> None:
         """Every admitted call is settled. Near the limit, calls wait to see what others cost."""
         with self._changed:
             if self._max_cost is not None:
                 self._changed.wait_for(lambda: not self._under_way or self._affordable())
-                if self._unpriced:
-                    raise BudgetSpent(
-                        f"`--max-cost` cannot be kept, as the cost of a {self._unpriced} call is "
-                        "unknown. Set its `price`, or use `--max-calls`."
-                    )
-                if self._dearest is not None and not self._affordable():
-                    raise BudgetSpent(f"`--max-cost {self._max_cost:g}` was reached.")
-            if self._max_calls is not None and self._calls >= self._max_calls:
-                raise BudgetSpent(f"`--max-calls {self._max_calls}` was reached.")
+            if reason := self._why_not():
+                self.spent = True
+                raise BudgetSpent(reason)
             self._calls += 1
             self._under_way += 1
 
@@ -48,6 +43,18 @@ class Budget:
                 self._cost += usage.cost
                 self._dearest = max(self._dearest or 0, usage.cost)
             self._changed.notify_all()
+
+    def _why_not(self) -> str | None:
+        if self._max_cost is not None and self._unpriced:
+            return (
+                f"`--max-cost` cannot be kept, as the cost of the {self._unpriced}'s calls is "
+                "unknown. Set its `price`, or use `--max-calls`."
+            )
+        if self._max_cost is not None and self._dearest is not None and not self._affordable():
+            return f"`--max-cost {self._max_cost:g}` was reached."
+        if self._max_calls is not None and self._calls >= self._max_calls:
+            return f"`--max-calls {self._max_calls}` was reached."
+        return None
 
     def _affordable(self) -> bool:
         if self._dearest is None or self._max_cost is None:

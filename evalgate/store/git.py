@@ -37,6 +37,12 @@ _REPOSITORY_VARIABLES = (
     "GIT_WORK_TREE",
 )
 _NETWORK_SECONDS = 600
+# For the commits that evalgate makes itself, where the user may have set no name.
+OWN_IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "evalgate"), ("EMAIL", "evalgate@localhost"))
+}
 
 
 class GitError(InconclusiveError):

@@ -16,17 +16,12 @@ from evalgate.errors import InconclusiveError, UsageError
 from evalgate.records.runs import MeasuredCase
 from evalgate.store import runs
 from evalgate.store.files import locked, replace_file, writing
-from evalgate.store.git import GitError, Repository
+from evalgate.store.git import OWN_IDENTITY, GitError, Repository
 
 _ATTEMPTS = 20
 _RUN_FOLDER = re.compile(r"[0-9a-f]{40,64}/\w[\w.\-]*/\w[\w\-]*")
 # Failure reasons and errors quote outputs, so they stay behind with them.
 _COUNTS = {"id", "tags", "fingerprint", "candidate", "usage", "judge_usage", "latency"}
-_IDENTITY = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "evalgate"), ("EMAIL", "evalgate@localhost"))
-}
 
 
 @dataclass
@@ -116,7 +111,7 @@ class Sharing:
         git = self._repository.git
         kept = None if self._settings.outputs else _COUNTS
         with tempfile.TemporaryDirectory() as scratch, writing(Path(scratch)):
-            env = {"GIT_INDEX_FILE": f"{scratch}/index", **_IDENTITY}
+            env = {"GIT_INDEX_FILE": f"{scratch}/index", **OWN_IDENTITY}
             git("read-tree", tip or "--empty", env=env)
             listing = ""
             for run in missing:

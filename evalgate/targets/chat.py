@@ -11,9 +11,9 @@ from evalgate.errors import TransientFault, TrialFault, UsageError
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.targets.base import Place, require_fields
-from evalgate.targets.credentials import at_provider, model_address
+from evalgate.targets.credentials import model_address
 from evalgate.targets.faults import RejectedParameter
-from evalgate.targets.prices import Pricing
+from evalgate.targets.prices import pricing_of
 from evalgate.targets.transport import JsonEndpoint
 
 Messages = Sequence[dict[str, Any]]
@@ -25,8 +25,7 @@ class ChatModel(ABC):
     def __init__(self, settings: ModelTarget) -> None:
         self.settings = settings
         self.endpoint = JsonEndpoint(model_address(settings, self.path))
-        listed = (settings.type, settings.model) if at_provider(settings) else None
-        self.pricing = Pricing(settings.price, listed)
+        self.pricing = pricing_of(settings)
 
     def chat(
         self, messages: Messages, seconds: float, schema: dict[str, Any] | None = None

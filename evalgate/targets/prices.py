@@ -4,8 +4,9 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from evalgate.config.targets import Price
+from evalgate.config.targets import AnyTarget, ModelTarget, Price
 from evalgate.records.trials import Usage
+from evalgate.targets.credentials import at_provider
 
 
 class Pricing:
@@ -44,6 +45,12 @@ class Pricing:
         if self._listed and _has_price_list():
             return _listed_cost(*self._listed, sent, received, cached)
         return None
+
+
+def pricing_of(settings: AnyTarget) -> Pricing:
+    if isinstance(settings, ModelTarget) and at_provider(settings):
+        return Pricing(settings.price, (settings.type, settings.model))
+    return Pricing(settings.price)
 
 
 def _count(value: object) -> int | None:

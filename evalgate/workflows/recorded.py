@@ -89,7 +89,8 @@ def _look_back(
 
 def _along_history(workspace: Workspace, base: str | None, own: RunHeader) -> Iterable[StoredRun]:
     """Newest first, one run a commit."""
-    stored, found = workspace.runs.commits(), []
+    stored = workspace.runs.commits()
+    found: list[StoredRun] = []
     for commit in workspace.repository.first_parents(base, _COMMITS_SEARCHED) if base else ():
         if commit.sha in stored and len(found) < _RUNS_READ:
             runs = workspace.runs.standing(commit.sha, own.suite)

@@ -4,6 +4,7 @@ from evalgate.errors import UsageError
 from evalgate.records.runs import RunHeader
 from evalgate.store.runs import RunStore, StoredRun
 
+_SAME_JOB = ("command", "shard", "variant")
 _MUST_BE_THE_SAME = {
     "commit": "HEAD is another commit",
     "dataset_fingerprint": "the cases, their checks or the choice of them have changed",
@@ -18,7 +19,7 @@ def run_to_resume(store: RunStore, wanted: RunHeader) -> StoredRun:
     runs = [
         run
         for run in store.runs(suite=wanted.suite, synced=False)
-        if (run.header.command, run.header.shard) == (wanted.command, wanted.shard)
+        if all(getattr(run.header, key) == getattr(wanted, key) for key in _SAME_JOB)
     ]
     if not runs:
         raise UsageError(

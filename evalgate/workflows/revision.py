@@ -4,34 +4,15 @@ import posixpath
 from contextlib import ExitStack
 from difflib import SequenceMatcher
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
-from evalgate.config.loading import CONFIG_NAMES, Project, parse_config
+from evalgate.config.loading import CONFIG_NAMES, Project
 from evalgate.config.suites import Config, Suite
-from evalgate.errors import UsageError
 from evalgate.records.baselines import Baseline
 from evalgate.store.baselines import baseline_path, parse_baseline
 from evalgate.store.checkouts import checked_out
-from evalgate.store.git import Repository
+from evalgate.workflows.committed import Committed, committed_config
 from evalgate.workflows.workspace import Workspace
-
-
-class Committed(NamedTuple):
-    """A configuration file in a commit. If it cannot be used, `problem` says why."""
-
-    path: str
-    text: bytes
-    config: Config | None
-    problem: str | None = None
-
-
-def committed_config(repository: Repository, commit: str, path: str) -> Committed | None:
-    text = repository.read(commit, path)
-    try:
-        config = None if text is None else parse_config(text, f"{commit[:7]}:{path}")
-    except UsageError as error:
-        return Committed(path, text or b"", None, str(error))
-    return Committed(path, text, config) if text and config else None
 
 
 class Revision:

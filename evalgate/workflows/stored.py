@@ -50,11 +50,11 @@ def latest_runs(
     commit = workspace.repository.require(revision) if revision else workspace.commit
     chosen: dict[str, StoredRun] = {}
     for run in workspace.runs.runs(commit):
-        if run.header.command != "compare":
+        if run.header.command in ("run", "baseline", "check"):
             chosen.setdefault(run.header.suite, run)
-    for name in suites or ([] if chosen else [None]):
-        if name not in chosen:
-            raise _nothing_stored(revision or "HEAD", name, others=False)
+    missing = next((name for name in suites if name not in chosen), None)
+    if missing or not chosen:
+        raise _nothing_stored(revision or "HEAD", missing, others=False)
     names = suites or sorted(chosen)
     standing = {name: workspace.runs.standing(commit, name) if revision else [] for name in names}
     return [(standing[name] or [chosen[name]])[0] for name in names]

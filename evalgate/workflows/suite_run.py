@@ -60,7 +60,9 @@ class SuiteRun:
         self._lock = threading.Lock()
         place = suite.workspace.place
         with ExitStack() as stack:
-            self._grader = stack.enter_context(closing(Grader(suite.settings, cases, place)))
+            self._grader = stack.enter_context(
+                closing(Grader(suite.settings, cases, suite.checks_place))
+            )
             target = stack.enter_context(closing(open_target(suite.settings, place, cases)))
             self._open = stack.pop_all()
         self._targets: dict[Side, Target] = {"candidate": target}
@@ -78,7 +80,14 @@ class SuiteRun:
         self.used = total_usage(shard.summary.total_usage for shard in shards)
         self._models |= {model for shard in shards for model in shard.models}
 
-    def begin(self, command: str, *, partial: bool = False, base: str | None = None) -> None:
+    def begin(
+        self,
+        command: str,
+        *,
+        partial: bool = False,
+        base: str | None = None,
+        variant: str | None = None,
+    ) -> None:
         suite, workspace = self.suite, self.suite.workspace
         now = datetime.now(UTC)
         self.header = RunHeader(
@@ -96,6 +105,7 @@ class SuiteRun:
             partial=partial or len(self.cases) < len(suite.cases),
             shard=self._options.shard,
             base=base,
+            variant=variant,
         )
         earlier = run_to_resume(workspace.runs, self.header) if self._options.resume else None
         if earlier:
@@ -119,12 +129,18 @@ class SuiteRun:
         draws = (
             Draw(name, "candidate", "screen") for name in missing for _ in range(missing[name])
         )
-        self.progress.begin(self.suite.name, sum(missing.values()))
+        self.progress.begin(self.header.variant or self.suite.name, sum(missing.values()))
         self.dispatcher.each(self._trial, draws)
         self.progress.end()
+        return self.sum_up()
+
+    def sum_up(self) -> list[MeasuredCase]:
         stopped = self.dispatcher.stopped
         return self.screened(
-            [self._tallies.pop(case.id).summed_up(case, stopped) for case in self._described]
+            [
+                self._tallies.pop(case.id, Tally()).summed_up(case, stopped)
+                for case in self._described
+            ]
         )
 
     def screened(self, cases: list[MeasuredCase]) -> list[MeasuredCase]:

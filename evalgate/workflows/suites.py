@@ -14,6 +14,7 @@ from evalgate.records.cases import Case
 from evalgate.records.runs import Shard
 from evalgate.runner.progress import Progress
 from evalgate.store.baselines import FOLDER
+from evalgate.targets.base import Place
 from evalgate.targets.sources import existing, named_paths
 from evalgate.workflows.options import RunOptions
 from evalgate.workflows.selection import select
@@ -34,15 +35,21 @@ class LoadedSuite:
     name: str
     settings: Suite
     cases: tuple[Case, ...]
+    # Where the checks' files are, if the target is another commit's.
+    checked_in: Workspace | None = None
+
+    @property
+    def checks_place(self) -> Place:
+        return (self.checked_in or self.workspace).place
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
-        return fingerprints(self.settings, self.cases, self.workspace.project.folder)
+        return fingerprints(self.settings, self.cases, self.checks_place.folder)
 
     @cached_property
     def own_patterns(self) -> list[str]:
         project = self.workspace.project
-        check_files = own_files(self.settings, self.cases, project.folder)
+        check_files = own_files(self.settings, self.cases, self.checks_place.folder)
         return own_patterns(self.name, self.settings, project.path.name, check_files)
 
     def dataset_fingerprint(self, cases: Sequence[Case]) -> str:

@@ -1,0 +1,77 @@
+"""The Python API: what `evalgate run` and `evalgate check` do, for use from pytest."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from evalgate.config.loading import Project, load_project
+from evalgate.config.suites import Policy
+from evalgate.errors import UsageError
+from evalgate.records.results import Result
+from evalgate.reports.formats import render
+from evalgate.runner.progress import Progress
+from evalgate.workflows import check as checking
+from evalgate.workflows import run as running
+from evalgate.workflows.options import CheckOptions, RunOptions
+from evalgate.workflows.workspace import Workspace
+
+
+def load_config(path: str | PathLike[str] | None = None) -> Project:
+    """`path` is a configuration file or a folder; by default, the nearest one above."""
+    return load_project(None if path is None else Path(path))
+
+
+def run(
+    config: Project | None = None,
+    *,
+    suites: Sequence[str] = (),
+    cases: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    trials: int | None = None,
+) -> Result:
+    """Run N trials a case and store them under the commit, with no gate."""
+    options = RunOptions(
+        suites=_names(suites), cases=_names(cases), tags=_names(tags), trials=_trials(trials)
+    )
+    return running.run(Workspace.open(config), options, Progress())
+
+
+def check(
+    config: Project | None = None,
+    *,
+    base: str | None = None,
+    suites: Sequence[str] = (),
+    cases: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    trials: int | None = None,
+    quick: bool = False,
+    policy: Policy | None = None,
+) -> Result:
+    """Run and compare with the base's baseline. A regression is a result, not an exception."""
+    if policy not in (None, "confirm", "strict"):
+        raise UsageError(f"`policy` is {policy!r}. Use 'confirm' or 'strict'.")
+    options = CheckOptions(
+        base=base,
+        suites=_names(suites),
+        cases=_names(cases),
+        tags=_names(tags),
+        trials=_trials(trials),
+        quick=quick,
+        policy=policy,
+    )
+    return checking.check(Workspace.open(config), options, Progress())
+
+
+def report(result: Result, format: Literal["text", "markdown", "json", "junit"] = "text") -> str:
+    return render(result, format)
+
+
+def _names(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _trials(trials: int | None) -> int | None:
+    if trials is not None and trials < 1:
+        raise UsageError(f"`trials` is {trials}, which would measure nothing. Use 1 or more.")
+    return trials

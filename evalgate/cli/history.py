@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import click
+
+from evalgate.cli import options
+from evalgate.cli.output import Destination
+
+
+@click.command("history")
+@click.argument("case", required=False)
+@options.config
+@options.suites
+@options.tags
+@click.option("--rev", "revision", metavar="REV", default="HEAD", help="End here, not at HEAD.")
+@click.option(
+    "--last", metavar="N", type=click.IntRange(1), default=100, help="Commits to look at (100)."
+)
+@options.reporting("text", "markdown", "json", "html")
+def command(
+    case: str | None,
+    config: Path | None,
+    suites: tuple[str, ...],
+    tags: tuple[str, ...],
+    revision: str,
+    last: int,
+    destination: Destination,
+) -> None:
+    """Show pass rate, cost and latency along the commits."""
+    from evalgate.workflows.history import history
+    from evalgate.workflows.workspace import Workspace
+
+    destination.send(history(Workspace.open(config), case, suites, tags, revision, last))

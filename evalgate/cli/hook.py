@@ -1,0 +1,105 @@
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from evalgate.cli import options
+from evalgate.cli.output import say, show, wants_color, warn
+from evalgate.errors import EvalgateError
+from evalgate.reports.escaping import inert
+
+if TYPE_CHECKING:
+    from evalgate.store.git import Repository
+    from evalgate.workflows.pushes import Push
+
+_STOPPED = """
+evalgate stopped this push of `{ref}`.
+  See it again:    evalgate show {commit}{config}
+  If it is meant:  evalgate accept CASE --reason "…"{config}, then commit and push
+  Push anyway:     git push --no-verify"""
+
+
+@click.group("hook")
+def command() -> None:
+    """Check commits before they are pushed."""
+
+
+@command.command()
+@options.config
+def install(config: Path | None) -> None:
+    """Install the pre-push hook, keeping any that is there."""
+    from evalgate.store import hooks
+    from evalgate.workflows.workspace import Workspace
+
+    workspace = Workspace.open(config)
+    hook = hooks.hook_path(workspace.repository)
+    kept = hooks.install(hook, workspace.prefix)
+    show(inert(f"Installed {hook}." + (" The hook that was there still runs first." * kept)))
+
+
+@command.command()
+def uninstall() -> None:
+    """Remove the pre-push hook, and put back any earlier one."""
+    from evalgate.store import hooks
+    from evalgate.store.git import Repository
+
+    hook = hooks.hook_path(Repository(Path.cwd()))
+    show(
+        inert(f"Removed {hook}." if hooks.uninstall(hook) else "evalgate's hook is not installed.")
+    )
+
+
+@command.command()
+@click.option(
+    "--config",
+    "configs",
+    metavar="PATH",
+    multiple=True,
+    help="A configuration or its folder, from the repository's top. Repeatable.",
+)
+@click.argument("remote", default="origin")
+@click.argument("url", required=False)
+def run(configs: tuple[str, ...], remote: str, url: str | None) -> int:
+    """Judge a push. git and pre-commit call this."""
+    from evalgate.store.git import Repository
+    from evalgate.workflows.pushes import pushes_from
+
+    repository = Repository(Path.cwd())
+    lines = "" if sys.stdin.isatty() else os.fsdecode(sys.stdin.buffer.read())
+    for push in pushes_from(repository, remote, lines, os.environ):
+        for where in configs or (".",):
+            try:
+                if _stops(repository, push, where):
+                    config = "" if where == "." else f" --config {shlex.quote(where)}"
+                    say(_STOPPED.format(ref=push.ref, commit=push.commit[:12], config=config))
+                    return 1
+            except EvalgateError as error:
+                warn(f"evalgate did not check `{push.ref}`, and lets the push go. {error}")
+    return 0
+
+
+def _stops(repository: "Repository", push: "Push", where: str) -> bool:
+    from evalgate.workflows.pushes import config_in, touches_nothing
+
+    committed = config_in(repository, push.commit, where)
+    if committed is None or touches_nothing(repository, push, committed):
+        why = (
+            "changes nothing that is watched" if committed else f"has no configuration in `{where}`"
+        )
+        say(f"evalgate: skipped, as `{push.ref}` {why}.")
+        return False
+    from evalgate.cli.progress import progress
+    from evalgate.reports.formats import render
+    from evalgate.workflows.prepush import check_push
+
+    result = check_push(repository, push, committed, progress())
+    if result.result == "inconclusive":
+        warn(f"evalgate could not judge `{push.ref}`, and lets the push go: {result.reason}")
+    elif result.exit_code:
+        show(render(result, "text", color=wants_color()))
+    else:
+        say(f"evalgate: `{push.ref}` may go: {result.reason}.")
+    return result.exit_code == 1

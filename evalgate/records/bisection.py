@@ -1,0 +1,29 @@
+"""The search for the commit that broke a case."""
+
+from typing import Literal
+
+from evalgate.records.base import FORMAT, Record
+from evalgate.records.runs import Rate
+
+
+class Tried(Record):
+    commit: str
+    subject: str
+    # Fresh trials.
+    counts: Rate | None = None
+    # Why it could not run.
+    skipped: str | None = None
+
+
+class Culprit(Record):
+    format: int = FORMAT
+    result: Literal["found", "fails_at_good", "passes_at_bad", "ambiguous", "unconfirmed"]
+    reason: str
+    suite: str
+    case: str
+    first_bad: str | None
+    # Where skipped commits hide the answer: one of these is the first bad.
+    candidates: tuple[str, ...]
+    # Oldest first.
+    tried: tuple[Tried, ...]
+    calls: int

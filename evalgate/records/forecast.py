@@ -1,0 +1,28 @@
+"""What a command would spend."""
+
+from typing import Literal
+
+from evalgate.records.base import FORMAT, Record
+
+
+class Outlay(Record):
+    calls: int
+    # Dollars; None is unknown.
+    cost: float | None
+
+
+class SuiteForecast(Record):
+    name: str
+    cases: int
+    trials: int
+    usual: Outlay
+    # Every trial that the policy could ask for. Retries of failed calls are not counted.
+    worst: Outlay
+    tokens_from: Literal["the last run", "the prompts' length", "nowhere"]
+
+
+class Forecast(Record):
+    format: int = FORMAT
+    usual: Outlay
+    worst: Outlay
+    suites: tuple[SuiteForecast, ...]

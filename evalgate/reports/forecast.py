@@ -1,0 +1,39 @@
+"""The report of `--dry-run`."""
+
+from evalgate.prose import counted
+from evalgate.records.forecast import Forecast, Outlay
+from evalgate.reports.document import Block, Heading, Prose, Table, code
+from evalgate.reports.figures import dollars
+
+
+def compose(forecast: Forecast) -> list[Block]:
+    rows = [
+        [
+            code(suite.name),
+            f"{suite.cases:,} × {suite.trials}",
+            _outlay(suite.usual),
+            _outlay(suite.worst),
+            suite.tokens_from,
+        ]
+        for suite in forecast.suites
+    ]
+    blocks: list[Block] = [
+        Heading(f"Dry run: usually {_outlay(forecast.usual)}. No call was made.", 1),
+        Table(["Suite", "Cases × trials", "Usual", "Worst case", "Tokens from"], rows),
+        Prose(
+            "The worst case is every trial that the policy could ask for, without retries. "
+            "`--max-cost` and `--max-calls` set a ceiling.",
+            "quiet",
+        ),
+    ]
+    if forecast.usual.cost is None:
+        advice = (
+            "For a cost, set `price` on the target and the judge, and run once with `--limit 3`."
+        )
+        blocks.append(Prose(advice, "quiet"))
+    return blocks
+
+
+def _outlay(outlay: Outlay) -> str:
+    cost = "cost unknown" if outlay.cost is None else dollars(outlay.cost)
+    return f"{counted(outlay.calls, 'call')}, {cost}"
