@@ -7,7 +7,7 @@ from evalgate.gate.evidence import Tally
 from evalgate.gate.lab import Draw, Lab, Seen
 from evalgate.gate.suspects import Suspect, draw_pairs
 
-# No fewer can convict.
+# Enough to convict an outright break in one round, or to show drift.
 _FIRST_PAIRS = 5
 _PAIRS_A_ROUND = 2
 # A case that is getting somewhere may go on to the larger number.
@@ -59,7 +59,7 @@ def _goes_on(suspect: Suspect) -> bool:
         suspect.finding = "cut short"
     elif suspect.plainly_fine:
         suspect.finding = "fine"
-    elif suspect.control.erroring or suspect.control.errors > _USUAL_PAIRS:
+    elif suspect.control.errors_alone(suspect.paired) or suspect.control.errors > _USUAL_PAIRS:
         suspect.unexcused = CONTROL_ERRORS
     elif pairs < _FIRST_PAIRS or e_value >= _GIVE_UP:
         suspect.undecided = pairs >= (_MOST_PAIRS if e_value >= _PROMISING else _USUAL_PAIRS)

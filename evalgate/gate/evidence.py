@@ -50,6 +50,10 @@ class Tally:
         """Errors are too many to be worth drawing again."""
         return max(self.errors_in_a_row, self.errors - self.measured) > _ERRORS_TOLERATED
 
+    def errors_alone(self, other: "Tally") -> bool:
+        """It is erroring while the other still answers, so the run itself has not stopped."""
+        return self.erroring and not other.errors_in_a_row
+
     def counts(self) -> Counts:
         return Counts(passes=self.passes, trials=self.measured + self.errors, errors=self.errors)
 

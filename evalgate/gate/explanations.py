@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from evalgate.gate.evidence import Tally
 from evalgate.gate.suspects import Suspect
+from evalgate.prose import counted
 from evalgate.records.results import Confirmation
 from evalgate.records.runs import Counts
 
@@ -46,21 +47,17 @@ def notes_on(suspects: Collection[Suspect]) -> list[str]:
     doubtful = [s for s in suspects if s.finding in ("worse", "regressed", "too thin")]
     reasons = Counter((s.unexcused.rstrip("."), s.edited) for s in doubtful if s.unexcused)
     notes = [
-        f"This change fails {_count_of(count, 'edited case')} that could not be compared with the "
+        f"This change fails {counted(count, 'edited case')} that could not be compared with the "
         f"base: {why}. An edited case regresses only against a control."
         if edited
-        else f"Drift could not be ruled out for {_count_of(count, 'case')}, judged against the "
+        else f"Drift could not be ruled out for {counted(count, 'case')}, judged against the "
         f"stored counts: {why}. A trusted control would settle it, as would `evalgate run` on the "
         "base commit."
         for (why, edited), count in reasons.items()
     ]
     if unproven := sum(s.basis == "stored" and s.finding != "regressed" for s in doubtful):
         notes.append(
-            f"The stored counts neither confirm nor clear {_count_of(unproven, 'failing case')}. "
+            f"The stored counts neither confirm nor clear {counted(unproven, 'failing case')}. "
             "`evalgate baseline --trials 20` on the base branch lets them show a smaller fall."
         )
     return notes
-
-
-def _count_of(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

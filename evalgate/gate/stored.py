@@ -52,8 +52,9 @@ def _trials_wanted(suspect: Suspect, bound: float) -> int:
     if not _fails_again(suspect):
         return min(_FEWEST_FRESH, _MOST_TRIALS - trials)
     # Give up when even two standard errors under the rate seen would not convict in the end.
-    left, rate = _MOST_TRIALS - trials, passes / trials
-    lowest = max(0.0, rate - 2 * sqrt(rate * (1 - rate) / trials))
+    left, fresh = _MOST_TRIALS - trials, sum(suspect.since_screening)
+    rate = suspect.since_screening[0] / fresh
+    lowest = max(0.0, rate - 2 * sqrt(rate * (1 - rate) / fresh))
     if _chance(suspect, passes + int(lowest * left), _MOST_TRIALS) > bound:
         return 0
     return bisect_left(

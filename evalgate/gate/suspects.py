@@ -14,7 +14,7 @@ from evalgate.records.trials import Step
 Finding = Literal["fine", "worse", "regressed", "drifted", "excused", "cut short", "too thin"]
 
 _PLAINLY_FINE = log(0.05)
-_PLAINLY_WORSE = log(60)
+_PLAINLY_WORSE = log(20)
 _MOST_RETRIES = 20
 
 
@@ -70,8 +70,9 @@ def _retries_wanted(suspect: Suspect) -> int:
     now = suspect.doubt
     if not _PLAINLY_FINE < now < _PLAINLY_WORSE:
         return 0
-    fewest = ceil(min((_PLAINLY_FINE - now) / PASS_STEP, (_PLAINLY_WORSE - now) / FAILURE_STEP))
-    return min(fewest, _MOST_RETRIES - suspect.alone.measured)
+    # Enough to reach the end that it leans towards, so that most clear in a single round.
+    needed = (_PLAINLY_FINE - now) / PASS_STEP if now < 0 else (_PLAINLY_WORSE - now) / FAILURE_STEP
+    return min(ceil(needed), _MOST_RETRIES - suspect.alone.measured)
 
 
 def draw_alone(

@@ -110,7 +110,7 @@ def compare_together(
             test.ended = "worse"
         elif test.candidate.erroring:
             test.ended = "cut short"
-        elif test.control.erroring:
+        elif test.control.errors_alone(test.candidate):
             test.ended = "control errors"
         elif lead < _PACE * test.pairs.total - slack:
             test.ended = "no worse"

@@ -207,3 +207,10 @@ def test_one_break_among_many_suspects_needs_more_pairs():
     rulings = confirm(BROKEN + several("drifts", 50, now="0/5"), lab).rulings
     assert (rulings["a"].verdict, rulings["drifts0"].verdict) == ("regressed", "drifted")
     assert rulings["a"].confirmation.control.trials > 5
+
+
+@pytest.mark.parametrize("budget", range(8))
+def test_a_run_that_stops_on_an_edited_case_does_not_blame_the_control(budget):
+    cases = [case("a", now="0/5", edited=True), *several("ok", 4)]
+    lab = ScriptedLab({"a": "W"}, budget=budget)
+    assert confirm(cases, lab).rulings["a"].verdict == "unmeasured"
