@@ -58,6 +58,11 @@ class CheckReader:
         return self._parsed[written]
 
 
+def as_written(check: AnyCheck) -> Table:
+    options = check.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    return {"type": check.type} | options
+
+
 def default_test(row: Row) -> Table:
     default = (row.shared or {}).get("defaultTest") or {}
     if not isinstance(default, dict):

@@ -16,7 +16,6 @@ class Lacking(ValueError):
     """Its one argument names another tool's check, or an option of one, that we do not have."""
 
 
-_EXACT = {"ignore_case": False}
 _CONTAINS = re.compile(r"(i?)contains(?:-(any|all))?")
 _RUBRICS = {
     "factuality": "correctness",
@@ -47,7 +46,7 @@ def from_expected_cell(cell: str) -> Table:
     kind, bare, threshold, value = found.groups()
     if value is None and not _NEED_NO_VALUE.fullmatch(bare):
         return {"type": "equals", "value": cell}
-    assertion: Table = {"type": kind.replace("grade", "llm-rubric") if bare == "grade" else kind}
+    assertion: Table = {"type": kind.replace(bare, "llm-rubric") if bare == "grade" else kind}
     if value and value.strip():
         assertion["threshold" if bare in ("latency", "cost") else "value"] = value.strip()
     if threshold or bare == "similar":
@@ -67,7 +66,8 @@ def from_assertion(assertion: Any, variables: Table) -> Table:
     kind = assertion["type"].strip()
     value = _rendered(options.pop("value", None), variables, kind)
     check = _assertion(kind.removeprefix("not-"), value, options)
-    if check is None:
+    # Our negated `contains` allows none of the values, where this allows some.
+    if check is None or re.fullmatch("not-i?contains-all", kind):
         raise Lacking(kind)
     if options:
         raise Lacking(f"{kind} with {next(iter(options))}")
@@ -79,13 +79,12 @@ def _assertion(kind: str, value: Any, options: Table) -> Table | None:
     if kind in ("latency", "cost"):
         return _ceiling(kind, options.pop("threshold", None))
     if kind == "is-json":
-        # An empty schema asks for valid JSON and keeps `expected` out of it.
-        return {"type": "json", "schema": value or {}}
+        return {"type": "json", "schema": value}
     if kind == "is-refusal":
         return {"type": "refusal"}
     if kind in _RUBRICS:
         return {"type": "judge", "rubric": _RUBRICS[kind], "value": value}
-    if kind == "similar" and not isinstance(value, list):
+    if kind == "similar":
         return {"type": "similarity", "value": value, "threshold": options.pop("threshold", 0.75)}
     check = _comparison(kind, value)
     if check and value is None:
@@ -97,13 +96,23 @@ def _comparison(kind: str, value: Any) -> Table | None:
     if found := _CONTAINS.fullmatch(kind):
         if found[2] and isinstance(value, str):
             value = [part.strip() for part in value.split(",")]
+        elif value is not None:
+            value = [as_text(part) for part in value] if isinstance(value, list) else as_text(value)
         options = {"match": found[2] or "all", "ignore_case": bool(found[1]), "strip": False}
         return {"type": "contains", "value": value, **options}
     if kind in _FREE_RUBRICS:
         return {"type": "judge", "rubric": value}
     if kind == "starts-with":
         return {"type": "regex", "value": rf"\A{re.escape(as_text(value))}"}
-    return {"type": kind, "value": value, **_EXACT} if kind in ("equals", "regex") else None
+    if kind == "regex":
+        return {"type": "regex", "value": value}
+    return _equals(value) if kind == "equals" else None
+
+
+def _equals(value: Any) -> Table:
+    # To our `equals`, a bare list is a choice of answers.
+    value = [typed(value)] if isinstance(value, list) else value
+    return {"type": "equals", "value": value, "ignore_case": False}
 
 
 def _ceiling(kind: str, threshold: Any) -> Table:
@@ -165,7 +174,7 @@ def from_evaluator(evaluator: Any) -> Table:
         exact = typed(options.pop("case_sensitive", True)) not in (False, "no", "off")
         check = {"type": "contains", "value": value, "ignore_case": not exact, "strip": False}
     else:
-        check = {"type": "equals", "value": value, **_EXACT}
+        check = _equals(value)
     if options:
         raise Lacking(f"{name} with {next(iter(options))}")
     return check

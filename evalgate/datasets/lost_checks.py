@@ -4,8 +4,9 @@ Other fields are free, so without this a suite's own checks would hide the loss.
 """
 
 import re
-from typing import Any
+from typing import Any, get_args
 
+from evalgate.config.checks import AnyCheck
 from evalgate.config.suites import Fields
 from evalgate.datasets import names
 from evalgate.datasets.documents import Row
@@ -16,10 +17,9 @@ from evalgate.records.cases import Case
 _CHECK_NAMES = ("checks", "evaluators", "must_match", "must_not_match", "__expected")
 _EXPECTED_NAMES = ("expected", "expected_output", "expected_answer", "ground_truth")
 _CHECK_SYNONYM = re.compile(r"assert(s|ions?)|(must|should)_(not|(not_)?(contain|include|match)).*")
-_OPTIONS = frozenset(
-    "value negate ignore_case strip match tolerance relative_tolerance pick schema schema_file "
-    "min max unit phrases arguments ordered threshold argv stdin function rubric rubric_file".split()
-)
+_OPTIONS = {
+    field.alias or name for kind in get_args(AnyCheck) for name, field in kind.model_fields.items()
+} - {"type", "name"}
 _TYPES = re.compile(
     r"(not[_-])?(equals|i?contains([_-]a(ny|ll))?|regex|number|(is-)?json|length|refusal|tool_call"
     r"|similarity|command|latency|tokens|cost|python|judge|llm-rubric)"

@@ -135,7 +135,7 @@ class _Inference:
         if not found.input.keys and not found.input_parts:
             raise ValueError(
                 f"no field is known as the input among {_listed(self.keys)}. Call one `input` "
-                '(in a table, in its header row), or set `fields = { input = "NAME" }` in the suite.'
+                '(a table needs a header row), or set `fields = { input = "NAME" }` in the suite.'
             )
         if fields.id is None and not found.id.keys and not free_columns:
             self._maybe_id(found, name)

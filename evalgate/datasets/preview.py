@@ -1,0 +1,116 @@
+"""What `evalgate cases` shows, and the `fields` that it applies."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from evalgate.config.loading import find_project, load_project
+from evalgate.config.suites import Fields
+from evalgate.config.validation import nearest
+from evalgate.datasets.case_checks import as_written
+from evalgate.datasets.loading import Dataset, find_files
+from evalgate.errors import UsageError
+from evalgate.records.cases import Case
+from evalgate.redaction import redact
+from evalgate.templates import as_text
+
+_PARTS = tuple(Fields.model_fields)
+_WIDTH = 100
+
+
+def suite_fields(
+    patterns: Sequence[str], config: Path | None, suite: str | None
+) -> tuple[Fields, list[str]]:
+    """The `fields` of the suite that is named or that uses these files, and any warning."""
+    if suite is not None:
+        named = load_project(config)
+        return named.config.suites[named.suite_names([suite])[0]].fields, []
+    wanted = [Path(name).resolve() for name in find_files(Path.cwd(), patterns)[0]]
+    try:
+        project = load_project(config) if config else find_project(wanted[0].parent)
+        project = project or find_project(Path.cwd())
+    except UsageError as error:
+        if config:
+            raise
+        return Fields(), [f"no suite's `fields` are applied: {error}"]
+    if project is None:
+        return Fields(), []
+    for settings in project.config.suites.values():
+        for pattern in settings.dataset:
+            # A suite whose own file is missing is no reason to refuse this one.
+            with suppress(UsageError):
+                used = find_files(project.folder, [pattern])[0]
+                if wanted[0] in {(project.folder / name).resolve() for name in used}:
+                    return settings.fields, []
+    return Fields(), []
+
+
+def with_choices(fields: Fields, choices: Sequence[str]) -> Fields:
+    """`choices` are `NAME=COLUMN`; `input` and `tags` may be given more than once."""
+    columns: dict[str, list[str]] = {}
+    for choice in choices:
+        part, equals, column = choice.partition("=")
+        if not equals:
+            raise UsageError(f"`--field {choice}` should be NAME=COLUMN, as in `input=question`.")
+        if part not in _PARTS:
+            raise UsageError(f"`--field {choice}`: a case has no `{part}`. {nearest(part, _PARTS)}")
+        if part in columns and part not in ("input", "tags"):
+            raise UsageError(f"`--field {part}` is given twice. Keep one.")
+        columns.setdefault(part, []).append(column)
+    chosen = {part: names[0] if len(names) == 1 else names for part, names in columns.items()}
+    return Fields.model_validate(dict(fields) | chosen)
+
+
+def to_json(dataset: Dataset) -> str:
+    cases = [
+        {
+            "id": case.id,
+            "input": case.input,
+            "expected": case.expected,
+            "tags": case.tags,
+            "checks": [as_written(check) for check in case.checks],
+        }
+        for case in dataset.cases
+    ]
+    return json.dumps({"fields": dataset.fields, "cases": cases}, ensure_ascii=False, indent=2)
+
+
+def to_text(dataset: Dataset) -> str:
+    count = len(dataset.cases)
+    lines = [f"{count} case{'s' * (count != 1)} in {', '.join(dataset.files)}", ""]
+    lines += _mapping("Fields", dataset.fields)
+    if others := list(dict.fromkeys(key for case in dataset.cases for key in case.extra)):
+        lines.append(_line("other", ", ".join(others)))
+    for name, mapping in dataset.fields.get("files", {}).items():
+        lines += ["", *_mapping(f"Fields in {name}", mapping)]
+    for case in dataset.cases:
+        lines += ["", *_case(case)]
+    return redact("\n".join(lines))
+
+
+def _mapping(title: str, mapping: dict[str, Any]) -> list[str]:
+    lines = [title]
+    for part in _PARTS:
+        source = mapping[part] or ("(derived from the input)" if part == "id" else "(none)")
+        if isinstance(source, dict):
+            source = f"the part of {source['field']} that matches {source['pattern']}"
+        lines.append(_line(part, ", ".join(source) if isinstance(source, list) else source))
+    return lines
+
+
+def _case(case: Case) -> list[str]:
+    lines = [f"{case.id}  ({case.file}:{case.line})", _line("input", case.input)]
+    if case.expected is not None:
+        lines.append(_line("expected", case.expected))
+    if case.tags:
+        lines.append(_line("tags", ", ".join(case.tags)))
+    return lines + [_line("check", as_written(check)) for check in case.checks]
+
+
+def _line(label: str, value: Any) -> str:
+    # Redacted before it is cut, since part of a secret would no longer be found.
+    text = redact(as_text(value)).replace("\n", "\\n") or '""'
+    line = f"  {label:<9} {text}"
+    return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 1]}…"
