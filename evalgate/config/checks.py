@@ -30,7 +30,8 @@ class Contains(_Check):
 
 class Regex(_Check):
     type: Literal["regex"]
-    value: str | None = None
+    value: str | list[str] | None = None
+    match: Literal["all", "any"] = "all"
     ignore_case: bool = False
 
 
@@ -46,7 +47,13 @@ class Json(_Check):
     type: Literal["json"]
     value: Any = None
     json_schema: dict[str, Any] | None = Field(None, alias="schema")
-    schema_file: str | None = None
+    schema_file: str | None = Field(None, min_length=1)
+
+    @model_validator(mode="after")
+    def _one_schema(self) -> Self:
+        if self.json_schema is not None and self.schema_file is not None:
+            raise ValueError("both `schema` and `schema_file` are set. Keep one.")
+        return self
 
 
 class Length(_Check):
@@ -59,13 +66,15 @@ class Length(_Check):
     def _has_a_bound(self) -> Self:
         if self.min is None and self.max is None:
             raise ValueError("a `length` check needs `min`, `max` or both.")
+        if self.max is not None and (self.min or 0) > self.max:
+            raise ValueError("`min` is above `max`, so nothing can pass. Swap them.")
         return self
 
 
 class Refusal(_Check):
     type: Literal["refusal"]
     value: bool = True
-    phrases: tuple[str, ...] = ()
+    phrases: tuple[Annotated[str, Field(pattern=r"\S")], ...] = ()
 
 
 class ToolCalled(_Check):
@@ -75,10 +84,16 @@ class ToolCalled(_Check):
     arguments: dict[str, Any] | None = None
     ordered: bool = True
 
+    @model_validator(mode="after")
+    def _named_once(self) -> Self:
+        if self.name is not None and self.value is not None:
+            raise ValueError("both `name` and `value` are set. Keep one.")
+        return self
+
 
 class Similarity(_Check):
     type: Literal["similarity"]
-    value: str | None = None
+    value: str | list[str] | None = None
     threshold: float = Field(0.8, gt=0, le=1)
 
 
@@ -106,7 +121,14 @@ class Judge(_Check):
     type: Literal["judge"]
     rubric: str | None = None
     rubric_file: str | None = None
+    # Beside a rubric, the reference answer. Alone, text is the rubric.
     value: Any = None
+
+    @model_validator(mode="after")
+    def _one_rubric(self) -> Self:
+        if self.rubric is not None and self.rubric_file is not None:
+            raise ValueError("both `rubric` and `rubric_file` are set. Keep one.")
+        return self
 
 
 def _expand_shorthand(check: Any) -> Any:

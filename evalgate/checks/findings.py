@@ -1,0 +1,65 @@
+"""What a check sees in a reply, before negation is applied."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from evalgate.config.validation import nearest
+from evalgate.records.cases import Case
+from evalgate.records.trials import Reply
+from evalgate.redaction import excerpt
+from evalgate.targets.base import Pay
+from evalgate.templates import MissingField, as_text, render_json
+
+
+class Finding(NamedTuple):
+    # None is a judge's UNKNOWN.
+    holds: bool | None
+    # States what was seen, so that it explains a negated check's failure too.
+    reason: str
+    score: float | None = None
+
+
+Probe = Callable[[Reply], Finding]
+PaidProbe = Callable[[Reply, Pay], Finding]
+
+
+class Unusable(Exception):
+    """A check that cannot be applied to a case. The grader adds which check and which case."""
+
+
+def needed(value: Any) -> Any:
+    if value is None:
+        raise Unusable("it has no `value`, and the case has no `expected`. Add one of them.")
+    return value
+
+
+def listed(value: Any) -> list[Any]:
+    items = needed(value) if isinstance(value, list) else [needed(value)]
+    if not items:
+        raise Unusable("its list is empty. Add a value.")
+    return list(items)
+
+
+def quote(value: Any, limit: int = 80) -> str:
+    """Text in quotes and anything else as JSON, short and on one line."""
+    shown = excerpt(as_text(value), limit).replace("\n", "\\n")
+    return f'"{shown}"' if isinstance(value, str) else shown
+
+
+def quote_all(values: list[Any], most: int = 4) -> str:
+    more = f" and {len(values) - most} more" if len(values) > most else ""
+    return ", ".join(map(quote, values[:most])) + more
+
+
+def filled(template: Any, case: Case) -> Any:
+    """A template with the case's fields in it. A lone placeholder keeps its field's type."""
+    if template is None or (isinstance(template, str) and "{{" not in template):
+        return template
+    fields = case.variables()
+    try:
+        return render_json(template, fields)
+    except MissingField as missing:
+        raise Unusable(
+            f"it uses {{{{{missing}}}}}, and the case has no such field. "
+            + nearest(str(missing), fields)
+        ) from None

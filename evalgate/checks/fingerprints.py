@@ -1,0 +1,156 @@
+"""What makes a case the same case: its input, its expectation and how it is graded.
+
+Fingerprints are committed in baselines, so nothing here may vary with the release, the machine
+or the version of Python. Nothing is imported or called, and a missing file is no error, since
+this also reads other commits.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evalgate.checks.planning import checks_for
+from evalgate.checks.rubrics import judge_preamble, read_rubric
+from evalgate.config.checks import AnyCheck, CommandCheck, Json, Judge, PythonCheck, Similarity
+from evalgate.config.loading import read_text
+from evalgate.config.suites import Suite
+from evalgate.errors import UsageError
+from evalgate.records.cases import Case
+from evalgate.targets.sources import existing, module_paths
+from evalgate.templates import MissingField, lookup, placeholders
+
+_DOCUMENTATION = {
+    *("comment", "comments", "note", "notes", "description"),
+    *("source", "source_file", "actual_output"),
+}
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str).encode
+
+
+def fingerprints(suite: Suite, cases: Sequence[Case], folder: Path) -> dict[str, str]:
+    exam = _Exam(suite, folder)
+    return {case.id: exam.fingerprint(case) for case in cases}
+
+
+def own_files(suite: Suite, cases: Sequence[Case], folder: Path) -> set[str]:
+    """The files that the checks and the judge read, relative to `folder`."""
+    exam = _Exam(suite, folder)
+    for check in (*suite.checks, *(check for case in cases for check in case.checks)):
+        exam.describe(check)
+    if suite.judge and suite.judge.system_file:
+        exam.files.add(suite.judge.system_file)
+    return {Path(os.path.relpath(folder / name, folder)).as_posix() for name in exam.files}
+
+
+def judge_fingerprint(suite: Suite, check: Judge, folder: Path) -> str:
+    """Of the rubric and of what the judge is told, but not its key, price or address."""
+    parts: dict[str, Any] = {}
+    with suppress(UsageError):
+        parts["rubric"] = read_rubric(check, folder).source
+        if judge := suite.judge:
+            parts |= {"model": judge.model, "params": judge.params}
+            parts["system"] = judge_preamble(judge, folder)
+    return _digest({name: part for name, part in parts.items() if part})
+
+
+def _digest(value: object) -> str:
+    text = _encode(value).replace("\\r\\n", "\\n")
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+class _Described(NamedTuple):
+    digest: str
+    # The case's fields that its templates name.
+    fields: list[str]
+
+
+class _Exam:
+    def __init__(self, suite: Suite, folder: Path) -> None:
+        self.files: set[str | Path] = set()
+        self._suite = suite
+        self._folder = folder
+        self._described: dict[int, _Described] = {}
+        self._sources: dict[object, str] = {}
+
+    def fingerprint(self, case: Case) -> str:
+        checks = [self.describe(check) for check in checks_for(case, self._suite)]
+        fields = {
+            name: value
+            for name, value in case.extra.items()
+            if name.casefold() not in _DOCUMENTATION and value not in (None, "")
+        }
+        for check in checks:
+            for name in check.fields:
+                with suppress(MissingField):
+                    fields[name] = lookup(case.variables(), name)
+        return _digest([case.input, case.expected, fields, sorted({c.digest for c in checks})])
+
+    def describe(self, check: AnyCheck) -> _Described:
+        if id(check) not in self._described:
+            # With defaults left out, a release that adds an option changes no fingerprint.
+            settings = check.model_dump(by_alias=True, exclude_defaults=True, exclude={"python"})
+            settings |= self._referred_to(check)
+            settings = {name: part for name, part in settings.items() if part is not None}
+            fields = placeholders(json.dumps(settings, ensure_ascii=False, default=str))
+            self._described[id(check)] = _Described(_digest(settings), fields)
+        return self._described[id(check)]
+
+    def _referred_to(self, check: AnyCheck) -> dict[str, Any]:
+        """Contents in place of the names of files and models."""
+        match check:
+            case Json(schema_file=str(name)):
+                self.files.add(name)
+                with suppress(UsageError, ValueError):
+                    schema = json.loads(read_text(self._folder, name))
+                    return {"schema": schema, "schema_file": None}
+            case Judge():
+                self.files.update(filter(None, [check.rubric_file]))
+                with suppress(UsageError):
+                    rubric = read_rubric(check, self._folder)
+                    return {
+                        "rubric": rubric.source,
+                        "rubric_file": None,
+                        "value": rubric.reference,
+                        "judge": judge_fingerprint(self._suite, check, self._folder),
+                    }
+            case Similarity() if self._suite.embeddings:
+                return {"model": self._suite.embeddings.model}
+            case PythonCheck():
+                return {"source": self._function(check.function)}
+            case CommandCheck():
+                return {"source": self._scripts(tuple(check.argv))}
+        return {}
+
+    def _function(self, function: str) -> str:
+        from evalgate.checks.reach import reach
+
+        if function not in self._sources:
+            statements, files = reach(self._folder, function)
+            self.files |= {path.absolute() for path in files}
+            self._sources[function] = _digest(statements)
+        return self._sources[function]
+
+    def _scripts(self, argv: tuple[str, ...]) -> str:
+        if argv not in self._sources:
+            words = [*argv, *(word for part in argv for word in part.split())]
+            names = {word.partition("::")[0] for word in words}
+            for flag, module in pairwise(words):
+                names.update(module_paths(module) if flag == "-m" else ())
+            scripts = {}
+            for name in filter(self._in_project, existing(self._folder, names)):
+                # A binary is built, and differs from machine to machine.
+                if b"\0" not in (content := (self._folder / name).read_bytes()):
+                    scripts[name] = hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
+            self.files.update(scripts)
+            self._sources[argv] = _digest(scripts)
+        return self._sources[argv]
+
+    def _in_project(self, name: str) -> bool:
+        """An installed tool is not, though it may sit in the project's folder."""
+        path = Path(name)
+        in_environment = (self._folder / path.parent.parent / "pyvenv.cfg").exists()
+        return not (path.is_absolute() or in_environment or "node_modules" in path.parts)

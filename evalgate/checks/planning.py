@@ -1,0 +1,25 @@
+"""Which checks a case gets, and which of them cost a call."""
+
+from evalgate.config.checks import AnyCheck, Contains, Json, Judge, Similarity
+from evalgate.config.suites import Suite
+from evalgate.records.cases import Case
+
+_CONTAINS = (Contains.model_construct(type="contains"),)
+_JSON = (Json.model_construct(type="json"),)
+
+
+def checks_for(case: Case, suite: Suite) -> tuple[AnyCheck, ...]:
+    """The suite's checks, then the case's own. Empty if there is nothing to check."""
+    checks = suite.checks + case.checks
+    if checks or case.expected is None:
+        return checks
+    return _JSON if isinstance(case.expected, dict) else _CONTAINS
+
+
+def paid_calls(case: Case, suite: Suite) -> int:
+    """Judge and embeddings calls in one trial whose other checks pass."""
+    remote = suite.embeddings is not None and suite.embeddings.type != "local"
+    return sum(
+        isinstance(check, Judge) or (remote and isinstance(check, Similarity))
+        for check in checks_for(case, suite)
+    )

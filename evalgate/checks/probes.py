@@ -1,0 +1,145 @@
+"""From a check's settings to a probe for one case, refusing whatever cannot work."""
+
+import json
+from contextlib import ExitStack, closing
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from evalgate.checks import numbers, structure, text, tools
+from evalgate.checks.findings import PaidProbe, Probe, Unusable, filled
+from evalgate.checks.rubrics import Rubric, read_rubric
+from evalgate.config import checks as kinds
+from evalgate.config.loading import read_text
+from evalgate.config.suites import Suite
+from evalgate.records.cases import Case
+from evalgate.targets.base import Place
+
+if TYPE_CHECKING:
+    from evalgate.checks.judge import JudgeModel
+    from evalgate.checks.programs import Programs
+    from evalgate.targets.embeddings import Embedder
+
+CodeCheck = (
+    kinds.Equals
+    | kinds.Contains
+    | kinds.Regex
+    | kinds.Number
+    | kinds.Json
+    | kinds.Length
+    | kinds.Refusal
+    | kinds.ToolCalled
+    | kinds.Ceiling
+    | kinds.PythonCheck
+    | kinds.CommandCheck
+)
+
+
+class Probes:
+    """Opens the judge, the embedder and the workers only for a suite that uses them."""
+
+    def __init__(self, suite: Suite, place: Place) -> None:
+        self._suite = suite
+        self._place = place
+        self._opened = ExitStack()
+        self._validators: dict[str, structure.Validator] = {}
+        self._rubrics: dict[int, tuple[Rubric, str]] = {}
+
+    def code(self, check: CodeCheck, case: Case) -> Probe:
+        match check:
+            case kinds.Contains():
+                return text.contains(check, self._value(check, case))
+            case kinds.Equals():
+                return text.equals(check, self._value(check, case))
+            case kinds.Regex():
+                return text.matches_pattern(check, self._value(check, case))
+            case kinds.Number():
+                return numbers.number(check, self._value(check, case))
+            case kinds.Json():
+                value = self._value(check, case)
+                written = structure.structured(value)
+                # An `expected` of plain text is meant for another check.
+                wanted = value if written is None and check.value is not None else written
+                return structure.json_output(wanted, self._validator(check))
+            case kinds.Length():
+                return text.length(check)
+            case kinds.Refusal():
+                return text.refusal(check)
+            case kinds.ToolCalled():
+                arguments = self._own(check, check.arguments, case)
+                exact = check.model_copy(update={"arguments": arguments})
+                return tools.tool_call(exact, self._value(check, case))
+            case kinds.Ceiling():
+                return numbers.ceiling(check)
+            case kinds.PythonCheck():
+                return self._programs.function(check, case)
+            case kinds.CommandCheck():
+                return self._programs.command(check, case)
+
+    def similarity(self, check: kinds.Similarity, case: Case) -> PaidProbe:
+        from evalgate.checks.similarity import similarity
+
+        return similarity(check, self._value(check, case), self._embedder)
+
+    def judge(self, check: kinds.Judge, case: Case) -> tuple[PaidProbe, str]:
+        """With the fingerprint of the judge's model and rubric."""
+        from evalgate.checks.fingerprints import judge_fingerprint
+
+        model, folder = self._judge, self._place.folder
+        if id(check) not in self._rubrics:
+            fingerprint = judge_fingerprint(self._suite, check, folder)
+            self._rubrics[id(check)] = read_rubric(check, folder), fingerprint
+        rubric, fingerprint = self._rubrics[id(check)]
+        rubric = rubric._replace(reference=self._own(check, rubric.reference, case))
+        return model.probe(rubric, case), fingerprint
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _own(self, check: kinds.AnyCheck, value: Any, case: Case) -> Any:
+        """A suite's values are templates. A case's are case text, which stays as written."""
+        if value is None or any(check is own for own in case.checks):
+            return value
+        return filled(value, case)
+
+    def _value(self, check: Any, case: Case) -> Any:
+        return case.expected if check.value is None else self._own(check, check.value, case)
+
+    def _validator(self, check: kinds.Json) -> structure.Validator | None:
+        if check.schema_file is None and check.json_schema is None:
+            return None
+        key = check.schema_file or json.dumps(check.json_schema, default=str)
+        if key not in self._validators:
+            source = read_text(self._place.folder, key) if check.schema_file else key
+            try:
+                schema = json.loads(source)
+            except ValueError as error:
+                raise Unusable(f"{key} is not JSON: {error}. Mend it.") from None
+            self._validators[key] = structure.compile_schema(schema)
+        return self._validators[key]
+
+    @cached_property
+    def _programs(self) -> "Programs":
+        from evalgate.checks.programs import Programs
+
+        return self._opened.enter_context(closing(Programs(self._suite, self._place)))
+
+    @cached_property
+    def _judge(self) -> "JudgeModel":
+        from evalgate.checks.judge import JudgeModel
+
+        if self._suite.judge is None:
+            raise Unusable("the suite has no judge. Add `[suites.NAME.judge]` with a model.")
+        model = JudgeModel(self._suite.judge, self._place.folder)
+        return self._opened.enter_context(closing(model))
+
+    @cached_property
+    def _embedder(self) -> "Embedder":
+        from evalgate.targets.embeddings import open_embedder
+
+        if self._suite.embeddings is None:
+            raise Unusable(
+                "the suite has no embeddings model. Add `[suites.NAME.embeddings]` with "
+                '`type = "openai"` or `"local"`, and a `model`.'
+            )
+        embedder = open_embedder(self._suite.embeddings, self._place)
+        return self._opened.enter_context(closing(embedder))

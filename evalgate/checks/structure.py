@@ -1,0 +1,126 @@
+"""The `json` check, and the comparison of JSON values that others share."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from evalgate.checks.findings import Finding, Probe, Unusable, quote
+from evalgate.errors import UserCodeCrash
+from evalgate.records.trials import Reply
+from evalgate.redaction import excerpt
+
+_FENCED = re.compile(r"```(?:json\w*)?(.*?)```", re.S | re.I)
+
+# Gives the first way in which a value breaks a schema.
+Validator = Callable[[Any], str | None]
+
+
+class NotJson(ValueError):
+    pass
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+def parse_json(text: str) -> Any:
+    """The whole text as JSON, or else its first fenced block that is."""
+    try:
+        return json.loads(text, parse_constant=_refuse_constant)
+    except (ValueError, RecursionError) as error:
+        cause = error
+    for block in _FENCED.findall(text):
+        try:
+            return json.loads(block.strip(), parse_constant=_refuse_constant)
+        except (ValueError, RecursionError) as error:
+            cause = error
+    raise NotJson(str(cause))
+
+
+def difference(wanted: Any, got: Any, path: str = "$", *, exact: bool = False) -> str | None:
+    """The first place where `got` departs from `wanted`. Unless `exact`, it may have more keys."""
+    if isinstance(wanted, dict) and isinstance(got, dict):
+        if missing := [key for key in wanted if key not in got]:
+            return f"{path}.{missing[0]} is missing"
+        if exact and len(got) > len(wanted):
+            return f"{path} has more keys than expected"
+        parts = [(item, got[key], f"{path}.{key}") for key, item in wanted.items()]
+    elif isinstance(wanted, list) and isinstance(got, list) and len(wanted) == len(got):
+        parts = [(item, got[index], f"{path}[{index}]") for index, item in enumerate(wanted)]
+    elif wanted == got and isinstance(wanted, bool) == isinstance(got, bool):
+        return None
+    else:
+        return f"{path} is {quote(got)}, expected {quote(wanted)}"
+    return next(filter(None, (difference(*part, exact=exact) for part in parts)), None)
+
+
+def structured(value: Any) -> Any:
+    """An object or array, also where a CSV cell holds it as text. None for anything else."""
+    if isinstance(value, str):
+        with suppress(NotJson):
+            value = parse_json(value)
+    return value if isinstance(value, dict | list) else None
+
+
+def compile_schema(schema: Any) -> Validator:
+    from jsonschema import Draft202012Validator, exceptions, validators
+    from referencing import Registry
+    from referencing.jsonschema import DRAFT202012
+
+    if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
+        raise Unusable("its schema is not a JSON Schema object. Mend it.")
+    dialect = validators.validator_for(schema, default=Draft202012Validator)
+    try:
+        dialect.check_schema(schema)
+    except exceptions.SchemaError as error:
+        raise Unusable(
+            f"its schema is not valid at {error.json_path}: {error.message:.200}. Mend it."
+        ) from None
+    # An empty registry has no way to fetch anything.
+    registry: Registry[Any] = Registry()
+    root = DRAFT202012.detect(schema).create_resource(schema)
+    _resolve_references(root, registry.resolver_with_root(root))
+    validator = dialect(schema, registry=registry)
+
+    def validate(value: Any) -> str | None:
+        try:
+            error = exceptions.best_match(validator.iter_errors(value))
+        except RecursionError:
+            raise UserCodeCrash("the schema or the output is nested too deeply") from None
+        return excerpt(f"{error.json_path}: {error.message}", 240) if error else None
+
+    return validate
+
+
+def _resolve_references(resource: Any, resolver: Any) -> None:
+    from referencing.exceptions import Unresolvable
+
+    contents = resource.contents if isinstance(resource.contents, dict) else {}
+    for reference in filter(None, (contents.get("$ref"), contents.get("$dynamicRef"))):
+        try:
+            resolver.lookup(reference)
+        except Unresolvable:
+            raise Unusable(
+                f"its schema refers to {quote(reference)}, which is not in it. "
+                "Nothing is fetched, so put that part under `$defs`."
+            ) from None
+    for part in resource.subresources():
+        _resolve_references(part, resolver.in_subresource(part))
+
+
+def json_output(wanted: Any, validate: Validator | None) -> Probe:
+    def probe(reply: Reply) -> Finding:
+        try:
+            got = parse_json(reply.output)
+        except NotJson as error:
+            return Finding(False, f"the output is not JSON: {error}")
+        if validate and (breach := validate(got)):
+            return Finding(False, f"the output breaks the schema at {breach}")
+        if wanted is None:
+            return Finding(True, "the output fits the schema" if validate else "the output is JSON")
+        departure = difference(wanted, got)
+        return Finding(not departure, departure or f"the output matches {quote(wanted)}")
+
+    return probe
