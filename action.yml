@@ -198,20 +198,19 @@ runs:
         fi
         args+=("--output=$result")
         while read -r suite; do args+=("--suite=$suite"); done < <(words "$INPUT_SUITES")
-        if [[ $INPUT_JOIN_SHARDS == true ]]; then
-          shards=("$EVALGATE_FOLDER"/shards/*.json)
-          if [[ ! -f ${shards[0]} ]]; then
-            echo "::error title=evalgate::No shard left a result. See the shard jobs' logs, and give them the same working-directory, suites and comment-key as this job."
-            exit 2
-          fi
-          args+=(--from "${shards[@]}")
-        fi
+        shards=("$EVALGATE_FOLDER"/shards/*.json)
+        [[ $INPUT_JOIN_SHARDS == false ]] || args+=(--from "${shards[@]}")
 
         # Your own code runs in the job's Python, where its dependencies are.
         EVALGATE_PYTHON=${EVALGATE_PYTHON:-$(command -v python || command -v python3 || echo "$EVALGATE_BIN/python")}
         export EVALGATE_PYTHON
         status=0
         "$EVALGATE_BIN/python" -I "$EVALGATE_BIN/evalgate" "${args[@]}" || status=$?
+        # Nothing ran, which no input may excuse.
+        if [[ $INPUT_JOIN_SHARDS == true && ! -f ${shards[0]} ]]; then
+          echo "::error title=evalgate::No shard left a result. See the shard jobs' logs, and give them the same working-directory, suites and comment-key as this job."
+          status=2
+        fi
         echo "status=$status" >>"$GITHUB_OUTPUT"
         [[ ! -s $result ]] || echo "result-file=$result" >>"$GITHUB_OUTPUT"
 
@@ -243,6 +242,7 @@ runs:
       shell: bash
       env:
         STATUS: ${{ steps.evaluate.outputs.status }}
+        RESULT: ${{ steps.evaluate.outputs.result }}
         RESULT_FILE: ${{ steps.evaluate.outputs.result-file }}
         INPUT_FAIL_ON_INCONCLUSIVE: ${{ inputs.fail-on-inconclusive }}
         INPUT_SHARD: ${{ inputs.shard }}
@@ -251,7 +251,7 @@ runs:
           exit 0
         elif [[ $STATUS == 3 && -n $RESULT_FILE && -n $INPUT_SHARD ]]; then
           echo "::warning title=evalgate::Some cases were not measured. The job that joins the shards decides."
-        elif [[ $STATUS == 3 && $INPUT_FAIL_ON_INCONCLUSIVE == false ]]; then
+        elif [[ $STATUS == 3 && $RESULT == inconclusive && $INPUT_FAIL_ON_INCONCLUSIVE == false ]]; then
           echo "::warning title=evalgate::Inconclusive: this change was not fully measured. It passes because fail-on-inconclusive is false."
         elif [[ $STATUS == [13] && -n $RESULT_FILE ]]; then
           echo "evalgate blocks this change. The report is in the job summary."

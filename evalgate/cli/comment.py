@@ -1,5 +1,3 @@
-"""`evalgate comment`"""
-
 from pathlib import Path
 
 import click

@@ -106,7 +106,7 @@ def _head(result: Result, event: Event | None) -> str:
 
 
 def _footer(head: str, event: Event | None) -> str:
-    parts = [f"For commit `{head[:7]}`"] if head else []
+    parts = [f"For the pull request as of `{head[:7]}`"] if head else []
     if event and (url := job.run_url(event.run[0])):
         parts.append(f"[logs and full report]({url})")
     if event and event.trigger:

@@ -17,7 +17,7 @@ BOT = """\
 import json, os, pathlib
 
 def answer(topic):
-    if os.environ.get("PROVIDER_HAS_DRIFTED"):
+    if topic == os.environ.get("PROVIDER_FORGOT"):
         return "No idea."
     return json.loads(pathlib.Path(__file__).with_name("facts.json").read_text())[topic]
 """

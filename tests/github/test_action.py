@@ -266,6 +266,7 @@ def test_shards_give_one_verdict_and_a_lost_one_is_inconclusive(github, pull_req
     job = pull_request().run_action(join | {"fail-on-inconclusive": False})
     assert job.exit_code == 2
     assert "No shard left a result" in job.log
+    assert f"/runs/{job.environment['GITHUB_RUN_ID']})" in github.comments(PULL)[0]["body"]
 
 
 def test_the_drift_recipe_is_red_only_once_the_provider_has_moved(shop, start):
@@ -279,9 +280,10 @@ def test_the_drift_recipe_is_red_only_once_the_provider_has_moved(shop, start):
 
     steady = run_recipe()
     assert (steady.exit_code, steady.outputs["result"]) == (0, "pass")
-    drifted = run_recipe(PROVIDER_HAS_DRIFTED="1")
-    assert drifted.exit_code == 1
-    assert {case["verdict"] for case in saved_suite(drifted)["cases"]} == {"drifted"}
+    drifted = run_recipe(PROVIDER_FORGOT="returns")
+    assert (drifted.exit_code, drifted.outputs["result"]) == (1, "blocked")
+    verdicts = {case["id"]: case["verdict"] for case in saved_suite(drifted)["cases"]}
+    assert verdicts["returns"] == "drifted"
 
 
 def test_what_main_records_reaches_a_later_pull_request(shop, pull_request, push_to_main):
@@ -344,7 +346,7 @@ def test_a_bad_input_fails_before_anything_is_installed(tmp_path, name, inputs, 
 
 @pytest.mark.parametrize(
     ("status", "saved", "exit_code"),
-    [("", "", 4), ("0", "", 4), ("1", "", 1), ("2", "", 2), ("4", "x", 4), ("137", "x", 137)],
+    [("", "", 4), (0, "", 4), (1, "", 1), (2, "", 2), (3, "", 3), (4, "x", 4), (137, "x", 137)],
 )
 @pytest.mark.parametrize("shard", ["", "1/2"])
 def test_no_verdict_is_never_green(tmp_path, status, saved, exit_code, shard):
