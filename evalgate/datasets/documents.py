@@ -47,8 +47,10 @@ class Document:
     def wrapper(self) -> str | None:
         """The key that holds the cases, when the document is not a list or a single case."""
         keys = [key for key in self.listings if key is not None]
-        if not keys or any(names.plain(key) in names.INPUT for key in self.value):
-            return None
+        if keys and any(names.plain(key) in names.INPUT for key in self.value):
+            # One case, which may have `examples` of its own, unless a list is plainly of cases.
+            keys = [key for key in keys if names.plain(key) in ("cases", "tests", "test_cases")]
+            keys = [key for key in keys if _holds_cases(self.value[key])]
         named = [key for key in keys if names.plain(key) in names.WRAPPERS]
         # A list of cases under any other key would be left out without a word.
         found = [key for key in keys if key in named or _holds_cases(self.value[key])]

@@ -44,6 +44,5 @@ def _gist(value: Any) -> str:
     if isinstance(value, list):
         return _gist(value[-1]) if value else ""
     if isinstance(value, dict):
-        parts = [_gist(value[key]) for key in sorted(value) if key != "role"]
-        return max(parts, key=len, default="")
+        return " ".join(_gist(value[key])[:200] for key in sorted(value) if key != "role")
     return value if isinstance(value, str) else ""

@@ -24,8 +24,12 @@ _AWKWARD = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 def into_table(text: str, header: Header, records: Records) -> tuple[int, str]:
     """The offset and the text to insert, as for each format below."""
     written = io.StringIO()
-    quoting = csv.QUOTE_ALL if header.spaced else csv.QUOTE_MINIMAL
-    writer = csv.writer(written, delimiter=header.delimiter, lineterminator="\n", quoting=quoting)
+    writer = csv.writer(
+        written,
+        delimiter=header.delimiter,
+        lineterminator="\n",
+        quoting=csv.QUOTE_ALL if header.spaced else csv.QUOTE_MINIMAL,
+    )
     if not text.strip():
         writer.writerow(_cell(name, name) for name in header.cells)
     for record in records:

@@ -40,7 +40,8 @@ class LostChecks:
             str(found.input.shown()), []
         )
         expected_names = [*found.expected.keys, *(() if fields.expected else _EXPECTED_NAMES)]
-        free = [key for key in found.keys if key not in found.mapped_keys() | set(found.checks)]
+        used = found.mapped_keys() | set(found.checks)
+        free = [key for key in found.keys if key not in used and not names.is_known(key)]
         self.near_checks = _near(free, check_names) if self.watch_checks else {}
         self.near_expected = _near(free, expected_names) if self.watch_expected else {}
         if self.watch_checks:
@@ -65,7 +66,7 @@ class LostChecks:
             if key in self.found.checks:
                 if value is None and self.is_yaml:
                     raise ValueError(f"`{key}` is empty. Indent its items under it, or remove it.")
-            elif _is_checks(value) and len(value) and "value" in _first(value):
+            elif key in case.extra and _is_checks(value) and "value" in _first(value):
                 raise _misspelt(key, "checks", "checks")
             elif inner := _checks_inside(value, self.is_yaml):
                 raise _misplaced(inner, f"inside `{key}`")

@@ -110,6 +110,10 @@ class _Inference:
         self.rows, self.fields = rows, fields
         self.shapes = [set(shape) for shape in dict.fromkeys(tuple(row.values) for row in rows)]
         self.keys = list(dict.fromkeys(key for row in rows for key in row.values))
+        if len(self.keys) > limits.MAX_COLUMNS:
+            raise ValueError(
+                f"the file is over the limit of {limits.MAX_COLUMNS:,} field names. Nest some."
+            )
         self.taken = {key for name in named_in(fields) for key in self._spellings(name)}
 
     def run(self, name: str) -> FieldMap:
@@ -205,7 +209,7 @@ def _compile(pattern: str) -> Any:
 
     try:
         return regex.compile(pattern)
-    except (regex.error, RecursionError, OverflowError) as error:
+    except (regex.error, RecursionError, OverflowError, MemoryError) as error:
         raise ValueError(f"the pattern `{pattern}` in `fields` is not valid: {error}.") from None
 
 

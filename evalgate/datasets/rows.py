@@ -66,6 +66,8 @@ def text_of(data: bytes, name: str) -> str:
             f"{name}:{line_at(text, at)}: this is not UTF-8 text: it holds a NUL byte. "
             "Save it as UTF-8."
         )
+    if text.startswith("```"):
+        raise UsageError(f"{name}:1: the data is inside a Markdown fence. Delete the ``` lines.")
     if "<<<<<<< " in text and (found := re.search(r"(?m)^<{7} ", text)):
         raise UsageError(
             f"{name}:{line_at(text, found.start())}: this is a merge conflict. Resolve it."

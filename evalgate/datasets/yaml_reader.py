@@ -17,6 +17,7 @@ _TYPED_TAGS = {_STANDARD + kind for kind in ("int", "float", "bool", "null")}
 _TAGS = {None, *_TYPED_TAGS, *(_STANDARD + kind for kind in ("str", "seq", "map", "timestamp"))}
 # YAML 1.1 takes U+0085, U+2028 and U+2029 for line ends, which would change the text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+_FALSE_SPACE = re.compile(r"(?m)(:|^[ -]*)[\xa0\u202f]")
 # What a value weighs beyond its text, so that many tiny ones reach the limits too.
 _VALUE_SIZE = 16
 
@@ -29,19 +30,25 @@ def documents(text: str) -> Iterator[Document]:
             f"YAML cannot hold the character U+{code:04X} as it is. "
             f"Write `\\u{code:04x}` inside double quotes.",
         )
+    builder = _Builder(text)
     try:
-        yield from _Builder(text).documents()
+        yield from builder.documents()
     except yaml.MarkedYAMLError as error:
         at = error.problem_mark.index if error.problem_mark else 0
-        raise Malformed(line_at(text, at), _explain(error, text, at)) from None
+        raise Malformed(line_at(text, at), builder.case + _explain(error, text, at)) from None
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str, at: int) -> str:
+    if "nesting depth" in str(error.problem):
+        return limits.TOO_DEEP
     start = text.rfind("\n", 0, at) + 1
     line = text[start : start + 200].partition("\n")[0]
     advice = "Check the indent, and quote text that holds `: ` or starts with punctuation."
     if re.match(r"[ -]*\t", line):
         advice = "Indent with spaces, not tabs."
+    above = text.rfind("\n", 0, max(start - 1, 0)) + 1
+    if space := _FALSE_SPACE.search(text, above, start + len(line)):
+        advice = f"Line {line_at(text, space.end())} has a no-break space. Type a plain one."
     context = ""
     if error.context and error.context_mark:
         context = f" {error.context} from line {line_at(text, error.context_mark.index)}"
@@ -60,6 +67,8 @@ class _Builder:
         self.size = 0
         self.deepest = 0
         self.end = 0
+        # How errors name the case being read, once its id has gone by.
+        self.case = ""
 
     def documents(self) -> Iterator[Document]:
         for event in self.events:
@@ -110,12 +119,14 @@ class _Builder:
             if ceiling is None and len(items) == limits.MAX_CASES:
                 raise self._refuse(event, limits.TOO_MANY)
             listing.items.append(_start(event))
+            self.case = "" if ceiling is None else self.case
             items.append(self._node(event, depth + 1, None, ceiling or self._new_ceiling()))
         listing.end = self.end
         if opening.flow_style:
             self._reach(event)
         if ceiling is None:
             self.listings[key] = listing
+            self.case = ""
         return items
 
     def _mapping(self, opening: Any, depth: int, ceiling: int | None) -> dict[str, Any]:
@@ -128,10 +139,12 @@ class _Builder:
             if key in members:
                 raise self._refuse(
                     event,
-                    f"the key `{key:.60}` appears twice{_in_case(members)}, so one value would be "
+                    f"the key `{key:.60}` appears twice, so one value would be "
                     "lost. Keep one, or add the `- ` that starts the next item.",
                 )
             value = self._node(next(self.events), depth + 1, key, ceiling)
+            if key in ("id", "name") and depth in (1, 2) and not self.case:
+                self.case = f"case `{as_text(value):.60}`: "
             if key != "<<" or event.style:
                 members[key] = value
                 continue
@@ -176,12 +189,8 @@ class _Builder:
         self.end = event.end_mark.index
 
     def _refuse(self, event: Any, cause: str) -> Malformed:
-        return Malformed(line_at(self.text, _start(event)), cause)
+        return Malformed(line_at(self.text, _start(event)), self.case + cause)
 
 
 def _start(event: Any) -> int:
     return int(event.start_mark.index)
-
-
-def _in_case(members: dict[str, Any]) -> str:
-    return f" in case `{as_text(members['id']):.60}`" if "id" in members else ""
