@@ -49,12 +49,6 @@ class Grader:
     def grade(self, case: Case, reply: Reply, pay: Pay) -> Grade:
         """Safe to call from threads. A fault in a check's own call becomes the status "error"."""
         used: list[Usage | None] = []
-
-        def metered(service: str, attempt: Callable[[float], B]) -> B:
-            answer = pay(service, attempt)
-            used.append(answer.usage)
-            return answer
-
         results: list[CheckResult] = []
         failed, error = False, None
         for step in self._steps[case.id]:
@@ -62,7 +56,7 @@ class Grader:
                 results.append(CheckResult(check=step.name, status="skipped", judge=step.judge))
                 continue
             try:
-                result = _apply(step, reply, metered)
+                result = _apply(step, reply, metered(pay, used) if step.dear else pay)
             except CallFault as fault:
                 result = _result(step, "unknown", str(fault))
                 error = error or f"`{step.name}` check: {result.reason}"
@@ -105,6 +99,17 @@ class Grader:
             return _Step(name, check.negate, self._probes.similarity(check, case), dear=True)
         code = self._probes.code(check, case)
         return _Step(name, check.negate, lambda reply, _: code(reply))
+
+
+def metered(pay: Pay, used: list[Usage | None]) -> Pay:
+    """Notes each answer's usage as it comes, so that a later fault loses none of it."""
+
+    def pay_and_note(service: str, attempt: Callable[[float], B]) -> B:
+        answer = pay(service, attempt)
+        used.append(answer.usage)
+        return answer
+
+    return pay_and_note
 
 
 def _apply(step: _Step, reply: Reply, pay: Pay) -> CheckResult:

@@ -1,6 +1,15 @@
 """Which checks a case gets, and which of them cost a call."""
 
-from evalgate.config.checks import AnyCheck, Contains, Json, Judge, Similarity
+from evalgate.config.checks import (
+    AnyCheck,
+    Contains,
+    Equals,
+    Json,
+    Judge,
+    Number,
+    Regex,
+    Similarity,
+)
 from evalgate.config.suites import Suite
 from evalgate.records.cases import Case
 
@@ -23,3 +32,11 @@ def paid_calls(case: Case, suite: Suite) -> int:
         isinstance(check, Judge) or (remote and isinstance(check, Similarity))
         for check in checks_for(case, suite)
     )
+
+
+def needs_expected(check: AnyCheck) -> bool:
+    if isinstance(check, Judge):
+        by_reference = check.rubric_file is None and check.rubric in (None, "correctness")
+        return by_reference and check.value is None
+    by_value = isinstance(check, Contains | Equals | Regex | Number | Similarity)
+    return by_value and getattr(check, "value", None) is None

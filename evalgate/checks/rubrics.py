@@ -7,6 +7,8 @@ from evalgate.config.checks import Judge
 from evalgate.config.loading import read_text
 from evalgate.config.targets import ModelTarget
 
+# Where a case or a recorded output may hold retrieved passages. Earlier names win.
+CONTEXT_FIELDS = ("retrieval_context", "retrieved_contexts", "contexts", "context")
 SHIPPED = {
     "correctness": (
         "Does the output give the same answer as the reference? Wording, format and extra detail "

@@ -1,6 +1,9 @@
 """How well a judge agrees with people."""
 
+from typing import Any, Literal
+
 from evalgate.records.base import FORMAT, Record
+from evalgate.records.trials import Usage
 
 
 class Confusion(Record):
@@ -22,7 +25,7 @@ class Agreement(Record):
     # None where it is undefined: both sides gave one and the same label throughout.
     kappa: float | None
     confusion: Confusion
-    # Rows on which the judge answered UNKNOWN.
+    # Rows on which the judge answered UNKNOWN. They count as labelled, and not as agreeing.
     unknown: int = 0
 
 
@@ -31,3 +34,44 @@ class Calibrations(Record):
 
     format: int = FORMAT
     judges: tuple[Agreement, ...] = ()
+
+
+class JudgedRow(Record):
+    """A labelled row on which the judge gave another answer, or none."""
+
+    id: str
+    line: int
+    rubric: str
+    human: Literal["pass", "fail"]
+    judge: Literal["pass", "fail", "unknown", "error"]
+    reason: str
+    input: Any
+    output: str
+
+
+class Calibration(Record):
+    """What `calibrate` prints. The figures are over all judges, and `judges` has each one's."""
+
+    format: int = FORMAT
+    result: Literal["pass", "blocked", "inconclusive"]
+    reason: str
+    suite: str
+    file: str
+    labelled: int
+    agrees: int
+    agreement: float | None
+    kappa: float | None
+    confusion: Confusion
+    unknown: int
+    unlabelled: int
+    judges: tuple[Agreement, ...]
+    disagreements: tuple[JudgedRow, ...]
+    unjudged: tuple[JudgedRow, ...]
+    calls: int
+    usage: Usage | None
+    # Where the result was kept, relative to the configuration's folder.
+    saved: str | None
+
+    @property
+    def exit_code(self) -> int:
+        return {"blocked": 1, "inconclusive": 3}.get(self.result, 0)

@@ -70,15 +70,16 @@ class _Local:
         try:
             import huggingface_hub  # noqa: F401
             import onnxruntime
-            from tokenizers import Tokenizer
+            from tokenizers import Tokenizer, Truncation
         except ImportError as error:
             raise UsageError(
-                f"Local embeddings need {error.name}. In a checkout of evalgate, run: "
+                f"Local embeddings need an extra ({error.name} is missing or too old). "
+                "In a checkout of evalgate, run: "
                 "pip install '.[embeddings]'"
             ) from None
         vocabulary, weights = _model_files(model, place.home)
         try:
-            self._tokenizer = Tokenizer.from_file(vocabulary)
+            tokenizer = Tokenizer.from_file(vocabulary)
             self._session = onnxruntime.InferenceSession(
                 weights, providers=["CPUExecutionProvider"]
             )
@@ -86,8 +87,9 @@ class _Local:
             raise UsageError(
                 f"Cannot load the model `{model}`: {excerpt(str(error), 200)} Fetch it again."
             ) from None
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(_MAX_TOKENS)
+        tokenizer.padding = None
+        tokenizer.truncation = Truncation(max_length=_MAX_TOKENS)
+        self._tokenizer = tokenizer.compile()
 
     def embed(self, texts: Sequence[str], pay: Pay) -> Vectors:
         return [self._vector(text) for text in texts]
