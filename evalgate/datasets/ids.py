@@ -5,19 +5,23 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from evalgate.records.cases import Case
 
+_WORD = re.compile(r"[A-Za-z0-9]+")
+_canonical = json.JSONEncoder(sort_keys=True).encode
+
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_canonical(value).encode()).hexdigest()
 
 
 def derive_id(case_input: Any) -> str:
     """A few words to know the case by, then a hash of the whole input."""
-    words = re.findall(r"[A-Za-z0-9]+", _gist(case_input)[:200].replace("'", ""))
-    slug = "-".join(words[:5]).lower()[:32].rstrip("-")
+    words = islice(_WORD.finditer(_gist(case_input)[:200].replace("'", "")), 5)
+    slug = "-".join(word[0] for word in words).lower()[:32].rstrip("-")
     return f"{slug or 'case'}-{digest(case_input)[:12]}"
 
 

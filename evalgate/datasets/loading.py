@@ -4,6 +4,7 @@ import glob
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,13 @@ class Dataset:
 
 
 def load_dataset(folder: Path, patterns: Sequence[str], fields: Fields) -> Dataset:
+    # Suppressed, not chained, so that what was read is freed before the message is built.
+    with suppress(MemoryError):
+        return _load(folder, patterns, fields)
+    raise UsageError(f"{', '.join(patterns)}: this does not fit in memory. Split the suite.")
+
+
+def _load(folder: Path, patterns: Sequence[str], fields: Fields) -> Dataset:
     files, warnings = find_files(folder, patterns)
     sizes = [(folder / name).stat().st_size for name in files]
     limits.check_size(sum(sizes), files[sizes.index(max(sizes))])

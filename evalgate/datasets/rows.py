@@ -88,9 +88,6 @@ def parse_rows(text: str, kind: str, name: str, columns: Collection[str] = ()) -
             rows.append(row)
     except Malformed as error:
         raise UsageError(f"{name}:{error.line}: {error}") from None
-    except MemoryError:
-        rows.clear()
-        raise UsageError(f"{name}: this does not fit in memory. Split the suite.") from None
     return rows
 
 
