@@ -22,11 +22,14 @@ def hide(secret: str) -> None:
         _secrets = sorted({*_secrets, secret}, key=len, reverse=True)
 
 
+def names_a_secret(variable: str) -> bool:
+    return bool(_SECRET_NAME.search(variable)) and not _NAMES_A_PLACE.search(variable)
+
+
 def hide_environment() -> None:
     """The user's own code reads keys that no config names, so go by the variables' names."""
     for name, value in os.environ.items():
-        named_like_one = _SECRET_NAME.search(name) and not _NAMES_A_PLACE.search(name)
-        if named_like_one and len(value.strip()) >= _SHORTEST_GUESSED:
+        if names_a_secret(name) and len(value.strip()) >= _SHORTEST_GUESSED:
             hide(value.strip())
 
 

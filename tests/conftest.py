@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.model_server import ModelServer
 from tests.support.project import Project
+from tests.support.scripted import Scripted
 
 _FOREIGN = ("GITHUB_", "GIT_", "OPENAI_", "ANTHROPIC_", "PRE_COMMIT", "RUNNER_")
 
@@ -32,3 +33,9 @@ def model():
     """A loopback model server; set `model.answer` to script it."""
     with ModelServer() as server:
         yield server
+
+
+@pytest.fixture
+def scripted(project, model):
+    """A project whose prompt file says how each case fares against `model`."""
+    return Scripted(project.root, model)

@@ -28,6 +28,4 @@ def command(keep: Path | None, destination: Destination) -> None:
             raise UsageError(f"{keep} is not empty. Name a new folder.")
         result, workspace = demo(folder, say)
         destination.send(result, workspace)
-    say(
-        f"\nThat check exited {result.exit_code}. For a repository of your own, run `evalgate init`."
-    )
+    say(f"\nThat check exited {result.exit_code}. For your own repository, run `evalgate init`.")

@@ -175,8 +175,8 @@ def _reason(
         return f"`{commits[found.first_bad].sha[:12]}` broke `{case}`, confirmed against its parent"
     if found.outcome == "fails_at_good":
         return (
-            f"`{case}` fails at the good commit too. Name an earlier one; or the model has drifted, "
-            "or a checkout lacks a file that is not committed"
+            f"`{case}` fails at the good commit too. Name an earlier one, unless the model drifted "
+            "or checkouts lack an untracked file"
         )
     if found.outcome == "passes_at_bad":
         return f"`{case}` passes at the bad commit. Changes that are not committed are not searched"

@@ -1,0 +1,65 @@
+import json
+import random
+
+
+def history_of(scripted, size, breaks_at, unusable=()):
+    commits = [scripted.set_up("ab")]
+    config = scripted.read("evalgate.toml")
+    for index in range(1, size):
+        scripted.write("evalgate.toml", "not toml" if index in unusable else config)
+        commits.append(scripted.change(a="F" if index >= breaks_at else "P", step=str(index)))
+    return commits
+
+
+def test_it_names_the_commit_under_noise_and_leaves_the_tree_alone(scripted):
+    commits = history_of(scripted, 64, 41, unusable={31, 32})
+    scripted.write("prompt.json", "uncommitted work")
+
+    def noisy(request):
+        rate = 0.3 if json.loads(request.system)["a"] == "F" else 0.98
+        luck = random.Random(f"{request.system} {request.repeat}").random()
+        return "right" if luck < rate else "wrong"
+
+    scripted.model.answer = noisy
+    ran = scripted.json("bisect", "a", "--good", commits[0], expect=0)
+
+    assert ran.json["first_bad"] == commits[41]
+    assert scripted.git("rev-parse", "HEAD") == commits[-1]
+    assert scripted.read("prompt.json") == "uncommitted work"
+
+    again = scripted.json("bisect", "a", "--good", commits[0], expect=0)
+    assert again.json["first_bad"] == commits[41]
+    assert again.json["calls"] < ran.json["calls"]
+
+
+def test_it_says_when_the_ends_are_not_as_claimed(scripted):
+    commits = history_of(scripted, 6, 3)
+
+    bad_start = scripted.evalgate("bisect", "a", "--good", commits[4], expect=3)
+    good_end = scripted.json("bisect", "a", "--good", commits[0], "--bad", commits[2], expect=3)
+
+    assert "fails at the good commit too" in bad_start.stdout
+    assert (good_end.json["result"], good_end.json["first_bad"]) == ("passes_at_bad", None)
+    scripted.evalgate("bisect", "a", "--good", "HEAD", "--bad", commits[0], expect=2)
+
+
+def test_a_commit_that_cannot_run_may_hide_the_answer(scripted):
+    commits = history_of(scripted, 6, 3, unusable={2})
+
+    ran = scripted.json("bisect", "a", "--good", commits[0], expect=3)
+
+    assert (ran.json["result"], ran.json["candidates"]) == ("ambiguous", commits[2:4])
+
+
+def test_a_commit_that_crashes_on_everything_is_skipped_not_blamed(scripted):
+    scripted.set_cases("ab")
+    target = '{ type = "python", function = "bot:answer" }'
+    scripted.write("evalgate.toml", f'[suites.main]\ndataset = "cases.jsonl"\ntarget = {target}\n')
+    commits = []
+    for body in ["'right'", "'right'", "1 / 0", "'right'", "{'b': 'right'}[q]", "{'b': 'x'}[q]"]:
+        scripted.write("bot.py", f"def answer(q):\n    return {body}\n")
+        commits.append(scripted.commit())
+
+    ran = scripted.json("bisect", "a", "--good", commits[0], expect=0)
+
+    assert ran.json["first_bad"] == commits[4]
