@@ -11,11 +11,11 @@ from evalgate.gate.suspects import Suspect, draw_pairs
 _FIRST_PAIRS = 5
 _PAIRS_A_ROUND = 2
 # A case that is getting somewhere may go on to the larger number.
-_USUAL_PAIRS, _MOST_PAIRS, _PROMISING = 50, 80, 2
+_USUAL_PAIRS, MOST_PAIRS, _PROMISING = 50, 80, 2
 _GIVE_UP = 0.02
 
-_CANARIES = 4
-_CANARY_ROUNDS = 6
+CANARIES = 4
+CANARY_ROUNDS = 6
 _CANARY_LEAD = 4
 
 CONTROL_ERRORS = "the base's trials ended in errors"
@@ -28,7 +28,7 @@ def compare_with_control(suspects: Sequence[Suspect], lab: Lab, alpha: float) ->
         suspect.basis = "control"
     active, each = list(suspects), _FIRST_PAIRS
     while active:
-        batch = [s for s in active for _ in range(min(each, _MOST_PAIRS - s.pairs.total))]
+        batch = [s for s in active for _ in range(min(each, MOST_PAIRS - s.pairs.total))]
         answers = draw_pairs([suspect.id for suspect in batch], lab, "control")
         for suspect, (base, candidate) in zip(batch, answers, strict=True):
             suspect.control.add(base)
@@ -62,7 +62,7 @@ def _goes_on(suspect: Suspect) -> bool:
     elif suspect.control.errors_alone(suspect.paired) or suspect.control.errors > _USUAL_PAIRS:
         suspect.unexcused = CONTROL_ERRORS
     elif pairs < _FIRST_PAIRS or e_value >= _GIVE_UP:
-        suspect.undecided = pairs >= (_MOST_PAIRS if e_value >= _PROMISING else _USUAL_PAIRS)
+        suspect.undecided = pairs >= (MOST_PAIRS if e_value >= _PROMISING else _USUAL_PAIRS)
         return not suspect.undecided
     return False
 
@@ -89,9 +89,9 @@ class Trust:
                 "this change passes no stable case on which to show that the base's checkout works"
             )
         # Spread over the dataset, since neighbours tend to need the same things.
-        cases = [self.passing[n * len(self.passing) // _CANARIES] for n in range(_CANARIES)]
+        cases = [self.passing[n * len(self.passing) // CANARIES] for n in range(CANARIES)]
         tally, unproven = Tally(), set(cases)
-        for _ in range(_CANARY_ROUNDS):
+        for _ in range(CANARY_ROUNDS):
             answers = self.lab.draw([Draw(case, "control", "canary") for case in cases])
             for case, seen in zip(cases, answers, strict=True):
                 tally.add(seen)

@@ -9,8 +9,8 @@ from evalgate.gate.lab import Draw, DrawTrials
 from evalgate.gate.verdicts import is_stable
 from evalgate.records.runs import Counts, Rate
 
-_FEWEST_TRIALS = 5
-_NEAR_MISS_TRIALS = 20
+FEWEST_TRIALS = 5
+NEAR_MISS_TRIALS = 20
 # The failures in a near miss's trials that put the stable line out of reach.
 _TOO_MANY_FAILURES = 3
 
@@ -42,5 +42,5 @@ def _wanted(tally: Tally) -> int:
     if tally.erroring:
         return 0
     if not tally.failures:
-        return _FEWEST_TRIALS - tally.measured
-    return min(_NEAR_MISS_TRIALS - tally.measured, _TOO_MANY_FAILURES - tally.failures)
+        return FEWEST_TRIALS - tally.measured
+    return min(NEAR_MISS_TRIALS - tally.measured, _TOO_MANY_FAILURES - tally.failures)

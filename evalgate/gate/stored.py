@@ -14,10 +14,10 @@ from evalgate.gate.lab import Lab
 from evalgate.gate.statistics import fisher_lower
 from evalgate.gate.suspects import Suspect, draw_alone
 
-_MOST_TRIALS = 100
+MOST_TRIALS = 100
 _MOST_A_ROUND = 12
 # Drawn whatever the counts say, so that a stopped run shows itself.
-_FEWEST_FRESH = 2
+FEWEST_FRESH = 2
 
 
 def compare_with_stored(suspects: Sequence[Suspect], lab: Lab, baseline_size: int) -> None:
@@ -26,7 +26,7 @@ def compare_with_stored(suspects: Sequence[Suspect], lab: Lab, baseline_size: in
     before = {suspect.id: suspect.measured for suspect in suspects}
 
     def wanted(suspect: Suspect) -> int:
-        owed = before[suspect.id] + _FEWEST_FRESH - suspect.measured
+        owed = before[suspect.id] + FEWEST_FRESH - suspect.measured
         return max(owed, min(_trials_wanted(suspect, bound), _MOST_A_ROUND))
 
     draw_alone(suspects, lab, "stored", wanted)
@@ -47,15 +47,15 @@ def compare_with_stored(suspects: Sequence[Suspect], lab: Lab, baseline_size: in
 def _trials_wanted(suspect: Suspect, bound: float) -> int:
     """As many as could convict; none once it is cleared, is convicted or hardly can be."""
     passes, trials = suspect.passes, suspect.measured
-    if trials >= _MOST_TRIALS or suspect.plainly_fine:
+    if trials >= MOST_TRIALS or suspect.plainly_fine:
         return 0
     if not _fails_again(suspect):
-        return min(_FEWEST_FRESH, _MOST_TRIALS - trials)
+        return min(FEWEST_FRESH, MOST_TRIALS - trials)
     # Give up when even two standard errors under the rate seen would not convict in the end.
-    left, fresh = _MOST_TRIALS - trials, sum(suspect.since_screening)
+    left, fresh = MOST_TRIALS - trials, sum(suspect.since_screening)
     rate = suspect.since_screening[0] / fresh
     lowest = max(0.0, rate - 2 * sqrt(rate * (1 - rate) / fresh))
-    if _chance(suspect, passes + int(lowest * left), _MOST_TRIALS) > bound:
+    if _chance(suspect, passes + int(lowest * left), MOST_TRIALS) > bound:
         return 0
     return bisect_left(
         range(left), True, key=lambda more: _chance(suspect, passes, trials + more) <= bound

@@ -15,7 +15,7 @@ Finding = Literal["fine", "worse", "regressed", "drifted", "excused", "cut short
 
 _PLAINLY_FINE = log(0.05)
 _PLAINLY_WORSE = log(20)
-_MOST_RETRIES = 20
+MOST_RETRIES = 20
 
 
 @dataclass(slots=True)
@@ -72,7 +72,7 @@ def _retries_wanted(suspect: Suspect) -> int:
         return 0
     # Enough to reach the end that it leans towards, so that most clear in a single round.
     needed = (_PLAINLY_FINE - now) / PASS_STEP if now < 0 else (_PLAINLY_WORSE - now) / FAILURE_STEP
-    return min(ceil(needed), _MOST_RETRIES - suspect.alone.measured)
+    return min(ceil(needed), MOST_RETRIES - suspect.alone.measured)
 
 
 def draw_alone(

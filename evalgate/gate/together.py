@@ -15,7 +15,7 @@ from evalgate.records.runs import Rate
 FEWEST_CASES = 5
 _PAIRS_A_ROUND = 10
 # A test that is getting somewhere may go on to the larger number.
-_USUAL_PAIRS, _MOST_PAIRS, _PROMISING = 200, 400, 2
+_USUAL_PAIRS, MOST_PAIRS, _PROMISING = 200, 400, 2
 # The base's lead must grow by this much a pair, less some slack, for the test to go on.
 _PACE = 0.06
 _MOST_SLACK = 6
@@ -99,7 +99,7 @@ def compare_together(
     """One e-value over fresh pairs from all the suspects in turn, the most doubtful first."""
     test = GroupTest()
     turns = cycle([suspect.id for suspect in sorted(suspects, key=lambda s: s.passes / s.measured)])
-    for _ in range(_MOST_PAIRS // _PAIRS_A_ROUND):
+    for _ in range(MOST_PAIRS // _PAIRS_A_ROUND):
         for base, candidate in draw_pairs(list(islice(turns, _PAIRS_A_ROUND)), lab, "together"):
             test.control.add(base)
             test.candidate.add(candidate)
