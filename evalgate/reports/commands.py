@@ -27,7 +27,10 @@ def _as_bytes(match: re.Match[str]) -> str:
 
 def rerun(suite: SuiteResult, ids: Sequence[str]) -> Command:
     base = f" --base {quote(suite.base[:12])}" if suite.base else ""
-    return Command(f"evalgate check {_selection(suite, ids)}{base}")
+    # Under the default policy, what `--policy strict` found might not show again.
+    strict = suite.diff and suite.diff.confirmed and suite.diff.policy == "strict"
+    policy = " --policy strict" if strict else ""
+    return Command(f"evalgate check {_selection(suite, ids)}{base}{policy}")
 
 
 def record(suite: SuiteResult, ids: Sequence[str] = ()) -> Command:

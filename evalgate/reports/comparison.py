@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from evalgate.prose import counted
 from evalgate.records.comparison import Comparison, Contrast, Variant
 from evalgate.records.results import CaseResult, Spend
 from evalgate.reports import figures, findings, measures
 from evalgate.reports.detail import FULL, Detail
 from evalgate.reports.document import Block, Heading, Prose, Table, clip, code
-from evalgate.reports.figures import ABSENT, fraction, percent, plural, points
+from evalgate.reports.figures import ABSENT, fraction, percent, points
 
 
 def compose(comparison: Comparison) -> Iterator[Block]:
@@ -88,7 +89,7 @@ def _cases(comparison: Comparison) -> Iterator[Block]:
         [code(id), *(fraction(case.candidate if case else None) for case in row)]
         for id, row in cases.items()
     ]
-    yield Heading(f"By case: the variants differ on {differing:,} of {plural(len(rows), 'case')}")
+    yield Heading(f"By case: the variants differ on {differing:,} of {counted(len(rows), 'case')}")
     yield from FULL.table(_header("Case", comparison), rows, "l" + "r" * len(comparison.variants))
 
 
@@ -108,8 +109,10 @@ def remarks(comparison: Comparison) -> Iterator[Block]:
     notes = []
     for variant in comparison.variants:
         if missed := list(filter(findings.is_unmeasured, variant.run.cases)):
-            cause = missed[0].error or "No trial was made."
-            notes.append(f"{code(variant.name)}: {plural(len(missed), 'case')} unmeasured. {cause}")
+            cause = findings.why_unmeasured(missed[0])
+            notes.append(
+                f"{code(variant.name)}: {counted(len(missed), 'case')} unmeasured: {cause}"
+            )
         notes += [f"{code(variant.name)}: {note}" for note in variant.run.notes]
     if notes:
         yield Heading("Notes")

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Literal
 
+from evalgate.reports.escaping import visible
+
 Tone = Literal["good", "bad", "warning", "quiet"]
 
 _LONGEST_LINE = 2000
@@ -85,8 +87,8 @@ def backticked(text: str) -> str:
 
 
 def spans(line: str) -> Iterator[tuple[str, bool]]:
-    """The line's pieces, each with whether it is code."""
-    line = re.sub(r"\r?\n|\t", " ", clip(line, _LONGEST_LINE)).strip()
+    """The line's pieces, each with whether it is code. Control characters are spelt out."""
+    line = re.sub(r"[\n\t]", " ", visible(clip(line, _LONGEST_LINE))).strip()
     start = 0
     for match in _CODE.finditer(line):
         inner = match[2]

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from evalgate.prose import counted
 from evalgate.records.results import Estimate
 from evalgate.records.runs import Rate
 from evalgate.reports.document import code
@@ -12,12 +13,11 @@ UNKNOWN = "unknown"
 ABSENT = "–"
 
 
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def percent(rate: float | None) -> str:
-    return ABSENT if rate is None else f"{rate:.1%}".replace(".0%", "%")
+    if rate is None:
+        return ABSENT
+    # "100%" is kept for a rate with no failure in it.
+    return f"{min(rate, 0.999) if rate < 1 else rate:.1%}".replace(".0%", "%")
 
 
 def points(change: float | None) -> str:
@@ -38,7 +38,7 @@ def fraction(counts: Rate | None) -> str:
     if counts is None:
         return ABSENT
     errors = counts.trials - counts.measured
-    return f"{counts.passes}/{counts.measured}" + (f" ({plural(errors, 'error')})" * bool(errors))
+    return f"{counts.passes}/{counts.measured}" + (f" ({counted(errors, 'error')})" * bool(errors))
 
 
 def tokens(number: int | None) -> str:

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from evalgate.prose import counted
 from evalgate.records.results import CaseResult, SuiteResult, Verdict
 from evalgate.reports import commands
 from evalgate.reports.detail import Detail
 from evalgate.reports.document import Block, Bullets, Heading, Prose, Quote, clip, code
-from evalgate.reports.figures import as_text, commit, fraction, names, plural
+from evalgate.reports.figures import as_text, commit, fraction, names
 
 _FEWEST_EDITS = 10
 
@@ -35,6 +36,10 @@ def why(case: CaseResult) -> str:
     return f"Failed {code(case.failure.check)}: {case.failure.reason}".removesuffix(": ")
 
 
+def why_unmeasured(case: CaseResult) -> str:
+    return "; ".join(filter(None, (case.evidence, case.error))) or "no trial was made"
+
+
 def card(case: CaseResult, detail: Detail) -> Iterator[Block]:
     """One failing case: what was asked, what came back, and why that is wrong."""
     yield Heading(f"{code(case.id)} {movement(case)}", 3, "bad")
@@ -46,9 +51,8 @@ def card(case: CaseResult, detail: Detail) -> Iterator[Block]:
         "Now" if case.verdict else "Output": _failing_output(case),
     }
     yield Quote({label: detail.excerpt(text) for label, text in texts.items() if text is not None})
-    for label, remark in (("Evidence", case.evidence), ("Judge", case.judge_note)):
-        if remark:
-            yield Prose(f"{label}: {clip(remark, 2 * detail.characters)}")
+    for remark in filter(None, (case.evidence and f"Evidence: {case.evidence}", case.judge_note)):
+        yield Prose(clip(remark, 2 * detail.characters))
 
 
 def _failing_output(case: CaseResult) -> str | None:
@@ -61,7 +65,7 @@ def overflow(cases: Sequence[CaseResult], detail: Detail) -> Iterator[Block]:
     """The failing cases that got no card, one a row."""
     if rest := cases[detail.cards :]:
         if detail.cards:
-            yield Heading(plural(len(rest), "more case"), 3)
+            yield Heading(counted(len(rest), "more case"), 3)
         rows = [(code(case.id), movement(case), detail.brief(why(case))) for case in rest]
         yield from detail.table(("Case", "Passes", "Why"), rows)
 
@@ -104,7 +108,7 @@ def regressions(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
 def group(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     if not (found := suite.diff and suite.diff.group):
         return
-    yield Heading(f"Worse as a group: {plural(len(found.cases), 'stable case')}", tone="bad")
+    yield Heading(f"Worse as a group: {counted(len(found.cases), 'stable case')}", tone="bad")
     yield Prose(
         f"Over these cases the base passed {found.control.passes} of {found.control.measured} "
         f"just now, this change {found.candidate.passes} of {found.candidate.measured}. "
@@ -125,14 +129,15 @@ def unmeasured(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     total = max(suite.summary.total, len(cases))
     stable = sum(case.stable for case in cases)
     extent = f"{total - len(cases):,} of {total:,} measured"
-    yield Heading(f"Unmeasured: {plural(len(cases), 'case')} ({extent})", tone="warning")
+    yield Heading(f"Unmeasured: {counted(len(cases), 'case')} ({extent})", tone="warning")
     if stable:
-        yield Prose(f"The gate cannot vouch for {plural(stable, 'stable case')}.")
-    causes = _grouped(
-        (" ".join(filter(None, (case.error, case.evidence))) or "No trial was made.", case.id)
-        for case in cases
-    )
+        yield Prose(f"The gate cannot vouch for {counted(stable, 'stable case')}.")
+    causes = _grouped((why_unmeasured(case), case.id) for case in cases)
     yield detail.bullets([f"{names(ids, 5)}: {cause}" for cause, ids in causes.items()])
+    # These answered wrongly, and only their confirmation is missing.
+    suspects = [case for case in cases if case.failure and case.confirmation]
+    for case in suspects[: min(detail.cards, 3)]:
+        yield from card(case, detail)
 
 
 def edits(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
@@ -144,7 +149,7 @@ def edits(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
 def accepted(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     if cases := with_verdict(suite, "accepted"):
         reasons = _grouped((case.accepted or "", case.id) for case in cases)
-        yield Heading(f"Accepted: {plural(len(cases), 'case')}")
+        yield Heading(f"Accepted: {counted(len(cases), 'case')}")
         yield detail.bullets(
             [f"{names(ids, min(detail.rows, 10))}: “{reason}”" for reason, ids in reasons.items()]
         )
@@ -152,7 +157,7 @@ def accepted(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
 
 def drifted(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     if cases := with_verdict(suite, "drifted"):
-        yield Heading(f"Drifted: {plural(len(cases), 'case')}", tone="warning")
+        yield Heading(f"Drifted: {counted(len(cases), 'case')}", tone="warning")
         yield Prose("The base now fails these too, so this change is not the cause.")
         yield _listed(cases, detail)
 
@@ -160,7 +165,7 @@ def drifted(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
 def undecided(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     suspects = with_verdict(suite, "flaky")
     if cases := [case for case in suspects if case.confirmation and case.confirmation.undecided]:
-        yield Heading(f"Undecided: {plural(len(cases), 'case')}", tone="warning")
+        yield Heading(f"Undecided: {counted(len(cases), 'case')}", tone="warning")
         yield Prose("The trials ran out before these were plainly fine or plainly worse.")
         yield _listed(cases, detail)
 
@@ -169,11 +174,11 @@ def changed_and_removed(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     changed = [case for case in with_verdict(suite, "changed") if not case.unguarded]
     removed = with_verdict(suite, "removed")
     if changed:
-        yield Heading(f"Changed: {plural(len(changed), 'case')}")
+        yield Heading(f"Changed: {counted(len(changed), 'case')}")
         yield Prose("The input, expectation or checks were edited, so the counts do not compare.")
         yield _listed(changed, detail)
     if removed:
-        yield Heading(f"Removed: {plural(len(removed), 'case')}")
+        yield Heading(f"Removed: {counted(len(removed), 'case')}")
         for label, stable in (("Stable", True), ("Not stable", False)):
             if ids := [case.id for case in removed if case.stable == stable]:
                 yield Prose(f"{label}: {names(ids, detail.rows)}.")
@@ -185,7 +190,7 @@ def changed_and_removed(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
 
 def unguarded(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     if ids := [case.id for case in suite.cases if case.unguarded]:
-        yield Heading(f"Unguarded: {plural(len(ids), 'case')}", tone="warning")
+        yield Heading(f"Unguarded: {counted(len(ids), 'case')}", tone="warning")
         yield Prose(
             f"Edited before this change and not recorded since: {names(ids, detail.rows)}. "
             "To record again:"
@@ -195,7 +200,7 @@ def unguarded(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
 
 def fixed(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     if cases := with_verdict(suite, "fixed"):
-        yield Heading(f"Fixed: {plural(len(cases), 'case')}", tone="good")
+        yield Heading(f"Fixed: {counted(len(cases), 'case')}", tone="good")
         yield _listed(cases, detail)
         yield Prose(f"To start guarding {'it' if len(cases) == 1 else 'them'}:")
         yield commands.record(suite, [case.id for case in cases])
@@ -204,7 +209,7 @@ def fixed(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
 def new(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     if not (cases := with_verdict(suite, "new")):
         return
-    yield Heading(f"New: {plural(len(cases), 'case')}")
+    yield Heading(f"New: {counted(len(cases), 'case')}")
     if suite.diff and suite.diff.baseline_from == "nowhere":
         yield Prose("There is no baseline yet, so nothing is guarded. Record one and commit it:")
         yield commands.record(suite)
@@ -216,7 +221,7 @@ def new(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
 
 def flaky(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     if cases := sorted(with_verdict(suite, "flaky"), key=lambda case: not case.stable):
-        yield Heading(f"Flaky: {plural(len(cases), 'case')}")
+        yield Heading(f"Flaky: {counted(len(cases), 'case')}")
         yield _listed(cases, detail)
 
 

@@ -1,6 +1,7 @@
 """The way in: a record and a format's name give the report. Renderers load only when used."""
 
 from collections.abc import Callable, Iterable
+from itertools import chain
 
 from evalgate.errors import UsageError
 from evalgate.records.comparison import Comparison
@@ -54,21 +55,19 @@ def fit_markdown(result: Result, limit: int) -> str:
     a limit too small for them.
     """
     from evalgate.reports.detail import SHORTER
-    from evalgate.reports.markdown import to_markdown
+    from evalgate.reports.markdown import to_markdown, within
     from evalgate.reports.result import compose, headline
 
     def attempts() -> Iterable[Iterable[Block]]:
         yield compose(result)
         for detail in SHORTER:
-            yield [*compose(result, detail), _SHORTENED]
+            yield chain(compose(result, detail), [_SHORTENED])
         yield [*headline(result), _SHORTENED]
-        for reason_limit in (300, 100, 20):
+        for reason_limit in (300, 100):
             yield headline(result, reason_limit)
 
-    for blocks in attempts():
-        if len(report := to_markdown(blocks)) <= limit:
-            break
-    return report
+    fitting = filter(None, (within(blocks, limit) for blocks in attempts()))
+    return next(fitting, None) or to_markdown(headline(result, 20))
 
 
 def _compose(subject: Subject) -> Iterable[Block]:

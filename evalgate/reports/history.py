@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from evalgate.prose import counted
 from evalgate.records.history import History, Point, SuiteHistory
 from evalgate.reports.detail import FULL, Detail
 from evalgate.reports.document import Block, Heading, Prose, Table, clip, code
-from evalgate.reports.figures import UNKNOWN, commit, dollars, duration, fraction, percent, plural
+from evalgate.reports.figures import UNKNOWN, commit, dollars, duration, fraction, percent
 
 _BARS = "▁▂▃▄▅▆▇█"
 _GAP = "·"
@@ -52,7 +53,7 @@ def heading(suite: SuiteHistory) -> Heading:
     subject = (
         code(suite.name) if suite.case is None else f"{code(suite.case)} in {code(suite.name)}"
     )
-    extent = f"{len(_measured(suite)):,} of {plural(len(suite.points), 'commit')} measured"
+    extent = f"{len(_measured(suite)):,} of {counted(len(suite.points), 'commit')} measured"
     return Heading(f"History of {subject}: {extent}", 1)
 
 

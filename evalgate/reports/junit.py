@@ -47,7 +47,7 @@ def _add_case(parent: Element, case: CaseResult, suite: SuiteResult, result: Res
         _mark(test, "failure", f"{counts}. {findings.why(case)}").text = to_text(card)
     elif findings.is_unmeasured(case):
         blocks = case.stable or not result.compares
-        cause = case.error or case.evidence or "No trial was made."
+        cause = findings.why_unmeasured(case)
         _mark(test, "error" if blocks else "skipped", f"unmeasured: {cause}")
     elif case.candidate is None:
         _mark(test, "skipped", case.verdict or "not run")

@@ -34,6 +34,16 @@ def to_markdown(blocks: Iterable[Block]) -> str:
     return "\n\n".join(filter(None, map(_draw, blocks))) + "\n"
 
 
+def within(blocks: Iterable[Block], limit: int) -> str | None:
+    """The markdown, or None as soon as it passes `limit` characters."""
+    report = ""
+    for drawn in filter(None, map(_draw, blocks)):
+        report += f"\n{drawn}\n" if report else f"{drawn}\n"
+        if len(report) > limit:
+            return None
+    return report
+
+
 def _draw(block: Block) -> str:
     match block:
         case Heading():
@@ -61,7 +71,7 @@ def _pieces(line: str) -> Iterator[tuple[str, bool]]:
     could_be_math = line.count("$") > 1
     words: list[tuple[str, bool]] = []
     for piece, is_code in spans(line):
-        for word in [piece] if is_code else re.split(r"( +)", visible(piece)):
+        for word in [piece] if is_code else re.split(r"( +)", piece):
             live = _LINKABLE.search(word) or (could_be_math and "$" in word)
             if word:
                 words.append((word, is_code or bool(live)))

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from evalgate.prose import counted
 from evalgate.records.results import Spend, SuiteResult
 from evalgate.records.trials import Usage
 from evalgate.reports import figures
 from evalgate.reports.detail import Detail
 from evalgate.reports.document import Block, Bullets, Heading, Prose, Table, code
-from evalgate.reports.figures import dollars, duration, percent, plural, points, tokens
+from evalgate.reports.figures import dollars, duration, percent, points, tokens
 
 SPEND_COLUMNS = ("Trials", "Tokens in", "Tokens out", "Cost", "Cost a trial", "Latency", "p95")
 
@@ -47,24 +48,24 @@ def _rate_lines(suite: SuiteResult) -> Iterator[str]:
     if summary.pass_rate is not None:
         interval = summary.interval and (
             f" (95% interval {figures.rate_interval(summary.interval)}, "
-            f"over {plural(summary.interval.cases, 'case')})"
+            f"over {counted(summary.interval.cases, 'case')})"
         )
         yield f"Pass rate {percent(summary.pass_rate)}{interval or ''}."
     if diff and diff.change:
         yield (
             f"Change {points(diff.change.value)} points (95% interval "
             f"{figures.change_interval(diff.change)}, paired over "
-            f"{plural(diff.change.cases, 'case')})."
+            f"{counted(diff.change.cases, 'case')})."
         )
     if diff and (diff.change or diff.better or diff.worse):
-        yield f"{plural(diff.better, 'case')} did better and {diff.worse:,} did worse."
+        yield f"{counted(diff.better, 'case')} did better and {diff.worse:,} did worse."
     if summary.pass_k is not None and summary.k > 1:
         yield (
             f"pass^{summary.k} {percent(summary.pass_k)}: "
             f"the chance that a case passes {summary.k} trials in a row."
         )
-    if diff:
-        yield f"The gate guards {diff.guarded:,} of {plural(summary.total, 'case')}."
+    if diff and summary.total:
+        yield f"The gate guards {diff.guarded:,} of {counted(summary.total, 'case')}."
     if diff and diff.recorded and diff.recorded.pass_rate is not None:
         kind = "synced" if diff.recorded.synced else "stored"
         yield (
@@ -89,7 +90,7 @@ def spend(suite: SuiteResult) -> Iterator[Block]:
     if suite.calls > now.trials:
         total = suite.summary.total_usage or Usage()
         yield Prose(
-            f"In all, {plural(suite.calls, 'call')}: tokens in {tokens(total.input_tokens)}, "
+            f"In all, {counted(suite.calls, 'call')}: tokens in {tokens(total.input_tokens)}, "
             f"tokens out {tokens(total.output_tokens)}, cost {dollars(total.cost)}."
         )
 

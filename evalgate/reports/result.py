@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from evalgate.prose import counted
 from evalgate.records.results import Outcome, Result, SuiteResult, Verdict
 from evalgate.reports import findings, measures
 from evalgate.reports.detail import FULL, Detail
 from evalgate.reports.document import Block, Fold, Heading, Prose, Tone, clip, code
-from evalgate.reports.figures import commit, names, percent, plural, points
+from evalgate.reports.figures import commit, names, percent, points
 
 # Both in the order of how much they matter to a reader.
 VERDICTS: tuple[Verdict, ...] = (
@@ -42,7 +43,7 @@ def compose(result: Result, detail: Detail = FULL) -> Iterator[Block]:
         yield from _suite(suite, result, detail)
         yield from suite_notes(suite, detail)
     if rest := suites[len(shown) :]:
-        yield Prose(f"… and {plural(len(rest), 'more suite')}.")
+        yield Prose(f"… and {counted(len(rest), 'more suite')}.")
     yield from notes(result, detail)
     yield from footer(result, detail)
 
@@ -88,7 +89,9 @@ def tally(result: Result, suites: list[SuiteResult]) -> str:
         unmeasured = sum(map(findings.is_unmeasured, cases))
         failed = sum(len(findings.failing(suite)) for suite in suites)
         counts = {"passed": passed, "failed": failed, "unmeasured": unmeasured}
-    parts = [f"{number:,} {name}" for name, number in counts.items() if number] or ["No cases"]
+    parts = [f"{number:,} {name}" for name, number in counts.items() if number] or [
+        "No case was run"
+    ]
     if len(suites) == 1 and (rate := suites[0].summary.pass_rate) is not None:
         change = suites[0].diff and suites[0].diff.change
         moved = f" ({points(change.value)} points)" if change and change.value else ""

@@ -35,8 +35,8 @@ function drawOutputs(outputs) {
   return outputs.map(([label, text], side) => {
     if (outputs.length < 2) return labelled(label, [text]);
     const pieces = changedWords(text, outputs[side === 0 ? 1 : 0][1]);
-    const mark = side === 0 ? "del" : "ins";
-    return labelled(label, pieces.map(([piece, changed]) => (changed ? element(mark, "", piece) : piece)));
+    const marked = pieces.map(([piece, changed]) => (changed ? element("mark", "", piece) : piece));
+    return labelled(label, marked);
   });
 }
 

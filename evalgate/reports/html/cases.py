@@ -49,7 +49,7 @@ def of_comparison(comparison: Comparison, trials: TrialSource) -> list[Row]:
     rows = []
     for id, columns in matrix(comparison.variants).items():
         cases = {name: case for name, case in zip(names, columns, strict=True) if case}
-        state = "differs" if spread(columns) else "same"
+        state = "differing" if spread(columns) else "same"
         if any(map(findings.is_unmeasured, cases.values())):
             state = "unmeasured"
         counts = (f"{name} {figures.fraction(case.candidate)}" for name, case in cases.items())
@@ -107,7 +107,7 @@ def _remarks(case: CaseResult, prefix: str = "") -> list[list[tuple[str, bool]]]
         case.judge_note,
         case.accepted and f"Accepted: “{case.accepted}”",
     )
-    return [list(spans(visible(prefix + line))) for line in lines if line]
+    return [list(spans(prefix + line)) for line in lines if line]
 
 
 def _typical(case: CaseResult) -> str | None:

@@ -1,0 +1,159 @@
+"""The HTML report, and the rendered comment, in headless Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+from evalgate.reports.escaping import visible
+from evalgate.reports.formats import render
+from tests.reports import gfm, samples
+from tests.reports.samples import HOSTILE, case, regressed, result, suite
+
+
+@pytest.fixture
+def report(visit):
+    return lambda subject, trials=samples.trials: visit(render(subject, "html", trials=trials))
+
+
+def ids(page):
+    return page.locator(".case > summary strong").all_inner_texts()
+
+
+def marked(page, side):
+    pane = page.locator(".case .sides > div", has=page.get_by_role("heading", name=side))
+    expect(pane).to_have_count(1)
+    return pane.locator("mark").all_text_contents()
+
+
+def test_the_first_regression_is_open_with_its_changed_words_marked(report):
+    page = report(samples.broken())
+    expect(page.locator("h1")).to_have_text("REGRESSED: 3 stable cases regressed in support")
+    assert ids(page)[:5] == ["ret-1", "ret-2", "ret-3", "ship-4", "tone-1"]
+    assert marked(page, "Before") == ["any item within 30 days of", "a full refund"]
+    assert marked(page, "Now") == ["most items soon after", "store credit"]
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "expected"),
+    [
+        ("返品は三十日以内です", "返品は七日以内です", ["七"]),
+        ("a b c", "c a b", ["c"]),
+        ("a " * 3000, "a " * 3000 + "b", ["b"]),
+    ],
+    ids=["no spaces", "moved", "very long"],
+)
+def test_changed_words(report, before, now, expected):
+    failure = samples.Failure(check="equals", reason="", output=now)
+    page = report(result(suite([regressed("a", baseline_output=before, failure=failure)])))
+    assert marked(page, "Now") == expected
+
+
+def test_an_open_case_has_every_trial_with_its_judges_reason(report):
+    page = report(samples.broken())
+    expect(page.locator(".trial > summary .badge")).to_have_text(["fail"] * 5 + ["pass"])
+    expect(page.locator(".trial").last).to_contain_text("base, control")
+    expect(page.get_by_text("The judge says fail.").first).to_be_visible()
+
+
+def test_a_case_opens_without_stored_trials(report):
+    expect(report(samples.broken(), None).get_by_text("No trials are stored here.")).to_be_visible()
+
+
+def test_filters_and_search_narrow_together(report):
+    page = report(samples.broken())
+    page.get_by_role("button", name="1 fixed").click()
+    page.get_by_role("button", name="1 flaky").click()
+    assert ids(page) == ["ship-4", "tone-1"]
+    page.get_by_label("Tag").select_option("tone")
+    assert ids(page) == ["tone-1"]
+    page.get_by_label("Tag").select_option("")
+    page.get_by_role("searchbox").fill("JUDGE credit")
+    assert ids(page) == ["tone-1"]
+    page.get_by_role("searchbox").fill("zebra")
+    expect(page.get_by_role("status")).to_have_text("No case matches.")
+
+
+def test_suites_with_the_same_ids_stay_apart(report):
+    page = report(result(suite([case("1")], name="a"), suite([case("1")], name="b")))
+    assert ids(page) == ["a / 1", "b / 1"]
+    page.get_by_label("Suite").select_option("b")
+    assert ids(page) == ["b / 1"]
+
+
+def test_the_keyboard_reaches_everything(report):
+    page = report(samples.broken())
+    page.keyboard.press("/")
+    page.keyboard.type("ok-1")
+    for key in ("Tab", "Tab", "Tab", "Tab", "Tab", "Space", "Tab", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("button", pressed=True)).to_have_text("15 unchanged")
+    expect(page.locator(".case[open] > summary strong")).to_have_text("ok-10")
+
+
+def test_the_theme_follows_the_system_until_it_is_chosen(report):
+    page = report(samples.passing())
+    light, dark = "rgb(245, 246, 248)", "rgb(14, 17, 22)"
+    expect(page.locator("body")).to_have_css("background-color", light)
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", dark)
+    page.get_by_label("Theme").select_option("light")
+    expect(page.locator("body")).to_have_css("background-color", light)
+
+
+def test_five_thousand_cases_are_drawn_a_page_at_a_time_and_all_searched(report):
+    page = report(result(suite(samples.steady(5000))), None)
+    expect(page.get_by_role("status")).to_have_text("Showing 20 of 5,000")
+    page.get_by_role("button", name="Show more").click()
+    assert len(ids(page)) == 220
+    page.get_by_role("searchbox").fill("ok-4999")
+    assert ids(page) == ["ok-4999"]
+
+
+@pytest.mark.parametrize("make", [samples.everything, samples.comparison, samples.history])
+def test_hostile_text_stays_text_and_inside_the_page(report, make):
+    page = report(make(HOSTILE), lambda suite: samples.trials(suite, HOSTILE))
+    page.evaluate("document.querySelectorAll('.case').forEach((each) => (each.open = true))")
+    expect(page.locator(".case > .body")).to_have_count(len(ids(page)))
+    if make is not samples.history:
+        assert visible(HOSTILE) in page.locator(".trial pre").all_text_contents()
+    assert page.evaluate("window.hacked") is None
+    assert page.locator("img, a").count() == 0
+    for width in (1280, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_policy_stops_a_script_that_is_not_the_reports_own(browser):
+    html = render(samples.passing(), "html")
+    page = browser.new_page(offline=True)
+    page.set_content(html.replace("<main>", "<main><script>window.hacked = 1</script>"))
+    expect(page.locator(".case")).to_have_count(20)
+    assert page.evaluate("window.hacked") is None
+    page.close()
+
+
+def test_bars_are_as_long_as_their_pass_rates(report):
+    track, bar = report(samples.broken()).locator(".bar").first.locator("rect").all()
+    assert bar.bounding_box()["width"] / track.bounding_box()["width"] == pytest.approx(5 / 8, 0.01)
+
+
+def test_history_plots_each_measured_commit(report):
+    dots = report(samples.history()).get_by_label("Pass rate over commits").locator("circle").all()
+    heights = [dot.bounding_box()["y"] for dot in dots]
+    assert len(dots) == 7
+    assert dots[heights.index(max(heights))].text_content() == "65% at 5abcdef Edit support 5"
+
+
+def test_a_comparison_sets_the_variants_side_by_side(report):
+    page = report(samples.comparison())
+    page.get_by_role("button", name="2 differing").click()
+    assert ids(page) == ["large-2", "large-1"]
+    page.locator(".case > summary").first.click()
+    assert marked(page, "small") == ["most items soon after", "store credit"]
+    expect(page.locator(".trial")).to_have_count(10)
+
+
+def test_a_hostile_comment_loads_nothing_and_keeps_its_end_in_view(visit):
+    markdown = render(samples.everything(HOSTILE), "markdown")
+    page = visit(f"<meta charset=utf-8>{gfm.to_html(markdown)}")
+    assert page.locator("img, a, script").count() == 0
+    expect(page.locator("body > p > sub").last).to_contain_text("evalgate check")
