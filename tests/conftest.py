@@ -15,6 +15,8 @@ def _isolated(monkeypatch):
     for name in list(os.environ):
         if name.startswith(_FOREIGN) or name in ("EVALGATE_PYTHON", "EVALGATE_GIT_TOKEN"):
             monkeypatch.delenv(name)
+    # With it, each of the many commands that tests run would compile the package again.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     for role in ("AUTHOR", "COMMITTER"):

@@ -153,8 +153,7 @@ class _Bench:
         return run
 
     def _why_not_itself(self, run: SuiteRun) -> str | None:
-        checkout = run.suite.workspace.checkout
-        strays = checkout.strays() if checkout else []
+        strays = run.suite.workspace.strays()
         return f"it read {listed(strays, 2)} from outside its checkout" if strays else None
 
     def _why_broken(self, index: int, run: SuiteRun, seen: Sequence[Seen]) -> str | None:

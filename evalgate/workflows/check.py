@@ -46,6 +46,9 @@ def check(
     with planned(workspace, options, progress, base) as plan:
         try:
             suites = _run(plan, options, progress)
+            if event and event.from_fork and suites and all(map(_only_crashed, suites)):
+                crash = next(case.failure for case in suites[0].cases if case.failure)
+                raise MissingKeyError(f"Every trial crashed, as with no key: {crash.reason}")
         except MissingKeyError as error:
             if not (event and event.from_fork):
                 raise
@@ -155,6 +158,20 @@ def _run(plan: Plan, options: CheckOptions, progress: Progress) -> list[SuiteRes
             measured = run.screened(joined[name]) if shards else run.screen()
             results.append(plan.examiner.judge(run, plan.exams[name], measured))
     return results
+
+
+def _only_crashed(suite: SuiteResult) -> bool:
+    """As the user's own code does when it reads a key for itself, on the base as much as here."""
+    run = [case for case in suite.cases if case.candidate]
+    return bool(run) and all(
+        case.failure
+        and case.failure.check == "crash"
+        and case.passing_output is None
+        and not (
+            case.confirmation and case.confirmation.control and case.confirmation.control.passes
+        )
+        for case in run
+    )
 
 
 def _none_run(plan: Plan, reason: str) -> list[SuiteResult]:

@@ -67,7 +67,7 @@ class ControlLab:
         return self._opened
 
     def why_distrusted(self) -> str | None:
-        assert self._base and self._settings and self._base.workspace.checkout
+        assert self._base and self._settings
         target = self._settings.target
         if not (
             self._settings.control or (isinstance(target, ModelTarget) and at_provider(target))
@@ -76,8 +76,8 @@ class ControlLab:
                 "the base may call a service or index built from this change "
                 "(if it does not, set `control = true`)"
             )
-        if strays := self._base.workspace.checkout.strays():
-            return f"the base's code read {listed(strays, 2)} from outside its checkout"
+        if strays := self._base.workspace.strays():
+            return f"the base read {listed(strays, 2)} from outside its checkout"
         if shared := sorted(filter(_SHARED_ENVIRONMENT.fullmatch, self._base.changed)):
             return f"this change edits {listed(shared, 2)}, which shapes the base's environment too"
         if not self._baseline_on_base:

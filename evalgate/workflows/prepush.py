@@ -30,10 +30,8 @@ def check_push(
     with _workspace_at(repository, push.commit, committed) as workspace:
         result = check(workspace, CheckOptions(quick=True), progress, push.base)
         if workspace.checkout:
-            if strays := workspace.checkout.strays():
-                raise InconclusiveError(
-                    f"Its code read {listed(strays, 2)} from the working tree, which differs."
-                )
+            if strays := workspace.strays():
+                raise InconclusiveError(f"It read {listed(strays, 2)} from outside its checkout.")
             regressed = [suite for suite in result.suites if suite.result == "regressed"]
             if regressed and not any(_checkouts_work(workspace, suite) for suite in regressed):
                 raise InconclusiveError(

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from evalgate import redaction
 from evalgate.config.loading import Project, load_project
+from evalgate.config.targets import ModelTarget
 from evalgate.store.checkouts import Checkout, clear_abandoned
 from evalgate.store.git import NO_COMMIT, Repository, Status
 from evalgate.store.runs import RunStore
 from evalgate.targets.base import Place
+from evalgate.targets.sources import named_paths
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,18 @@ class Workspace:
     def in_repository(self, path: str) -> str:
         """A path relative to the configuration, as git names it."""
         return posixpath.normpath(posixpath.join(self.prefix, path))
+
+    def strays(self) -> list[str]:
+        """What a checkout's targets have taken from elsewhere, and so is not this commit's."""
+        if not self.checkout:
+            return []
+        targets = [suite.target for suite in self.project.config.suites.values()]
+        prompts = [
+            path for each in targets if isinstance(each, ModelTarget) for path in named_paths(each)
+        ]
+        resolved = {path: (self.project.folder / path).resolve() for path in prompts}
+        outside = [path for path in resolved if not resolved[path].is_relative_to(self.root)]
+        return outside + self.checkout.strays()
 
     def changed_since(self, commit: str) -> set[str]:
         same = self.commit in (commit, NO_COMMIT)

@@ -1,5 +1,6 @@
 """Any control that runs may convict, but few may excuse."""
 
+import json
 import subprocess
 import sys
 import venv
@@ -230,3 +231,28 @@ def test_a_src_project_installed_with_pip(scripted, editable):
     ran = scripted.json("check", expect=1)
 
     assert ran.cases["a"]["confirmation"]["basis"] == ("control" if editable else "stored")
+
+
+def test_a_prompt_named_by_its_absolute_path_is_the_candidates(scripted):
+    scripted.set_up("abc", settings=TRUSTED)
+    scripted.edit("evalgate.toml", "prompt.json", str(scripted.root / "prompt.json"))
+    scripted.evalgate("baseline", expect=0)
+    scripted.commit()
+    scripted.change(a="F")
+
+    assert "from outside its checkout" in notes(scripted.json("check", expect=1))
+
+
+def test_on_a_fork_a_function_that_lacks_its_key_is_inconclusive(scripted, tmp_path):
+    write_app(scripted, "import os\ndef reply(_):\n    return os.environ['OWN_KEY']\n")
+    record(scripted, env={"OWN_KEY": "right"})
+    pull_request = {"number": 7, "head": {"repo": {"full_name": "other/app"}}}
+    (event := tmp_path / "event.json").write_text(json.dumps({"pull_request": pull_request}))
+    fork = {"GITHUB_EVENT_PATH": str(event), "GITHUB_REPOSITORY": "example/app"}
+
+    report = scripted.evalgate("check", expect=3, env=fork).stdout
+
+    assert "OWN_KEY" in report
+    assert "pull/7/head" in report
+    scripted.write("src/app/wording.py", "def reply(_):\n    raise ValueError\n")
+    scripted.evalgate("check", expect=1, env=fork | {"OWN_KEY": "right"})

@@ -1,0 +1,192 @@
+"""evalgate beside its peers, whole process, against one loopback server.
+
+python -m tests.benchmarks.speed [PART...]
+
+Each tool gets an environment of its own under .benchmarks/. Figures are medians.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from tabulate import tabulate
+
+from tests.support.project import Project
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+PEERS = {"pydantic-evals": "pydantic_evals_job.py", "inspect-ai": "inspect_ai_job.py"}
+QUIET = {"DO_NOT_TRACK": "1", "LOGFIRE_SEND_TO_LOGFIRE": "false", "OTEL_SDK_DISABLED": "true"}
+IDEAL_SECONDS = 3.2
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    megabytes: float
+
+    def __str__(self):
+        return f"{self.wall:.2f} s wall, {self.cpu:.2f} s CPU, {self.megabytes:.0f} MB"
+
+
+def environment(name, *packages):
+    folder = ROOT / ".benchmarks" / name
+    if name == "evalgate":
+        shutil.rmtree(folder, ignore_errors=True)
+    if not (folder / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+        pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
+        subprocess.run([*pip, "install", "-qq", *packages], check=True)
+        (folder / "ready").touch()
+    return folder
+
+
+def measure(project, *argv, times=5):
+    def once():
+        started = time.perf_counter()
+        with tempfile.TemporaryFile() as said:
+            process = subprocess.Popen(
+                argv, cwd=project.root, env=os.environ | QUIET, stdout=said, stderr=said
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+            wall = time.perf_counter() - started
+            said.seek(0)
+            assert status == 0, said.read().decode()[-3000:]
+        peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        return Cost(wall, usage.ru_utime + usage.ru_stime, peak)
+
+    return Cost(*map(median, zip(*(once() for _ in range(times)), strict=True)))
+
+
+class Bench:
+    """Each part yields rows: the work, what was measured, the target, and whether it was met."""
+
+    def __init__(self, port, scratch):
+        self.port, self.scratch = port, scratch
+        self.installed = environment("evalgate", ROOT)
+        self.command = self.installed / "bin/evalgate"
+
+    def url(self, delay=0, size=5, limiter="none"):
+        return f"http://127.0.0.1:{self.port}/{delay}/{size}/{limiter}/v1"
+
+    def project(self, url, cases=200):
+        project = Project.create(Path(tempfile.mkdtemp(dir=self.scratch)) / "project")
+        project.git("config", "user.name", "benchmark")
+        project.git("config", "user.email", "benchmark@example.invalid")
+        project.write_cases(
+            {"id": f"c{n}", "input": f"What is the answer to question {n}?", "expected": "right"}
+            for n in range(cases)
+        )
+        project.write(
+            "evalgate.toml",
+            '[suites.main]\ndataset = "cases.jsonl"\nconcurrency = 32\nwatch = ["cases.jsonl"]\n'
+            f'target = {{ type = "openai", model = "m", base_url = "{url}" }}\n',
+        )
+        project.commit()
+        return project
+
+    def evalgate(self, project, *args, times=5):
+        return measure(project, self.command, *args, times=times)
+
+    def peer(self, name, project, url):
+        python = environment(name, name, "openai") / "bin/python"
+        return measure(project, python, HERE / "peers" / PEERS[name], url, "cases.jsonl", times=3)
+
+    def wall(self):
+        project = self.project(self.url(100))
+        cost = self.evalgate(project, "run")
+        ratio = cost.wall / IDEAL_SECONDS
+        yield "200 × 5, 100 ms replies", f"{cost}: {ratio:.2f} × ideal", "≤ 1.25 ×", ratio <= 1.25
+
+    def peers(self):
+        instant, slow = self.project(self.url()), self.project(self.url(100))
+        ours = self.evalgate(instant, "run")
+        yield "200 × 5, 0 ms replies", ours, "≤ 65 MB", ours.megabytes <= 65
+        for name, most in (("pydantic-evals", 0.5), ("inspect-ai", 0.1)):
+            theirs = self.peer(name, instant, self.url())
+            ratio = ours.cpu / theirs.cpu
+            yield f"{name}, 0 ms", f"{theirs}: ours is {ratio:.2f} ×", f"≤ {most} ×", ratio <= most
+            yield f"{name}, 100 ms", self.peer(name, slow, self.url(100)), "", None
+
+    def concurrency(self):
+        project = self.project(self.url(100), cases=1000)
+        few, many = (
+            self.evalgate(project, "run", "--concurrency", each, times=3).cpu / 5
+            for each in ("32", "256")
+        )
+        measured = f"{many:.2f} ms against {few:.2f} ms: {many / few:.2f} ×"
+        yield "CPU a call, concurrency 256 against 32", measured, "≤ 1.5 ×", many <= 1.5 * few
+
+    def commands(self):
+        project = self.project(self.url())
+        self.evalgate(project, "run", times=1)
+        project.git("init", "--quiet", "--bare", "../remote")
+        project.git("remote", "add", "origin", "../remote")
+        project.git("push", "--quiet", "origin", "main")
+        project.commit()
+        self.evalgate(project, "run", times=1)
+        self.evalgate(project, "hook", "install", times=1)
+        for work, argv, most in (
+            ("--help", [self.command, "--help"], 0.15),
+            ("diff of two runs", [self.command, "diff", "HEAD~", "HEAD"], 0.7),
+            ("git push that the hook skips", ["git", "push", "--dry-run", "origin", "main"], 0.5),
+        ):
+            wall = measure(project, *argv, times=11).wall
+            yield work, f"{wall:.2f} s", f"≤ {most} s", wall <= most
+
+    def scale(self):
+        small, large = (
+            self.evalgate(self.project(self.url(size=1000), cases), "run", times=times)
+            for cases, times in ((2_000, 3), (20_000, 1))
+        )
+        ratio = large.wall / 10 / small.wall
+        measured = f"{large.wall / 100:.2f} ms a trial: {ratio:.2f} × that at 2,000"
+        yield "20,000 × 5, 1 kB outputs", measured, "≤ 1.2 ×", ratio <= 1.2
+        yield "its peak memory", f"{large.megabytes:.0f} MB", "≤ 300 MB", large.megabytes <= 300
+
+    def limits(self):
+        for limiter in ("bucket", "small-bucket", "window"):
+            project = self.project(self.url(100, limiter=limiter))
+            cost = self.evalgate(project, "run", "--concurrency", "64", "--output=r.json", times=1)
+            [suite] = json.loads(project.read("r.json"))["suites"]
+            errors = sum(case["candidate"]["errors"] for case in suite["cases"])
+            rate = 1000 / cost.wall
+            measured = f"{rate:.1f} a second, {suite['calls'] - 1000} refused, {errors} unmeasured"
+            yield f"50 a second, {limiter}", measured, "≥ 40 a second", rate >= 40 and not errors
+
+    def install(self):
+        files = (path for path in (self.installed / "lib").rglob("*") if path.is_file())
+        megabytes = sum(path.stat().st_blocks * 512 for path in files) / 1e6
+        yield "Core install", f"{megabytes:.0f} MB on disk", "≤ 45 MB", megabytes <= 45
+
+
+PARTS = ["wall", "peers", "concurrency", "commands", "scale", "limits", "install"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parts = parser.parse_args().parts or PARTS
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with (
+        subprocess.Popen([sys.executable, HERE / "fast_server.py"], **pipes) as server,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        bench = Bench(int(server.stdout.readline()), scratch)
+        rows = [row for part in parts for row in getattr(bench, part)()]
+    marks = {True: "met", False: "MISSED", None: ""}
+    table = [(work, str(measured), target, marks[met]) for work, measured, target, met in rows]
+    print(tabulate(table, ["Work", "Measured", "Target", ""], "github", disable_numparse=True))
+    return any(met is False for *_, met in rows)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

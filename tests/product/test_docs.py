@@ -1,0 +1,125 @@
+"""The manual's examples are run, or where they need more than the demo has, parsed."""
+
+import json
+import os
+import re
+import shlex
+import sys
+import tomllib
+from pathlib import Path
+
+import click
+import jsonschema
+import pytest
+
+from evalgate.cli.main import evalgate
+from evalgate.config.schema import json_schema
+from evalgate.config.suites import Config
+from tests.product.reference import PAGE, reference
+from tests.support.project import EVALGATE, Project
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ON_PATH = {"PATH": f"{Path(EVALGATE).parent}{os.pathsep}{os.environ['PATH']}"}
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    text = page.read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def run_examples(project, page, **env):
+    assert blocks(page, "sh")
+    script = "".join(blocks(page, "sh"))
+    return project.evalgate("-exc", script, program="bash", env=ON_PATH | env, expect=0)
+
+
+@pytest.fixture
+def shop(tmp_path):
+    Project(tmp_path).evalgate("demo", "--keep", "shop", expect=0)
+    return Project(tmp_path / "shop")
+
+
+def test_the_command_reference_is_current():
+    assert PAGE.read_text(encoding="utf-8") == reference(), "Run `make docs`."
+
+
+def test_the_readmes_steps_work_in_a_fresh_repository(project, model):
+    model.answer = lambda request: request.system
+    key = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "a-key-for-tests"}
+
+    assert "no regression in 3 stable cases" in run_examples(project, PAGES[0], **key).stdout
+
+    project.edit("prompts/assistant.md", "30 days", "a month")
+    assert project.json("check", env=key, expect=1).verdicts["return-window"] == "regressed"
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("baselines", "Answers are one sentence from now on"),
+        ("history", "broke `return-sale`"),
+        ("hook", "Removed"),
+        ("runs", "Dry run"),
+    ],
+)
+def test_the_examples_run_in_the_demos_repository(shop, name, shown):
+    assert shown in run_examples(shop, ROOT / "docs" / f"{name}.md").stdout
+
+
+def test_the_schema_example_saves_the_schema(project):
+    run_examples(project, ROOT / "docs" / "configuration.md")
+    assert json.loads(project.read("evalgate.schema.json")) == json_schema()
+
+
+def test_the_pytest_example_fails_on_the_demos_branch_and_passes_on_main(shop):
+    [example] = blocks(ROOT / "docs" / "python.md", "python")
+    shop.write("test_gate.py", example)
+
+    def pytest_run(expect):
+        return shop.evalgate("-m", "pytest", "-q", program=sys.executable, expect=expect).stdout
+
+    assert "2 stable cases regressed" in pytest_run(1)
+    shop.git("checkout", "main")
+    assert "1 passed" in pytest_run(0)
+
+
+@each_page
+def test_every_command_shown_is_one_that_evalgate_takes(page):
+    for line in re.findall(
+        r"^evalgate (.+)", "".join(blocks(page, "(?:sh|console)")), re.MULTILINE
+    ):
+        name, *words = shlex.split(re.split(r" (?:&&|\|\|?|>) ", line)[0], comments=True)
+        command = evalgate.get_command(click.Context(evalgate), name)
+        assert command, line
+        command.make_parser(click.Context(command)).parse_args(words)
+
+
+@each_page
+def test_every_configuration_shown_is_valid_and_fits_the_schema(page):
+    rest = {"dataset": "cases.jsonl", "target": {"type": "openai", "model": "m"}}
+    for block in blocks(page, "toml"):
+        table = tomllib.loads(block)
+        if not table.keys() <= Config.model_fields.keys():
+            table = {"suites": {"shown": table}}
+        suites = table.get("suites", {"any": {}})
+        table["suites"] = {name: rest | suite for name, suite in suites.items()}
+        assert Config.model_validate(table).suites.keys() == suites.keys()
+        jsonschema.validate(table, json_schema())
+
+
+@each_page
+def test_every_link_leads_somewhere(page):
+    prose = re.sub(
+        r"```.*?```|`[^`\n]*`(?!\])", "", page.read_text(encoding="utf-8"), flags=re.DOTALL
+    )
+    for link in re.findall(r'(?:\]\(|src=")(?!https?:)([^)"]+)', prose):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w\- ]", "", h.lower()).replace(" ", "-") for h in headings
+            ]
