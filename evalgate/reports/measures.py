@@ -89,10 +89,10 @@ def spend(suite: SuiteResult) -> Iterator[Block]:
     yield Table(("", *SPEND_COLUMNS), rows, "lrrrrrrr")
     if suite.calls > now.trials:
         total = suite.summary.total_usage or Usage()
-        yield Prose(
-            f"In all, {counted(suite.calls, 'call')}: tokens in {tokens(total.input_tokens)}, "
-            f"tokens out {tokens(total.output_tokens)}, cost {dollars(total.cost)}."
-        )
+        used = f"{tokens(total.input_tokens)} tokens in, {tokens(total.output_tokens)} out"
+        if total.input_tokens is None and total.output_tokens is None:
+            used = "tokens unknown"
+        yield Prose(f"In all: {counted(suite.calls, 'call')}, {used}, cost {dollars(total.cost)}.")
 
 
 def target_cells(spent: Spend) -> list[str]:

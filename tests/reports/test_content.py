@@ -162,6 +162,7 @@ def test_unknown_spending_is_not_zero():
     report = render(result(checked.model_copy(update={"summary": summary})), "markdown")
     assert "| Target | 5 |" + " unknown |" * 6 in report
     assert "| Judge | 5 | 70 | unknown | $0.00 | $0.00 |" in report
+    assert "In all: 100 calls, tokens unknown, cost unknown." in report
 
 
 @pytest.mark.parametrize(
