@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from evalgate.checks.findings import quote
 from evalgate.checks.planning import checks_for
 from evalgate.checks.rubrics import CONTEXT_FIELDS, SHIPPED, read_rubric
 from evalgate.config.checks import Judge
@@ -169,7 +170,7 @@ def _label(row: Row, key: str, name: str) -> bool | None:
     word = re.sub(r"[.,]0+\Z|[.!]\Z", "", word)
     if word not in _LABELS:
         raise UsageError(
-            f"{name}:{row.line}: `{as_text(value):.40}` is not a label. "
+            f"{name}:{row.line}: {quote(value, 40)} is not a label. "
             f"Write pass or fail under `{key}`, or leave it empty."
         )
     return _LABELS[word]

@@ -54,7 +54,7 @@ def test_an_unjudged_row_is_inconclusive_and_saves_nothing(labels, project, mode
 
 
 @pytest.mark.parametrize(
-    ("label", "message"), [("pas", "labels.jsonl:1: `pas` is not a label"), ("", "no row has")]
+    ("label", "message"), [("pas", 'labels.jsonl:1: "pas" is not a label'), ("", "no row has")]
 )
 def test_bad_labels_are_refused_before_any_call(labels, project, model, label, message):
     labels([(label, "PASS")])
