@@ -11,10 +11,10 @@ from evalgate.errors import UsageError
 from evalgate.records.results import Result
 from evalgate.reports.formats import render
 from evalgate.runner.progress import Progress
-from evalgate.workflows import check as checking
-from evalgate.workflows import run as running
-from evalgate.workflows.options import CheckOptions, RunOptions
-from evalgate.workflows.workspace import Workspace
+from evalgate.workflows.gating import check as checking
+from evalgate.workflows.project.options import CheckOptions, RunOptions
+from evalgate.workflows.project.workspace import Workspace
+from evalgate.workflows.running import run as running
 
 
 def load_config(path: str | PathLike[str] | None = None) -> Project:

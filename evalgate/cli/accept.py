@@ -27,8 +27,8 @@ def command(
     baseline file, and the cases are not guarded until they are recorded again.
     """
     from evalgate.store.baselines import baseline_path
-    from evalgate.workflows.accept import accept
-    from evalgate.workflows.workspace import Workspace
+    from evalgate.workflows.gating.accept import accept
+    from evalgate.workflows.project.workspace import Workspace
 
     for suite, ids in accept(Workspace.open(config), cases, suites, reason, base).items():
         signed = f"Signed off {counted(len(ids), 'case')} in {baseline_path(suite)}: {listed(ids)}."

@@ -38,8 +38,8 @@ def command(file: Path | None, config: Path | None, **flags: Any) -> int:
     from evalgate.cli.progress import progress
     from evalgate.prose import counted
     from evalgate.reports.escaping import inert
-    from evalgate.workflows.add import AddOptions, add
-    from evalgate.workflows.workspace import Workspace
+    from evalgate.workflows.grading.add import AddOptions, add
+    from evalgate.workflows.project.workspace import Workspace
 
     added = add(Workspace.open(config), file, AddOptions(**flags), progress())
     lines = [f"Added {counted(len(added.ids), 'case')} to {added.file}."]

@@ -24,9 +24,9 @@ def command(
 ) -> int:
     """Run, then write baselines/<suite>.json to commit."""
     from evalgate.cli.progress import progress
-    from evalgate.workflows.options import RunOptions
-    from evalgate.workflows.record import record
-    from evalgate.workflows.workspace import Workspace
+    from evalgate.workflows.gating.record import record
+    from evalgate.workflows.project.options import RunOptions
+    from evalgate.workflows.project.workspace import Workspace
 
     if stored_at and (dry_run or flags["trials"] or flags["resume"]):
         raise click.UsageError(
@@ -35,7 +35,7 @@ def command(
     workspace, asked = Workspace.open(config), RunOptions(**flags)
     if dry_run:
         from evalgate.reports.forecast import compose
-        from evalgate.workflows.forecast import forecast_baseline
+        from evalgate.workflows.running.forecast import forecast_baseline
 
         forecast = forecast_baseline(workspace, asked, progress(), policy)
         destination.send_small(forecast, compose(forecast))

@@ -25,9 +25,9 @@ def command(
     """
     from evalgate.cli.progress import progress
     from evalgate.reports.bisection import compose
-    from evalgate.workflows.bisect import bisect
-    from evalgate.workflows.options import RunOptions
-    from evalgate.workflows.workspace import Workspace
+    from evalgate.workflows.past.bisect import bisect
+    from evalgate.workflows.project.options import RunOptions
+    from evalgate.workflows.project.workspace import Workspace
 
     culprit = bisect(
         Workspace.open(config), good, bad, RunOptions(cases=(case,), **flags), progress()

@@ -43,11 +43,11 @@ def command(
     from evalgate.cli.progress import progress
     from evalgate.prose import counted
     from evalgate.reports.calibration import compose
-    from evalgate.workflows import calibrate_labels
-    from evalgate.workflows.calibrate import calibrate
-    from evalgate.workflows.grade_outputs import open_suite
-    from evalgate.workflows.options import RunOptions
-    from evalgate.workflows.workspace import Workspace
+    from evalgate.workflows.grading import calibrate_labels
+    from evalgate.workflows.grading.calibrate import calibrate
+    from evalgate.workflows.grading.grade_outputs import open_suite
+    from evalgate.workflows.project.options import RunOptions
+    from evalgate.workflows.project.workspace import Workspace
 
     if export and not file and min_agreement is None:
         rows = calibrate_labels.export(

@@ -19,9 +19,9 @@ def command(
 
     The verdicts are those of the strict policy, and are not confirmed.
     """
-    from evalgate.workflows.options import RunOptions
-    from evalgate.workflows.stored import diff
-    from evalgate.workflows.workspace import Workspace
+    from evalgate.workflows.past.stored import diff
+    from evalgate.workflows.project.options import RunOptions
+    from evalgate.workflows.project.workspace import Workspace
 
     workspace = Workspace.open(config)
     result = diff(workspace, first, second, RunOptions(**flags))

@@ -13,7 +13,7 @@ from evalgate.reports.escaping import inert
 
 if TYPE_CHECKING:
     from evalgate.store.git import Repository
-    from evalgate.workflows.pushes import Push
+    from evalgate.workflows.gating.pushes import Push
 
 _STOPPED = """
 evalgate stopped this push of `{ref}`.
@@ -32,7 +32,7 @@ def command() -> None:
 def install(config: Path | None) -> None:
     """Install the pre-push hook, keeping any that is there."""
     from evalgate.store import hooks
-    from evalgate.workflows.workspace import Workspace
+    from evalgate.workflows.project.workspace import Workspace
 
     workspace = Workspace.open(config)
     hook = hooks.hook_path(workspace.repository)
@@ -65,7 +65,7 @@ def uninstall() -> None:
 def run(configs: tuple[str, ...], remote: str, url: str | None) -> int:
     """Judge a push. git and pre-commit call this."""
     from evalgate.store.git import Repository
-    from evalgate.workflows.pushes import pushes_from
+    from evalgate.workflows.gating.pushes import pushes_from
 
     repository = Repository(Path.cwd())
     lines = "" if sys.stdin.isatty() else os.fsdecode(sys.stdin.buffer.read())
@@ -82,7 +82,7 @@ def run(configs: tuple[str, ...], remote: str, url: str | None) -> int:
 
 
 def _stops(repository: "Repository", push: "Push", where: str) -> bool:
-    from evalgate.workflows.pushes import config_in, touches_nothing
+    from evalgate.workflows.gating.pushes import config_in, touches_nothing
 
     committed = config_in(repository, push.commit, where)
     if committed is None or touches_nothing(repository, push, committed):
@@ -93,7 +93,7 @@ def _stops(repository: "Repository", push: "Push", where: str) -> bool:
         return False
     from evalgate.cli.progress import progress
     from evalgate.reports.formats import render
-    from evalgate.workflows.prepush import check_push
+    from evalgate.workflows.gating.prepush import check_push
 
     result = check_push(repository, push, committed, progress())
     if result.result == "inconclusive":

@@ -20,7 +20,7 @@ Next:
 )
 def command(action: str | None) -> None:
     """Write a config, a starter dataset and a workflow here."""
-    from evalgate.workflows.starter import ACTION_PLACEHOLDER, init, installed_from
+    from evalgate.workflows.starting.starter import ACTION_PLACEHOLDER, init, installed_from
 
     action = action or installed_from() or ACTION_PLACEHOLDER
     files = init(Path.cwd().resolve(), action)

@@ -1,6 +1,7 @@
 """The `evalgate` command. Errors become exit codes here and nowhere else."""
 
 import contextlib
+import gc
 import importlib
 import shlex
 import signal
@@ -66,11 +67,15 @@ def evalgate() -> None:
 
 
 def main() -> NoReturn:
+    # Imports and trials make many objects and few cycles, so collecting often is wasted time.
+    gc.set_threshold(100_000)
     redaction.hide_environment()
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) != signal.SIG_IGN:
             signal.signal(stop, signal.default_int_handler)
-    sys.exit(_exit_code(sys.argv[1:]))
+    code = _exit_code(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def _exit_code(arguments: list[str]) -> int:

@@ -1,12 +1,9 @@
 """Adding cases to a dataset. Every byte that was there stays, and so does every case's meaning."""
 
 import codecs
-import fcntl
 import os
 import re
-import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +19,7 @@ from evalgate.datasets.mapping import FieldMap, Source, map_fields, named_in
 from evalgate.datasets.rows import DELIMITERS, format_of, parse_rows, read_data, text_of
 from evalgate.datasets.table_reader import Header, find_header
 from evalgate.errors import UsageError
+from evalgate.files import locked, replace_file
 from evalgate.records.cases import Case
 from evalgate.templates import as_text
 
@@ -34,11 +32,13 @@ def append_cases(path: Path, cases: Sequence[Case], fields: Fields) -> list[str]
     name = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
     target = path.resolve()
     try:
-        with _alone_in(target.parent):
+        with locked(target.parent):
             data = read_data(path, name) if path.exists() or not format_of(path) else b""
             grown, added = _grow(data, name, cases, fields)
+            if added and target.exists() and not os.access(target, os.W_OK):
+                raise ValueError("the file is read-only. Make it writable.")
             if added:
-                _replace(target, grown)
+                replace_file(target, [grown])
             return added
     except (ValueError, Malformed) as error:
         raise UsageError(f"{name}: nothing was added: {error}") from None
@@ -174,32 +174,3 @@ def _verify(before: Sequence[Case], fresh: Sequence[Case], after: Sequence[Case]
                 f"this file cannot hold the {part} of case `{got.id}` unchanged. "
                 "Add the case to a JSONL file of its own."
             )
-
-
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    """The lock is on the folder, since the file is replaced."""
-    folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _replace(path: Path, data: bytes) -> None:
-    if path.exists() and not os.access(path, os.W_OK):
-        raise ValueError("the file is read-only. Make it writable.")
-    draft = path.with_name(f".{path.name}.tmp")
-    draft.unlink(missing_ok=True)
-    try:
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -35,7 +35,7 @@ def compare_with_control(suspects: Sequence[Suspect], lab: Lab, alpha: float) ->
             suspect.paired.add(candidate)
             suspect.pairs.add(base, candidate)
         _convict(suspects, alpha)
-        active = [s for s in active if s.finding == "worse" and _goes_on(s)]
+        active = [s for s in active if s.finding == "worse" and _goes_on(s, lab)]
         each = _PAIRS_A_ROUND
 
 
@@ -53,14 +53,14 @@ def _convict(suspects: Sequence[Suspect], alpha: float) -> None:
             suspect.finding, suspect.undecided = "regressed", False
 
 
-def _goes_on(suspect: Suspect) -> bool:
+def _goes_on(suspect: Suspect, lab: Lab) -> bool:
     pairs, e_value = suspect.pairs.total, suspect.pairs.case_e_value()
     if suspect.paired.erroring or suspect.paired.errors > _USUAL_PAIRS:
         suspect.finding = "cut short"
     elif suspect.plainly_fine:
         suspect.finding = "fine"
     elif suspect.control.errors_alone(suspect.paired) or suspect.control.errors > _USUAL_PAIRS:
-        suspect.unexcused = CONTROL_ERRORS
+        suspect.unexcused = lab.why_no_control() or CONTROL_ERRORS
     elif pairs < _FIRST_PAIRS or e_value >= _GIVE_UP:
         suspect.undecided = pairs >= (MOST_PAIRS if e_value >= _PROMISING else _USUAL_PAIRS)
         return not suspect.undecided

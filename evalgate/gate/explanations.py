@@ -51,8 +51,8 @@ def notes_on(suspects: Collection[Suspect]) -> list[str]:
         f"base: {why}. An edited case regresses only against a control."
         if edited
         else f"Drift could not be ruled out for {counted(count, 'case')}, judged against the "
-        f"stored counts: {why}. A trusted control would settle it, as would `evalgate run` on the "
-        "base commit."
+        f"stored counts: {why}. A trusted control would settle it. To see for yourself, use "
+        "`evalgate run` on the base commit."
         for (why, edited), count in reasons.items()
     ]
     if unproven := sum(s.basis == "stored" and s.finding != "regressed" for s in doubtful):

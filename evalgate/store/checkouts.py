@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalgate import janitor, targets
-from evalgate.store.files import locked, try_lock, writing
+from evalgate.files import locked, try_lock, writing
 from evalgate.store.git import Repository
 from evalgate.targets.base import Place
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from evalgate.errors import UsageError
-from evalgate.store.files import replace_file
+from evalgate.files import replace_file
 from evalgate.store.git import Repository
 
 _MARKER = "# Written by `evalgate hook install`; `evalgate hook uninstall` removes it."

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from evalgate.config.suites import Sync
 from evalgate.errors import InconclusiveError, UsageError
+from evalgate.files import locked, replace_file, writing
 from evalgate.records.runs import MeasuredCase
 from evalgate.store import runs
-from evalgate.store.files import locked, replace_file, writing
 from evalgate.store.git import OWN_IDENTITY, GitError, Repository
 
 _ATTEMPTS = 20

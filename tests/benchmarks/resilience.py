@@ -35,7 +35,9 @@ def faulty_checks(seeds):
             ran, code, verdicts = check_with_faults(scripted, seed)
             same = (ran.code, ran.verdicts) == (code, verdicts)
             kind = "inconclusive" if ran.code == 3 else "right, with a case unmeasured"
-            outcomes["WRONG" if is_wrong(ran, code, verdicts) else "as clean" if same else kind] += 1
+            outcomes[
+                "WRONG" if is_wrong(ran, code, verdicts) else "as clean" if same else kind
+            ] += 1
     return outcomes
 
 

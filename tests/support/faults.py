@@ -60,7 +60,9 @@ def kill_and_resume(scripted, seed, trials, concurrency):
     luck = random.Random(seed)
     scripted.change(seed=str(seed))
     earlier = len(scripted.stored_trials())
-    stop_after(scripted, luck.randrange(trials - 1), signal.SIGKILL, "run", delay=luck.random() / 200)
+    stop_after(
+        scripted, luck.randrange(trials - 1), signal.SIGKILL, "run", delay=luck.random() / 200
+    )
     stored = [json.dumps(trial) for trial in scripted.stored_trials()]
     ran = scripted.json("run", "--resume", expect=0)
     after = [json.dumps(trial) for trial in scripted.stored_trials()]

@@ -1,0 +1,60 @@
+"""Writes that a crash, a full disk or a second run cannot leave half done."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from evalgate.errors import InconclusiveError
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InconclusiveError(
+            f"Cannot write {path}: {error.strerror}. What was stored before is intact. "
+            "Make room there, or mend the permissions, and try again."
+        ) from None
+
+
+def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
+    """A link is followed, and the file's permissions are kept."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                if path.exists():
+                    draft.chmod(path.stat().st_mode)
+                file.writelines(chunks)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Waits for other processes. Locking the folder itself leaves no lock file in the tree."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def try_lock(descriptor: int) -> bool:
+    """False while another live process holds it. The lock goes when the descriptor closes."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

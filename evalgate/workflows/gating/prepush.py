@@ -1,0 +1,84 @@
+"""A quick check of a commit that is being pushed, whatever the working tree holds."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from evalgate.config.loading import Project
+from evalgate.config.targets import ModelTarget
+from evalgate.errors import InconclusiveError, UsageError
+from evalgate.prose import listed
+from evalgate.records.results import Result, SuiteResult
+from evalgate.runner.progress import Progress
+from evalgate.store.checkouts import checked_out, clear_abandoned
+from evalgate.store.git import Repository
+from evalgate.workflows.gating.check import check
+from evalgate.workflows.gating.pushes import Push
+from evalgate.workflows.project.committed import Committed
+from evalgate.workflows.project.options import CheckOptions, RunOptions
+from evalgate.workflows.project.revision import Revision
+from evalgate.workflows.project.suites import load_suite
+from evalgate.workflows.project.workspace import Workspace
+from evalgate.workflows.running.run import prepared
+
+_PROBED_CASES = _PROBES = 3
+
+
+def check_push(
+    repository: Repository, push: Push, committed: Committed, progress: Progress
+) -> Result:
+    """Raises an EvalgateError for a commit that cannot be evaluated."""
+    with _workspace_at(repository, push.commit, committed) as workspace:
+        result = check(workspace, CheckOptions(quick=True), progress, push.base)
+        if workspace.checkout:
+            if strays := workspace.strays():
+                raise InconclusiveError(f"It read {listed(strays, 2)} from outside its checkout.")
+            regressed = [suite for suite in result.suites if suite.result == "regressed"]
+            if regressed and not any(_checkouts_work(workspace, suite) for suite in regressed):
+                raise InconclusiveError(
+                    "It fails in a temporary checkout, and its base is no better there, so an "
+                    "untracked file may be missing. Push from a clean checkout of that commit."
+                )
+    return result
+
+
+@contextmanager
+def _workspace_at(repository: Repository, commit: str, committed: Committed) -> Iterator[Workspace]:
+    if committed.config is None:
+        raise UsageError(committed.problem or "")
+    clear_abandoned(repository)
+    own = Workspace(repository, Project(repository.root / committed.path, committed.config), commit)
+    # The user's own tree, where it is the commit, has the ignored files that a checkout lacks.
+    if repository.head() == commit and not own.status.changed and _is_clean(own):
+        yield own
+        return
+    with checked_out(repository, commit) as checkout:
+        project = Project(checkout.root / committed.path, committed.config)
+        yield Workspace(repository, project, commit, checkout)
+
+
+def _is_clean(workspace: Workspace) -> bool:
+    if not workspace.status.untracked:
+        return True
+    suites = (load_suite(workspace, name, Progress()) for name in workspace.project.config.suites)
+    return not any(suite.tree_fingerprint for suite in suites)
+
+
+def _checkouts_work(workspace: Workspace, result: SuiteResult) -> bool:
+    """Whether the failures are the commit's own, and not those of any temporary checkout."""
+    settings = workspace.project.config.suites[result.name]
+    regressed = [case for case in result.cases if case.verdict == "regressed"]
+    by_control = any(
+        case.confirmation and case.confirmation.basis == "control" for case in regressed
+    )
+    if isinstance(settings.target, ModelTarget) or by_control or not regressed:
+        return True
+    with Revision(workspace, result.base or workspace.commit) as base:
+        if not (result.base and base.suite(result.name)):
+            return any(case.candidate and case.candidate.passes for case in result.cases)
+        suite = load_suite(base.workspace, result.name, Progress())
+        ids = {case.id for case in regressed}
+        cases = [case for case in suite.cases if case.id in ids][:_PROBED_CASES]
+        with prepared([(suite, cases)], RunOptions(trials=_PROBES), Progress()) as [run]:
+            run.begin("probe", partial=True)
+            probed = run.screen()
+        return not cases or any(case.candidate and case.candidate.passes for case in probed)

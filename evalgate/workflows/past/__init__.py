@@ -1,0 +1,1 @@
+"""Reading and sharing stored runs: show, diff, history, bisect, sync."""

@@ -1,0 +1,1 @@
+"""What to run and where: the tree, its suites, and the commits around it."""

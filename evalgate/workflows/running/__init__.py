@@ -1,0 +1,1 @@
+"""Making trials and storing them: run, compare and their forecasts."""

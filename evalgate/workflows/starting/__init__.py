@@ -1,0 +1,1 @@
+"""A first look, and a first project: demo, init."""
