@@ -1,0 +1,2 @@
+def short(case, output):
+    return len(output) < 100
