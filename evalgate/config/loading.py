@@ -56,10 +56,11 @@ def parse_config(data: bytes, name: str) -> Config | None:
     in_pyproject = PurePath(name).name == "pyproject.toml"
     if in_pyproject and b"evalgate" not in data:
         return None
+    text = decode(data, name)
     try:
-        table = tomllib.loads(decode(data, name))
+        table = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{name}: this is not valid TOML: {error}. Mend it there.") from None
+        raise UsageError(f"{name}: this is not valid TOML: {error}. {_remedy(text)}") from None
     if in_pyproject:
         if "evalgate" not in table.get("tool", {}):
             return None
@@ -68,6 +69,13 @@ def parse_config(data: bytes, name: str) -> Config | None:
         return Config.model_validate(table)
     except ValidationError as error:
         raise UsageError(f"{name}: {explain(error, table)}") from None
+
+
+def _remedy(text: str) -> str:
+    """Pasting from a web page or a chat brings characters that look right and are not."""
+    pasted = {"\xa0": "a no-break space", "\u201c": "curly quotes", "```": "a code fence"}
+    found = [name for mark, name in pasted.items() if mark in text]
+    return f"Mend it there; the file holds {' and '.join(found)}." if found else "Mend it there."
 
 
 def find_project(start: Path) -> Project | None:
