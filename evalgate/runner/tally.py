@@ -44,7 +44,7 @@ def failure_of(trial: Trial) -> Failure:
     failed = next((check for check in trial.checks if check.status == "fail"), None)
     if not failed or not trial.reply:
         return Failure(check="crash", reason=trial.error or "")
-    cut_off = " The token limit cut the output off." if trial.reply.truncated else ""
+    cut_off = " (the token limit cut the output off)" if trial.reply.truncated else ""
     return Failure(
         check=failed.check,
         reason=failed.reason + cut_off,

@@ -272,3 +272,12 @@ class TestBadInputCostsNothing:
         assert cause in scripted.evalgate(command, expect=2).stderr
         assert not scripted.model.requests
         assert scripted.read(BASELINE) == text
+
+
+def test_a_failure_says_when_the_token_limit_cut_the_output_off(scripted):
+    scripted.set_up(["a"])
+    scripted.model.answer = lambda _: completion({"content": "rig"}, "length")
+
+    said = scripted.evalgate("run", expect=0).stdout
+
+    assert 'does not contain "right" (the token limit cut the output off)' in said
