@@ -22,6 +22,15 @@ OVER = {
     "many.csv": (lambda: "input\n" + "q\n" * (limits.MAX_CASES + 1), "200,000 cases"),
     "wide.csv": (lambda: "input" + ",x" * 5000 + "\nq\n", "1,000 columns"),
     "checks.yaml": (lambda: f"- {{input: q, checks: [{'json, ' * 1001}]}}", "1,000 checks"),
+    "id.csv": (lambda: f"id,input\n{'x' * 501},q\n", "at most 500 characters"),
+    "fields.jsonl": (
+        lambda: "".join(f'{{"input": "q{n}", "f{n}": 1}}\n' for n in range(1001)),
+        "1,000 field names",
+    ),
+    "repeats.yaml": (
+        lambda: f"- input: &a {'x' * 1_000_000}\n" + "- input: *a\n" * 101,
+        "100,000,000 characters",
+    ),
 }
 
 
