@@ -33,7 +33,8 @@ def demo(folder: Path, tell: Callable[[str], None]) -> tuple[Result, Workspace]:
     tell("1. A small support bot answers from prompt.md. Record how it does today:")
     tell("   $ evalgate baseline")
     recorded = record(Workspace.open(folder), RunOptions(), Progress())
-    tell(f"   {recorded.reason}.\n")
+    tell(f"   {recorded.reason}.")
+    tell("   $ git add --all && git commit\n")
     commit("Record the baseline")
 
     git("checkout", "--quiet", "-b", "shorter-answers")
