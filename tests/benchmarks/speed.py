@@ -181,7 +181,11 @@ def main():
         tempfile.TemporaryDirectory() as scratch,
     ):
         bench = Bench(int(server.stdout.readline()), scratch)
-        rows = [row for part in parts for row in getattr(bench, part)()]
+        rows = []
+        for part in parts:
+            for row in getattr(bench, part)():
+                print(f"{row[0]}: {row[1]}", file=sys.stderr)
+                rows.append(row)
     marks = {True: "met", False: "MISSED", None: ""}
     table = [(work, str(measured), target, marks[met]) for work, measured, target, met in rows]
     print(tabulate(table, ["Work", "Measured", "Target", ""], "github", disable_numparse=True))
