@@ -46,6 +46,11 @@ def command(
     dataset = load_dataset(Path.cwd(), files, preview.with_choices(fields, choices))
     for warning in dataset.warnings:
         warn(warning)
+    if all(case.expected is None and not case.checks for case in dataset.cases):
+        warn(
+            "no case has `expected` or `checks`, so the suite needs `checks`. If a field holds the "
+            "answers, try `--field expected=NAME`, and set it in the suite's `fields`."
+        )
     if format == "json":
         show(inert_json(redact(preview.to_json(dataset))))
     else:

@@ -37,7 +37,7 @@ def command(
         from evalgate.workflows.running.forecast import forecast_variants
 
         forecast = forecast_variants(variants, asked)
-        destination.send_small(forecast, compose(forecast))
+        destination.send_small(forecast, compose(forecast, "Variant"))
         return 0
     comparison = compare(variants, asked, progress())
     destination.send(comparison, workspace)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from evalgate.cli.output import show
+from evalgate.cli.output import show, warn
 from evalgate.reports.escaping import inert
 
 _NEXT = """
@@ -20,10 +20,15 @@ Next:
 )
 def command(action: str | None) -> None:
     """Write a config, a starter dataset and a workflow here."""
+    from evalgate.config.loading import find_project
     from evalgate.workflows.starting.starter import ACTION_PLACEHOLDER, init, installed_from
 
     action = action or installed_from() or ACTION_PLACEHOLDER
-    files = init(Path.cwd().resolve(), action)
+    here = Path.cwd().resolve()
+    above = find_project(here)
+    files = init(here, action)
+    if above and above.folder != here:
+        warn(f"{above.path} configures the folder above. These files make a second project.")
     for path, is_new in files.items():
         show(inert(f"Wrote {path}" if is_new else f"Kept {path}, which exists"))
     show(_NEXT)

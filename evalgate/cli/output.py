@@ -93,11 +93,13 @@ class Destination:
         from evalgate.reports.markdown import to_markdown
         from evalgate.reports.text import to_text
 
-        def rendered(format: str, color: bool) -> str:
+        for format in (self.format, *(FORMAT_OF_ENDING[f.suffix.lower()] for f in self.files)):
             if format not in ("text", "markdown", "json"):
                 raise UsageError(
                     f"This report has no `{format}` format. Use text, markdown or json."
                 )
+
+        def rendered(format: str, color: bool) -> str:
             if format == "json":
                 return to_json(record)
             return to_text(blocks, color) if format == "text" else to_markdown(blocks)

@@ -111,6 +111,20 @@ class Config(Settings):
     gate: Gate = Field(default_factory=Gate)
     sync: Sync = Field(default_factory=Sync)
 
+    @field_validator("suites", mode="before")
+    @classmethod
+    def _not_split_by_a_typing_mistake(cls, suites: Any) -> Any:
+        tables = suites.items() if isinstance(suites, dict) else ()
+        keys = {name: table.keys() for name, table in tables if isinstance(table, dict)}
+        aimless = [name for name in keys if "dataset" in keys[name] and "target" not in keys[name]]
+        strays = [name for name in keys if keys[name] == {"target"}]
+        if aimless and strays:
+            raise ValueError(
+                f"`{aimless[0]}` has no target, and `[suites.{strays[0]}.target]` has no suite. "
+                "Spell the two names alike."
+            )
+        return suites
+
     @field_validator("suites")
     @classmethod
     def _usable_as_file_names(cls, suites: dict[str, Suite]) -> dict[str, Suite]:

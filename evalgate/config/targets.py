@@ -51,6 +51,14 @@ class ModelTarget(_Target):
     prompt_file: str | None = None
     params: dict[str, Any] = {}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _sampling_is_in_params(cls, table: Any) -> Any:
+        for key in ("temperature", "max_tokens", "top_p", "seed"):
+            if isinstance(table, dict) and key in table:
+                raise ValueError(f"unknown key `{key}`. Write `params = {{ {key} = … }}`.")
+        return table
+
     @model_validator(mode="after")
     def _one_source_each(self) -> Self:
         for key in ("system", "prompt"):

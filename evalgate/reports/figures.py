@@ -64,7 +64,7 @@ def duration(seconds: float | None) -> str:
 
 
 def commit(sha: str) -> str:
-    return code(sha[:7])
+    return code(sha[:7]) if sha.strip("0") else "(none yet)"
 
 
 def names(ids: Sequence[str], limit: int) -> str:

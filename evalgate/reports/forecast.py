@@ -6,20 +6,20 @@ from evalgate.reports.document import Block, Heading, Prose, Table, code
 from evalgate.reports.figures import dollars
 
 
-def compose(forecast: Forecast) -> list[Block]:
+def compose(forecast: Forecast, of: str = "Suite") -> list[Block]:
     rows = [
         [
             code(suite.name),
             f"{suite.cases:,} × {suite.trials}",
             _outlay(suite.usual),
             _outlay(suite.worst),
-            suite.tokens_from,
+            "no run yet" if suite.tokens_from == "nowhere" else suite.tokens_from,
         ]
         for suite in forecast.suites
     ]
     blocks: list[Block] = [
         Heading(f"Dry run: usually {_outlay(forecast.usual)}. No call was made.", 1),
-        Table(["Suite", "Cases × trials", "Usual", "Worst case", "Tokens from"], rows),
+        Table([of, "Cases × trials", "Usual", "Worst case", "Tokens from"], rows),
         Prose(
             "The worst case is every trial that the policy could ask for, without retries. "
             "`--max-cost` and `--max-calls` set a ceiling.",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evalgate.prose import counted
-from evalgate.records.results import Spend, SuiteResult
+from evalgate.records.results import Recorded, Spend, SuiteResult
 from evalgate.records.trials import Usage
 from evalgate.reports import figures
 from evalgate.reports.detail import Detail
@@ -69,9 +69,14 @@ def _rate_lines(suite: SuiteResult) -> Iterator[str]:
     if diff and diff.recorded and diff.recorded.pass_rate is not None:
         kind = "synced" if diff.recorded.synced else "stored"
         yield (
-            f"A {kind} run of {figures.commit(diff.recorded.commit)} "
+            f"A {kind} run {_when(diff.recorded)} "
             f"had a pass rate of {percent(diff.recorded.pass_rate)}."
         )
+
+
+def _when(recorded: Recorded) -> str:
+    unborn = not recorded.commit.strip("0")
+    return "before the first commit" if unborn else f"at {figures.commit(recorded.commit)}"
 
 
 def spend(suite: SuiteResult) -> Iterator[Block]:
@@ -80,7 +85,7 @@ def spend(suite: SuiteResult) -> Iterator[Block]:
         return
     sides = {"": now}
     if (recorded := suite.diff and suite.diff.recorded) and recorded.spend:
-        sides[f" at {figures.commit(recorded.commit)}"] = recorded.spend
+        sides[f" {_when(recorded)}"] = recorded.spend
     rows = [[f"Target{side}", *target_cells(spent)] for side, spent in sides.items()]
     rows += [
         [f"Judge{side}", *judge_cells(spent)] for side, spent in sides.items() if spent.judge_usage

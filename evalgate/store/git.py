@@ -130,6 +130,8 @@ class Repository:
     def require(self, revision: str) -> str:
         if commit := self.resolve(revision):
             return commit
+        if revision == "HEAD":
+            raise UsageError("This branch has no commit yet. Commit your files first.")
         raise UsageError(f"`{revision}` is not a commit here. Check the name, or fetch it.")
 
     def head(self) -> str:

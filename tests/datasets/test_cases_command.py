@@ -23,6 +23,12 @@ def folder(tmp_path):
     return folder
 
 
+def test_it_warns_when_no_case_says_what_is_right(folder):
+    folder.write("b.csv", "Question,Right reply\np,1\n")
+    assert "--field expected=" in folder.evalgate("cases", "b.csv", expect=0).stderr
+    assert not folder.evalgate("cases", "b.csv", "--field", "expected=Right reply").stderr
+
+
 def test_text_shows_the_mapping_and_the_cases(folder):
     ran = folder.evalgate("cases", "data/a.csv", expect=0)
     assert ran.stdout.splitlines()[:14] == [

@@ -20,6 +20,8 @@ def in_suite(line):
         (in_suite("trials = 0"), "suites.a.trials: should be greater than or equal to 1"),
         (in_suite('checks = [{ type = "contain" }]'), "checks[0]: unknown type `contain`. Did"),
         (GOOD + "trials = 3", "suites.a.target: unknown key `trials`"),
+        (GOOD + "temperature = 0", "Write `params = { temperature"),
+        (GOOD.replace("a.target", "b.target"), "`[suites.b.target]` has no suite"),
         (GOOD + 'api_key_env = "sk-a-pasted-key"', "not its value"),
         (GOOD + 'system = "a"\nsystem_file = "b"', "Keep one"),
         (GOOD + '[suites.a.variants.b]\nmodle = "x"', "in `variants.b`, unknown key `modle`"),

@@ -69,6 +69,11 @@ def test_init_in_a_subfolder_overwrites_nothing_and_lacks_only_a_key(project):
     assert "OPENAI_API_KEY" in project.evalgate("baseline", cwd="evals", expect=2).stderr
 
 
+def test_init_below_a_project_says_that_it_makes_a_second(project):
+    assert not project.evalgate("init", expect=0).stderr
+    assert "second project" in project.evalgate("init", cwd="prompts", expect=0).stderr
+
+
 def test_a_terminal_gets_a_bar_and_a_log_gets_plain_lines(scripted):
     scripted.set_up("ab")
     reader, terminal = pty.openpty()

@@ -78,7 +78,7 @@ def test_compare_names_a_winner_only_when_it_is_clear(scripted):
 
     assert clear["winner"] == "close"
     assert clear["contrasts"][0]["change"]["value"] == pytest.approx(19 / 30, abs=0.001)
-    assert "no clear winner" in close.lower()
+    assert "no clear winner: over 30 cases, the difference may be chance" in close
     assert (
         "Did you mean `poor`" in scripted.evalgate("compare", "--variant", "por", expect=2).stderr
     )

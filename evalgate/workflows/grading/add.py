@@ -161,7 +161,8 @@ def _typed_check(text: str) -> AnyCheck:
         return parse_check({"type": kind} | ({"value": value.strip()} if colon else {}))
     except ValueError as error:
         raise UsageError(
-            f"`--check {text:.80}`: {str(error).rstrip('.')}. Write TYPE, TYPE:VALUE, or JSON."
+            f"`--check {text:.80}`: {error} Write TYPE, TYPE:VALUE or, for other keys, "
+            'JSON such as `{"type": "length", "max": 100}`.'
         ) from None
 
 

@@ -7,7 +7,7 @@ from itertools import combinations
 from evalgate.config.validation import nearest
 from evalgate.errors import UsageError
 from evalgate.gate.statistics import paired_change
-from evalgate.prose import listed
+from evalgate.prose import counted, listed
 from evalgate.records.cases import Case
 from evalgate.records.comparison import Comparison, Contrast, Variant
 from evalgate.runner.progress import Progress
@@ -71,6 +71,8 @@ def compare(variants: Variants, options: RunOptions, progress: Progress) -> Comp
     wins = [contrast.winner for contrast in contrasts]
     winner = next((name for name in variants if wins.count(name) == len(variants) - 1), None)
     reason = f"`{winner}` is clearly the best" if winner else "there is no clear winner"
+    if not any(wins) and any(each.change and each.change.value for each in contrasts):
+        reason += f": over {counted(len(measured[0]), 'case')}, the difference may be chance"
     unmeasured = next((each for each in results if each.run.result != "pass"), None)
     if unmeasured:
         winner, reason = None, f"`{unmeasured.name}`: {unmeasured.run.reason}"
