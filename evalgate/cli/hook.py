@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _STOPPED = """
 evalgate stopped this push of `{ref}`.
   See it again:    evalgate show {commit}{config}
-  If it is meant:  evalgate accept CASE --reason "…"{config}, then commit and push
+  If it is meant:  run the `evalgate accept` above, commit, and push again
   Push anyway:     git push --no-verify"""
 
 
@@ -92,14 +92,16 @@ def _stops(repository: "Repository", push: "Push", where: str) -> bool:
         say(f"evalgate: skipped, as `{push.ref}` {why}.")
         return False
     from evalgate.cli.progress import progress
-    from evalgate.reports.formats import render
+    from evalgate.reports.detail import Detail
+    from evalgate.reports.result import compose
+    from evalgate.reports.text import to_text
     from evalgate.workflows.gating.prepush import check_push
 
     result = check_push(repository, push, committed, progress())
     if result.result == "inconclusive":
         warn(f"evalgate could not judge `{push.ref}`, and lets the push go: {result.reason}")
     elif result.exit_code:
-        show(render(result, "text", color=wants_color()))
+        show(to_text(compose(result, Detail(background=False)), wants_color()))
     else:
         say(f"evalgate: `{push.ref}` may go: {result.reason}.")
     return result.exit_code == 1

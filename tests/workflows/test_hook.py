@@ -35,6 +35,7 @@ def test_a_regression_stops_the_push_and_a_mend_lets_it_go(hooked):
     said = push(hooked, expect=1)
 
     assert all(words in said for words in ("5/5 → 0/1", "evalgate accept", "--no-verify"))
+    assert "Cost and latency" not in said
     assert "wrong" in hooked.evalgate("show", broken, expect=0).stdout
     assert hooked.git("rev-parse", "origin/change") != broken
     mended = hooked.change(a="PP")
@@ -46,9 +47,21 @@ def test_a_regression_stops_the_push_and_a_mend_lets_it_go(hooked):
 def test_a_sign_off_lets_the_push_go(hooked):
     hooked.change(a="F")
     hooked.evalgate("accept", "a", "--reason", "Intended", expect=0)
-    push(hooked, expect=1)
+    assert "uncommitted changes to `baselines/main.json`" in push(hooked, expect=1)
     hooked.commit()
     push(hooked, expect=0)
+
+
+def test_a_baseline_that_was_never_committed_vouches_for_nothing(scripted):
+    scripted.set_up("ab")
+    scripted.add_remote()
+    scripted.evalgate("hook", "install", expect=0)
+    scripted.evalgate("baseline", expect=0)
+    scripted.git("commit", "--allow-empty", "--message", "Without the baseline")
+
+    said = push(scripted, expect=0)
+
+    assert "could not judge" in said and "commit its file" in said
 
 
 def test_it_judges_the_commit_and_not_the_working_tree(hooked):

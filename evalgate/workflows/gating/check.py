@@ -115,7 +115,10 @@ def _plan_suite(plan: Plan, suite: LoadedSuite, cases: list[Case], options: Chec
     if options.quick:
         stable = exam.stable(examiner.gate.policy)
         if not stable:
-            nothing = "a quick check runs stable cases, and there is none. Run `evalgate baseline`"
+            nothing = (
+                "a quick check runs stable cases, and there is none. "
+                "Run `evalgate baseline`, and commit its file"
+            )
             plan.settled.append(examiner.not_run(suite.name, Conclusion("inconclusive", nothing)))
             return
         cases = [case for case in cases if case.id in stable]

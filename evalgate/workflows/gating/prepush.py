@@ -9,6 +9,7 @@ from evalgate.errors import InconclusiveError, UsageError
 from evalgate.prose import listed
 from evalgate.records.results import Result, SuiteResult
 from evalgate.runner.progress import Progress
+from evalgate.store.baselines import baseline_path
 from evalgate.store.checkouts import checked_out, clear_abandoned
 from evalgate.store.git import Repository
 from evalgate.workflows.gating.check import check
@@ -27,7 +28,11 @@ def check_push(
     repository: Repository, push: Push, committed: Committed, progress: Progress
 ) -> Result:
     """Raises an EvalgateError for a commit that cannot be evaluated."""
-    with _workspace_at(repository, push.commit, committed) as workspace:
+    if committed.config is None:
+        raise UsageError(committed.problem or "")
+    project = Project(repository.root / committed.path, committed.config)
+    own = Workspace(repository, project, push.commit)
+    with _workspace_for(own) as workspace:
         result = check(workspace, CheckOptions(quick=True), progress, push.base)
         if workspace.checkout:
             if strays := workspace.strays():
@@ -38,27 +43,35 @@ def check_push(
                     "It fails in a temporary checkout, and its base is no better there, so an "
                     "untracked file may be missing. Push from a clean checkout of that commit."
                 )
+    if unseen := _uncommitted_baselines(own):
+        note = f"The uncommitted changes to {listed(unseen)} were not used. Commit them."
+        return result.model_copy(update={"notes": (*result.notes, note)})
     return result
 
 
 @contextmanager
-def _workspace_at(repository: Repository, commit: str, committed: Committed) -> Iterator[Workspace]:
-    if committed.config is None:
-        raise UsageError(committed.problem or "")
+def _workspace_for(own: Workspace) -> Iterator[Workspace]:
+    repository, commit = own.repository, own.commit
     clear_abandoned(repository)
-    own = Workspace(repository, Project(repository.root / committed.path, committed.config), commit)
     # The user's own tree, where it is the commit, has the ignored files that a checkout lacks.
     if repository.head() == commit and not own.status.changed and _is_clean(own):
         yield own
         return
     with checked_out(repository, commit) as checkout:
-        project = Project(checkout.root / committed.path, committed.config)
-        yield Workspace(repository, project, commit, checkout)
+        path = checkout.root / own.project.path.relative_to(repository.root)
+        yield Workspace(repository, Project(path, own.project.config), commit, checkout)
+
+
+def _uncommitted_baselines(workspace: Workspace) -> list[str]:
+    paths = map(workspace.in_repository, map(baseline_path, workspace.project.config.suites))
+    return sorted({*workspace.status.changed, *workspace.status.untracked}.intersection(paths))
 
 
 def _is_clean(workspace: Workspace) -> bool:
     if not workspace.status.untracked:
         return True
+    if _uncommitted_baselines(workspace):
+        return False
     suites = (load_suite(workspace, name, Progress()) for name in workspace.project.config.suites)
     return not any(suite.tree_fingerprint for suite in suites)
 
