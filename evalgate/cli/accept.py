@@ -33,4 +33,4 @@ def command(
     for suite, ids in accept(Workspace.open(config), cases, suites, reason, base).items():
         signed = f"Signed off {counted(len(ids), 'case')} in {baseline_path(suite)}: {listed(ids)}."
         show(inert(signed))
-    show("Commit that with your change. `evalgate baseline` starts guarding them again.")
+    show("Commit that with your change. `evalgate baseline` guards them again, from the merge on.")

@@ -47,8 +47,8 @@ def notes_on(suspects: Collection[Suspect]) -> list[str]:
     doubtful = [s for s in suspects if s.finding in ("worse", "regressed", "too thin")]
     reasons = Counter((s.unexcused.rstrip("."), s.edited) for s in doubtful if s.unexcused)
     notes = [
-        f"This change fails {counted(count, 'edited case')} that could not be compared with the "
-        f"base: {why}. An edited case regresses only against a control."
+        f"This change fails {counted(count, 'edited case')}, neither confirmed worse than the base "
+        f"nor excused by it: {why}. An edited case regresses only against a control."
         if edited
         else f"Drift could not be ruled out for {counted(count, 'case')}, judged against the "
         f"stored counts: {why}. A trusted control would settle it. To see for yourself, use "

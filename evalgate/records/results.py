@@ -56,6 +56,8 @@ class CaseResult(MeasuredCase):
     stable: bool = False
     # Its fingerprint is stale on the base too, so it needs recording again.
     unguarded: bool = False
+    # This change's own baseline has it, which counts once the change is merged.
+    newly_recorded: bool = False
     confirmation: Confirmation | None = None
     # Such as "base passed 7 of 7 just now, this change 0 of 7".
     evidence: str | None = None

@@ -37,15 +37,19 @@ def record(suite: SuiteResult, ids: Sequence[str] = ()) -> Command:
     return Command(f"evalgate baseline {_selection(suite, ids)}")
 
 
-def accept(suite: SuiteResult, case: str | None = None) -> Command:
+def accept(suite: SuiteResult, ids: Sequence[str] = ()) -> Command:
     options = f'--suite {quote(suite.name)} --reason "…"'
-    if case is None:
-        return Command(f"evalgate accept {options}")
-    if case.startswith("-"):
-        return Command(f"evalgate accept {options} -- {quote(case)}")
-    return Command(f"evalgate accept {quote(case)} {options}")
+    named = [quote(id) for id in nameable(ids)]
+    if named and any(id.startswith("-") for id in ids):
+        return Command(" ".join(["evalgate accept", options, "--", *named]))
+    return Command(" ".join(["evalgate accept", *named, options]))
+
+
+def nameable(ids: Sequence[str]) -> Sequence[str]:
+    fits = len(ids) <= _MOST_NAMED and sum(map(len, ids[1:])) <= _LONGEST_ARGUMENT
+    return ids if fits else ()
 
 
 def _selection(suite: SuiteResult, ids: Sequence[str]) -> str:
-    named = ids if len(ids) <= _MOST_NAMED else ()
-    return " ".join([f"--suite {quote(suite.name)}", *(f"--case {quote(id)}" for id in named)])
+    cases = (f"--case {quote(id)}" for id in nameable(ids))
+    return " ".join([f"--suite {quote(suite.name)}", *cases])

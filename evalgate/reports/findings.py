@@ -94,15 +94,14 @@ def regressions(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
         yield from card(case, detail)
         yield commands.rerun(suite, [case.id])
     yield from overflow(cases, detail)
-    if len(cases) == 1:
-        yield Prose("If this change is intended, sign it off and commit the baseline:")
-        yield commands.accept(suite, cases[0].id)
-    elif cases:
-        yield Prose(
-            "If a change is intended, sign it off and commit the baseline "
-            "(leave out the id to accept the whole suite):"
-        )
-        yield commands.accept(suite, cases[0].id)
+    if cases:
+        yield from _sign_off(suite, [case.id for case in cases])
+
+
+def _sign_off(suite: SuiteResult, ids: Sequence[str] = ()) -> Iterator[Block]:
+    what = "sign it off" if commands.nameable(ids) else "sign off the whole suite"
+    yield Prose(f"If this change is intended, {what} and commit the baseline:")
+    yield commands.accept(suite, ids)
 
 
 def group(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
@@ -119,8 +118,7 @@ def group(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     rows = [(code(case.id), movement(case), detail.brief(why(case))) for case in cases]
     yield from detail.table(("Case", "Passes", "Why"), rows)
     yield commands.rerun(suite, found.cases)
-    yield Prose("If this change is intended, sign it off and commit the baseline:")
-    yield commands.accept(suite)
+    yield from _sign_off(suite)
 
 
 def unmeasured(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
@@ -153,6 +151,9 @@ def accepted(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
         yield detail.bullets(
             [f"{names(ids, min(detail.rows, 10))}: “{reason}”" for reason, ids in reasons.items()]
         )
+        if failed := _worst_first(case for case in cases if case.failure):
+            yield Prose("Failing, and let through by the sign-off:")
+            yield _listed(failed, detail, with_why=True)
 
 
 def drifted(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
@@ -176,7 +177,7 @@ def changed_and_removed(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     if changed:
         yield Heading(f"Changed: {counted(len(changed), 'case')}")
         yield Prose("The input, expectation or checks were edited, so the counts do not compare.")
-        yield _listed(changed, detail)
+        yield _listed(changed, detail, with_why=True)
     if removed:
         yield Heading(f"Removed: {counted(len(removed), 'case')}")
         for label, stable in (("Stable", True), ("Not stable", False)):
@@ -184,26 +185,23 @@ def changed_and_removed(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
                 yield Prose(f"{label}: {names(ids, detail.rows)}.")
     outage = any(case.stable for case in with_verdict(suite, "unmeasured"))
     if (changed or removed) and suite.result in ("blocked", "inconclusive") and not outage:
-        yield Prose("If this change is intended, sign it off and commit the baseline:")
-        yield commands.accept(suite)
+        yield from _sign_off(suite)
 
 
 def unguarded(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
-    if ids := [case.id for case in suite.cases if case.unguarded]:
-        yield Heading(f"Unguarded: {counted(len(ids), 'case')}", tone="warning")
-        yield Prose(
-            f"Edited before this change and not recorded since: {names(ids, detail.rows)}. "
-            "To record again:"
-        )
-        yield commands.record(suite, ids)
+    if cases := [case for case in suite.cases if case.unguarded]:
+        ids = names([case.id for case in cases], detail.rows)
+        yield Heading(f"Unguarded: {counted(len(cases), 'case')}", tone="warning")
+        yield Prose(f"Edited before this change, and stale in the base's baseline: {ids}.")
+        yield from _to_record(suite, cases, "To record again:", detail)
 
 
 def fixed(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     if cases := with_verdict(suite, "fixed"):
         yield Heading(f"Fixed: {counted(len(cases), 'case')}", tone="good")
         yield _listed(cases, detail)
-        yield Prose(f"To start guarding {'it' if len(cases) == 1 else 'them'}:")
-        yield commands.record(suite, [case.id for case in cases])
+        invitation = f"To start guarding {'it' if len(cases) == 1 else 'them'}:"
+        yield from _to_record(suite, cases, invitation, detail)
 
 
 def new(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
@@ -214,9 +212,21 @@ def new(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
         yield Prose("There is no baseline yet, so nothing is guarded. Record one and commit it:")
         yield commands.record(suite)
     else:
-        yield _listed(_worst_first(cases), detail)
-        yield Prose("New cases are not guarded until they are in the baseline:")
-        yield commands.record(suite, [case.id for case in cases])
+        yield _listed(_worst_first(cases), detail, with_why=True)
+        invitation = "New cases are not guarded until they pass and are in the baseline:"
+        yield from _to_record(suite, cases, invitation, detail)
+
+
+def _to_record(
+    suite: SuiteResult, cases: Sequence[CaseResult], invitation: str, detail: Detail
+) -> Iterator[Block]:
+    if done := [case.id for case in cases if case.newly_recorded]:
+        yield Prose(
+            f"Recorded in this change, which counts once merged: {names(done, detail.rows)}."
+        )
+    if left := [case.id for case in cases if not case.newly_recorded]:
+        yield Prose(invitation)
+        yield commands.record(suite, left)
 
 
 def flaky(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
@@ -242,13 +252,13 @@ def recorded_on_main(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
         yield commands.record(suite, recorded.steady)
 
 
-def _listed(cases: Sequence[CaseResult], detail: Detail) -> Bullets:
-    return detail.bullets(
-        [
-            f"{code(case.id)} {movement(case)}" + (f": {case.evidence}" if case.evidence else "")
-            for case in cases
-        ]
-    )
+def _listed(cases: Sequence[CaseResult], detail: Detail, *, with_why: bool = False) -> Bullets:
+    def line(case: CaseResult) -> str:
+        reason = detail.brief(why(case)) if with_why else None
+        remarks = ". ".join(filter(None, (case.evidence, reason)))
+        return f"{code(case.id)} {movement(case)}" + (f": {remarks}" if remarks else "")
+
+    return detail.bullets([line(case) for case in cases])
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:

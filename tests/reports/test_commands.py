@@ -37,6 +37,9 @@ def test_rerun_accept_and_record_work_as_printed(project, model):
         return project.evalgate("-c", command, program="bash", env=path, expect=expect)
 
     assert paste(f"{rerun} --format json", expect=1).verdicts == {ODD_ID: "regressed"}
-    paste(accept, expect=0)
+    assert "says nothing" in paste(accept, expect=2).stderr
+    paste(accept.replace("…", "No deadline now"), expect=0)
     assert list(paste(f"{record} --format json", expect=0).cases) == ["mended one"]
     assert project.json(*check, expect=0).verdicts[ODD_ID] == "accepted"
+    after = project.evalgate(*check, expect=0).stdout
+    assert "counts once merged: `mended one`" in after and "evalgate baseline" not in after

@@ -50,7 +50,7 @@ def test_sections_come_in_order_of_urgency(format):
     report = render(samples.everything(), format)
     marks = [
         "REGRESSED: words",
-        "evalgate accept rwords --suite words",
+        "evalgate accept rwords words --suite words",
         "base passed 49 of 50 just now, this change 30 of 50",
         "Unmeasured: 1 case (9 of 10 measured)",
         "For the reviewer",
@@ -82,6 +82,20 @@ def test_how_to_accept_is_said_once_and_unchanged_cases_are_a_count():
     report = render(samples.broken(3), "markdown")
     assert report.count("evalgate accept") == 1
     assert "15 unchanged" in report and "ok-1" not in report
+
+
+def test_the_sign_off_names_every_regressed_case_or_says_that_it_covers_the_suite():
+    few = text_of(*map(regressed, "abc"), outcome="regressed")
+    assert "evalgate accept a b c --suite support" in few
+    many = text_of(*(regressed(f"c{n}") for n in range(21)), outcome="regressed")
+    assert "the whole suite" in many and "evalgate accept --suite support" in many
+
+
+@pytest.mark.parametrize("verdict", ["accepted", "changed", "new"])
+def test_a_case_that_fails_without_blocking_still_says_why(verdict):
+    failure = Failure(check="contains", reason="it lacks the days")
+    report = text_of(case("a", verdict, now=0, failure=failure))
+    assert "`a` 5/5 → 0/5: Failed `contains`: it lacks the days" in report
 
 
 def test_a_pass_is_three_lines_and_a_fold():

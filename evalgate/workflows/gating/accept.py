@@ -24,8 +24,9 @@ def accept(
     revision: str | None = None,
 ) -> dict[str, list[str]]:
     """Returns the ids signed off in each suite."""
-    if not reason.strip():
-        raise UsageError("`--reason` is empty. Tell the reviewer why the change is intended.")
+    # Reports suggest the command with an ellipsis where the reason goes.
+    if not reason.strip().strip("….").strip():
+        raise UsageError("`--reason` says nothing. Tell the reviewer why the change is intended.")
     if not (patterns or suites):
         raise UsageError("Name the cases to accept, or a whole suite with `--suite NAME`.")
     # The base knows the cases and suites that this change has deleted.

@@ -74,7 +74,7 @@ class ControlLab:
         ):
             return (
                 "the base may call a service or index built from this change "
-                "(if it does not, set `control = true`)"
+                "(if it does not, set `control = true` on the base branch)"
             )
         if strays := self._base.workspace.strays():
             return f"the base read {listed(strays, 2)} from outside its checkout"

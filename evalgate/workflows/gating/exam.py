@@ -53,6 +53,14 @@ class Exam:
         )
         return entry.accepted.reason if is_new else None
 
+    def newly_records(self, case: MeasuredCase, policy: Policy) -> bool:
+        """Whether this change adds the case to the baseline, or makes it stable there."""
+        entry = self.in_tree.cases.get(case.id) if self.in_tree else None
+        before = self.baseline.cases.get(case.id)
+        if not entry or entry == before or entry.retired or entry.fingerprint != case.fingerprint:
+            return False
+        return before is None or is_stable(entry, policy)
+
     def gone(self, present: Sequence[str]) -> list[MeasuredCase]:
         """Cases that left the dataset, less those whose leaving an earlier change signed off."""
         ids = set(present)

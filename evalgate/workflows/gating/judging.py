@@ -63,6 +63,7 @@ class Examiner:
                 accepted=exam.signed_off(case.id),
                 baseline_output=outputs.get(case.id),
                 unguarded=case.id in stale and decision.rulings[case.id].verdict == "changed",
+                newly_recorded=exam.newly_records(case, self.gate.policy),
                 judge_note=_judge_note(case, decision, calibrations),
             )
             for case, seen in zip(every, screened, strict=True)
