@@ -84,6 +84,12 @@ def test_how_to_accept_is_said_once_and_unchanged_cases_are_a_count():
     assert "15 unchanged" in report and "ok-1" not in report
 
 
+def test_the_page_offers_a_sign_off_for_each_regressed_case():
+    assert "evalgate accept one --suite support" in render(
+        result(suite([regressed("one")])), "html"
+    )
+
+
 def test_the_sign_off_names_every_regressed_case_or_says_that_it_covers_the_suite():
     few = text_of(*map(regressed, "abc"), outcome="regressed")
     assert "evalgate accept a b c --suite support" in few

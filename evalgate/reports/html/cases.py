@@ -129,9 +129,9 @@ def _outputs(case: CaseResult, trials: list[Trial]) -> list[tuple[str, str]]:
 
 def _commands(suite: SuiteResult, case: CaseResult) -> list[tuple[str, str]]:
     if case.verdict == "regressed":
-        rerun, accept = commands.rerun(suite, [case.id]), commands.accept(suite, case.id)
+        rerun, accept = commands.rerun(suite, [case.id]), commands.accept(suite, [case.id])
         return [("To rerun it", rerun.text), ("If the change is intended", accept.text)]
-    if case.verdict in ("fixed", "new") or case.unguarded:
+    if (case.verdict in ("fixed", "new") or case.unguarded) and not case.newly_recorded:
         return [("To record it in the baseline", commands.record(suite, [case.id]).text)]
     return []
 
