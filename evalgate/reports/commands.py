@@ -46,6 +46,7 @@ def accept(suite: SuiteResult, ids: Sequence[str] = ()) -> Command:
 
 
 def nameable(ids: Sequence[str]) -> Sequence[str]:
+    # A lone case is always named, however long its id: `quote` cuts it.
     fits = len(ids) <= _MOST_NAMED and sum(map(len, ids[1:])) <= _LONGEST_ARGUMENT
     return ids if fits else ()
 

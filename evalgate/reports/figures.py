@@ -8,6 +8,7 @@ from evalgate.prose import counted
 from evalgate.records.results import Estimate
 from evalgate.records.runs import Rate
 from evalgate.reports.document import code
+from evalgate.store.git import NO_COMMIT
 
 UNKNOWN = "unknown"
 ABSENT = "–"
@@ -64,7 +65,7 @@ def duration(seconds: float | None) -> str:
 
 
 def commit(sha: str) -> str:
-    return code(sha[:7]) if sha.strip("0") else "(none yet)"
+    return "(none yet)" if sha == NO_COMMIT else code(sha[:7])
 
 
 def names(ids: Sequence[str], limit: int) -> str:

@@ -9,6 +9,7 @@ from evalgate.reports import figures
 from evalgate.reports.detail import Detail
 from evalgate.reports.document import Block, Bullets, Heading, Prose, Table, code
 from evalgate.reports.figures import dollars, duration, percent, points, tokens
+from evalgate.store.git import NO_COMMIT
 
 SPEND_COLUMNS = ("Trials", "Tokens in", "Tokens out", "Cost", "Cost a trial", "Latency", "p95")
 
@@ -75,7 +76,7 @@ def _rate_lines(suite: SuiteResult) -> Iterator[str]:
 
 
 def _when(recorded: Recorded) -> str:
-    unborn = not recorded.commit.strip("0")
+    unborn = recorded.commit == NO_COMMIT
     return "before the first commit" if unborn else f"at {figures.commit(recorded.commit)}"
 
 

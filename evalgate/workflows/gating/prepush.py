@@ -10,7 +10,7 @@ from evalgate.prose import listed
 from evalgate.records.results import Result, SuiteResult
 from evalgate.runner.progress import Progress
 from evalgate.store.baselines import baseline_path
-from evalgate.store.checkouts import checked_out, clear_abandoned
+from evalgate.store.checkouts import clear_abandoned
 from evalgate.store.git import Repository
 from evalgate.workflows.gating.check import check
 from evalgate.workflows.gating.pushes import Push
@@ -51,15 +51,13 @@ def check_push(
 
 @contextmanager
 def _workspace_for(own: Workspace) -> Iterator[Workspace]:
-    repository, commit = own.repository, own.commit
-    clear_abandoned(repository)
+    clear_abandoned(own.repository)
     # The user's own tree, where it is the commit, has the ignored files that a checkout lacks.
-    if repository.head() == commit and not own.status.changed and _is_clean(own):
+    if own.repository.head() == own.commit and not own.status.changed and _is_clean(own):
         yield own
         return
-    with checked_out(repository, commit) as checkout:
-        path = checkout.root / own.project.path.relative_to(repository.root)
-        yield Workspace(repository, Project(path, own.project.config), commit, checkout)
+    with Revision(own, own.commit) as pushed:
+        yield pushed.workspace
 
 
 def _uncommitted_baselines(workspace: Workspace) -> list[str]:
