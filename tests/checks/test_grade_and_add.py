@@ -93,6 +93,7 @@ def test_add_one_typed_case(suite, project):
         (["--input", "q"], "nothing to check"),
         (["--input", "q", "--check", "regex:("], "not a valid pattern"),
         (["--input", "q", "--check", "contians:x"], "Did you mean `contains`"),
+        (["--input", "q", "--check", "{type"], "(char 1). Write TYPE"),
         (["--input", "q", "--expected", "a", "--id", "seed"], "has a case `seed`"),
         ([], "`--input`"),
     ],

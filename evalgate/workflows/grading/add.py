@@ -160,8 +160,9 @@ def _typed_check(text: str) -> AnyCheck:
             return parse_check(json.loads(text))
         return parse_check({"type": kind} | ({"value": value.strip()} if colon else {}))
     except ValueError as error:
+        cause = f"{error}." if isinstance(error, json.JSONDecodeError) else error
         raise UsageError(
-            f"`--check {text:.80}`: {error} Write TYPE, TYPE:VALUE or, for other keys, "
+            f"`--check {text:.80}`: {cause} Write TYPE, TYPE:VALUE or, for other keys, "
             'JSON such as `{"type": "length", "max": 100}`.'
         ) from None
 
