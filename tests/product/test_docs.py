@@ -19,7 +19,7 @@ from tests.product.reference import PAGE, reference
 from tests.support.project import EVALGATE, Project
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 ON_PATH = {"PATH": f"{Path(EVALGATE).parent}{os.pathsep}{os.environ['PATH']}"}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
