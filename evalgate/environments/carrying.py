@@ -10,7 +10,7 @@ from pathlib import Path
 
 from evalgate.environments.checkouts import Checkout
 from evalgate.errors import InconclusiveError
-from evalgate.system.logged import LoggedProcess
+from evalgate.system.processes import LoggedProcess
 
 _COPY_SECONDS = 3600
 

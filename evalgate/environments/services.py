@@ -12,9 +12,8 @@ from urllib.parse import urljoin, urlsplit
 from evalgate.environments.environment import Environment
 from evalgate.errors import CallFault, FatalFault, TransientFault, UsageError
 from evalgate.system.deadlines import Deadline, off_the_clock
-from evalgate.system.logged import LoggedProcess
 from evalgate.system.model_calls import route_for
-from evalgate.system.processes import how_it_ended
+from evalgate.system.processes import LoggedProcess, how_it_ended
 
 _PORT = re.compile(r"\{\{\s*port\s*\}\}")
 _POLL_SECONDS = 0.05

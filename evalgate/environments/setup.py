@@ -7,8 +7,7 @@ from pathlib import Path
 
 from evalgate.config.environments import EnvironmentSettings
 from evalgate.errors import FatalFault, UsageError
-from evalgate.system.logged import LoggedProcess
-from evalgate.system.processes import how_it_ended
+from evalgate.system.processes import LoggedProcess, how_it_ended
 
 _MAKE_LAYER = Path(__file__).with_name("child") / "layer.py"
 # Installers follow these to the user's own environment.

@@ -13,7 +13,7 @@ from evalgate.errors import UserCodeCrash
 from evalgate.records.cases import Case
 from evalgate.runners.rows import Row, from_properties
 from evalgate.runners.tool import BrokenLaunch, Invocation, Launched, Mistake, Reported, Tool
-from evalgate.system.outages import fault_behind
+from evalgate.system.workers import fault_behind
 
 _PLUGIN = Path(__file__).parents[1] / "system/child/plugin/evalgate_pytest.py"
 # pytest's exit codes.

@@ -15,9 +15,8 @@ from evalgate.records.cases import Case
 from evalgate.redaction import excerpt
 from evalgate.runners.rows import Row
 from evalgate.system import janitor
-from evalgate.system.logged import LoggedProcess
 from evalgate.system.model_calls import Route, routed
-from evalgate.system.processes import how_it_ended
+from evalgate.system.processes import LoggedProcess, how_it_ended
 
 
 class BrokenLaunch(Exception):

@@ -235,7 +235,7 @@ class Repository:
 
     def export(self, commit: str, folder: Path, index: Path) -> None:
         """The commit's files, through an index of our own: no worktree is registered."""
-        from evalgate.system.logged import LoggedProcess
+        from evalgate.system.processes import LoggedProcess
 
         # A filter such as git-lfs may fetch. It must not outlive us, nor wait for a password.
         env = {**os.environ, "GIT_INDEX_FILE": str(index), **_remote_settings()}

@@ -1,19 +1,26 @@
-"""The user's Python functions, each call in a worker process that may hang, crash or print."""
+"""The user's Python functions, called in worker processes that may hang, crash or print.
 
+A `WorkerPool` gives each call a process to itself. `SharedWorkers` sends many calls at once to a
+fixed number of processes, for a function that is too large to load many times.
+"""
+
+import itertools
 import json
 import tempfile
+import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evalgate.errors import FatalFault, UsageError, UserCodeCrash
+from evalgate.errors import CallFault, FatalFault, TransientFault, UsageError, UserCodeCrash
 from evalgate.records.trials import MAX_REPLY_BYTES
 from evalgate.redaction import excerpt, redact
 from evalgate.system import processes
-from evalgate.system.deadlines import Deadline, off_the_clock
+from evalgate.system.deadlines import Deadline, off_the_clock, set_trial_clock, trial_clock
+from evalgate.system.http_errors import ErrorReply, outage_of, untrusted_certificate
 from evalgate.system.model_calls import route_for
-from evalgate.system.outages import fault_behind
 
 # A request to a worker, or its answer.
 Message = dict[str, Any]
@@ -21,6 +28,8 @@ Message = dict[str, Any]
 _WORKER = Path(__file__).with_name("child") / "worker.py"
 # Importing a large library is slow, and is not part of any trial.
 _IMPORT_SECONDS = 300
+# How long a worker has to show that it still serves, once one of its calls has hung.
+_PING_SECONDS = 5.0
 
 
 class Hold(NamedTuple):
@@ -49,7 +58,7 @@ class Worker:
             return answer
         how = self.end(line)
         if deadline.expired:
-            raise hung(request, seconds)
+            raise _hung(request, seconds)
         raise UserCodeCrash(f"`{request['function']}` {how}")
 
     def send(self, request: Message) -> None:
@@ -80,7 +89,7 @@ class Worker:
         return f"ended its process, which {processes.how_it_ended(code)}. {last_words}".strip()
 
 
-def hung(request: Message, seconds: float) -> UserCodeCrash:
+def _hung(request: Message, seconds: float) -> UserCodeCrash:
     return UserCodeCrash(f"`{request['function']}` did not return within {seconds:.3g} s.")
 
 
@@ -170,3 +179,171 @@ class WorkerPool:
             self.release(hold)
         while self._idle:
             self._idle.pop().end()
+
+
+class _Lost(Exception):
+    """The worker ended or stopped serving, and any of its calls may be the cause."""
+
+
+class _SharedWorker:
+    def __init__(self, worker: Worker) -> None:
+        self.calls = 0
+        # It takes no new call, and ends with its last one.
+        self.retired = False
+        self._worker = worker
+        self._numbers = itertools.count()
+        self._waiting: dict[int, Future[Message]] = {}
+        self._sending = threading.Lock()
+        self._ended = False
+        worker.send({"at_once": True})
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def ask(self, request: Message, seconds: float) -> Message:
+        """Raises UserCodeCrash if this call alone hangs, and _Lost if the whole worker fails."""
+        grace = min(seconds, _PING_SECONDS)
+        with Deadline(seconds + grace, self._worker.kill), self._worker.route.serving(shared=True):
+            answer = self._send(request)
+            try:
+                return answer.result(seconds)
+            except TimeoutError:
+                # A thread cannot be stopped, so the call runs on until its process ends.
+                self.retired = True
+                self._send({}).result()
+                raise _hung(request, seconds) from None
+
+    def end(self) -> None:
+        with self._sending:
+            if not self._ended:
+                self._worker.kill()
+        self._reader.join()
+
+    def _send(self, request: Message) -> "Future[Message]":
+        with self._sending:
+            if self._ended:
+                raise _Lost
+            number = next(self._numbers)
+            answer = self._waiting[number] = Future()
+            self._worker.send(request | {"id": number})
+        return answer
+
+    def _read(self) -> None:
+        while (line := self._worker.receive()).endswith(b"\n"):
+            answer = json.loads(line)
+            self._waiting.pop(answer["id"]).set_result(answer)
+        self.retired = True
+        self._worker.kill()
+        with self._sending:
+            self._ended = True
+        self._worker.end()
+        for waiting in self._waiting.values():
+            waiting.set_exception(_Lost())
+
+
+class _Seat(NamedTuple):
+    slot: int
+    worker: _SharedWorker
+
+
+class SharedWorkers:
+    def __init__(self, pool: WorkerPool, size: int) -> None:
+        self._pool = pool
+        self._slots: list[_SharedWorker | None] = [None] * size
+        # The calls that each slot has, counting those that wait for its worker to start.
+        self._load = [0] * size
+        self._starting = [threading.Lock() for _ in range(size)]
+        self._lock = threading.Lock()
+        self._alone = threading.Lock()
+        self._held: dict[Hold, _Seat] = {}
+        # The cases whose conversations lost a worker. From then on, each has a process to itself.
+        self._suspects: set[str] = set()
+
+    def ask(self, request: Message, seconds: float, hold: Hold | None = None) -> Message:
+        """Starting a worker is off the trial's clock."""
+        if hold and hold not in self._held and hold.case in self._suspects:
+            return self._ask_alone(request, seconds, hold)
+        seat = (hold and self._held.get(hold)) or self._take_seat(request["function"])
+        if hold:
+            self._held[hold] = seat
+        started = trial_clock()
+        try:
+            return seat.worker.ask(request, seconds)
+        except _Lost:
+            set_trial_clock(started)
+        finally:
+            if not hold:
+                self._leave(seat)
+        if not hold:
+            return self._ask_alone(request, seconds)
+        # What the worker remembered of the conversation went with it.
+        self._suspects.add(hold.case)
+        self.release(hold)
+        raise TransientFault(f"The process that `{request['function']}` shared has ended.")
+
+    def release(self, hold: Hold) -> None:
+        self._pool.release(hold)
+        if seat := self._held.pop(hold, None):
+            self._leave(seat)
+
+    def close(self) -> None:
+        for worker in filter(None, self._slots):
+            worker.end()
+        self._pool.close()
+
+    def _ask_alone(self, request: Message, seconds: float, hold: Hold | None = None) -> Message:
+        """Only a call that also fails with a process to itself is at fault."""
+        with off_the_clock():
+            self._alone.acquire()
+        try:
+            return self._pool.ask(request, seconds, hold)
+        finally:
+            self._alone.release()
+
+    def _take_seat(self, function: str) -> _Seat:
+        with self._lock:
+            slot = self._load.index(min(self._load))
+            self._load[slot] += 1
+        try:
+            return _Seat(slot, self._join(slot, function))
+        except BaseException:
+            with self._lock:
+                self._load[slot] -= 1
+            raise
+
+    def _join(self, slot: int, function: str) -> _SharedWorker:
+        with off_the_clock(), self._starting[slot]:
+            with self._lock:
+                if (worker := self._slots[slot]) and not worker.retired:
+                    worker.calls += 1
+                    return worker
+            worker = self._slots[slot] = _SharedWorker(self._pool.take(function))
+            worker.calls = 1
+            return worker
+
+    def _leave(self, seat: _Seat) -> None:
+        slot, worker = seat
+        with self._lock:
+            self._load[slot] -= 1
+            worker.calls -= 1
+            done = worker.retired and not worker.calls
+        if done:
+            worker.end()
+
+
+def fault_behind(summary: str, failed_calls: Sequence[Mapping[str, Any]]) -> CallFault:
+    """Tell whether an exception in the user's code is a service's outage, or its own crash.
+
+    `failed_calls` are as `child/failed_calls.py` describes them.
+    """
+    summary = excerpt(summary, 1000)
+    outages: list[CallFault] = []
+    for call in failed_calls:
+        cause = excerpt(call["text"], 400)
+        message = summary if cause[:200] in summary else f"{summary}, after {cause}"
+        if untrusted := untrusted_certificate(message):
+            return untrusted
+        if "connection" in call:
+            outages.append(TransientFault(message, unreachable=call["connection"] == "not made"))
+        elif outage := outage_of(ErrorReply.read(**call["reply"]), message):
+            outages.append(outage)
+    return outages[0] if outages else UserCodeCrash(summary)

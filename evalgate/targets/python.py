@@ -11,8 +11,7 @@ from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.system.deadlines import trial_clock
 from evalgate.system.modules import module_paths
-from evalgate.system.shared_workers import SharedWorkers
-from evalgate.system.workers import Hold, Message, value_of
+from evalgate.system.workers import Hold, Message, SharedWorkers, value_of
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.prices import Pricing
 from evalgate.targets.returned import returned_reply
