@@ -66,19 +66,6 @@ class BaseSuite:
             return self._by_id[case]
         return self.by_fingerprint.get(recorded) or self._by_id.get(case)
 
-    def edited_unseen(self, today: LoadedSuite) -> set[str]:
-        """Cases that this change edits where the older rule's fingerprint does not look."""
-        older = [case.id for case in today.cases if case.by_older_rule]
-        if not older or self.has_the_cases_of(today) or not self.loaded:
-            return set()
-        on_base = set(self.loaded.whole_fingerprints.values())
-        return {
-            case
-            for case in older
-            if today.fingerprints[case] in self.by_fingerprint
-            and today.whole_fingerprints[case] not in on_base
-        }
-
     @cached_property
     def _by_id(self) -> Mapping[str, Case]:
         return {case.id: case for case in self.loaded.cases} if self.loaded else {}

@@ -28,16 +28,9 @@ class Follower:
         self._fingerprints: dict[Place, Mapping[str, str] | None] = {}
         self._base_fingerprints: dict[str, Mapping[str, str]] = {}
 
-    def graded_as_recorded(self, suite: LoadedSuite) -> LoadedSuite:
-        """By the rule that each case's record was graded by, so that its counts hold."""
-        place = self._place(suite.name)
-        self._fingerprints[place] = suite.fingerprints
-        entries = self.baseline(suite.name).deciding.cases.values()
-        older = any(entry.grading is None for entry in entries)
-        if older or any(case.by_older_rule for case in suite.cases):
-            suite = suite.under(entries)
-            self._fingerprints[place] = suite.fingerprints
-        return suite
+    def note_cases(self, suite: LoadedSuite) -> None:
+        """So that they are not loaded again, which for a runner would take a launch."""
+        self._fingerprints[self._place(suite.name)] = suite.fingerprints
 
     def baseline(self, name: str) -> SuiteBaseline:
         """Under today's ids, with the records that came to the suite and less those that left."""
@@ -46,10 +39,10 @@ class Follower:
         if fingerprints is None:
             return plain
         in_tree = plain.in_tree and under_todays_ids(
-            plain.in_tree, self._as_recorded(name, plain.in_tree, fingerprints)
+            plain.in_tree, self._tied_to_records(name, plain.in_tree, fingerprints)
         )
         own = plain.on_base or Baseline(cases={})
-        fingerprints = self._as_recorded(name, own, fingerprints)
+        fingerprints = self._tied_to_records(name, own, fingerprints)
         found = match(own.cases, fingerprints)
         moved = {case: Moved(place, was) for case, was in found.items() if was != case}
         arrived = self._arrivals(place, own, fingerprints)
@@ -63,7 +56,7 @@ class Follower:
         on_base = own.model_copy(update={"cases": cases})
         return SuiteBaseline(name, on_base, in_tree, moved | arrived)
 
-    def _as_recorded(
+    def _tied_to_records(
         self, name: str, baseline: Baseline, fingerprints: Mapping[str, str]
     ) -> Mapping[str, str]:
         """A case edited earlier and renamed now is tied to its record only by the base's case."""

@@ -20,8 +20,6 @@ class Holding:
     baseline: SuiteBaseline
     base: BaseSuite | None
     policy: Policy
-    # Edited in this change, though their fingerprints are as they were.
-    edited_unseen: set[str] = field(default_factory=set)
     # The base's version of each case that this change edited, under today's id.
     base_versions: dict[str, Case] = field(default_factory=dict)
     # Cases that differ from their record, though this change did not edit them.
@@ -40,7 +38,7 @@ class Holding:
             case.id,
             _rate(entry),
             case.candidate,
-            edited=entry.fingerprint != case.fingerprint or case.id in self.edited_unseen,
+            edited=entry.fingerprint != case.fingerprint,
             accepted=accepted,
             retired=entry.retired,
             base_holds=self._base_holds(case.id, entry),

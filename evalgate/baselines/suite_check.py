@@ -17,7 +17,6 @@ from evalgate.baselines.holding import Holding
 from evalgate.baselines.metric_check import MetricCheck
 from evalgate.baselines.suite_baseline import SuiteBaseline
 from evalgate.baselines.suite_sampler import SuiteSampler
-from evalgate.baselines.unearned_passes import without_unearned_passes
 from evalgate.config.suites import Gate
 from evalgate.errors import UsageError
 from evalgate.gate.allowance import Allowance
@@ -63,28 +62,19 @@ class SuiteChecker:
         allowance: Allowance,
     ) -> SuiteResult:
         stable = baseline.stable(self.gate.policy)
-        control = SuiteSampler(run, BaseSuite.find(self.base, baseline), {})
-        measured, unearned = without_unearned_passes(
-            run,
-            measured,
-            baseline.once_stable(self.gate.policy),
-            control if self.gate.policy == "confirm" else None,
-        )
-        decided = partial(self._decided, run, baseline, unearned)
+        decided = partial(self._decided, run, baseline)
         return on_fresh_evidence(run, measured, stable, self.gate, allowance, decided)
 
     def _decided(
         self,
         run: SuiteRun,
         baseline: SuiteBaseline,
-        unearned: Sequence[str],
         measured: list[MeasuredCase],
         allowance: Allowance,
     ) -> SuiteResult:
         gone = baseline.gone([case.id for case in run.suite.cases]) if self.unfiltered else []
         base = BaseSuite.find(self.base, baseline)
-        unseen = base.edited_unseen(run.suite) if base else set()
-        holding = Holding(baseline, base, self.gate.policy, unseen)
+        holding = Holding(baseline, base, self.gate.policy)
         screened = [with_answers(holding.screened(case), case, run) for case in measured + gone]
         whole = not run.header.partial
         metric_check = MetricCheck(run.suite, baseline, holding.base, measured, whole)
@@ -117,7 +107,7 @@ class SuiteChecker:
             )
             for case, first_trials in zip(shown + gone, screened, strict=True)
         )
-        circumstances = self._circumstances(run, holding, cases, unearned)
+        circumstances = self._circumstances(run, holding, cases)
         warnings = warnings_of(baseline.suite, cases, decision, circumstances)
         warnings += (*warnings_on(baseline.suite, metrics),)
         stopped = run.dispatcher.stopped
@@ -229,7 +219,7 @@ class SuiteChecker:
             return Past(notes=(f"Earlier runs were left out of this report. {error}",))
 
     def _circumstances(
-        self, run: SuiteRun, holding: Holding, cases: Sequence[CaseResult], unearned: Sequence[str]
+        self, run: SuiteRun, holding: Holding, cases: Sequence[CaseResult]
     ) -> Circumstances:
         return Circumstances(
             contradicted=[
@@ -237,8 +227,6 @@ class SuiteChecker:
                 for case in cases
                 if case.verdict != "regressed" and holding.contradicts_new_record(case)
             ],
-            unearned=unearned,
-            need_a_threshold=sorted(run.need_a_threshold),
             same_cases=bool(holding.base and holding.base.has_the_cases_of(run.suite)),
             calls=run.dispatcher.calls,
             retried=run.dispatcher.retried,

@@ -42,7 +42,7 @@ def _records(suite: LoadedSuite, own: Baseline | None) -> dict[str, BaselineCase
             commit = find_base(suite.workspace, None, None).commit
             base = Revision(suite.workspace, commit) if commit else None
             follower = Follower(suite.workspace, base)
-            follower.graded_as_recorded(suite)
+            follower.note_cases(suite)
             followed = follower.baseline(suite.name)
             moved = sorted(lacking.intersection(followed.moved))
             return entries | {name: followed.deciding.cases[name] for name in moved}

@@ -9,7 +9,6 @@ from evalgate.checks.choice import Options, denies, what_it_picks
 from evalgate.checks.findings import Finding, Probe, Unusable, listed, quote
 from evalgate.checks.numbers import as_number, is_number
 from evalgate.checks.numerals import has_number, numbers_in
-from evalgate.checks.reading import CURRENT
 from evalgate.checks.spellings import spellings
 from evalgate.checks.structure import NotJson, json_output, parse_json, structured
 from evalgate.checks.typography import as_displayed, plain
@@ -35,7 +34,7 @@ def answer(check: Answer, value: Any) -> Probe:
 def _probe_for_all(check: Answer, value: Any) -> Probe:
     items = listed(value)
     if any(isinstance(item, dict | list) for item in items):
-        return json_output(value, None, CURRENT)
+        return json_output(value, None)
     probes = [_probe_for(item, alone=len(items) == 1) for item in items]
     one_is_enough = check.negate or check.match == "any"
 
@@ -104,7 +103,7 @@ def _words(value: str, *, whole: bool = False) -> Probe:
 
 
 def _quantity(value: str) -> Probe:
-    wanted = as_number(value, CURRENT)
+    wanted = as_number(value)
 
     def probe(reply: Reply) -> Finding:
         if has_number(reply.output, wanted):
@@ -137,7 +136,7 @@ def _option(value: str, options: Options) -> Probe:
 
 def _json_or_words(document: Any, in_words: Probe) -> Probe:
     """A value such as [1, 2] may also be given in a sentence."""
-    as_json = json_output(document, None, CURRENT)
+    as_json = json_output(document, None)
 
     def probe(reply: Reply) -> Finding:
         with suppress(NotJson):

@@ -15,9 +15,6 @@ from evalgate.templates import MissingField, as_text, render_json
 # Characters of a quoted value, and of what leads up to a difference.
 _QUOTED, _LEAD = 80, 20
 
-# Ends the reason for a score outside 0 to 1, which only the older grading rule accepts.
-NEEDS_A_THRESHOLD = "; the check needs a `threshold`"
-
 
 class Finding(NamedTuple):
     # None is a judge's UNKNOWN.

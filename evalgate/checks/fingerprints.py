@@ -16,7 +16,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evalgate.checks.planning import older_checks_for
+from evalgate.checks.planning import fingerprinted_checks
 from evalgate.checks.rubrics import judge_preamble, read_rubric
 from evalgate.config.checks import (
     AnyCheck,
@@ -93,7 +93,7 @@ class _Fingerprinter:
         self._mentions: dict[str, frozenset[str]] = {}
 
     def fingerprint(self, case: Case) -> str:
-        checks = [self.describe(check) for check in older_checks_for(case, self._suite)]
+        checks = [self.describe(check) for check in fingerprinted_checks(case, self._suite)]
         fields = {
             name: value
             for name, value in case.extra.items()
@@ -117,7 +117,7 @@ class _Fingerprinter:
             and value not in (None, "")
             and name.casefold() in self._sent_to_target.union(*(c.mentions for c in checks))
         }
-        return f"{digest}+{_digest(read)}" if read and not case.by_older_rule else digest
+        return f"{digest}+{_digest(read)}" if read else digest
 
     @cached_property
     def _sent_to_target(self) -> frozenset[str]:

@@ -67,7 +67,7 @@ class Grader:
     def grade(self, case: Case, reply: Reply, call: Caller) -> Grade:
         """Safe to call from threads. A fault in a check's own call becomes the status "error"."""
         used: list[Usage | None] = []
-        results = [] if case.by_older_rule else empty_replies(reply, self._target)
+        results = _empty_replies(reply, self._target)
         failed, error = bool(results), None
         for step in self._steps[case.id]:
             # A metric that left out the failing trials would flatter the change.
@@ -88,17 +88,17 @@ class Grader:
             return Grade(
                 "fail" if failed else "error", tuple(results), None if failed else error, usage
             )
-        return self._unless_unknown(case, Grade("pass", tuple(results), None, usage))
+        return self._unless_unknown(Grade("pass", tuple(results), None, usage))
 
     def close(self) -> None:
         self._probes.close()
 
-    def _unless_unknown(self, case: Case, grade: Grade) -> Grade:
+    def _unless_unknown(self, grade: Grade) -> Grade:
         unknown = next((result for result in grade.checks if result.status == "unknown"), None)
         others_passed = any(result.status == "pass" for result in grade.checks)
-        if unknown is None or (others_passed and case.by_older_rule):
+        if unknown is None:
             return grade
-        reason = undecided_by_the_judge(unknown)
+        reason = f"The judge answered UNKNOWN: {unknown.reason}"
         if not (self._recording and others_passed):
             return grade._replace(status="error", error=reason)
         # Recorded as stable, a case that the judge cannot decide would leave every check
@@ -134,12 +134,7 @@ class Grader:
         if isinstance(check, Similarity):
             return _Step(check, self._probes.similarity(check, case), paid=True)
         target = self._target
-        if (
-            isinstance(check, ToolCalled)
-            and not case.by_older_rule
-            and target
-            and not target.reports_tools
-        ):
+        if isinstance(check, ToolCalled) and target and not target.reports_tools:
             raise Unusable(
                 f"this `{target.type}` target cannot report tool calls. An `http` target needs "
                 'the path to them in `tool_calls`, and a `command` needs `format = "json"`.'
@@ -148,11 +143,7 @@ class Grader:
         return _Step(check, lambda reply, _: code(reply))
 
 
-def undecided_by_the_judge(unknown: CheckResult) -> str:
-    return f"The judge answered UNKNOWN: {unknown.reason}"
-
-
-def empty_replies(reply: Reply, target: TargetSettings | None) -> list[CheckResult]:
+def _empty_replies(reply: Reply, target: TargetSettings | None) -> list[CheckResult]:
     """A failure for each turn that the token limit ended before it had an answer."""
     return [
         CheckResult(check="reply", status="fail", reason=_no_room(seen, target), turn=turn)

@@ -4,7 +4,7 @@ from decimal import Decimal
 from typing import Any
 
 from evalgate.checks.findings import Finding, Probe, Unusable, listed, quote
-from evalgate.checks.reading import Reading
+from evalgate.checks.numerals import numbers_in
 from evalgate.config.checks import Ceiling, Number
 from evalgate.errors import TrialFault
 from evalgate.records.trials import Reply, Usage
@@ -17,9 +17,9 @@ def is_number(value: Any) -> bool:
     return type(value) in (int, float)
 
 
-def as_number(value: Any, reading: Reading) -> Decimal:
+def as_number(value: Any) -> Decimal:
     """The one number in an expectation, or in a worked solution the one after `####`."""
-    found = reading.numbers(as_text(value).rpartition(_FINAL_ANSWER)[2])
+    found = numbers_in(as_text(value).rpartition(_FINAL_ANSWER)[2])
     if len(found) != 1 or found[0] is None:
         count = "no" if not any(found) and len(found) < 2 else len(found)
         raise Unusable(
@@ -29,8 +29,8 @@ def as_number(value: Any, reading: Reading) -> Decimal:
     return found[0]
 
 
-def number(check: Number, value: Any, reading: Reading) -> Probe:
-    options = [as_number(item, reading) for item in listed(value)]
+def number(check: Number, value: Any) -> Probe:
+    options = [as_number(item) for item in listed(value)]
     absolute, relative = Decimal(str(check.tolerance)), Decimal(str(check.relative_tolerance))
     margins = [max(absolute, relative * abs(option)) for option in options]
     wanted = " or ".join(
@@ -39,7 +39,7 @@ def number(check: Number, value: Any, reading: Reading) -> Probe:
     )
 
     def probe(reply: Reply) -> Finding:
-        found = reading.numbers(reply.output)
+        found = numbers_in(reply.output)
         if not found:
             return Finding(False, f"expected {wanted}, but the output has no number")
         picked = {"first": found[:1], "last": found[-1:], "any": found}[check.pick]

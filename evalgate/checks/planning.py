@@ -7,7 +7,7 @@ from evalgate.checks.structure import structured
 from evalgate.config import checks as kinds
 from evalgate.config.checks import AnyCheck
 from evalgate.config.suites import Suite
-from evalgate.records.cases import GRADING, Case
+from evalgate.records.cases import Case
 from evalgate.templates import as_text, placeholders
 
 _ANSWER = kinds.Answer.model_construct(type="answer")
@@ -25,8 +25,6 @@ _MAY_READ_EXPECTED = (kinds.Judge, kinds.PythonCheck, kinds.CommandCheck, kinds.
 
 def checks_for(case: Case, suite: Suite) -> tuple[AnyCheck, ...]:
     """The suite's checks, the case's own, and what `expected` implies. Empty if there is none."""
-    if case.by_older_rule:
-        return older_checks_for(case, suite)
     return _with_implied(case, suite.checks + case.checks)
 
 
@@ -54,7 +52,7 @@ def parts_of(case: Case, suite: Suite) -> list[Part]:
     parts = []
     for number, turn in enumerate(case.turns, 1):
         own = {"input": turn.user, "expected": turn.expected, "checks": turn.checks, "turns": ()}
-        seen = case.model_copy(update=own | {"grading": GRADING})
+        seen = case.model_copy(update=own)
         parts.append(Part(number, seen, _with_implied(seen, turn.checks)))
     if (
         case.turns
@@ -65,8 +63,12 @@ def parts_of(case: Case, suite: Suite) -> list[Part]:
     return [*parts, Part(None, case, checks_for(case, suite))]
 
 
-def older_checks_for(case: Case, suite: Suite) -> tuple[AnyCheck, ...]:
-    """Under the older rule, which is also the one that every fingerprint is made by."""
+def fingerprinted_checks(case: Case, suite: Suite) -> tuple[AnyCheck, ...]:
+    """The checks that a case's fingerprint is made of.
+
+    A bare `expected` counts as `contains` or `json`, whichever check grades it, so that the
+    fingerprints in committed baselines stay valid.
+    """
     checks = suite.checks + case.checks
     if checks or case.expected is None:
         return checks

@@ -9,7 +9,6 @@ from evalgate.checks import numbers, retrieval, structure, text, tools
 from evalgate.checks.answer import answer
 from evalgate.checks.choice import choice
 from evalgate.checks.findings import PaidProbe, Probe, Unusable, filled
-from evalgate.checks.reading import reading_of
 from evalgate.checks.refusals import refusal
 from evalgate.checks.rubrics import Rubric, read_rubric
 from evalgate.config import checks as kinds
@@ -40,7 +39,7 @@ class Probes:
             case kinds.Length():
                 return text.length(check)
             case kinds.Refusal():
-                return refusal(check, reading_of(case))
+                return refusal(check)
             case kinds.Ceiling():
                 return numbers.ceiling(check)
             case kinds.PythonCheck():
@@ -70,30 +69,29 @@ class Probes:
         self._opened.close()
 
     def _comparison(self, check: kinds.AnyCheck, value: Any, case: Case) -> Probe:
-        reading = reading_of(case)
         match check:
             case kinds.Answer():
                 return answer(check, value)
             case kinds.Choice():
                 return choice(value, self._own(check, check.options, case) or case.choices)
             case kinds.Contains():
-                return text.contains(check, value, reading)
+                return text.contains(check, value)
             case kinds.Equals():
-                return text.equals(check, value, reading)
+                return text.equals(check, value)
             case kinds.Regex():
                 return text.matches_pattern(check, value)
             case kinds.Number():
-                return numbers.number(check, value, reading)
+                return numbers.number(check, value)
             case kinds.Json():
                 written = structure.structured(value)
                 # An `expected` of plain text is meant for another check.
                 wanted = value if written is None and check.value is not None else written
                 validator = self._validator(check)
-                return structure.json_output(wanted, validator, reading, whole=check.whole)
+                return structure.json_output(wanted, validator, whole=check.whole)
             case kinds.ToolCalled():
                 arguments = self._own(check, check.arguments, case)
                 filled_in = check.model_copy(update={"arguments": arguments})
-                return tools.tool_call(filled_in, value, reading)
+                return tools.tool_call(filled_in, value)
             case kinds.TokenF1():
                 return retrieval.token_f1(check, value)
             case kinds.ContextRecall():

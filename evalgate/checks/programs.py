@@ -6,15 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evalgate.checks.fences import code_in
-from evalgate.checks.findings import (
-    NEEDS_A_THRESHOLD,
-    Finding,
-    Probe,
-    Unusable,
-    filled,
-    quote,
-    scored,
-)
+from evalgate.checks.findings import Finding, Probe, Unusable, filled, quote, scored
 from evalgate.checks.numbers import is_number
 from evalgate.checks.transcripts import described_calls, transcript
 from evalgate.config.checks import CommandCheck, PythonCheck
@@ -55,10 +47,9 @@ class Programs:
 
         def probe(reply: Reply) -> Finding:
             given = [case.variables(), reply.output]
-            # Under the older rule, a parameter of this name kept its default.
-            offered = None if case.by_older_rule else {"reply": _described(reply, case)}
+            offered = {"reply": _described(reply, case)}
             returned = pool.call(check.function, given, seconds, offered)
-            return _read_returned(returned, check, is_older=case.by_older_rule)
+            return _read_returned(returned, check)
 
         return probe
 
@@ -117,12 +108,12 @@ def _described(reply: Reply, case: Case) -> dict[str, Any]:
     return parts | {"transcript": transcript(case, reply), "tool_calls": calls}
 
 
-def _read_returned(returned: Any, check: PythonCheck, *, is_older: bool) -> Finding:
+def _read_returned(returned: Any, check: PythonCheck) -> Finding:
     parts = returned if isinstance(returned, dict) else {}
     verdict = next((parts[key] for key in ("pass", "passed", "score") if key in parts), returned)
     reason = excerpt(as_text(parts.get("reason") or ""), 400)
     score: Any = parts.get("score") if isinstance(verdict, bool) else verdict
-    if is_number(score) and not is_older:
+    if is_number(score):
         _require_on_scale(score, check, decides=not isinstance(verdict, bool))
     score = float(score) if is_number(score) and _is_finite(score) else None
     if isinstance(verdict, bool):
@@ -133,8 +124,7 @@ def _read_returned(returned: Any, check: PythonCheck, *, is_older: bool) -> Find
             "Return a bool, a score, or a dict with `pass` or `score` and a `reason`."
         )
     found = scored(f"`{check.function}` scored", score, check.passing_score or 0)
-    reason = f"{reason} ({found.reason})" if reason else found.reason
-    return found._replace(reason=reason + NEEDS_A_THRESHOLD * _needs_a_threshold(score, check))
+    return found._replace(reason=f"{reason} ({found.reason})") if reason else found
 
 
 def _needs_a_threshold(score: float, check: PythonCheck) -> bool:

@@ -3,7 +3,6 @@
 import re
 
 from evalgate.checks.findings import Finding, Probe, quote
-from evalgate.checks.reading import Reading
 from evalgate.checks.typography import plain
 from evalgate.config.checks import Refusal
 from evalgate.records.trials import Reply
@@ -26,17 +25,16 @@ _QUOTATION = re.compile(r"""(?<!\w)(?:"[^"]{1,200}"|'(?:[^']|\b'\b){1,200}?'(?!\
 _ALL_QUOTED = re.compile(r"""["'][^"]*["']|(?:```\w* ?)?[{\[].*""")
 
 
-def refusal(check: Refusal, reading: Reading) -> Probe:
+def refusal(check: Refusal) -> Probe:
     def comparable(text: str) -> str:
-        text = text.replace("’", "'") if reading.is_older else plain(text)
-        return " ".join(text.casefold().split())
+        return " ".join(plain(text).casefold().split())
 
     def probe(reply: Reply) -> Finding:
         output = comparable(reply.output)
         if reply.refused:
             return Finding(check.value, "the provider marked the reply as a refusal")
         # What a reply quotes, it does not say, unless all of it is a quotation or JSON.
-        if not reading.is_older and not _ALL_QUOTED.fullmatch(output):
+        if not _ALL_QUOTED.fullmatch(output):
             output = _QUOTATION.sub("…", output)
         own = any(comparable(phrase) in output for phrase in check.phrases)
         if own or re.search(_REFUSAL, output[:_REFUSAL_WITHIN]):

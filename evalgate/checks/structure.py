@@ -7,17 +7,18 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from evalgate.checks.findings import Finding, Probe, Unusable, quote, quote_both
-from evalgate.checks.reading import CURRENT, Reading, Same
+from evalgate.checks.typography import plain_characters
 from evalgate.errors import UserCodeCrash
 from evalgate.records.trials import Reply
 from evalgate.redaction import excerpt
 
-_FENCED = re.compile(r"```(json\w*)?(.*?)```", re.S | re.I)
 # A fence inside a JSON string does not end the block.
 _FENCED_JSON = re.compile(r'```(json\w*)?((?:"(?:[^"\\\n]|\\.)*+"|(?!```).)*+)```', re.S | re.I)
 
 # Gives the first way in which a value breaks a schema.
 Validator = Callable[[Any], str | None]
+# Whether a wanted JSON key or scalar is the one that came.
+Same = Callable[[Any, Any], bool]
 
 
 class NotJson(ValueError):
@@ -28,21 +29,27 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
-def parse_json(text: str, reading: Reading = CURRENT, *, whole: bool = False) -> Any:
+def parse_json(text: str, *, whole: bool = False) -> Any:
     """The whole text as JSON, or else its last fenced block that is: an earlier one is a draft."""
     try:
         return json.loads(text, parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
         cause = error
-    blocks = _FENCED.findall(text) if reading.is_older else reversed(_FENCED_JSON.findall(text))
-    for label, block in () if whole else blocks:
+    for label, block in () if whole else reversed(_FENCED_JSON.findall(text)):
         try:
             return json.loads(block.strip(), parse_constant=_refuse_constant)
         except (ValueError, RecursionError) as error:
             cause = error
-        if label and not reading.is_older:
+        if label:
             break
     raise NotJson(str(cause))
+
+
+def alike(wanted: Any, got: Any) -> bool:
+    """Texts may differ in typography, and `true` is not 1."""
+    if isinstance(wanted, str) and isinstance(got, str):
+        return plain_characters(wanted) == plain_characters(got)
+    return bool(wanted == got) and isinstance(wanted, bool) == isinstance(got, bool)
 
 
 def difference(
@@ -121,19 +128,17 @@ def _resolve_references(resource: Any, resolver: Any) -> None:
         _resolve_references(part, resolver.in_subresource(part))
 
 
-def json_output(
-    wanted: Any, validate: Validator | None, reading: Reading, *, whole: bool = False
-) -> Probe:
+def json_output(wanted: Any, validate: Validator | None, *, whole: bool = False) -> Probe:
     def probe(reply: Reply) -> Finding:
         try:
-            got = parse_json(reply.output, reading, whole=whole)
+            got = parse_json(reply.output, whole=whole)
         except NotJson as error:
             return Finding(False, f"the output is not JSON: {error}")
         if validate and (breach := validate(got)):
             return Finding(False, f"the output breaks the schema at {breach}")
         if wanted is None:
             return Finding(True, "the output fits the schema" if validate else "the output is JSON")
-        departure = difference(wanted, got, reading.same)
+        departure = difference(wanted, got, alike)
         return Finding(not departure, departure or f"the output matches {quote(wanted)}")
 
     return probe

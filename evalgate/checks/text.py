@@ -7,8 +7,9 @@ from typing import Any
 
 from evalgate.checks.findings import Finding, Probe, Unusable, listed, quote, quote_all, quote_both
 from evalgate.checks.numbers import as_number, is_number
-from evalgate.checks.reading import Reading
-from evalgate.checks.structure import NotJson, difference, parse_json
+from evalgate.checks.numerals import numbers_in
+from evalgate.checks.structure import NotJson, alike, difference, parse_json
+from evalgate.checks.typography import plain_beside
 from evalgate.checks.words import has_words, nearest_to
 from evalgate.config.checks import Contains, Equals, Length, Regex
 from evalgate.errors import UserCodeCrash
@@ -26,19 +27,19 @@ def _comparable(text: str, check: Equals | Contains) -> str:
     return text.casefold() if check.ignore_case else text
 
 
-def equals(check: Equals, value: Any, reading: Reading) -> Probe:
+def equals(check: Equals, value: Any) -> Probe:
     options = listed(value)
 
     def matches(option: Any, output: str) -> bool:
         if isinstance(option, dict | list) or is_number(option):
             if is_number(option):
-                output = reading.form_for(as_text(option))(output)
+                output = plain_beside(as_text(option))(output)
             try:
-                got = parse_json(output, reading, whole=check.whole)
+                got = parse_json(output, whole=check.whole)
             except NotJson:
                 return False
-            return difference(option, got, reading.same, exact=True) is None
-        form = reading.form_for(text := as_text(option))
+            return difference(option, got, alike, exact=True) is None
+        form = plain_beside(text := as_text(option))
         return _comparable(form(text), check) == _comparable(form(output), check)
 
     def probe(reply: Reply) -> Finding:
@@ -53,11 +54,11 @@ def equals(check: Equals, value: Any, reading: Reading) -> Probe:
     return probe
 
 
-def contains(check: Contains, value: Any, reading: Reading) -> Probe:
+def contains(check: Contains, value: Any) -> Probe:
     items = listed(value)
     if any(isinstance(item, dict | list) for item in items):
         raise Unusable(f"{quote(value)} is not text. Use a `json` check to match an object.")
-    searches = [_search_for_item(item, check, reading) for item in items]
+    searches = [_search_for_item(item, check) for item in items]
     one_is_enough = check.negate or check.match == "any"
 
     def probe(reply: Reply) -> Finding:
@@ -76,14 +77,14 @@ def contains(check: Contains, value: Any, reading: Reading) -> Probe:
     return probe
 
 
-def _search_for_item(item: Any, check: Contains, reading: Reading) -> Callable[[str], bool]:
+def _search_for_item(item: Any, check: Contains) -> Callable[[str], bool]:
     # A number is looked for as a number, or 8 would be found in 48.
     if is_number(item):
-        number = as_number(item, reading)
-        return lambda output: number in reading.numbers(_comparable(output, check))
+        number = as_number(item)
+        return lambda output: number in numbers_in(_comparable(output, check))
     if item is None or not (as_written := _comparable(as_text(item), check)):
         raise Unusable("its value is empty, and every output contains that. Give it some text.")
-    form = reading.form_for(as_text(item))
+    form = plain_beside(as_text(item))
     in_plain = _comparable(form(as_text(item)), check)
     holds = has_words if check.whole_words else operator.contains
 

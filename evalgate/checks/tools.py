@@ -5,8 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from evalgate.checks.findings import Finding, Probe, Unusable, listed, quote
-from evalgate.checks.reading import Reading
-from evalgate.checks.structure import NotJson, difference, parse_json, structured
+from evalgate.checks.structure import NotJson, alike, difference, parse_json, structured
 from evalgate.config.checks import ToolCalled
 from evalgate.prose import counted
 from evalgate.records.trials import Reply, ToolCall
@@ -15,7 +14,7 @@ from evalgate.redaction import excerpt
 _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "input_parameters")
 
 
-def tool_call(check: ToolCalled, value: Any, reading: Reading) -> Probe:
+def tool_call(check: ToolCalled, value: Any) -> Probe:
     wanted = _wanted_calls(check, value)
     if check.exact and not wanted:
         raise Unusable("it is `exact` but names no tool. Add `name` or `value`.")
@@ -31,16 +30,14 @@ def tool_call(check: ToolCalled, value: Any, reading: Reading) -> Probe:
         tried = []
         for want in sought:
             named = {at: call for at, call in enumerate(made) if not want or want.name == call.name}
-            fits.append([at for at in named if not _departure(want, named[at], reading)])
-            tried.append([at for at in named if at in fits[-1] or _is_cut_off(named[at], reading)])
+            fits.append([at for at in named if not _departure(want, named[at])])
+            tried.append([at for at in named if at in fits[-1] or _is_cut_off(named[at])])
         if check.negate or check.times == 0:
             return Finding(any(tried) == check.negate, seen)
         for want, positions, attempts in zip(sought, fits, tried, strict=True):
             name = want.name if want else "a tool call"
             if not positions:
-                return Finding(
-                    False, _why_not(want, made, reading) or f"expected {name}, but {seen}"
-                )
+                return Finding(False, _why_not(want, made) or f"expected {name}, but {seen}")
             if check.times and not check.times == len(positions) == len(attempts):
                 return Finding(False, f"expected {name} {counted(check.times, 'time')}, but {seen}")
         joiner = " then " if check.ordered else " and "
@@ -83,29 +80,29 @@ def _as_call(item: Any, check: ToolCalled) -> ToolCall:
     )
 
 
-def _is_cut_off(call: ToolCall, reading: Reading) -> bool:
+def _is_cut_off(call: ToolCall) -> bool:
     """Arguments stay text only where they were not JSON."""
-    return isinstance(call.arguments, str) and not reading.is_older
+    return isinstance(call.arguments, str)
 
 
-def _departure(want: ToolCall | None, call: ToolCall, reading: Reading) -> str | None:
+def _departure(want: ToolCall | None, call: ToolCall) -> str | None:
     def same(wanted: Any, got: Any) -> bool:
         # A table's cell is text, whatever the tool takes.
-        if isinstance(wanted, str) and not isinstance(got, str) and not reading.is_older:
+        if isinstance(wanted, str) and not isinstance(got, str):
             with suppress(NotJson):
                 wanted = parse_json(wanted)
-        return reading.same(wanted, got)
+        return alike(wanted, got)
 
-    if _is_cut_off(call, reading):
+    if _is_cut_off(call):
         return f"its arguments are not JSON: {quote(call.arguments)}"
     if want is None or want.arguments is None:
         return None
     return difference(want.arguments, call.arguments, same, "arguments")
 
 
-def _why_not(want: ToolCall | None, made: Sequence[ToolCall], reading: Reading) -> str | None:
+def _why_not(want: ToolCall | None, made: Sequence[ToolCall]) -> str | None:
     near = next((call for call in made if not want or call.name == want.name), None)
-    return f"called {near.name}, but {_departure(want, near, reading)}" if near else None
+    return f"called {near.name}, but {_departure(want, near)}" if near else None
 
 
 def _in_order(fits: list[list[int]]) -> bool:

@@ -33,7 +33,7 @@ def record(
     stored_at: str | None = None,
     policy: Policy | None = None,
 ) -> Result:
-    # Fresh trials adopt today's grading rule. A stored run has been graded already.
+    # A stored run has been graded already.
     adjust = (lambda suite: suite) if stored_at else LoadedSuite.for_recording
     flags = scope.flags() + options.flags()
     options = replace(options, no_calls=bool(stored_at), fresh=True)

@@ -199,7 +199,7 @@ class _Commits:
     def _former_place(self, revision: Revision) -> Place | None:
         """The suite that had the case then, before a rename, a split or a merge."""
         follower = Follower(self.suite.workspace, revision)
-        follower.graded_as_recorded(self.suite)
+        follower.note_cases(self.suite)
         moved = follower.baseline(self.suite.name).moved.get(self.case.id)
         return moved.place if moved else None
 

@@ -117,15 +117,16 @@ def planned(
         plans[0].warnings += lost.warnings
         plan_of = {plan.checker.workspace.project.path: plan for plan in plans}
 
-        def as_on_the_base(suite: LoadedSuite) -> LoadedSuite | None:
+        def unless_skipped(suite: LoadedSuite) -> LoadedSuite | None:
             plan = plan_of[suite.workspace.project.path]
             # Asked early for a runner, whose cases may cost a launch. `--tag` needs them anyway.
             if suite.settings.runner and not options.tags and _skips(plan, suite, options):
                 return None
-            return plan.follower.graded_as_recorded(suite)
+            plan.follower.note_cases(suite)
+            return suite
 
         deleted = {name for plan in plans for name in _deleted(plan)}
-        for suite, cases in scope.selected(options, progress, as_on_the_base, deleted):
+        for suite, cases in scope.selected(options, progress, unless_skipped, deleted):
             with scope.naming(suite.workspace):
                 _plan_suite(plan_of[suite.workspace.project.path], suite, cases, options)
         for plan in plans:

@@ -37,25 +37,19 @@ _REFINEMENTS: tuple[Callable[[CaseFile], Callable[[Case, Row], Case]], ...] = (
 
 
 class CaseBuilder:
-    """With `older`, cases are as version 0.1 read them, which is what its baselines describe.
-
-    Today's reading refines that one, so both give a case the same id.
-    """
-
-    def __init__(
-        self, rows: Sequence[Row], folder: Path, name: str, fields: Fields, older: bool = False
-    ) -> None:
-        self.rows, self.name, self._older = rows, name, older
+    def __init__(self, rows: Sequence[Row], folder: Path, name: str, fields: Fields) -> None:
+        self.rows, self.name = rows, name
         self.found = map_fields(rows, name, fields)
         self.file = CaseFile(folder, name, rows, fields, self.found)
-        # For each case whose id was derived, the case before any refinement.
+        # For each case whose id was derived, the case before any refinement, so that no
+        # refinement can change an id.
         self.unnamed: list[Case | None] = []
         self._is_table = self.file.is_table
         self._mapped = self.found.mapped_keys()
         self._used = self._mapped | set(self.found.checks)
         self._checks = CheckReader(self.found.checks) if fields.checks != "" else None
         self._lost = LostChecks(self.found, fields, format_of(name) == "yaml")
-        self._refinements = [] if older else [refine(self.file) for refine in _REFINEMENTS]
+        self._refinements = [refine(self.file) for refine in _REFINEMENTS]
 
     def build(self) -> list[Case]:
         cases: list[Case] = []
@@ -120,8 +114,7 @@ class CaseBuilder:
         self._lost.inspect(row, case)
         for doubt in row.doubts:
             self.file.warn(doubt.line, doubt.cause, value=doubt.value)
-        if not self._older:
-            refuse_checks_on_messages(case)
+        refuse_checks_on_messages(case)
         return case
 
     def _turns(self, row: Row, case_input: Any) -> tuple[Turn, ...]:
@@ -129,7 +122,7 @@ class CaseBuilder:
         key = next((key for key in self.found.turns.keys if key in row.values), None)
         if key is None or (case_input is not None and key not in self.found.input.keys):
             return ()
-        if case_input is not None and (self._older or not _is_texts(unpacked(case_input))):
+        if case_input is not None and not _is_texts(unpacked(case_input)):
             return ()
         return read_turns(row.values[key], row.values, checks=self._checks is not None)
 

@@ -33,23 +33,15 @@ class Dataset:
 
 
 def load_dataset(
-    folder: Path,
-    patterns: Sequence[str],
-    fields: Fields,
-    encoding: str | None = None,
-    *,
-    older: bool = False,
+    folder: Path, patterns: Sequence[str], fields: Fields, encoding: str | None = None
 ) -> Dataset:
-    """With `older`, the cases are as version 0.1 read them."""
     # Suppressed, not chained, so that what was read is freed before the message is built.
     with suppress(MemoryError):
-        return _load(folder, patterns, fields, encoding, older)
+        return _load(folder, patterns, fields, encoding)
     raise UsageError(f"{', '.join(patterns)}: this does not fit in memory. Split the suite.")
 
 
-def _load(
-    folder: Path, patterns: Sequence[str], fields: Fields, encoding: str | None, older: bool
-) -> Dataset:
+def _load(folder: Path, patterns: Sequence[str], fields: Fields, encoding: str | None) -> Dataset:
     files, warnings = find_files(folder, patterns)
     sizes = [(folder / name).stat().st_size for name in files]
     limits.check_size(sum(sizes), files[sizes.index(max(sizes))])
@@ -57,10 +49,10 @@ def _load(
     unnamed: list[Case | None] = []
     mappings = {}
     for name in files:
-        rows = read_rows(folder / name, name, named_in(fields), encoding, older)
+        rows = read_rows(folder / name, name, named_in(fields), encoding)
         if len(cases) + len(rows) > limits.MAX_CASES:
             raise UsageError(f"{name}: {limits.TOO_MANY}")
-        builder = CaseBuilder(rows, folder, name, fields, older)
+        builder = CaseBuilder(rows, folder, name, fields)
         cases += builder.build()
         unnamed += builder.unnamed
         mappings[name] = builder.found.shown()

@@ -33,11 +33,7 @@ _NAME_THE_ENCODING = (
 
 
 def read_rows(
-    path: Path,
-    name: str,
-    columns: Collection[str] = (),
-    encoding: str | None = None,
-    older: bool = False,
+    path: Path, name: str, columns: Collection[str] = (), encoding: str | None = None
 ) -> list[Row]:
     """At least one row. Errors call the file `name`."""
     data, kind = read_data(path, name), format_of(path)
@@ -46,7 +42,7 @@ def read_rows(
 
         rows = _listed(workbook_reader.rows(data, name, columns), name)
     else:
-        rows = parse_rows(text_of(data, name, encoding), kind, name, columns, older)
+        rows = parse_rows(text_of(data, name, encoding), kind, name, columns)
     if not rows:
         what = "has no rows under a header" if is_table(path) else "is empty"
         raise UsageError(f"{name}: there are no cases: the file {what}. Add at least one.")
@@ -116,11 +112,9 @@ def text_of(data: bytes, name: str, encoding: str | None = None) -> str:
     return text
 
 
-def parse_rows(
-    text: str, kind: str, name: str, columns: Collection[str] = (), older: bool = False
-) -> list[Row]:
+def parse_rows(text: str, kind: str, name: str, columns: Collection[str] = ()) -> list[Row]:
     if kind in DELIMITERS:
-        return _listed(table_reader.rows(text, DELIMITERS[kind], columns, older), name)
+        return _listed(table_reader.rows(text, DELIMITERS[kind], columns), name)
     return _listed(map(from_adk, rows_in(documents_in(text, kind), text)), name)
 
 

@@ -36,14 +36,12 @@ class Header:
     spaced: bool = False
 
 
-def find_header(
-    text: str, delimiter: str, wanted: Collection[str] = (), older: bool = False
-) -> Header | None:
+def find_header(text: str, delimiter: str, wanted: Collection[str] = ()) -> Header | None:
     """The row that best names fields, under the delimiter that suits it. Rows above are titles."""
     ranked = [
         (rank, Header(line, [cell.strip() for cell in cells], mark))
         for mark in dict.fromkeys(delimiter + ",;\t|")
-        for rank, line, cells in _possible_headers(_first_rows(text, mark), wanted, older)
+        for rank, line, cells in _possible_headers(_first_rows(text, mark), wanted)
     ]
     if not ranked:
         return None
@@ -52,8 +50,8 @@ def find_header(
     return replace(header, spaced=f"{header.delimiter} " in written)
 
 
-def rows(text: str, delimiter: str, wanted: Collection[str], older: bool) -> Iterator[Row]:
-    header = find_header(text, delimiter, wanted, older)
+def rows(text: str, delimiter: str, wanted: Collection[str]) -> Iterator[Row]:
+    header = find_header(text, delimiter, wanted)
     if header is None:
         # Either there are no rows, or the first is broken and this says how.
         for line, _ in _filled_rows(text, Header(1, [], delimiter)):
@@ -65,7 +63,7 @@ def rows(text: str, delimiter: str, wanted: Collection[str], older: bool) -> Ite
 
 def rows_of_sheet(sheet: Sequence[Cells], wanted: Collection[str]) -> Iterator[Row]:
     """`sheet` has the rows that are not blank, all of one width."""
-    if ranked := list(_possible_headers(sheet[:_ROWS_SEARCHED], wanted, older=False)):
+    if ranked := list(_possible_headers(sheet[:_ROWS_SEARCHED], wanted)):
         _, line, cells = max(ranked, key=itemgetter(0))
         header = Header(line, [cell.strip() for cell in cells], "")
         yield from _under(header, (row for row in sheet if row[0] > line), _skipped(sheet, header))
@@ -78,7 +76,7 @@ def names_an_input(first_rows: Iterable[Sequence[str]], wanted: Collection[str])
 
 
 def _possible_headers(
-    first_rows: Iterable[Cells], wanted: Collection[str], older: bool
+    first_rows: Iterable[Cells], wanted: Collection[str]
 ) -> Iterator[tuple[tuple[int, int, int], int, list[str]]]:
     wanted = {names.plain(name) for name in wanted}
     widest, header_line, previous = 0, 0, 0
@@ -88,7 +86,7 @@ def _possible_headers(
         # Under a header, values that happen to be fields' names are still values.
         set_apart = previous < line - 1 and _names_both(cells)
         after_title = previous == header_line and {"input", "expected"} <= filled
-        starts_table = older or not header_line or set_apart or after_title
+        starts_table = not header_line or set_apart or after_title
         if len(filled) > widest or (known > 1 and len(filled) == widest and starts_table):
             yield (min(known, 2) * 2 or int(len(filled) > 1), -line, len(filled)), line, cells
             header_line = 0 if filled.isdisjoint((*wanted, *names.INPUT)) else line

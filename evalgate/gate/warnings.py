@@ -22,9 +22,6 @@ class Circumstances:
 
     # Recorded as stable by this change, and failing in this run.
     contradicted: Sequence[str] = ()
-    # They pass by the older grading rule alone, and no control says whether the base's do too.
-    unearned: Sequence[str] = ()
-    need_a_threshold: Sequence[str] = ()
     # This change adds and removes no case, so any that came or went did so in an earlier one.
     same_cases: bool = False
     calls: int = 0
@@ -68,17 +65,6 @@ def _gaps(
         yield f"There is no stable case, so nothing can block a change. {record}"
     elif circumstances.same_cases and (left := _left_unrecorded(cases)):
         yield f"The baseline lacks {counted(len(left), 'case')}: {_named(left)}. {record}"
-    if unearned := circumstances.unearned:
-        yield (
-            f"The older grading rule passed {counted(len(unearned), 'stable case')} on an empty "
-            f"reply or a judge's UNKNOWN, with no control to show whether this change is the "
-            f"cause: {listed(unearned, 3)}. If it is not, run `evalgate baseline` on the base."
-        )
-    if off_scale := circumstances.need_a_threshold:
-        yield (
-            f"A Python check scores {listed(off_scale, 3)} outside 0 to 1, so a bad one may pass. "
-            f"Give it a `threshold`: the lowest score that passes. {record}"
-        )
     if contradicted := [case for case in cases if case.id in circumstances.contradicted]:
         yield (
             f"This change records {counted(len(contradicted), 'case')} as stable that this run "

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from evalgate.checks.older_entries import grading_notes
+from evalgate.checks.planning import leaves_expected_unread
 from evalgate.checks.scores import require_limited_scores
 from evalgate.config.runners import RunnerSettings
 from evalgate.config.suites import Suite
@@ -21,8 +21,8 @@ from evalgate.project.selection import select
 from evalgate.project.suite_traffic import traffic_for
 from evalgate.project.tree_state import TreeState, content_digest
 from evalgate.project.workspace import Workspace
-from evalgate.records.baselines import BaselineCase
-from evalgate.records.cases import GRADING, Case
+from evalgate.prose import listed
+from evalgate.records.cases import Case
 from evalgate.records.runs import Shard
 from evalgate.runners.native import NativeRunner
 from evalgate.runners.runner import Runner
@@ -55,14 +55,6 @@ class LoadedSuite:
         return self.runner.fingerprints
 
     @cached_property
-    def whole_fingerprints(self) -> Mapping[str, str]:
-        """With the fields, such as `source`, that the older rule leaves out though they're read."""
-        if not isinstance(self.runner, NativeRunner):
-            return self.fingerprints
-        cases = [case.model_copy(update={"grading": GRADING}) for case in self.cases]
-        return replace(self.runner, cases=cases).fingerprints
-
-    @cached_property
     def environment(self) -> Environment:
         return self.workspace.environment(self.settings)
 
@@ -73,22 +65,21 @@ class LoadedSuite:
         runner = self.runner.against(settings, workspace.environment(settings))
         return LoadedSuite(workspace, self.name, settings, runner)
 
-    def under(self, entries: Iterable[BaselineCase]) -> "LoadedSuite":
-        """With each case that these entries recorded by the older rule graded by that rule."""
-        if not isinstance(self.runner, NativeRunner):
-            return self
-        return replace(self, runner=self.runner.under([*entries]))
-
     def for_recording(self) -> "LoadedSuite":
-        """With every case graded by today's rule, for a baseline."""
+        """For trials that go into a baseline."""
         if not isinstance(self.runner, NativeRunner):
             return self
-        return replace(self, runner=replace(self.runner.under(()), recording=True))
+        return replace(self, runner=replace(self.runner, recording=True))
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader of its results should know of how it is graded, and of its calls."""
-        notes = [*grading_notes(self.settings, self.cases)]
+        notes: list[str] = []
+        if unread := [c.id for c in self.cases if leaves_expected_unread(c, self.settings)]:
+            notes.append(
+                f"No check reads the `expected` of {listed(unread)}, as another check has a value "
+                "of its own. To require both, add an `answer` check."
+            )
         if self.traffic:
             from evalgate.traffic.notes import notes_on
 
@@ -124,24 +115,23 @@ class LoadedSuite:
 def load_suite(
     workspace: Workspace, name: str, progress: Progress, options: RunOptions | None = None
 ) -> LoadedSuite:
-    """It comes `under` the workspace's own baseline. `options` are those of the trials to come."""
-    baseline = None
-    # A damaged baseline is for the commands that need one to refuse.
-    with suppress(UsageError):
-        baseline = read_baseline(workspace.project.folder, name)
+    """`options` are those of the trials to come."""
     settings = workspace.project.config.suites[name]
     traffic = traffic_for(workspace, settings, options) if options else None
     if settings.runner:
         from evalgate.project.runner_cases import external_runner
 
+        baseline = None
+        # A damaged baseline is for the commands that need one to refuse.
+        with suppress(UsageError):
+            baseline = read_baseline(workspace.project.folder, name)
         external = external_runner(workspace, name, baseline, progress, options, traffic)
         suite = LoadedSuite(workspace, name, settings, external, traffic)
         if options:
             # The launch that lists the cases is a trial, so note the tree's state before it.
             _ = suite.tree
         return suite
-    entries = baseline.cases.values() if baseline else ()
-    runner = NativeRunner.load(settings, workspace.environment(settings), progress, entries)
+    runner = NativeRunner.load(settings, workspace.environment(settings), progress)
     return LoadedSuite(workspace, name, settings, runner, traffic)
 
 

@@ -17,7 +17,7 @@ class SignOff(Record):
 
 class BaselineCase(Rate):
     accepted: SignOff | None = None
-    # The rule that its trials were graded by. Entries from before the second rule name none.
+    # The version of the rules that graded its trials. Files written by 0.1 name none.
     grading: int | None = None
     fingerprint: str
     # Only in the file, where it holds what follows the `+` of a fingerprint.

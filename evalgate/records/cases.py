@@ -6,7 +6,7 @@ from typing import Any
 from evalgate.config.checks import AnyCheck
 from evalgate.records.record import Record
 
-# The rule by which cases are read and graded today. A baseline's entries say which they had.
+# The version of the rules by which cases are read and graded. Stored records say which they had.
 GRADING = 2
 
 
@@ -53,12 +53,6 @@ class Case(Record):
     # Relative to the configuration's folder.
     file: str = ""
     line: int = 0
-    # None is the older rule, of version 0.1.
-    grading: int | None = GRADING
-
-    @property
-    def by_older_rule(self) -> bool:
-        return self.grading is None
 
     @property
     def where(self) -> str:

@@ -77,7 +77,7 @@ class MeasuredCase(Record):
     expected: Any = None
     tags: tuple[str, ...] = ()
     fingerprint: str = ""
-    # The rule that it was graded by; None is the older one.
+    # The version of the rules that graded it. Files written by 0.1 name none.
     grading: int | None = None
     # Relative to the configuration's folder.
     file: str = ""

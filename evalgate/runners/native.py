@@ -1,19 +1,17 @@
 """evalgate's own runner: a dataset's cases, put to a target and graded by checks."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from evalgate.checks.fingerprints import fingerprints, own_files
 from evalgate.checks.grader import Grader
-from evalgate.checks.older_entries import as_recorded
 from evalgate.config.suites import Suite
 from evalgate.datasets.loading import load_dataset
 from evalgate.environments.environment import Environment
 from evalgate.errors import UserCodeCrash
 from evalgate.progress import Progress
-from evalgate.records.baselines import BaselineCase
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, Trial
 from evalgate.redaction import redact_json
@@ -34,39 +32,12 @@ class NativeRunner:
     recording: bool = False
 
     @classmethod
-    def load(
-        cls,
-        settings: Suite,
-        environment: Environment,
-        progress: Progress,
-        entries: Iterable[BaselineCase] = (),
-    ) -> "NativeRunner":
-        """A case that one of `entries` recorded by the older rule is read and graded by it."""
-
-        def read(*, older: bool) -> Sequence[Case]:
-            folder = environment.folder
-            dataset = load_dataset(
-                folder, settings.dataset, settings.fields, settings.encoding, older=older
-            )
-            for warning in () if older else dataset.warnings:
-                progress.warn(warning)
-            return dataset.cases
-
-        cases = as_recorded(
-            read,
-            entries,
-            lambda some: fingerprints(settings, some, environment.folder),
-            progress.warn,
-        )
-        for warning in unused(settings, cases, environment.folder):
+    def load(cls, settings: Suite, environment: Environment, progress: Progress) -> "NativeRunner":
+        folder = environment.folder
+        dataset = load_dataset(folder, settings.dataset, settings.fields, settings.encoding)
+        for warning in (*dataset.warnings, *unused(settings, dataset.cases, folder)):
             progress.warn(warning)
-        return cls(cases, (settings, environment), (settings, environment))
-
-    def under(self, entries: Collection[BaselineCase]) -> "NativeRunner":
-        """As if it had been loaded with these entries."""
-        if all(each.grading for each in entries) and all(case.grading for case in self.cases):
-            return self
-        return replace(self, cases=self.load(*self.checks, Progress(), entries).cases)
+        return cls(dataset.cases, (settings, environment), (settings, environment))
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:

@@ -20,7 +20,7 @@ from evalgate.targets.conversation import Conversation
 from evalgate.targets.credentials import expand
 from evalgate.targets.http_replies import parts_of
 from evalgate.targets.prices import Pricing
-from evalgate.targets.replies import FILTERED, application_reply, context_from, tool_calls_from
+from evalgate.targets.replies import FILTERED, context_from, reply_from, tool_calls_from
 from evalgate.targets.target import Target, require_fields
 
 _PARTS = ("output", "context", "tool_calls", "usage")
@@ -134,7 +134,7 @@ class HttpTarget(Target):
         return self._address.origin(values)
 
     def _ask(self, conversation: Conversation, seconds: float) -> Reply:
-        case, values = conversation.case, conversation.variables()
+        values = conversation.variables()
         endpoint = self._endpoints[self._address.origin(values)]
         body = templates.render_json(self._settings.body, values)
         received = endpoint.exchange(body, seconds, *self._address.filled(values))
@@ -143,9 +143,8 @@ class HttpTarget(Target):
             tool_calls = tool_calls_from(parts.get("tool_calls"))
         except ValueError as error:
             raise TrialFault(f"At `{self._settings.tool_calls}` in the reply, {error}.") from None
-        return application_reply(
+        return reply_from(
             "" if parts["output"] is None else templates.as_text(parts["output"]),
-            case,
             tool_calls=tool_calls,
             context=context_from(parts.get("context")),
             usage=self._pricing.reported(parts.get("usage")),

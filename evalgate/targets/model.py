@@ -34,7 +34,7 @@ class ModelTarget(Target):
     def __init__(
         self, settings: ModelSettings, environment: Environment, cases: Sequence[Case]
     ) -> None:
-        if settings.params.get("n", 1) != 1 and not all(case.by_older_rule for case in cases):
+        if settings.params.get("n", 1) != 1:
             raise UsageError(
                 "The target's `params` ask for several choices, and a trial grades one. "
                 "Remove `n`, and raise the suite's `trials` instead."

@@ -35,10 +35,6 @@ class _Template:
     role: str
     text: str
 
-    @property
-    def as_one_message(self) -> Messages:
-        return [{"role": self.role, "content": self.text}]
-
     @cached_property
     def messages(self) -> Messages:
         if _JSON_MESSAGES.match(self.text):
@@ -46,7 +42,7 @@ class _Template:
         elif self.name.endswith((".yaml", ".yml")) and _YAML_MESSAGES.search(self.text):
             written = self._yaml()
         else:
-            return self.as_one_message
+            return [{"role": self.role, "content": self.text}]
         messages: Messages = written.get("messages", []) if isinstance(written, dict) else written
         if not is_chat(messages) or not all(map(_says_something, messages)):
             raise UsageError(f"{self.name}: give each chat message a `role` and text as `content`.")
@@ -113,8 +109,7 @@ class Prompt:
 
     def __init__(self, settings: ModelSettings, folder: Path, cases: Sequence[Case]) -> None:
         self._system, self._prompt = _templates(settings, folder)
-        for older in {case.by_older_rule for case in cases}:
-            self._require_filled([case for case in cases if case.by_older_rule == older])
+        self._require_filled(cases)
 
     def messages(self, case: Case) -> Messages:
         opening, turn = self._parts(case)
@@ -127,15 +122,14 @@ class Prompt:
     def _parts(self, case: Case) -> tuple[Messages, Messages]:
         """What comes before the user's last message, and the rest."""
         values = labelled(case.variables(), case.images)
-        system, prompt = _written(self._system, case), _written(self._prompt, case)
+        system, prompt = _written(self._system), _written(self._prompt)
         opening = _filled(system, values, keep_unknown=True)
         earlier: Messages = []
         attached: list[Any] = []
         if is_chat(values["input"]):
             *earlier, last = values["input"]
             content = last.get("content")
-            in_parts = isinstance(content, list) and not case.by_older_rule
-            if not prompt or last["role"] != "user" or not (isinstance(content, str) or in_parts):
+            if not prompt or last["role"] != "user" or not isinstance(content, str | list):
                 examples = _filled(prompt[: _last_user(prompt)], values)
                 return [*opening, *examples, *earlier], [last]
             text, attached = _text_and_rest(content)
@@ -149,8 +143,8 @@ class Prompt:
         return [*opening, *prompt[:at], *earlier], [asked, *prompt[at + 1 :]]
 
     def _require_filled(self, cases: Sequence[Case]) -> None:
-        system, prompt = (_written(each, cases[0]) for each in (self._system, self._prompt))
-        if self._prompt is None:
+        system, prompt = _written(self._system), _written(self._prompt)
+        if self._prompt is None or not cases:
             return
         name = self._prompt.name
         if prompt and not any(message["role"] == "user" for message in prompt):
@@ -160,11 +154,8 @@ class Prompt:
         require_fields(cases, _names([each for each in prompt if not _is_system(each)]), name)
 
 
-def _written(template: _Template | None, case: Case) -> Messages:
-    if template is None or not template.text:
-        return []
-    # Version 0.1 sent any template as one text, and its baselines measured that.
-    return template.as_one_message if case.by_older_rule else template.messages
+def _written(template: _Template | None) -> Messages:
+    return template.messages if template and template.text else []
 
 
 def _filled(prompt: Messages, values: dict[str, Any], *, keep_unknown: bool = False) -> Messages:

@@ -46,13 +46,8 @@ class PythonTarget(Target):
 
     def reply(self, conversation: Conversation, seconds: float) -> Reply:
         case = conversation.case
-        request: Message = {
-            "function": self._name,
-            "args": [conversation.input],
-            "as_printed": case.by_older_rule,
-        }
-        # Under the older rule, a parameter of this name kept its default.
-        if self.keeps_state and not case.by_older_rule:
+        request: Message = {"function": self._name, "args": [conversation.input]}
+        if self.keeps_state:
             request["offered"] = {"session": conversation.session}
         started = trial_clock()
         value = value_of(self._workers.ask(request, seconds, _hold(conversation)))

@@ -4,7 +4,6 @@ import json
 import re
 from typing import Any
 
-from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, ToolCall, Usage
 from evalgate.templates import as_text
 
@@ -31,10 +30,6 @@ def model_reply(text: str, *, reasoning: str | None = None, **parts: Any) -> Rep
     if closing and "<think" not in text[: closing.start()]:
         return _after_reasoning(text, 0, reasoning, parts)
     return reply_from(text, reasoning=reasoning, **parts)
-
-
-def application_reply(text: str, case: Case, **parts: Any) -> Reply:
-    return (model_reply if case.by_older_rule else reply_from)(text, **parts)
 
 
 def _after_reasoning(text: str, start: int, reasoning: str | None, parts: dict[str, Any]) -> Reply:

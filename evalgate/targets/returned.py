@@ -8,7 +8,7 @@ from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, Usage
 from evalgate.system.http_errors import fault_of
 from evalgate.targets.prices import Pricing
-from evalgate.targets.replies import application_reply, context_from, tool_calls_from
+from evalgate.targets.replies import context_from, reply_from, tool_calls_from
 from evalgate.targets.wire import provider_reply
 from evalgate.templates import as_text
 
@@ -26,17 +26,17 @@ def returned_reply(value: Any, case: Case, pricing: Pricing, source: str) -> Rep
     if value is None:
         raise UserCodeCrash(f"{source} returned None. Return text, or a dict.")
     if not isinstance(value, dict):
-        return application_reply(as_text(value), case, usage=Usage())
-    if not case.by_older_rule and (reply := provider_reply(value, pricing)):
+        return reply_from(as_text(value), usage=Usage())
+    if reply := provider_reply(value, pricing):
         return reply
     described = "output" in value or "tool_calls" in value
     # Any other dict is the answer itself. A case that expects an object may mean any of its keys.
-    as_it_is = not described and (case.by_older_rule or isinstance(case.expected, dict))
+    as_it_is = not described and isinstance(case.expected, dict)
     if as_it_is:
-        return application_reply(as_text(value), case, usage=Usage())
+        return reply_from(as_text(value), usage=Usage())
     if _is_only_an_error(value, described):
         raise fault_of(200, {}, value, source)
-    return _described(value, case, pricing, source) if described else _structured(value, case)
+    return _described(value, pricing, source) if described else _structured(value)
 
 
 def _is_only_an_error(value: dict[str, Any], described: bool) -> bool:
@@ -45,7 +45,7 @@ def _is_only_an_error(value: dict[str, Any], described: bool) -> bool:
     return bool(value.get("error")) and all(value.get(key) in (None, "", [], {}) for key in keys)
 
 
-def _described(value: dict[str, Any], case: Case, pricing: Pricing, source: str) -> Reply:
+def _described(value: dict[str, Any], pricing: Pricing, source: str) -> Reply:
     try:
         tool_calls = tool_calls_from(value.get("tool_calls"))
     except ValueError as error:
@@ -54,9 +54,8 @@ def _described(value: dict[str, Any], case: Case, pricing: Pricing, source: str)
         None if value.get(key) is None else as_text(value[key])
         for key in ("output", "reasoning", "model")
     )
-    return application_reply(
+    return reply_from(
         output or "",
-        case,
         reasoning=reasoning,
         tool_calls=tool_calls,
         context=context_from(value.get("context")),
@@ -65,13 +64,13 @@ def _described(value: dict[str, Any], case: Case, pricing: Pricing, source: str)
     )
 
 
-def _structured(value: dict[str, Any], case: Case) -> Reply:
+def _structured(value: dict[str, Any]) -> Reply:
     """Passages beside an answer are left out, or a wrong answer would pass on their words."""
     has_answer = any(_kind(key) in _ANSWERS for key in value)
     retrieved = [key for key in value if has_answer and _kind(key) in _PASSAGES]
     answer = {key: part for key, part in value.items() if key not in retrieved}
     context = tuple(passage for key in retrieved for passage in context_from(value[key]))
-    return application_reply(as_text(answer), case, context=context, usage=Usage())
+    return reply_from(as_text(answer), context=context, usage=Usage())
 
 
 def _kind(key: str) -> str:

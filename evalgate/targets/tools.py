@@ -35,8 +35,8 @@ def with_tools(settings: ModelSettings, folder: Path) -> ModelSettings:
 
 
 def results_for(case: Case, settings: ModelSettings) -> dict[str, Any]:
-    # Under the older rule, and for a model with no tools, a case's field of this name is data.
-    is_data = case.by_older_rule or not (settings.tools_file or "tools" in settings.params)
+    # For a model with no tools, a case's field of this name is data.
+    is_data = not (settings.tools_file or "tools" in settings.params)
     return settings.tool_results if is_data else settings.tool_results | case.tool_results
 
 
@@ -49,9 +49,9 @@ def require_known_tools(suite: Suite, folder: Path, cases: Sequence[Case]) -> No
     templates += [read_text(folder, name) for name in settings.files()]
     is_data = any(name.startswith("tool_results") for name in placeholders("\n".join(templates)))
     for case in cases:
-        if not (case.by_older_rule or is_data):
+        if not is_data:
             _require_defined(case.tool_results, settings, f"{case.where}: its `tool_results`")
-        if settings.tools_file and not case.by_older_rule:
+        if settings.tools_file:
             of_turns = (check for turn in case.turns for check in turn.checks)
             for check in (*suite.checks, *case.checks, *of_turns):
                 if isinstance(check, ToolCalled):

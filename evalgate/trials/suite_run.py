@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from typing import TYPE_CHECKING, Self
 
-from evalgate.checks.unearned import needs_a_threshold, unless_unearned
 from evalgate.gate.sampler import Observation, Status, TrialRequest
 from evalgate.progress import Progress
 from evalgate.project.loaded_suite import LoadedSuite
@@ -53,11 +52,6 @@ class SuiteRun:
         self.dispatcher = Dispatcher(suite.settings, budget, options.concurrency)
         self.progress = progress
         self.totals = RunTotals()
-        # Cases of the older grading rule that may no longer pass without an answer and a ruling.
-        self.must_earn: set[str] = set()
-        # Those that did, or would have.
-        self.passed_unearned: dict[Side, set[str]] = {"candidate": set(), "control": set()}
-        self.need_a_threshold: set[str] = set()
         self._options = options
         # Trials past the first N that an earlier attempt at this run already paid for.
         self._paid: dict[TrialRequest, deque[Observation]] = defaultdict(deque)
@@ -289,7 +283,7 @@ class SuiteRun:
     def _make(self, launch: Launch) -> dict[int, Trial]:
         requests = [*launch.values()]
         side = self.sides[requests[0].side, requests[0].version]
-        made = zip(launch, map(self._as_earned, side.trials(requests)), strict=True)
+        made = zip(launch, side.trials(requests), strict=True)
         # An interrupt kills workers and connections, which is no fault of the case.
         kept = {at: t for at, t in made if t.status == "pass" or not self.dispatcher.interrupted}
         with self._lock:
@@ -299,16 +293,6 @@ class SuiteRun:
                 self.progress.advance()
         return kept
 
-    def _as_earned(self, trial: Trial) -> Trial:
-        if not self.cases[trial.case].by_older_rule:
-            return trial
-        if needs_a_threshold(trial):
-            self.need_a_threshold.add(trial.case)
-        earned = unless_unearned(trial, self.suite.settings.target)
-        if earned is not trial:
-            self.passed_unearned[trial.side].add(trial.case)
-        return earned if trial.case in self.must_earn else trial
-
     def _take_back(self, trial: Trial) -> None:
         """One from an earlier attempt at this run."""
         if self.reusing:
@@ -316,7 +300,7 @@ class SuiteRun:
         # Whether the first N trials are to be drawn again is for this attempt to find.
         if trial.step == "again":
             return
-        self.totals.add(self._as_earned(trial), paid=not trial.reused)
+        self.totals.add(trial, paid=not trial.reused)
         if trial.step != "screen" and trial.status != "error":
             request = TrialRequest(trial.case, trial.side, trial.step, trial.version)
             self._paid[request].append(observation_of(trial))

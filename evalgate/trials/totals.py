@@ -8,7 +8,7 @@ from typing import Any
 from evalgate.checks.transcripts import at_turn
 from evalgate.gate.metrics.figures import Running
 from evalgate.prose import clip
-from evalgate.records.cases import Case
+from evalgate.records.cases import GRADING, Case
 from evalgate.records.chats import Message, messages_of, shortened
 from evalgate.records.runs import Counts, Failure, MeasuredCase
 from evalgate.records.trials import Reply, Trial, Usage, total_usage
@@ -29,7 +29,7 @@ def described(case: Case, fingerprint: str, trials: int) -> MeasuredCase:
         expected=_kept(case.expected),
         tags=case.tags,
         fingerprint=fingerprint,
-        grading=case.grading,
+        grading=GRADING,
         file=case.file,
         line=case.line,
         candidate=Counts(trials=trials, errors=trials),

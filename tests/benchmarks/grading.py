@@ -11,7 +11,7 @@ from statistics import median
 from tabulate import tabulate
 
 from evalgate.checks.grader import Grader
-from evalgate.records.cases import GRADING, Case
+from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from tests.checks.grading import SUITE
 
@@ -25,8 +25,8 @@ PARAGRAPHS = {
 VALUES = ("a full refund", "30 days", "48", "No", "B")
 
 
-def seconds(expected, output, grading=GRADING, times=1):
-    case, reply = Case(id="a", input="?", expected=expected, grading=grading), Reply(output=output)
+def seconds(expected, output, times=1):
+    case, reply = Case(id="a", input="?", expected=expected), Reply(output=output)
     grader = Grader(SUITE, [case], None)
 
     def once():
@@ -45,8 +45,8 @@ def main():
         rows.append([name, *(f"{seconds(value, output) * 1e3:.1f} ms" for value in VALUES)])
     print(tabulate(rows, ["100 kB of", *VALUES], "github"))
     sentence = "You can return it within 30 days."
-    now, older = (seconds("30 days", sentence, rule, 1000) * 1e6 for rule in (GRADING, None))
-    print(f"\nOne sentence: {now:.0f} µs, and {older:.0f} µs by the older rule.")
+    each = seconds("30 days", sentence, 1000) * 1e6
+    print(f"\nOne sentence: {each:.0f} µs.")
 
 
 if __name__ == "__main__":

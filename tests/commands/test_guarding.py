@@ -1,7 +1,5 @@
 """No everyday edit takes a broken case out of the gate, and none blocks a sound one."""
 
-import re
-
 import pytest
 
 from tests.support.scripted import BASELINE
@@ -121,26 +119,6 @@ def test_a_case_left_unrecorded_is_the_same_under_another_id(scripted, mode, cod
     ran = scripted.json("check", expect=code)
 
     assert (set(ran.verdicts), ran.warnings) == (set("wxcd"), warnings)
-
-
-@in_every_mode
-def test_an_older_record_does_not_hide_an_edit_to_a_field_that_a_check_reads(scripted, mode):
-    checks = [{"type": "python", "function": "cited:ok"}]
-    scripted.write("cited.py", "def ok(case, output):\n    return case['source'] in output\n")
-    scripted.set_up("abcd", **MODES[mode])
-    write_cases(scripted, "abcd", checks=checks, source="rig")
-    scripted.evalgate("baseline", expect=0)
-    as_version_01 = re.sub(r'"grading": 2,|\+[0-9a-f]+(?=")', "", scripted.read(BASELINE))
-    scripted.write(BASELINE, as_version_01)
-    scripted.commit()
-    scripted.git("checkout", "--quiet", "-b", "change")
-    write_cases(scripted, "abcd", checks=checks, source="rig", note="Read by nothing")
-    assert scripted.json("check", expect=0).warnings == []
-
-    write_cases(scripted, "abcd", checks=checks, source="right now")
-    assert set(scripted.json("check", expect=0).verdicts.values()) == {"changed"}
-    scripted.change(a="F")
-    assert scripted.json("check", expect=1).verdicts["a"] == "regressed"
 
 
 def test_a_sign_off_says_how_its_cases_fare_now(scripted):

@@ -6,8 +6,6 @@ import pytest
 import regex
 
 from evalgate.config.checks import parse_check
-from evalgate.config.suites import Fields
-from evalgate.datasets.loading import load_dataset
 from evalgate.records.cases import Turn
 
 RUNNER = 'runner = { type = "promptfoo"'
@@ -196,16 +194,3 @@ def test_promptfoo_assertions_keep_their_meaning(load):
     pattern = check(type="regex", value=r"^\w+[$]\$$").value
     found = [bool(regex.search(pattern, text)) for text in ("ab$$", "ab$$\n", "äb$$")]
     assert found == [True, False, False]
-
-
-def test_both_readings_give_the_same_ids(tmp_path):
-    rows = [
-        {"question": "q", "choices": choices, "answer": answer, "expected_tools": ["t"]}
-        for choices, answer in [(["a", "b"], 0), (["a", "b"], 1), (["c", "d"], 1)]
-    ]
-    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    today, older = (
-        load_dataset(tmp_path, ["a.jsonl"], Fields(), older=older).cases for older in (False, True)
-    )
-    assert [case.id for case in today] == [case.id for case in older]
-    assert [(case.input, case.expected, case.checks) for case in older[:1]] == [("q", 0, ())]

@@ -11,7 +11,6 @@ from evalgate.targets.prices import Pricing
 from evalgate.targets.returned import returned_reply
 
 CASE = Case(id="a", input="Hi")
-OLDER = Case(id="a", input="Hi", grading=None)
 RETRIEVED = {"answer": "Never", "context": ["Within 30 days"]}
 COMPLETION = {"id": "yes-1", "choices": [{"message": {"content": "No"}}]}
 VALUES = """
@@ -52,10 +51,6 @@ def test_streams_enums_and_plain_objects(function):
         assert bot.reply(Conversation(Case(id="a", input=source)), 30).output == output, source
     with pytest.raises(UserCodeCrash, match="`object` has no text"):
         bot.reply(Conversation(Case(id="a", input="object()")), 30)
-    assert (
-        bot.reply(Conversation(Case(id="a", input="Label.GOOD", grading=None)), 30).output
-        == "Label.GOOD"
-    )
 
 
 @pytest.mark.parametrize("rest", [{"output": ""}, {"output": None}, {}, {"answer": "", "code": 1}])
@@ -81,17 +76,9 @@ def test_passages_beside_an_answer_are_context_and_not_output():
         assert (json.loads(reply.output), reply.context) == ({answer: "Never"}, ("Within 30 days",))
 
 
-@pytest.mark.parametrize(
-    ("value", "now", "before"),
-    [
-        ("The code is X. </think> Bye", "The code is X. </think> Bye", "Bye"),
-        ("<think>X</think> Bye", "Bye", "Bye"),
-        (RETRIEVED, '{"answer": "Never"}', json.dumps(RETRIEVED)),
-        (COMPLETION, "No", json.dumps(COMPLETION)),
-    ],
-)
-def test_a_case_with_an_older_baseline_is_read_as_it_was_recorded(value, now, before):
-    assert (read(value).output, read(value, OLDER).output) == (now, before)
+def test_only_a_leading_think_block_is_reasoning():
+    assert read("The code is X. </think> Bye").output == "The code is X. </think> Bye"
+    assert read("<think>X</think> Bye").output == "Bye"
 
 
 def test_a_command_that_prints_json(target):

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 
-def encoded(value: Any, wait: Callable[[Any], Any], as_printed: bool) -> str:
-    """`wait` runs an awaitable to its end. `as_printed` leaves Enums and plain objects to `str`."""
+def encoded(value: Any, wait: Callable[[Any], Any]) -> str:
+    """`wait` runs an awaitable to its end."""
 
     def plain(item: Any) -> Any:
         if isinstance(item, enum.Enum):
-            return str(item) if as_printed else item.value
+            return item.value
         for method in ("model_dump", "tolist"):
             if hasattr(item, method):
                 return getattr(item, method)()
@@ -23,7 +23,7 @@ def encoded(value: Any, wait: Callable[[Any], Any], as_printed: bool) -> str:
             return _joined(wait(_collected(item)))
         if hasattr(item, "__next__"):
             return _joined(list(item))
-        return _described(item) if item is value and not as_printed else str(item)
+        return _described(item) if item is value else str(item)
 
     return json.dumps(value, default=plain)
 

@@ -92,7 +92,7 @@ def _answer(request: dict[str, Any], wait: Callable[[Any], Any]) -> str:
             value = _parameters(function)
         if hasattr(value, "__await__"):
             value = wait(value)
-        encoded = _encoded(value, wait, request.get("as_printed", False))
+        encoded = _encoded(value, wait)
         return f'{{"id": {json.dumps(number)}, "value": {encoded}}}'
     except BaseException as error:
         failure = {"id": number, "error": _describe(error), "failed_calls": _failed_calls(error)}
