@@ -3,12 +3,15 @@ import signal
 
 import pytest
 
-from tests.support import forks
+from tests.support import forks, tables
 from tests.support.model_server import ModelServer
 from tests.support.project import Project
 from tests.support.scripted import Scripted
 
 _FOREIGN = ("CI_", "GITHUB_", "GITLAB_", "GIT_", "OPENAI_", "ANTHROPIC_", "PRE_COMMIT", "RUNNER_")
+
+# This comes before any test's imports, so that they all get the renderer that is checked.
+tables.check_every_render()
 
 
 def pytest_sessionstart():

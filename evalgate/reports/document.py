@@ -50,7 +50,9 @@ class Table:
 
     @property
     def sides(self) -> str:
-        return self.align.ljust(len(self.header), self.align[-1:] or "l")
+        """Exactly one letter for each column. With any other number, GitHub draws no table."""
+        columns = len(self.header)
+        return self.align.ljust(columns, self.align[-1:] or "l")[:columns]
 
 
 @dataclass(frozen=True)

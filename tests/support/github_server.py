@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
+from tests.support.tables import assert_tables_render
+
 REPOSITORY = "acme/shop"
 JOB_TOKEN = "ghs_job0000000000000000"
 FORK_TOKEN = "ghs_fork000000000000000"
@@ -67,6 +69,8 @@ class GitHub:
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
+        for exchange in self.requests("POST") + self.requests("PATCH"):
+            assert_tables_render((exchange.body or {}).get("body", ""))
 
     def set_pull(self, number, head, repository=REPOSITORY):
         """Only the fields that evalgate reads; the real reply has some forty more."""

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support import forks
 from tests.support.forks import EVALGATE
+from tests.support.tables import assert_tables_render
 
 
 @dataclass
@@ -92,7 +94,7 @@ class Project:
         )
 
     def evalgate(self, *args, expect=None, env=None, cwd=".", **how):
-        """`expect` is the exit code. A traceback fails the test whatever is expected.
+        """`expect` is the exit code. A traceback or a broken table fails the test in any case.
 
         It runs in a fork where it can. `program=EVALGATE` gives a new interpreter, as `start` does.
         """
@@ -108,7 +110,19 @@ class Project:
             ran = Ran(process.returncode, stdout, stderr)
         assert "This is a bug in evalgate" not in ran.stderr, ran.stderr
         assert expect in (None, ran.code), f"{ran.code}\n{ran.stdout}\n{ran.stderr}"
+        for markdown in self._markdown_of(ran, [*map(str, args)], cwd, variables):
+            assert_tables_render(markdown)
         return ran
+
+    def _markdown_of(self, ran, args, cwd, variables):
+        """What a command printed, and the files that it was told to write as markdown."""
+        # The other formats may quote a model's own markdown as it is.
+        if not ran.stdout.startswith(("{", "<")):
+            yield ran.stdout
+        outputs = re.findall(r"--output[= ](\S+\.md)\b", " ".join(args), re.IGNORECASE)
+        for name in [*outputs, variables.get("GITHUB_STEP_SUMMARY", "")]:
+            if (file := self.root / cwd / name).is_file():
+                yield file.read_text(encoding="utf-8")
 
     def json(self, *args, **how):
         return self.evalgate(*args, "--format", "json", **how)
