@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-all test-slow test-lowest lint docs
 
 demo: .venv/core
 	$(BIN)/evalgate demo
 
 test: lint
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto -m 'not slow'
+
+test-all: test test-slow test-lowest
+
+test-slow: .venv/dev
+	$(BIN)/pytest -q -n auto -m slow
+
+test-lowest: $(LOWEST)/ready
+	$(LOWEST)/bin/pytest -q -n auto -m 'not slow'
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -27,4 +36,13 @@ $(BIN)/python:
 
 .venv/dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev,prices,embeddings]'
+	touch $@
+
+# The tests' own libraries must be old enough to fit. uv finds such versions far sooner than pip.
+$(LOWEST)/ready: pyproject.toml .ci/lowest-versions | $(BIN)/python
+	$(BIN)/python -m venv --clear $(LOWEST)
+	$(BIN)/python .ci/lowest-versions > $(LOWEST)/constraints.txt
+	$(BIN)/python -m pip install --quiet --target $(LOWEST)/uv uv
+	$(LOWEST)/uv/bin/uv pip install --quiet --python $(LOWEST)/bin/python \
+		--constraints $(LOWEST)/constraints.txt --editable '.[dev,prices,embeddings]'
 	touch $@

@@ -30,6 +30,11 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: .ci/install-tools
-      - run: make test
+      - run: make test test-slow
+        env:
+          EVALGATE_REQUIRE_TOOLS: "1"
+      # The oldest libraries have no builds for the newer Pythons.
+      - if: matrix.python == '3.11'
+        run: make test-lowest
         env:
           EVALGATE_REQUIRE_TOOLS: "1"

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import yaml
 
+from tests.support.tables import assert_tables_render
+
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 BASH = [shutil.which("bash"), "--noprofile", "--norc", "-eo", "pipefail"]
@@ -111,6 +113,7 @@ class Job:
             self.exit_code = done.returncode
             self.log += done.stdout
             self.summary += summary.read_text()
+            assert_tables_render(self.summary)
             return dict(line.split("=", 1) for line in outputs.read_text().splitlines())
 
     def _caches_of(self, ref):
