@@ -172,7 +172,7 @@ class _Fingerprinter:
         from evalgate.checks.reach import reach
 
         if function not in self._sources:
-            statements, files = reach(self._folder, function)
+            statements, files, _ = reach(self._folder, function)
             self.files |= {path.absolute() for path in files}
             self._sources[function] = _digest(statements)
             words = re.findall(r"(?<=['{])\w+(?=['}])", " ".join(statements).casefold())

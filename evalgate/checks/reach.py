@@ -2,10 +2,11 @@
 
 import ast
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evalgate.system.modules import module_file
 
@@ -23,6 +24,8 @@ class Reach(NamedTuple):
     # Each reached top-level statement, in a form free of comments, layout and Python's version.
     statements: list[str]
     files: set[Path]
+    # The keys that the function may look up in its first argument.
+    keys: frozenset[str] = frozenset()
 
 
 def reach(folder: Path, function: str) -> Reach:
@@ -36,12 +39,55 @@ def reach(folder: Path, function: str) -> Reach:
     statements = sorted(
         "\n".join(text for _, text in sorted(found.items())) for found in walk.reached.values()
     )
-    return Reach([*filter(None, statements), *sorted(walk.imported)], set(walk.reached))
+    return Reach(
+        [*filter(None, statements), *sorted(walk.imported)],
+        set(walk.reached),
+        _keys_looked_up(name, walk.statements),
+    )
+
+
+def _keys_looked_up(function: str, statements: list[ast.stmt]) -> frozenset[str]:
+    """Return the keys that the function may read from its first argument.
+
+    They are known exactly if it only ever writes `case["key"]` or `case.get("key")`. Once it hands
+    the argument on, any string, attribute or parameter in the code that it reaches may be a key.
+    """
+    for each in statements:
+        is_it = isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef) and each.name == function
+        if is_it and (keys := _constant_keys(each)) is not None:
+            return keys
+    names = set()
+    for node in (node for statement in statements for node in ast.walk(statement)):
+        match node:
+            case ast.Constant(str(text)):
+                # A format string names its fields in braces.
+                names |= {text, *re.findall(r"\{\s*(\w+)", text)}
+            case ast.Attribute(attr=name) | ast.arg(arg=name) | ast.AnnAssign(ast.Name(name)):
+                names.add(name)
+    return frozenset(names)
+
+
+def _constant_keys(function: Any) -> frozenset[str] | None:
+    """Return None if the first argument is used in any way but to look up a constant key."""
+    parameters = [*function.args.posonlyargs, *function.args.args]
+    if not parameters or function.decorator_list:
+        return None
+    keys, uses = [], 0
+    for node in ast.walk(function):
+        match node:
+            case ast.Subscript(ast.Name(name), ast.Constant(str(key))) | ast.Call(
+                ast.Attribute(ast.Name(name), "get"), [ast.Constant(str(key)), *_]
+            ) if name == parameters[0].arg:
+                keys.append(key)
+            case ast.Name(name) if name == parameters[0].arg:
+                uses += 1
+    return frozenset(keys) if uses == len(keys) else None
 
 
 class _Walk:
     def __init__(self, roots: list[Path]) -> None:
         self.reached: dict[Path, dict[int, str]] = {}
+        self.statements: list[ast.stmt] = []
         self.imported: set[str] = set()
         self._roots = roots
         self._seen: set[tuple[Path, Use]] = set()
@@ -69,6 +115,7 @@ class _Walk:
                 self.imported |= {ascii(each) for each in imports if use[:1] in ((), each[:1])}
             else:
                 self.reached[path][index] = _canonical(statement)
+                self.statements.append(statement)
                 yield from ((path, each) for each in _uses(statement, set()))
                 uses = {use, *_uses(statement, None)}
             for alias, source, name in imports:
