@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from evalgate.cli import options
-from evalgate.cli.output import say, show, wants_color, warn
+from evalgate.cli.output import fail, say, show, wants_color, warn
 from evalgate.errors import EvalgateError
 from evalgate.prose import listed
 from evalgate.reports.escaping import inert
@@ -21,6 +21,9 @@ evalgate stopped this push of `{ref}`.
   See it again:    evalgate show {commit}{config}
   If it is meant:  run the `evalgate accept` above, commit, and push again
   Push anyway:     git push --no-verify"""
+_DOES_NOT_LOAD = """
+evalgate stopped this push of `{ref}`, which does not load although its base does.
+  Mend it, commit, and push again. To push anyway: git push --no-verify"""
 
 
 @click.group("hook")
@@ -78,7 +81,8 @@ def run(configs: tuple[str, ...], remote: str, url: str | None) -> int:
 
 
 def _stops(repository: "Repository", push: "Push", places: tuple[str, ...]) -> bool:
-    from evalgate.project.pushes import configs_in, touches_nothing
+    from evalgate.project.finding import configs_in
+    from evalgate.project.pushes import touches_nothing
 
     configs = configs_in(repository, push.commit, places)
     touched = [each for each in configs if not touches_nothing(repository, push, each)]
@@ -89,12 +93,17 @@ def _stops(repository: "Repository", push: "Push", places: tuple[str, ...]) -> b
         say(f"evalgate: skipped, as `{push.ref}` {why}.")
         return False
     from evalgate.cli.progress import progress
-    from evalgate.commands.hook import check_push
+    from evalgate.commands.hook import DoesNotLoadError, check_push
     from evalgate.reports.detail import Detail
     from evalgate.reports.result import compose, with_warnings
     from evalgate.reports.text import to_text
 
-    result = check_push(repository, push, touched, progress())
+    try:
+        result = check_push(repository, push, touched, progress())
+    except DoesNotLoadError as error:
+        fail(str(error))
+        say(_DOES_NOT_LOAD.format(ref=push.ref))
+        return True
     if result is None:
         return False
     if result.result == "inconclusive":

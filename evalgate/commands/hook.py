@@ -2,16 +2,22 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from string import Template
 
 from evalgate.analysis.assembly import whole_result
 from evalgate.commands.check import check
 from evalgate.config.loading import Project
 from evalgate.environments.checkouts import clear_abandoned
-from evalgate.errors import EvalgateError, InconclusiveError, UsageError
+from evalgate.errors import (
+    EvalgateError,
+    InconclusiveError,
+    MissingKeyError,
+    NewerFormatError,
+    UsageError,
+)
 from evalgate.progress import Progress
-from evalgate.project.committed import Committed
+from evalgate.project.finding import Committed, committed_config
 from evalgate.project.loaded_suite import load_suite
 from evalgate.project.options import CheckOptions, RunOptions
 from evalgate.project.pushes import Push
@@ -21,7 +27,7 @@ from evalgate.project.workspace import Workspace
 from evalgate.prose import listed
 from evalgate.records.results import Result, SuiteResult
 from evalgate.redaction import redact
-from evalgate.store.baselines import baseline_path
+from evalgate.store.baselines import baseline_path, read_baseline
 from evalgate.system.git import Repository
 from evalgate.trials.suite_run import prepared
 
@@ -29,19 +35,33 @@ _PROBED_CASES = _PROBES = 3
 _NEEDS = "If it needs an untracked file, name that in `carry`. For a service, set `start`."
 
 
+class DoesNotLoadError(Exception):
+    """The pushed commit cannot be run although its base can, so the fault is the commit's own."""
+
+
 def check_push(
     repository: Repository, push: Push, configs: Sequence[Committed], progress: Progress
 ) -> Result | None:
-    """A configuration that cannot be evaluated gets a warning, and the others are still judged."""
+    """Raises DoesNotLoadError for a configuration that the push itself has broken.
+
+    One that cannot be evaluated for any other cause gets a warning, and the rest are still judged.
+    """
     results = {}
     for committed in configs:
+        result, problem = None, None
         try:
-            results[committed.path] = _check(repository, push, committed, progress, len(configs))
+            result = _check(repository, push, committed, progress, len(configs))
         except EvalgateError as error:
-            what = f"`{committed.path}` in `{push.ref}`"
-            if len(configs) == 1:
-                what = f"`{push.ref}`, and lets the push go"
-            progress.warn(f"evalgate did not check {what}. {error}")
+            problem = error
+        unmeasured = result is None or result.result == "inconclusive"
+        if unmeasured and (fault := _new_fault(repository, push, committed)):
+            raise DoesNotLoadError(f"In {committed.path}: {fault}" if len(configs) > 1 else fault)
+        if result:
+            results[committed.path] = result
+        elif len(configs) > 1:
+            progress.warn(f"evalgate did not check `{committed.path}` in `{push.ref}`. {problem}")
+        else:
+            progress.warn(f"evalgate did not check `{push.ref}`, and lets the push go. {problem}")
     if len(results) < 2:
         return next(iter(results.values()), None)
     suites = [
@@ -84,6 +104,41 @@ def _check(
     return result
 
 
+def _new_fault(repository: Repository, push: Push, committed: Committed) -> str | None:
+    """What keeps a suite of the pushed commit from loading, if the base has no such trouble."""
+    if not push.base.commit:
+        return None
+    file = repository.root / committed.path
+    if committed.config is None:
+        before = committed_config(repository, push.base.commit, committed.path)
+        return committed.problem if before and before.config else None
+    own = Workspace(repository, Project(file, committed.config), push.commit)
+    with (
+        suppress(EvalgateError),
+        _workspace_for(own) as pushed,
+        Revision(pushed, push.base.commit) as base,
+    ):
+        for name in committed.config.suites if base.config else ():
+            fault = _fault_in_loading(pushed, name)
+            if fault and not (base.suite(name) and _fault_in_loading(base.workspace, name)):
+                return fault
+    return None
+
+
+def _fault_in_loading(workspace: Workspace, name: str) -> str | None:
+    """Does all that a check does before its first call, and returns the error if there is one."""
+    try:
+        read_baseline(workspace.project.folder, name)
+        suite = load_suite(workspace, name, Progress())
+        with closing(suite.runner.open(suite.cases)):
+            return None
+    except (MissingKeyError, NewerFormatError):
+        # These are about this machine, and say nothing of the commit.
+        return None
+    except UsageError as error:
+        return str(error)
+
+
 def _say_what_is_called(workspace: Workspace, progress: Progress) -> None:
     for name, suite in workspace.project.config.suites.items():
         if template := suite.target.outside_address():
@@ -117,7 +172,11 @@ def _is_clean(workspace: Workspace) -> bool:
     if _uncommitted_baselines(workspace):
         return False
     suites = (load_suite(workspace, name, Progress()) for name in workspace.project.config.suites)
-    return not any(suite.tree_fingerprint for suite in suites)
+    try:
+        return not any(suite.tree_fingerprint for suite in suites)
+    except UsageError:
+        # An untracked file may be the cause, so only a checkout shows whether the commit loads.
+        return False
 
 
 def _own_code_fails(workspace: Workspace, result: Result) -> bool:

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from evalgate.baselines.control_advice import UNSEEN_WITHOUT_CONTROL, ruled_out
 from evalgate.doctor.attempts import Attempt, attempt
 from evalgate.errors import EvalgateError
-from evalgate.project.committed import Committed
+from evalgate.project.finding import Committed
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.revision import Revision
 from evalgate.records.cases import Case

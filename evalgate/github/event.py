@@ -26,10 +26,12 @@ class Event:
     # A fork's run or Dependabot's: it has none of the repository's secrets.
     from_fork: bool = False
     default_branch: str | None = None
-    # For a push: the branch, and its tip before. For a merge queue: the queue's base.
+    # For a push: the branch, and its tip before.
     branch: str | None = None
-    base: str | None = None
-    # For a pull request. Its payload names a base commit too, but that can lag the test merge.
+    # For a merge queue, this is the entry ahead, which may itself be broken and not yet merged.
+    before: str | None = None
+    # The branch that a pull request or a merge queue leads into. A pull request's payload names a
+    # base commit too, but that can lag the test merge.
     base_branch: str | None = None
     # The id and attempt of the run that measures: under `workflow_run`, of the one that did.
     run: tuple[int, int] = (0, 0)
@@ -60,8 +62,8 @@ def current_event() -> Event | None:
         from_fork=_lacks_secrets(name, payload, origin),
         default_branch=default_branch,
         branch=_pushed_branch(name, payload),
-        base=_base(name, payload),
-        base_branch=_text(payload, "pull_request.base.ref") or None,
+        before=_before(name, payload),
+        base_branch=_base_branch(payload),
         run=(_number(run[0]), _number(run[1])),
         trigger=trigger,
     )
@@ -100,7 +102,12 @@ def _pushed_branch(name: str, payload: Any) -> str | None:
     return ref.split("/", 2)[2] if name == "push" and ref.startswith("refs/heads/") else None
 
 
-def _base(name: str, payload: Any) -> str | None:
+def _base_branch(payload: Any) -> str | None:
+    queued = _text(payload, "merge_group.base_ref").removeprefix("refs/heads/")
+    return queued or _text(payload, "pull_request.base.ref") or None
+
+
+def _before(name: str, payload: Any) -> str | None:
     if name == "merge_group":
         return _text(payload, "merge_group.base_sha") or None
     before = _text(payload, "before")

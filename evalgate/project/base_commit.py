@@ -1,17 +1,23 @@
-"""Which commit a change is judged against: the one where it is going."""
+"""Which commit a change is judged against: the one where it is going.
 
+`choose_base` answers for every command. A CI system and the pre-push hook differ only in how much
+they know of the change's `Destination`.
+"""
+
+import os
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from evalgate.errors import UsageError
 from evalgate.github.event import Event
-from evalgate.project.ci_job import Job, current_job
+from evalgate.project.finding import configs_in
 from evalgate.project.remote_history import RemoteHistory
-from evalgate.project.revision import Revision
-from evalgate.project.workspace import Workspace
-from evalgate.system.git import NO_COMMIT
+from evalgate.system.git import NO_COMMIT, Repository
+
+if TYPE_CHECKING:
+    from evalgate.project.workspace import Workspace
 
 
 class Base(NamedTuple):
@@ -25,39 +31,88 @@ class Base(NamedTuple):
     caution: str | None = None
 
 
+class Destination(NamedTuple):
+    """What a CI system, or git before a push, says of where a commit is going."""
+
+    default_branch: str | None = None
+    # For a change on its way into a branch: the base if the system names one that can be trusted,
+    # and the branch.
+    base: Base | None = None
+    into: str | None = None
+    # For a push: the branch or tag, and the commit that the remote had under that name.
+    branch: str | None = None
+    before: str | None = None
+    # True in the hook, where the remote does not have the commit yet.
+    unpushed: bool = False
+    scheduled: bool = False
+
+
 def find_base(
-    workspace: Workspace, revision: str | None, event: Event | None, *others: Workspace
+    workspace: "Workspace", revision: str | None, event: Event | None, *others: "Workspace"
 ) -> Base:
-    """`others` are checked with it, against the same base."""
+    """The base of the working tree. `others` are checked with it, against the same base."""
     every = (workspace, *others)
     repository, head = workspace.repository, workspace.commit
     history = RemoteHistory(repository, head, repository.main_remote())
-    job = current_job(repository, head, event)
+    said = _said_by_github(repository, head, event) if event else _said_by_gitlab(head)
+    has_edits = not all(
+        any(each.is_baseline(path) for each in every) for path in workspace.status.changed
+    )
     if revision:
-        base = _named(every, history, revision)
+        base = _named(history, revision, has_edits)
     elif head == NO_COMMIT:
         base = Base(None, "none, as the repository has no commit yet")
     else:
-        base = (job and _of_request(history, job)) or _of_branch(every, history, job)
-    return base._replace(is_change=False) if job and job.scheduled else base
+        configs = [each.in_repository(each.project.path.name) for each in every]
+        base = choose_base(history, said, configs, has_edits=has_edits)
+    return base._replace(is_change=False) if said.scheduled else base
 
 
-def long_lived(names: Iterable[str], default: str, patterns: Sequence[str]) -> list[str]:
-    """The default branch, then those of `names` that `branches` matches."""
-    matched = (name for name in names if any(fnmatchcase(name, each) for each in patterns))
-    return [*dict.fromkeys([default, *sorted(matched)])]
+def choose_base(
+    history: RemoteHistory, going: Destination, configs: Sequence[str], *, has_edits: bool = False
+) -> Base:
+    """The base of `history.head`. `configs` are the files or folders that may name `branches`."""
+    if base := _of_merge(history, going):
+        return base
+
+    def step_back(why: str) -> Base:
+        if going.unpushed:
+            return Base(None, "none, as the remote has no earlier commit of this")
+        return _last_step(history, why, has_edits)
+
+    default = going.default_branch or history.default_branch()
+    if default is None:
+        pushed = _of_push(history, going) if going.unpushed else None
+        return pushed or step_back("no default branch was found")
+    branch = going.branch or history.repository.branch()
+    patterns = () if branch == default else _branch_patterns(history, default, configs, going)
+    if branch and branch in _long_lived([branch], default, patterns):
+        if base := _of_push(history, going):
+            return base
+        # After a push, the remote's copy of the branch is this very commit.
+        shared = None if going.branch and not going.unpushed else history.merge_base([branch])
+        if shared and (shared != history.head or going.unpushed):
+            return Base(shared, f"the merge base with `{history.remote}/{branch}`")
+        # A branch that the remote has never had is judged from where it left the others.
+        if shared or branch == default or not history.remote or going.scheduled:
+            return step_back(f"this is `{branch}` itself")
+
+    known = history.branches() - {branch} if patterns else set()
+    branches = _long_lived(known, default, patterns)
+    # A push also brings whatever the user's own copy of a branch has and the remote's lacks.
+    shared = history.merge_base(branches) if going.unpushed else None
+    shared = shared or history.merge_base(branches, local=True)
+    nearest = _nearest_branch(history, shared, branches) if shared else default
+    if shared and (shared != history.head or going.unpushed):
+        return Base(shared, f"the merge base with `{nearest}`")
+    if going.unpushed or not history.repository.branch():
+        return step_back(f"this is `{nearest}` itself")
+    if shared is None:
+        raise UsageError(f"This branch shares no history with `{default}`. Name a `--base`.")
+    return Base(history.head, f"HEAD, as this branch has no commit that `{nearest}` lacks")
 
 
-def nearest_branch(history: RemoteHistory, shared: str, branches: Sequence[str]) -> str:
-    """The first of the branches to hold this merge base."""
-    for branch in branches if len(branches) > 1 else ():
-        for name in (history.tracking(branch), f"refs/heads/{branch}"):
-            if history.repository.merge_base(shared, name) == shared:
-                return branch
-    return branches[0]
-
-
-def _named(workspaces: Sequence[Workspace], history: RemoteHistory, revision: str) -> Base:
+def _named(history: RemoteHistory, revision: str, has_edits: bool) -> Base:
     note = f"`--base {revision}`"
     if three_dots := re.fullmatch(r"(.+)\.\.\.(HEAD)?", revision):
         if shared := history.merge_base_with(three_dots[1]):
@@ -65,7 +120,7 @@ def _named(workspaces: Sequence[Workspace], history: RemoteHistory, revision: st
         raise UsageError(f"HEAD shares no history with `{three_dots[1]}`. Name another `--base`.")
     commit, repository = history.named(revision), history.repository
     if commit == history.head:
-        return Base(commit, note, is_change=_has_edits(workspaces))
+        return Base(commit, note, is_change=has_edits)
     shared = repository.merge_base(commit, history.head)
     # A shallow clone may hide the path between the two.
     if shared == commit or (shared is None and repository.is_shallow()):
@@ -77,63 +132,31 @@ def _named(workspaces: Sequence[Workspace], history: RemoteHistory, revision: st
     return Base(commit, note, caution=caution)
 
 
-def _of_request(history: RemoteHistory, job: Job) -> Base | None:
-    if job.base and history.obtain(job.base[0]):
-        return Base(*job.base)
-    if job.base and not job.into:
-        history.require(job.base[0])
-    if job.into and (shared := history.merge_base([job.into])):
-        return Base(shared, f"the merge base with `{job.into}`")
+def _of_merge(history: RemoteHistory, going: Destination) -> Base | None:
+    """The base of a pull request, a merge request or an entry in a merge queue."""
+    if going.base and going.base.commit:
+        if history.obtain(going.base.commit):
+            return going.base
+        if not going.into:
+            history.require(going.base.commit)
+    if not (going.into and (shared := history.merge_base([going.into]))):
+        return None
+    # A job that is run again after the merge finds its own commit on the branch.
+    if shared == history.head and (base := _of_push(history, going)):
+        return base
+    return Base(shared, f"the merge base with `{going.into}`")
+
+
+def _of_push(history: RemoteHistory, going: Destination) -> Base | None:
+    # After a forced push, the commit before it may be gone for good.
+    if going.before and going.before != history.head and (tip := history.obtain(going.before)):
+        return Base(tip, "the remote's tip" if going.unpushed else "the tip before this push")
     return None
 
 
-def _of_branch(workspaces: Sequence[Workspace], history: RemoteHistory, job: Job | None) -> Base:
-    head, checked_out = history.head, history.repository.branch()
-    default = (job and job.default_branch) or history.default_branch(ask=True)
-    if default is None:
-        return _on_long_lived(workspaces, history, "no default branch was found")
-    branch = (job and job.branch) or checked_out
-    patterns = () if branch == default else _patterns(workspaces, history, default, job)
-    if branch and branch in long_lived([branch], default, patterns):
-        # After a forced push, the commit before it may be gone for good.
-        if job and job.before and job.before != head and history.obtain(job.before):
-            return Base(job.before, "the tip before this push")
-        shared = None if job and job.branch else history.merge_base([branch])
-        if shared and shared != head:
-            return Base(shared, f"the merge base with `{history.remote}/{branch}`")
-        # One that the remote has never had is judged from where it left the others.
-        if shared or branch == default or not history.remote or (job and job.scheduled):
-            return _on_long_lived(workspaces, history, f"this is `{branch}` itself")
-
-    known = history.branches(ask=not history.is_whole()) - {branch} if patterns else set()
-    branches = long_lived(known, default, patterns)
-    shared = history.merge_base(branches, local=True)
-    if shared is None and checked_out:
-        raise UsageError(f"This branch shares no history with `{default}`. Name a `--base`.")
-    nearest = nearest_branch(history, shared, branches) if shared else default
-    if shared and shared != head:
-        return Base(shared, f"the merge base with `{nearest}`")
-    if not checked_out:
-        return _on_long_lived(workspaces, history, f"this is `{nearest}` itself")
-    return Base(head, f"HEAD, as this branch has no commit that `{nearest}` lacks")
-
-
-def _patterns(
-    workspaces: Sequence[Workspace], history: RemoteHistory, default: str, job: Job | None
-) -> Sequence[str]:
-    """`branches` as the default branch has it, so that no change declares itself long-lived."""
-    repository = history.repository
-    tip = repository.resolve(history.tracking(default)) or repository.resolve(f"heads/{default}")
-    # An offline clone of one branch has nothing better than that branch before the push.
-    tip = tip or history.obtain(f"{history.remote}/{default}") or (job and job.before)
-    if not (tip and repository.resolve(tip)):
-        return ()
-    configs = filter(None, (Revision(workspace, tip).config for workspace in workspaces))
-    return [pattern for config in configs for pattern in config.gate.branches]
-
-
-def _on_long_lived(workspaces: Sequence[Workspace], history: RemoteHistory, why: str) -> Base:
-    if _has_edits(workspaces):
+def _last_step(history: RemoteHistory, why: str, has_edits: bool) -> Base:
+    """With no other branch to compare with, the change is the edits, or else the last commit."""
+    if has_edits:
         return Base(history.head, f"HEAD, as {why} and has uncommitted changes")
     parents = history.repository.parents(history.head)
     if not parents:
@@ -141,6 +164,67 @@ def _on_long_lived(workspaces: Sequence[Workspace], history: RemoteHistory, why:
     return Base(history.require(parents[0]), f"the commit before HEAD, as {why}")
 
 
-def _has_edits(workspaces: Sequence[Workspace]) -> bool:
-    changed = workspaces[0].status.changed
-    return not all(any(each.is_baseline(path) for each in workspaces) for path in changed)
+def _branch_patterns(
+    history: RemoteHistory, default: str, configs: Sequence[str], going: Destination
+) -> list[str]:
+    """`branches` as the default branch has it, so that no change declares itself long-lived."""
+    repository = history.repository
+    tip = repository.resolve(history.tracking(default)) or repository.resolve(f"heads/{default}")
+    # An offline clone of one branch has nothing better than that branch before the push.
+    tip = tip or history.obtain(f"{history.remote}/{default}") or going.before
+    if not (tip and repository.resolve(tip)):
+        return []
+    # The default branch may keep its configuration in another place than this commit does.
+    found = configs_in(repository, tip, configs) or configs_in(repository, tip, ["."])
+    return [pattern for each in found if each.config for pattern in each.config.gate.branches]
+
+
+def _long_lived(names: Iterable[str], default: str, patterns: Sequence[str]) -> list[str]:
+    """The default branch, then those of `names` that `branches` matches."""
+    matched = (name for name in names if any(fnmatchcase(name, each) for each in patterns))
+    return [*dict.fromkeys([default, *sorted(matched)])]
+
+
+def _nearest_branch(history: RemoteHistory, shared: str, branches: Sequence[str]) -> str:
+    """The first of the branches to hold this merge base."""
+    for branch in branches if len(branches) > 1 else ():
+        for name in (history.tracking(branch), f"refs/heads/{branch}"):
+            if history.repository.merge_base(shared, name) == shared:
+                return branch
+    return branches[0]
+
+
+def _said_by_github(repository: Repository, head: str, event: Event) -> Destination:
+    # An event says nothing about another repository, or another commit checked out in it.
+    if head not in (event.sha, event.origin.head if event.origin else None):
+        return Destination()
+    base = None
+    if event.origin and event.base_branch:
+        parents = repository.parents(head)
+        if head != event.origin.head and len(parents) == 2:
+            base = Base(parents[0], f"the tip of `{event.base_branch}` in GitHub's test merge")
+    return Destination(event.default_branch, base, event.base_branch, event.branch, event.before)
+
+
+def _said_by_gitlab(head: str) -> Destination:
+    def variable(name: str) -> str | None:
+        # A commit that does not apply is given as zeros, or left empty.
+        value = os.environ.get(f"CI_{name}", "")
+        return value if value.strip("0") else None
+
+    if not os.environ.get("GITLAB_CI") or variable("COMMIT_SHA") not in (head, None):
+        return Destination()
+    into, base = variable("MERGE_REQUEST_TARGET_BRANCH_NAME"), None
+    # Set only where HEAD is GitLab's own merge, for which the diff's base would be too old.
+    if tip := variable("MERGE_REQUEST_TARGET_BRANCH_SHA"):
+        base = Base(tip, f"the tip of `{into}` in GitLab's merged result")
+    elif shared := variable("MERGE_REQUEST_DIFF_BASE_SHA"):
+        base = Base(shared, f"the merge request's merge base with `{into}`")
+    return Destination(
+        default_branch=variable("DEFAULT_BRANCH"),
+        base=base,
+        into=into,
+        branch=variable("COMMIT_BRANCH"),
+        before=variable("COMMIT_BEFORE_SHA"),
+        scheduled=variable("PIPELINE_SOURCE") == "schedule",
+    )

@@ -3,17 +3,26 @@
 import contextlib
 import os
 import posixpath
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from evalgate.config.loading import CONFIG_NAMES, Project, find_project, load_project
+from evalgate.config.loading import CONFIG_NAMES, Project, find_project, load_project, parse_config
+from evalgate.config.suites import Config
 from evalgate.errors import UsageError
-from evalgate.project.committed import Committed, committed_config
 from evalgate.prose import listed
 from evalgate.system.git import Repository
 
 T = TypeVar("T")
+
+
+class Committed(NamedTuple):
+    """A configuration file in a commit. If it cannot be used, `problem` says why."""
+
+    path: str
+    text: bytes
+    config: Config | None
+    problem: str | None = None
 
 
 def projects_at(start: Path | None) -> list[Project]:
@@ -54,8 +63,23 @@ def holds_config(file: Path) -> bool:
     return file.is_file() and find_project(file) is not None
 
 
+def committed_config(repository: Repository, commit: str, path: str) -> Committed | None:
+    text = repository.read(commit, path)
+    try:
+        config = None if text is None else parse_config(text, f"{commit[:7]}:{path}")
+    except UsageError as error:
+        return Committed(path, text or b"", None, str(error))
+    return Committed(path, text, config) if text and config else None
+
+
+def configs_in(repository: Repository, commit: str, places: Sequence[str]) -> list[Committed]:
+    """`places` are configuration files or folders, within the repository."""
+    found = (each for where in places for each in committed_at(repository, commit, where))
+    return [*{each.path: each for each in found}.values()]
+
+
 def committed_at(repository: Repository, commit: str, where: str) -> list[Committed]:
-    """As `projects_at`, in a commit. `where` is within the repository."""
+    """What `projects_at` would find in a checkout of the commit. `where` is in the repository."""
 
     def read(path: str) -> Committed | None:
         return committed_config(repository, commit, path)

@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from evalgate.errors import UsageError
-from evalgate.project.base_commit import Base, long_lived, nearest_branch
-from evalgate.project.committed import Committed
-from evalgate.project.finding import committed_at
+from evalgate.project.base_commit import Base, Destination, choose_base
+from evalgate.project.finding import Committed
 from evalgate.project.inputs import SuiteInputs
 from evalgate.project.remote_history import RemoteHistory
 from evalgate.project.tree_files import TreeFiles
@@ -44,16 +43,14 @@ def pushes_from(
         commit = repository.resolve(pushed) if is_code else None
         if not commit or (ref.startswith("refs/tags/") and _is_there(repository, remote, commit)):
             continue
-        base = _base(RemoteHistory(repository, commit, remote), ref, there, configs)
+        name = ref.split("/", 2)[2]
+        # A tag or a ref for review keeps its full name, so that it is taken for no branch.
+        branch, before = ref.removeprefix("refs/heads/"), there if there.strip("0") else None
+        going = Destination(branch=branch, before=before, unpushed=True)
+        base = choose_base(RemoteHistory(repository, commit, remote, offline=True), going, configs)
         if base.commit != commit:
-            found.setdefault((commit, base.commit), Push(ref.split("/", 2)[2], commit, base))
+            found.setdefault((commit, base.commit), Push(name, commit, base))
     return list(found.values())
-
-
-def configs_in(repository: Repository, commit: str, places: Sequence[str]) -> list[Committed]:
-    """`places` are configuration files or folders, within the repository."""
-    found = (each for where in places for each in committed_at(repository, commit, where))
-    return [*{each.path: each for each in found}.values()]
 
 
 def touches_nothing(repository: Repository, push: Push, committed: Committed) -> bool:
@@ -84,31 +81,3 @@ def touches_nothing(repository: Repository, push: Push, committed: Committed) ->
 
 def _is_there(repository: Repository, remote: str, commit: str) -> bool:
     return not repository.git("rev-list", "-n1", commit, "--not", f"--remotes={remote}")
-
-
-def _base(history: RemoteHistory, ref: str, there: str, configs: Sequence[str]) -> Base:
-    """From what the clone already has: nothing is fetched."""
-    repository, default = history.repository, history.default_branch()
-    branch = ref.removeprefix("refs/heads/")
-    patterns = _patterns(history, default, configs) if default and branch != default else []
-    is_long_lived = default is None or branch in long_lived([branch], default, patterns)
-    if is_long_lived and there.strip("0") and (tip := repository.resolve(there)):
-        return Base(tip, "the remote's tip")
-    branches = (
-        long_lived(history.branches() if patterns else (), default, patterns) if default else []
-    )
-    own = [f"refs/heads/{name}" for name in branches if name != branch]
-    for names in (map(history.tracking, branches), own):
-        tips = [*filter(None, map(repository.resolve, names))]
-        if tips and (shared := repository.merge_base(history.head, *tips)):
-            return Base(
-                shared, f"the merge base with `{nearest_branch(history, shared, branches)}`"
-            )
-    return Base(None, "none, as the remote has no earlier commit of this")
-
-
-def _patterns(history: RemoteHistory, default: str, configs: Sequence[str]) -> list[str]:
-    """`branches` as the remote's default branch has it, which this push cannot change."""
-    tip = history.repository.resolve(history.tracking(default))
-    found = configs_in(history.repository, tip, configs) if tip else []
-    return [name for each in found if each.config for name in each.config.gate.branches]

@@ -15,14 +15,18 @@ _DEEPEN = (
 
 
 class RemoteHistory:
-    def __init__(self, repository: Repository, head: str, remote: str | None) -> None:
+    def __init__(
+        self, repository: Repository, head: str, remote: str | None, *, offline: bool = False
+    ) -> None:
+        """With `offline`, every answer comes from what the clone already has."""
         self.repository, self.head, self.remote = repository, head, remote
+        self._asked = None if offline else remote
 
     def tracking(self, branch: str) -> str:
         return f"refs/remotes/{self.remote}/{branch}"
 
-    def default_branch(self, *, ask: bool = False) -> str | None:
-        """With `ask`, the remote is asked when the clone does not say."""
+    def default_branch(self) -> str | None:
+        """The remote is asked when the clone does not say."""
         refs, tracking = self._refs(), self.tracking("")
         if pointed_at := refs.get(f"{tracking}HEAD"):
             return pointed_at.removeprefix(tracking)
@@ -30,10 +34,10 @@ class RemoteHistory:
             for name in _USUAL_DEFAULTS:
                 if place + name in refs:
                     return name
-        if not (self.remote and ask):
+        if not self._asked:
             return None
         try:
-            answer = self.repository.remote("ls-remote", "--symref", "--", self.remote, "HEAD")
+            answer = self.repository.remote("ls-remote", "--symref", "--", self._asked, "HEAD")
         except GitError as error:
             raise UsageError(
                 f"This clone lacks the default branch, and `{self.remote}` could not be asked for "
@@ -42,17 +46,17 @@ class RemoteHistory:
         words = answer.split()
         return words[1].removeprefix("refs/heads/") if words[:1] == ["ref:"] else None
 
-    def branches(self, *, ask: bool = False) -> set[str]:
-        """With `ask`, also those that a clone of one branch, or a shallow one, has not heard of."""
+    def branches(self) -> set[str]:
+        """Includes those that a clone of one branch, or a shallow one, has not heard of."""
         refs = [*self._refs()]
-        if ask and self.remote:
+        if self._asked and not self._is_whole():
             with contextlib.suppress(GitError):
-                refs += self.repository.remote("ls-remote", "--heads", "--", self.remote).split()
+                refs += self.repository.remote("ls-remote", "--heads", "--", self._asked).split()
         places = ("refs/heads/", self.tracking(""))
         names = {ref.removeprefix(at) for ref in refs for at in places if ref.startswith(at)}
         return names - {"HEAD"}
 
-    def is_whole(self) -> bool:
+    def _is_whole(self) -> bool:
         """Whether the clone fetches every branch, with all its history."""
         every = any("*" in refspec for refspec in self._configured())
         return every and not self.repository.is_shallow()
@@ -68,8 +72,8 @@ class RemoteHistory:
 
         refspecs = [f"+refs/heads/{branch}:{self.tracking(branch)}" for branch in branches]
         # One branch's merge base is no answer while another's may be nearer.
-        sure = len(branches) == 1 or self.is_whole()
-        if not self.remote or (sure and found()):
+        sure = len(branches) == 1 or self._is_whole()
+        if not self._asked or (sure and found()):
             return found()
         if not repository.is_shallow():
             if [repository.branch()] != branches:
@@ -83,7 +87,7 @@ class RemoteHistory:
         def found() -> str | None:
             return self.repository.merge_base(self.head, tip)
 
-        if found() or not (self.remote and self.repository.is_shallow()):
+        if found() or not (self._asked and self.repository.is_shallow()):
             return found()
         return self._deepened(found, [tip], revision)
 
@@ -101,7 +105,7 @@ class RemoteHistory:
 
     def obtain(self, revision: str) -> str | None:
         repository = self.repository
-        if (commit := repository.resolve(revision)) or not self.remote:
+        if (commit := repository.resolve(revision)) or not self._asked:
             return commit
         shallow = repository.is_shallow()
         branch = revision.removeprefix(f"{self.remote}/")
@@ -119,7 +123,7 @@ class RemoteHistory:
     def deepen(self, commit: str, depth: int) -> None:
         """Fetches what a shallow clone lacks of the commits before this one, if it can."""
         repository = self.repository
-        shallow = self.remote and repository.is_shallow()
+        shallow = self._asked and repository.is_shallow()
         if shallow and len(repository.first_parents(commit, depth)) < depth:
             self._try_fetch([commit], f"--depth={depth}")
 
@@ -148,9 +152,9 @@ class RemoteHistory:
         return (self.repository.ask("config", "--get-all", setting) or "").split()
 
     def _try_fetch(self, refspecs: list[str], depth: str | None) -> GitError | None:
-        assert self.remote
+        assert self._asked
         try:
-            self.repository.fetch(self.remote, *refspecs, depth=depth)
+            self.repository.fetch(self._asked, *refspecs, depth=depth)
         except GitError as error:
             return error
         return None

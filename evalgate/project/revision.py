@@ -10,7 +10,7 @@ from typing import Self
 from evalgate.config.loading import CONFIG_NAMES, Project
 from evalgate.config.suites import Config, Suite
 from evalgate.environments.checkouts import checked_out
-from evalgate.project.committed import Committed, committed_config
+from evalgate.project.finding import Committed, committed_config
 from evalgate.project.workspace import Workspace
 from evalgate.records.baselines import Baseline
 from evalgate.store.baselines import baseline_path, parse_baseline

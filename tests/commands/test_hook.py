@@ -182,6 +182,49 @@ def test_a_commit_that_crashes_everywhere_is_stopped_from_a_checkout_too(scripte
     push(scripted, "change", expect=1)
 
 
+MODEL_FILES = {
+    "a broken configuration": ("evalgate.toml", "[suites.main\n", "not valid TOML"),
+    "a broken dataset": ("cases.jsonl", '{"input": \n', "cases.jsonl"),
+    "a missing prompt": ("prompt.json", None, "prompt.json"),
+    "a broken baseline": ("baselines/main.json", "{", "baselines/main.json"),
+}
+
+
+@pytest.mark.parametrize(("name", "text", "cause"), MODEL_FILES.values(), ids=MODEL_FILES)
+def test_a_commit_that_breaks_a_file_of_the_suite_is_stopped(hooked, name, text, cause):
+    hooked.write(name, text) if text else hooked.git("rm", "--quiet", name)
+    hooked.commit()
+
+    said = push(hooked, expect=1)
+
+    assert cause in said and "does not load although its base does" in said
+
+
+def test_code_that_does_not_load_is_stopped_unless_the_base_is_no_better(scripted):
+    scripted.write("bot.py", 'def answer(question):\n    return "right"\n')
+    target = 'target = { type = "python", function = "bot:answer" }'
+    scripted.write("evalgate.toml", f'[suites.main]\ndataset = "cases.jsonl"\n{target}\n')
+    scripted.set_cases("a")
+    scripted.evalgate("baseline", expect=0)
+    scripted.commit()
+    scripted.add_remote()
+    scripted.evalgate("hook", "install", expect=0)
+
+    scripted.write("bot.py", "def answer(question:\n")
+    scripted.commit()
+    assert "SyntaxError" in push(scripted, expect=1)
+
+    scripted.write("bot.py", "import no_such_package\n")
+    scripted.commit()
+    # An edit that is not committed has the commit run from a checkout.
+    scripted.write("bot.py", "")
+    assert "no_such_package" in push(scripted, expect=1)
+
+    scripted.git("push", "--quiet", "--no-verify", "origin", "main")
+    scripted.commit()
+    assert "lets the push go" in push(scripted, expect=0)
+
+
 def test_with_pre_commit(scripted, tmp_path):
     """The published hook, less the environment that pre-commit would download and build."""
     [hook] = yaml.safe_load((Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text())

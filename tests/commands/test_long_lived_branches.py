@@ -99,7 +99,34 @@ def test_three_dots_give_the_merge_base_and_without_them_the_report_says_so(team
     team.evalgate("check", "--base", "nowhere...", expect=2)
 
 
+def test_an_entry_in_a_merge_queue_answers_for_those_ahead_of_it(team, monkeypatch):
+    team.git("checkout", "--quiet", "-b", "queue")
+    ahead = team.change(b="F")
+    team.write("README.md", "words")
+    head = team.commit()
+    team.git("push", "--quiet", "origin", "queue")
+    group = {"base_sha": ahead, "head_sha": head, "base_ref": "refs/heads/main"}
+    event = team.write("event.json", json.dumps({"merge_group": group}))
+    monkeypatch.setenv("GITHUB_EVENT_PATH", str(event))
+    monkeypatch.setenv("GITHUB_EVENT_NAME", "merge_group")
+    monkeypatch.setenv("GITHUB_SHA", head)
+
+    clone = team.clone(team.remote, "--depth", "1", "--branch", "queue")
+    assert clone.json("check", expect=1).suite["base"] == team.main
+
+    team.git("push", "--quiet", "origin", "queue:main")
+    run_again = team.clone(team.remote, "--depth", "1", "--branch", "queue", name="again")
+    assert base_of(run_again).commit == ahead
+
+
 class TestGitLab:
+    def test_jobs_with_no_rules_stay_in_the_merge_requests_pipeline(self):
+        """GitLab puts them there only if `workflow` admits that kind of pipeline."""
+        recipe = yaml.safe_load(MANUAL.read_text().split("```yaml")[1].split("```")[0])
+        admitted = [rule["if"] for rule in recipe["workflow"]["rules"] if "when" not in rule]
+        assert recipe["evalgate"]["rules"][0]["if"] in admitted
+        assert {"$CI_COMMIT_BRANCH", "$CI_COMMIT_TAG"} <= {*admitted}
+
     def job(self, team, branch, expect, *, depth=20, offline=False, **variables):
         """Runs the manual's script as the runner would: detached, in a shallow clone."""
         team.git("push", "--quiet", "--force", "origin", f"HEAD:refs/heads/{branch}")

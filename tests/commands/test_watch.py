@@ -6,8 +6,9 @@ import pytest
 
 from evalgate.progress import Progress
 from evalgate.project.base_commit import Base
+from evalgate.project.finding import configs_in
 from evalgate.project.loaded_suite import load_suite
-from evalgate.project.pushes import Push, configs_in, touches_nothing
+from evalgate.project.pushes import Push, touches_nothing
 from evalgate.project.watch import touches
 from evalgate.project.workspace import Workspace
 from tests.support.project import Project

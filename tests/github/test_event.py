@@ -19,7 +19,7 @@ def test_a_pull_request_names_its_base_branch_and_not_the_commit_that_can_lag(in
     in_job("pull_request", samples.pull_request(), sha=NEW)
     event = current_event()
     assert event.origin == Origin(repository=REPOSITORY, pull_request=PULL, head=HEAD)
-    assert (event.base, event.base_branch) == (None, "main")
+    assert (event.before, event.base_branch) == (None, "main")
     assert (event.sha, event.default_branch) == (NEW, "main")
 
 
@@ -36,7 +36,7 @@ def test_a_pull_request_names_its_base_branch_and_not_the_commit_that_can_lag(in
 )
 def test_the_base_that_the_payload_names(in_job, name, payload, base):
     in_job(name, payload)
-    assert (current_event().base, current_event().origin) == (base, None)
+    assert (current_event().before, current_event().origin) == (base, None)
 
 
 @pytest.mark.parametrize(
