@@ -53,6 +53,10 @@ class Case(Record):
     # Relative to the configuration's folder.
     file: str = ""
     line: int = 0
+    # Of a runner's case: the fingerprint that version 0.2 gave it, which records may still hold.
+    former_fingerprint: str = ""
+    # Of a runner's case: what tells it from others with its fingerprint, such as its provider.
+    traits: tuple[str, ...] = ()
 
     @property
     def where(self) -> str:

@@ -24,6 +24,8 @@ PYTHON_TOOLS = {
 # The last releases that run on Node 20.
 NODE_TOOLS = {
     "vitest": ["vitest@3.2"],
+    "vitest-4": ["vitest@4"],
+    "jest": ["jest@30"],
     "promptfoo": ["promptfoo@0.121.20"],
     "hook-managers": ["husky@9", "lefthook@2"],
 }
