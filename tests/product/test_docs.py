@@ -21,12 +21,29 @@ from tests.support.project import EVALGATE, Project
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 ON_PATH = {"PATH": f"{Path(EVALGATE).parent}{os.pathsep}{os.environ['PATH']}"}
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def blocks(page, language):
     text = page.read_text(encoding="utf-8")
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def commands_in(page):
+    return re.findall(r"^evalgate (.+)", "".join(blocks(page, "(?:sh|console)")), re.MULTILINE)
+
+
+def configurations_in(page):
+    return blocks(page, "toml")
+
+
+def links_in(page):
+    text = page.read_text(encoding="utf-8")
+    prose = re.sub(r"```.*?```|`[^`\n]*`(?!\])", "", text, flags=re.DOTALL)
+    return re.findall(r'(?:\]\(|src=")(?!https?:)([^)"]+)', prose)
+
+
+def each_page_with(find):
+    return pytest.mark.parametrize("page", [*filter(find, PAGES)], ids=lambda page: page.name)
 
 
 def run_examples(project, page, **env):
@@ -110,21 +127,33 @@ def test_the_pytest_example_fails_on_the_demos_branch_and_passes_on_main(shop):
     assert "1 passed" in pytest_run(0)
 
 
-@each_page
+@pytest.mark.parametrize("find", [commands_in, configurations_in, links_in])
+def test_the_tests_below_have_something_to_check(find):
+    assert find(ROOT / "README.md")
+    assert sum(len(find(page)) for page in PAGES) >= 20
+
+
+@each_page_with(commands_in)
 def test_every_command_shown_is_one_that_evalgate_takes(page):
-    for line in re.findall(
-        r"^evalgate (.+)", "".join(blocks(page, "(?:sh|console)")), re.MULTILINE
-    ):
+    for line in commands_in(page):
         name, *words = shlex.split(re.split(r" (?:&&|\|\|?|>) ", line)[0], comments=True)
         command = evalgate.get_command(click.Context(evalgate), name)
         assert command, line
         command.make_parser(click.Context(command)).parse_args(words)
 
 
-@each_page
-def test_every_configuration_shown_is_valid_and_fits_the_schema(page):
+@pytest.fixture(scope="module")
+def schema():
+    schema = json_schema()
+    validator = jsonschema.validators.validator_for(schema)
+    validator.check_schema(schema)
+    return validator(schema)
+
+
+@each_page_with(configurations_in)
+def test_every_configuration_shown_is_valid_and_fits_the_schema(page, schema):
     rest = {"dataset": "cases.jsonl", "target": {"type": "openai", "model": "m"}}
-    for block in blocks(page, "toml"):
+    for block in configurations_in(page):
         table = tomllib.loads(block)
         if not table.keys() <= Config.model_fields.keys():
             table = {"suites": {"shown": table}}
@@ -133,15 +162,12 @@ def test_every_configuration_shown_is_valid_and_fits_the_schema(page):
             name: suite if "runner" in suite else rest | suite for name, suite in suites.items()
         }
         assert Config.model_validate(table).suites.keys() == suites.keys()
-        jsonschema.validate(table, json_schema())
+        schema.validate(table)
 
 
-@each_page
+@each_page_with(links_in)
 def test_every_link_leads_somewhere(page):
-    prose = re.sub(
-        r"```.*?```|`[^`\n]*`(?!\])", "", page.read_text(encoding="utf-8"), flags=re.DOTALL
-    )
-    for link in re.findall(r'(?:\]\(|src=")(?!https?:)([^)"]+)', prose):
+    for link in links_in(page):
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page
         assert target.exists(), link
