@@ -210,6 +210,7 @@ def test_an_editable_install_does_not_lead_the_control_to_the_candidate(scripted
     assert ran.cases["a"]["confirmation"]["basis"] == "control"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("editable", [True, False])
 def test_a_src_project_installed_with_pip(scripted, editable):
     write_app(scripted)

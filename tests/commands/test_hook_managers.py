@@ -54,6 +54,7 @@ def push(app, expect, ref="HEAD"):
     return ran.stdout + ran.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("manager", FILES)
 @pytest.mark.parametrize("already_active", [True, False])
 def test_both_hooks_outlive_the_manager_writing_its_own_again(app, manager, already_active):
@@ -79,6 +80,7 @@ def test_both_hooks_outlive_the_manager_writing_its_own_again(app, manager, alre
     push(app, expect=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("manager", FILES)
 def test_a_teammate_without_evalgate_is_warned_and_can_push(app, manager):
     app.write(*FILES[manager])
@@ -89,6 +91,7 @@ def test_a_teammate_without_evalgate_is_warned_and_can_push(app, manager):
     assert "was not checked" in push(app, expect=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text"),
     [("lefthook.yml", "# Nothing yet"), (".lefthook.toml", ""), ("lefthook.json", "{}")],
@@ -107,6 +110,7 @@ def test_lefthook_judges_a_branch_that_is_not_checked_out(app, name, text):
     assert "evalgate" not in app.read(name)
 
 
+@pytest.mark.slow
 def test_pre_commit_adopted_later_keeps_our_hook_and_the_one_before_it(app):
     earlier = f"#!/bin/sh\n{THEIRS}\n"
     app.write(".git/hooks/pre-push", earlier).chmod(0o755)

@@ -4,9 +4,13 @@ import json
 import random
 from dataclasses import dataclass
 
+import pytest
+
 from tests.commands.test_reverts import sign_off_as_told
 from tests.support.monorepo import with_verdict
 from tests.support.project import Project
+
+pytestmark = pytest.mark.slow
 
 SUITE = """
 [suites.{name}]

@@ -6,6 +6,8 @@ from random import Random
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 MODES = [
     {"settings": "control = true\ntrials = 2"},
     {"settings": "control = false\ntrials = 2"},

@@ -5,6 +5,8 @@ import pytest
 
 from tests.support import examples
 
+pytestmark = pytest.mark.slow
+
 TOOLS = examples.EXAMPLES.parent / ".tools" / "bin"
 # Each is the break that the example's README suggests.
 BREAKS = {

@@ -69,6 +69,7 @@ def write_wheel(path, version, broken):
         wheel.writestr(f"{about}/RECORD", "".join(f"{name},,\n" for name in files))
 
 
+@pytest.mark.slow
 def test_pip_installs_the_bases_version_and_leaves_the_users_environment_alone(app, tmp_path):
     venv.create(app.root / ".venv", symlinks=True)
     [packages] = app.root.glob(".venv/lib/*/site-packages")

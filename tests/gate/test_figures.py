@@ -8,6 +8,7 @@ from tests.benchmarks.gate_simulation import MODELS, SimulatedSuite
 from tests.benchmarks.gate_table import measure
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_confirm_on_real_models_noise(name):
     # The agent's broad fall is blocked about half the time, which takes more repetitions to show.

@@ -18,6 +18,8 @@ from tests.github.samples import FORK, PULL
 from tests.github.shop import BOT, CONFIG, FACTS, Shop, facts, git
 from tests.support.github_server import FORK_TOKEN, JOB_TOKEN, REPOSITORY, refusal
 
+pytestmark = pytest.mark.slow
+
 BROKEN = facts(returns="No returns.")
 # A version manager's `python` is a shell script that costs more than the worker it starts.
 JOB_PATH = f"{Path(sys.executable).resolve().parent}:{os.environ['PATH']}"

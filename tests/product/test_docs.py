@@ -72,6 +72,7 @@ def test_the_readmes_steps_work_in_a_fresh_repository(project, model):
     assert project.json("check", env=key, expect=1).verdicts["return-window"] == "regressed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "shown"),
     [
@@ -85,6 +86,7 @@ def test_the_examples_run_in_the_demos_repository(shop, name, shown):
     assert shown in run_examples(shop, ROOT / "docs" / f"{name}.md").stdout
 
 
+@pytest.mark.slow
 def test_each_step_of_the_tutorial_prints_what_the_page_shows(tmp_path):
     def without_greeting(text):
         return re.sub(r"Hello\.|Hi there\.|Good question\.", "", text)
@@ -100,6 +102,7 @@ def test_each_step_of_the_tutorial_prints_what_the_page_shows(tmp_path):
         assert not set(without_greeting(shown).splitlines()) - set(printed), ran.stdout
 
 
+@pytest.mark.slow
 def test_logged_outputs_are_graded_and_become_cases(shop):
     row = {"id": "req-17", "input": "Can I send it back?", "output": "No.", "expected": "30 days"}
     shop.write("traffic.jsonl", json.dumps(row))
@@ -115,6 +118,7 @@ def test_the_schema_example_saves_the_schema(project):
     assert json.loads(project.read("evalgate.schema.json")) == json_schema()
 
 
+@pytest.mark.slow
 def test_the_pytest_example_fails_on_the_demos_branch_and_passes_on_main(shop):
     [example] = blocks(ROOT / "docs" / "python.md", "python")
     shop.write("test_gate.py", example)

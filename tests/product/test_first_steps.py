@@ -28,6 +28,7 @@ def test_the_demo_fixes_one_case_and_breaks_two_while_one_stays_flaky(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_the_demo_runs_from_a_wheel_built_from_a_git_address(project, tmp_path):
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, project.root)

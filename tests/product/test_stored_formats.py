@@ -92,20 +92,11 @@ def of_each(result, listed, *fields):
     }
 
 
-@pytest.mark.parametrize(
-    "suites",
-    [["shop", "faq", "app", "script"], pytest.param(["pytest"], marks=pytest.mark.slow)],
-    ids=["datasets-and-a-script", "pytest"],
-)
-def test_baselines_with_metrics_and_sign_offs_give_the_verdicts_that_they_gave(
-    story, model, suites
-):
+def test_baselines_with_metrics_and_sign_offs_give_the_verdicts_that_they_gave(story, model):
     model.answer = answer
     stored = stored_result("check")
-    stored["suites"] = [suite for suite in stored["suites"] if suite["name"] in suites]
 
-    flags = [f"--suite={name}" for name in suites]
-    now = story.json("check", *flags, env=settings_for(model), expect=1).json
+    now = story.json("check", env=settings_for(model), expect=1).json
 
     fields = ("verdict", "baseline", "edited", "moved_from", "accepted")
     assert of_each(now, "cases", *fields) == of_each(stored, "cases", *fields)

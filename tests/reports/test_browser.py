@@ -8,6 +8,8 @@ from evalgate.reports.formats import render
 from tests.reports import gfm, picture, samples
 from tests.reports.samples import HOSTILE, case, regressed, result, suite
 
+pytestmark = pytest.mark.slow
+
 CUT_OFF = "(all) => all.filter((each) => each.scrollWidth > each.clientWidth).map(String)"
 TEXT_STARTS = """(node) => {
   const range = new Range();

@@ -233,6 +233,7 @@ def test_background_goes_before_any_regression_does():
     assert "Shortened" in shorter
 
 
+@pytest.mark.slow
 def test_a_flood_of_hostile_suites_still_fits_a_comment():
     flood = samples.everything(samples.HOSTILE * 50)
     report = fit_markdown(flood.model_copy(update={"suites": flood.suites * 40}), 65_000)

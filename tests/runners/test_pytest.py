@@ -172,6 +172,7 @@ def test_a_break_is_confirmed_under_xdist(project, keys):
     assert ran.cases[id_of("hours")]["confirmation"]["basis"] == "control"
 
 
+@pytest.mark.slow
 def test_bytecode_is_kept_for_installed_packages_alone(project):
     write(project, "import app, sdk\ndef test_one(): pass")
     project.commit()
@@ -183,6 +184,7 @@ def test_bytecode_is_kept_for_installed_packages_alone(project):
     assert project.git("status", "--porcelain") == ""
 
 
+@pytest.mark.slow
 def test_a_suite_that_cannot_run_names_the_cause(project):
     write(project, "def test_one(): pass")
     project.write("test_other.py", "def test_two(): pass")

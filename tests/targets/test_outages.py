@@ -67,6 +67,7 @@ ROWS = [
 ]
 
 
+@pytest.mark.slow
 def test_what_each_clients_errors_mean(model, monkeypatch):
     """One test, because importing the clients takes longer than all the calls."""
     for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "GEMINI_"))]:

@@ -8,6 +8,7 @@ from tests.support.faults import check_with_faults, is_wrong, record_for_faults
 from tests.support.model_server import Raw
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 def test_faults_never_give_a_wrong_verdict(scripted, seed):
     record_for_faults(scripted)
