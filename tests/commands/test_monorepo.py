@@ -222,7 +222,7 @@ class TestTheHook:
         assert {request.user for request in hooked.model.requests} == {"x", "y"}
 
     def test_a_package_that_cannot_be_judged_shields_no_other(self, hooked):
-        hooked.write("a/cases.jsonl", "{oops")
+        hooked.write(A, hooked.read(A) + 'api_key_env = "NO_SUCH_KEY"\n')
         hooked.package("b").change(x="F")
 
         assert f"did not check `{A}`" in self.push(hooked, expect=1)
