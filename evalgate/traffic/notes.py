@@ -9,6 +9,14 @@ from evalgate.traffic.suites import SuiteTraffic
 def notes_on(traffic: SuiteTraffic) -> Iterator[str]:
     if why := why_not_watched(traffic):
         yield why
+    for name, doubt in traffic.tally.left_alone.items():
+        # Few clients read only a variable other than the SDKs', and they would explain a silence.
+        if name.endswith("_BASE_URL") or not traffic.tally.relayed:
+            yield (
+                f"The proxy left {name} unset, as {doubt}, so a client that relies on it is not "
+                "counted or reused. Set it to the model's address, or list in `proxy` the "
+                "variables that your clients read."
+            )
     if uncounted := traffic.tally.uncounted:
         yield (
             f"{counted(uncounted, 'model call')} did not say how many tokens were used. A Chat "

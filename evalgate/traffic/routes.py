@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evalgate.errors import CallFault
 from evalgate.system.model_calls import Request, Route, watcher
-from evalgate.traffic.addresses import past_other_proxies, upstreams
+from evalgate.traffic.addresses import destinations, past_other_proxies
 from evalgate.traffic.forwarding import forward
 from evalgate.traffic.launches import LaunchTraffic, ModelCall, NotSent
 from evalgate.traffic.relay import Client, the_relay
@@ -24,7 +24,9 @@ class ProxiedRoute(Route):
         self._calls: list[ModelCall] = []
         self._addresses: list[str] = []
         changed = past_other_proxies(variables)
-        for name, url in upstreams(suite.settings.proxy, variables, folder).items():
+        relayed, left_alone = destinations(suite.settings.proxy, variables, folder)
+        suite.tally.left_alone |= left_alone
+        for name, url in relayed.items():
             address = the_relay().add(f"{url.scheme}://{url.netloc}", self._serve)
             self._addresses.append(address)
             changed[name] = address + url._replace(scheme="", netloc="").geturl()

@@ -12,6 +12,8 @@ class Tally:
         self.used: Usage | None = None
         # Whether any call came through the proxy.
         self.relayed = False
+        # Why the proxy did not set each of these variables.
+        self.left_alone: dict[str, str] = {}
         # Trials that ended before any did.
         self.silent_trials = 0
         # Real answers that did not say how many tokens they took.

@@ -5,11 +5,9 @@ import time
 
 import pytest
 
-from evalgate.errors import UsageError
-from evalgate.traffic.addresses import past_other_proxies, upstreams
 from tests.support.model_server import Raw, busy
 from tests.support.sdk_models import CALL_COST, CLIENTS, said
-from tests.traffic.proxied import FORMS, HIDES_ERRORS
+from tests.traffic.proxied import BOT, FORMS, HIDES_ERRORS
 
 TWICE = "from client import ask\n\ndef answer(text):\n    return ask(ask(text))\n"
 
@@ -99,7 +97,8 @@ def test_an_outage_that_the_application_gets_over_excuses_nothing(app):
 
 def test_it_says_when_no_call_comes_through(app):
     app.set_up(bot="def answer(text):\n    return 'right'\n")
-    [note] = app.json("run", expect=0).suite["notes"]
+    note, left_alone = app.json("run", expect=0).suite["notes"]
+    assert "left OPENAI_API_BASE unset" in left_alone
     assert "No call came through the proxy" in note
     assert "OPENAI_BASE_URL" in note
     stopped = app.json("run", "--trials", 20, "--max-cost", 1, expect=3)
@@ -116,20 +115,17 @@ def test_named_variables_are_set_and_may_come_from_the_applications_own_env_file
     assert {request.path for request in app.model.requests} == {"/gateway/chat/completions"}
 
 
-def test_calls_go_to_the_provider_only_where_nothing_else_is_set(tmp_path):
-    found = upstreams(True, {"OPENAI_BASE_URL": "http://127.0.0.1:1/v1"}, tmp_path)
-    assert {name: url.geturl() for name, url in found.items()} == {
-        "OPENAI_BASE_URL": "http://127.0.0.1:1/v1",
-        "ANTHROPIC_BASE_URL": "https://api.anthropic.com",
-    }
-    with pytest.raises(UsageError, match="cannot pass calls on to OPENAI_BASE_URL"):
-        upstreams(True, {"OPENAI_BASE_URL": "localhost"}, tmp_path)
+def test_a_variable_that_could_lead_a_client_astray_is_left_unset_and_the_report_says_so(
+    app, monkeypatch
+):
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    monkeypatch.setenv("OPENAI_API_BASE", app.model.url)
+    app.set_up(bot=BOT + "import os\nassert not os.getenv('OPENAI_BASE_URL')\n")
+    app.edit("client.py", "OPENAI_BASE_URL", "OPENAI_API_BASE")
+    ran = app.json("run", "--trials", 1, expect=0)
 
-
-def test_a_companys_proxy_is_not_used_to_reach_this_one():
-    assert past_other_proxies({}) == {}
-    changed = past_other_proxies({"HTTP_PROXY": "http://127.0.0.1:1", "NO_PROXY": "intranet"})
-    assert set(changed.values()) == {"intranet,127.0.0.1"}
+    assert ran.suite["calls"] == len(app.model.requests) == 3
+    assert "left OPENAI_BASE_URL unset, as OPENAI_API_BASE is set" in ran.suite["notes"][0]
 
 
 @pytest.mark.parametrize(
