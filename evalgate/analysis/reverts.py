@@ -6,7 +6,6 @@ from pathlib import PurePosixPath
 from evalgate.project.inputs import SuiteInputs
 from evalgate.project.remote_history import RemoteHistory
 from evalgate.project.revision import Revision
-from evalgate.project.watch import depends_on
 from evalgate.project.workspace import Workspace
 from evalgate.store.baselines import FOLDER
 
@@ -34,7 +33,7 @@ def reverted_commit(workspace: Workspace, base: Revision, inputs: SuiteInputs | 
         return undone
     if not inputs:
         return None
-    used = {path for path in changed if depends_on(inputs, [path], inputs.suite.watch or ())}
+    used = {*filter(inputs.dependence, changed)}
     return _undone(workspace, base.commit, used) if used and used != changed else None
 
 

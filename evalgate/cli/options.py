@@ -129,7 +129,7 @@ def reporting(*formats: str) -> Decorator:
         def with_destination(format: str, output: tuple[Path, ...], **rest: Any) -> Any:
             destination = Destination(format, output, formats)
             if output and rest.keys() & {"config", "configs"}:
-                from evalgate.project.overwriting import refuse_to_overwrite
+                from evalgate.project.scope import refuse_to_overwrite
 
                 refuse_to_overwrite(_configs_in(rest), output)
             return command(destination=destination, **rest)

@@ -18,13 +18,12 @@ from evalgate.gate.conclusion import Conclusion
 from evalgate.github.event import Event, current_event
 from evalgate.progress import Progress
 from evalgate.project.base_commit import Base
-from evalgate.project.globs import matching
 from evalgate.project.left_out import left_out
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.options import CheckOptions
 from evalgate.project.revision import Revision
 from evalgate.project.scope import Scope
-from evalgate.project.watch import touches
+from evalgate.project.watch import may_skip
 from evalgate.project.workspace import Workspace
 from evalgate.prose import listed
 from evalgate.records.cases import Case
@@ -166,8 +165,9 @@ def _plan_deleted(plan: Plan, options: CheckOptions) -> None:
 
 def _skips(plan: Plan, suite: LoadedSuite, options: CheckOptions) -> bool:
     """Settles the suite as skipped, if `watch` says that it may be."""
-    heeds_watch = options.watch and not (options.cases or options.shards)
-    if heeds_watch and _is_untouched(plan, suite):
+    skip = may_skip(suite, plan.checker.base, options)
+    plan.notes += [note for note in skip.notes if note not in plan.notes]
+    if skip.allowed:
         skipped = Conclusion("skipped", "nothing that the suite watches has changed")
         plan.settled.append(plan.checker.not_run(suite.name, skipped))
         return True
@@ -194,23 +194,6 @@ def _plan_suite(plan: Plan, suite: LoadedSuite, cases: list[Case], options: Chec
         if not cases and options.filtered:
             raise UsageError("None of the chosen cases is stable. Leave `--quick` out.")
     plan.to_run.append((suite, cases))
-
-
-def _is_untouched(plan: Plan, suite: LoadedSuite) -> bool:
-    workspace, before = plan.checker.workspace, plan.checker.base
-    was = before.suite(suite.name) if before else None
-    if not (before and was) or was.watch is None or suite.settings.watch is None:
-        return False
-    # An edit to `watch` is an edit to the configuration, so both sides' patterns are these.
-    if touches(suite.inputs, before.changed):
-        return False
-    # A pattern with a typing mistake would keep the suite from ever running.
-    files = workspace.files.tracked
-    if idle := [
-        one for one in suite.settings.watch if not matching([one], workspace.prefix, files)
-    ]:
-        plan.notes.append(f"In `{suite.name}`, `watch` has {listed(idle)}, which matches no file.")
-    return True
 
 
 def _run(

@@ -8,7 +8,7 @@ would be skipped for a change that used to run it. Only the last of those has `{
 import glob
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import accumulate
 
 from evalgate.errors import UsageError
@@ -17,22 +17,26 @@ _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _TOKEN = re.compile(r"\*\*/?|\[!?[^\]!]+\]|\{[^{}]*,[^{}]*\}|.", re.DOTALL)
 
 
-def matching(patterns: Iterable[str], prefix: str, paths: Iterable[str]) -> list[str]:
+def matcher(patterns: Iterable[str], prefix: str) -> Callable[[str], bool]:
     """`patterns` are relative to the folder `prefix`. A folder matches all that is in it."""
     choices = "|".join(_checked(pattern, prefix) for pattern in patterns)
     matches = re.compile(f"(?:{choices})(?:/.*)?", re.DOTALL).fullmatch
-    return [path for path in paths if choices and matches(path)]
+    return lambda path: bool(choices and matches(path))
 
 
-def leading_into(patterns: Iterable[str], prefix: str, folders: Iterable[str]) -> list[str]:
-    """The folders in which a pattern could match something."""
+def matching(patterns: Iterable[str], prefix: str, paths: Iterable[str]) -> list[str]:
+    return [*filter(matcher(patterns, prefix), paths)]
+
+
+def entering(patterns: Iterable[str], prefix: str) -> Callable[[str], bool]:
+    """Tells whether a pattern could match something in a folder."""
     starts = [
         "".join(start)
         for pattern in patterns
         for start in accumulate([token] for token in _tokens(pattern, prefix))
     ]
     matches = re.compile("|".join(starts), re.DOTALL).fullmatch
-    return [folder for folder in folders if matches(f"{folder}/")]
+    return lambda folder: bool(matches(f"{folder}/"))
 
 
 def _checked(pattern: str, prefix: str) -> str:

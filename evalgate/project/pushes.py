@@ -11,8 +11,8 @@ from evalgate.project.base_commit import Base, Destination, choose_base
 from evalgate.project.finding import Committed
 from evalgate.project.inputs import SuiteInputs
 from evalgate.project.remote_history import RemoteHistory
-from evalgate.project.tree_files import TreeFiles
-from evalgate.project.watch import touches
+from evalgate.project.sources import TreeFiles
+from evalgate.project.watch import skip_for
 from evalgate.system.git import NO_COMMIT, Repository
 
 
@@ -70,8 +70,8 @@ def touches_nothing(repository: Repository, push: Push, committed: Committed) ->
         changed += repository.changed_between(head, push.commit)
     files = TreeFiles(repository, repository.root)
     try:
-        return not any(
-            touches(SuiteInputs(files, committed.path, name, suite), changed)
+        return all(
+            skip_for(SuiteInputs(files, committed.path, name, suite), changed).allowed
             for name, suite in suites.items()
         )
     except UsageError:

@@ -15,6 +15,7 @@ from evalgate.github.event import Event
 from evalgate.progress import Progress
 from evalgate.project.base_commit import Base, find_base
 from evalgate.project.finding import projects_at
+from evalgate.project.inputs import SuiteInputs
 from evalgate.project.loaded_suite import LoadedSuite, chosen_cases, load_suites
 from evalgate.project.options import RunOptions
 from evalgate.project.workspace import Workspace
@@ -116,6 +117,35 @@ class Scope:
             with self.naming(workspace):
                 suites += load_suites(workspace, names, options, progress, adjust)
         return chosen_cases(suites, options)
+
+
+def refuse_to_overwrite(configs: Sequence[Path], reports: Sequence[Path]) -> None:
+    """Keeps a report from replacing a file that one of the configurations' suites reads."""
+    try:
+        scope = Scope.open(configs)
+    except UsageError:
+        # The command says so itself, if it needs a configuration.
+        return
+    for workspace in scope.workspaces:
+        _refuse_in(workspace, reports)
+
+
+def _refuse_in(workspace: Workspace, reports: Sequence[Path]) -> None:
+    config_path = workspace.in_repository(workspace.project.path.name)
+    for report in reports:
+        path = os.path.relpath(report.resolve(), workspace.root)
+        if workspace.is_baseline(path) and path.endswith(".json"):
+            raise UsageError(
+                f"`--output {report}` is where baselines are kept. Choose another name."
+            )
+        for name, suite in workspace.project.config.suites.items() if report.exists() else ():
+            for settings in (suite, *map(suite.variant, suite.variants)):
+                inputs = SuiteInputs(workspace.files, config_path, name, settings)
+                if inputs.must_not_be_replaced(path):
+                    raise UsageError(
+                        f"`--output {report}` would replace a file that the suite `{name}` reads. "
+                        "Choose another name."
+                    )
 
 
 def _path_of(config: Path | Project) -> Path:

@@ -1,19 +1,22 @@
-"""The repository's code that a target runs, found by reading it.
+"""What reading a tree shows: its files, the code that a target runs, and the names in that code.
 
 Patterns are used rather than a parser: they serve any version of a language, are quick enough for
 the hook, and err only towards finding too much. All paths are as git names them.
 """
 
+import contextlib
 import fnmatch
 import os
 import posixpath
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
+
+from evalgate.system.git import LINK, Entry, Repository
 
 _JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 _SHELL = (".sh", ".bash")
@@ -34,6 +37,113 @@ _JAVASCRIPT_IMPORT = re.compile(
 )
 # These start whatever another file tells them to.
 _BUILD_TOOLS = {"npm", "pnpm", "yarn", "make", "just", "go", "cargo", "docker", "dotnet"}
+_BUILD_TOOLS |= {"gradle", "gradlew", "mvn", "mvnw"}
+
+_NAME = re.compile(r"\.?[\w\-]+(?:\.[\w\-]+)*")
+# The last part of a quoted path, a folder before a computed part, or the value of a setting.
+_PATH_PART = re.compile(
+    r"""["'`/]([\w.\-]+)(?=/?["'`])|(?<![\w.\-])([\w.\-]+)/(?=[\w.\-]*[{$%*])"""
+    r"|^[ \t]*[\w.\-]+ ?[:=] ?(?:[\w.\-]+/)*([\w.\-]+)/?\r?$",
+    re.M,
+)
+_READS = re.compile(r"(?:\b|_)(?:read|load|open|cat\b|source\b|get_template)|< ?[\"'$\w]", re.I)
+_WRITES = re.compile(
+    r"write_?(?:text|bytes|file|stream)|appendFile|\bsave|\.to_\w+\(|\btouch\b|\btee\b"
+    r"""|[^-=]> ?["'$]|>>|[(,=] ?["'](?:[awx]|r\+)[bt+]*["']""",
+    re.I,
+)
+_ASSIGNED = re.compile(r"\s*(?:(?:export|const|let|var)\s+)*([\w.]+)\s*(?::[^=]+)?=")
+# Anything longer is data, in which no one has typed the name of a file.
+_LONGEST_TEXT = 2**20
+_MOST_LINKS = 10
+
+
+class TreeFiles:
+    """git is asked for the list only when it is needed."""
+
+    def __init__(self, repository: Repository, root: Path, commit: str | None = None) -> None:
+        """`root` is a checkout of `commit`, or else the user's own tree."""
+        self.root, self._repository, self._commit = root, repository, commit
+
+    @cached_property
+    def tracked(self) -> set[str]:
+        return {entry.path for entry in self._entries}
+
+    @cached_property
+    def plain(self) -> set[str]:
+        """The tracked files that are neither links nor submodules."""
+        return {entry.path for entry in self._entries if entry.mode.startswith("100")}
+
+    @cached_property
+    def links(self) -> dict[str, str]:
+        """Each tracked link, with the path that it leads to."""
+        files = {
+            entry.path: self.root / entry.path for entry in self._entries if entry.mode == LINK
+        }
+        return {
+            link: os.path.relpath(file.parent / file.readlink(), self.root)
+            for link, file in files.items()
+            if file.is_symlink()
+        }
+
+    def names_of(self, path: str) -> set[str]:
+        """A file that changed has also changed at each link that leads to it."""
+        names = newest = {path}
+        for _ in range(_MOST_LINKS if self.links else 0):
+            found = set()
+            for link, target in self.links.items():
+                for name in newest:
+                    if name.startswith(f"{target}/") and not name.startswith(f"{link}/"):
+                        found.add(link + name.removeprefix(target))
+                    elif f"{target}/".startswith(f"{name}/"):
+                        found.add(link)
+            if not (newest := found - names):
+                break
+            names = names | found
+        return names
+
+    def text(self, path: str) -> str:
+        """The start of a file, or nothing if it is no ordinary file that can be read."""
+        file = self.root / path
+        with contextlib.suppress(OSError):
+            if file.is_file():
+                with file.open(encoding="utf-8", errors="replace") as opened:
+                    return opened.read(_LONGEST_TEXT)
+        return ""
+
+    @cached_property
+    def _entries(self) -> list[Entry]:
+        return (
+            self._repository.entries(self._commit) if self._commit else self._repository.tracked()
+        )
+
+
+class Mentions:
+    """An index of the file names in some texts, so that asking about one takes no search."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._texts: list[str] = []
+        self._names: set[str] = set()
+        self._parts: set[str] = set()
+        self.add(texts)
+
+    def add(self, texts: Iterable[str], *, whole_names_only: bool = False) -> None:
+        for text in texts:
+            self._texts.append(text)
+            self._names.update(_NAME.findall(text))
+            if not whole_names_only:
+                self._parts.update(map("".join, _PATH_PART.findall(text)))
+
+    def has_name(self, name: str) -> bool:
+        if _NAME.fullmatch(name):
+            return name in self._names
+        # The index holds a name with spaces or brackets only as its separate words.
+        words = _NAME.findall(name)
+        return self._names.issuperset(words) and any(name in text for text in self._texts)
+
+    def has_part(self, part: str) -> bool:
+        """Whether code could build a path from it, as from `"triage"` or `f"prompts/{name}"`."""
+        return part in self._parts
 
 
 class Sources:
@@ -63,6 +173,26 @@ class Sources:
         # Where a deleted module was found can no longer be told.
         name = Path(path.removesuffix("/__init__.py")).stem
         return not self.complete or any(name in text for text in self.texts.values())
+
+    def reads(self, path: str) -> bool:
+        """Whether a line that is about the file looks as if it reads it."""
+        return any(map(_READS.search, self._lines_about(path)))
+
+    def writes(self, path: str) -> bool:
+        return any(map(_WRITES.search, self._lines_about(path)))
+
+    def _lines_about(self, path: str) -> list[str]:
+        """The lines that name the file, or a variable that is set on such a line."""
+        name, found = posixpath.basename(path), []
+        for text in (self.command, *self.texts.values()):
+            lines = text.splitlines() if name in text else []
+            naming = [line for line in lines if _holds_word(line, name)]
+            # `PROMPT = path.read_text()` holds the text, and its uses say nothing of the file.
+            unread = (line for line in naming if not _READS.search(line))
+            variables = [assigned[1] for line in unread if (assigned := _ASSIGNED.match(line))]
+            found += naming
+            found += [line for line in lines if any(_holds_word(line, v) for v in variables)]
+        return found
 
     def _follow(self, path: str) -> Iterator[str]:
         ending, file = posixpath.splitext(path)[1], self._root / path
@@ -98,7 +228,7 @@ class Sources:
     def _in_command(self, text: str, folder: str) -> Iterator[str]:
         """Any word may be a file, or a module, as in `-m bot` and `uvicorn app:app`."""
         for word in set(_WORD.findall(text)):
-            self.complete &= word not in _BUILD_TOOLS
+            self.complete &= posixpath.basename(word) not in _BUILD_TOOLS
             name = word.lstrip("/")
             yield from (_joined(folder, name), _joined(self._prefix, name))
             if all(map(str.isidentifier, word.split("."))):
@@ -174,6 +304,10 @@ class Sources:
 
 def words_as_paths(words: Sequence[str], prefix: str) -> list[str]:
     return [_joined(prefix, word) for word in words if word]
+
+
+def _holds_word(line: str, word: str) -> bool:
+    return word in line and bool(re.search(rf"(?<![\w\-]){re.escape(word)}(?![\w\-])", line))
 
 
 def _joined(folder: str, name: str) -> str:

@@ -14,7 +14,7 @@ from evalgate.environments.env_files import hide_secrets
 from evalgate.environments.environment import Environment
 from evalgate.environments.in_checkout import CheckoutEnvironment
 from evalgate.project.finding import holds_config, one_project_at
-from evalgate.project.tree_files import TreeFiles
+from evalgate.project.sources import TreeFiles
 from evalgate.store.baselines import FOLDER, baseline_path
 from evalgate.store.runs import RunStore
 from evalgate.system.git import NO_COMMIT, Repository, TreeStatus

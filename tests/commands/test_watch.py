@@ -7,9 +7,9 @@ import pytest
 from evalgate.progress import Progress
 from evalgate.project.base_commit import Base
 from evalgate.project.finding import configs_in
+from evalgate.project.inputs import Dependence, shapes_dependencies
 from evalgate.project.loaded_suite import load_suite
 from evalgate.project.pushes import Push, touches_nothing
-from evalgate.project.watch import touches
 from evalgate.project.workspace import Workspace
 from tests.support.project import Project
 
@@ -62,7 +62,7 @@ def configure(project, target, watch="notes", case=None):
 
 def touched(project, paths):
     inputs = load_suite(Workspace.open(project.root), "main", Progress()).inputs
-    return [path for path in paths if touches(inputs, [path])]
+    return [path for path in paths if inputs.dependence(path)]
 
 
 @pytest.fixture
@@ -94,11 +94,11 @@ def test_it_follows_what_the_target_imports_and_no_further(code, target, used):
 
 
 @pytest.mark.parametrize("target", [command("npm", "run", "bot"), command("bot-server"), PYTHON])
-def test_where_the_code_cannot_be_followed_any_source_counts(code, target):
+def test_where_the_code_cannot_be_followed_any_source_or_manifest_counts(code, target):
     code.write("app/text.py", "importlib.import_module(name)\n")
     configure(code, target)
 
-    assert touched(code, UNRELATED) == ["app/unused.py", "web/other.js"]
+    assert touched(code, UNRELATED) == UNRELATED[1:]
 
 
 def test_the_files_that_another_tools_settings_name_count(code):
@@ -175,6 +175,7 @@ def test_the_hook_skips_only_what_check_would(code):
 def test_a_change_to_an_imported_module_is_caught(project):
     project.write("bot/__main__.py", "from bot.words import WORD\nprint(WORD)\n")
     project.write("bot/words.py", 'WORD = "a"\n')
+    project.write("notes/a.md", "")
     configure(project, command("python3", "-m", "bot"))
     project.evalgate("baseline", expect=0)
     project.commit()
@@ -184,6 +185,89 @@ def test_a_change_to_an_imported_module_is_caught(project):
 
     project.write("bot/words.py", 'WORD = "b"\n')
     project.evalgate("check", "--policy", "strict", expect=1)
+
+
+WORKFLOWS = ".github/workflows"
+
+
+@pytest.mark.parametrize(
+    ("files", "changed"),
+    [
+        ({"bot.py": "import settings", "settings.py": 'SYSTEM = "texts/a.md"'}, "texts/a.md"),
+        ({"bot.py": 'load("triage")'}, "texts/triage.md"),
+        ({"bot.py": 'path = f"texts/{name}.md"'}, "texts/a.md"),
+        ({"bot.py": 'HERE / "texts" / name'}, "texts/deep/a.md"),
+        ({"bot.py": 'NAME = "tone (formal).md"'}, "texts/tone (formal).md"),
+        ({"bot.py": '"app.toml"', "app.toml": 'system = "texts/a.md"'}, "texts/a.md"),
+        ({"bot.py": '"app.yaml"', "app.yaml": "folder: texts\n"}, "texts/a.md"),
+        ({"bot.py": '"main.j2"', "main.j2": "{% include 'rules.md' %}"}, "texts/rules.md"),
+        ({".env": "SYSTEM=texts/a.md"}, "texts/a.md"),
+        ({"bot.py": "import_module(name)", "Bot.java": '"/a.txt"'}, "resources/a.txt"),
+        ({}, "build.gradle"),
+        ({}, "gradle/libs.versions.toml"),
+        ({}, "notes/Cargo.toml"),
+        ({}, "Dockerfile"),
+        ({}, ".gitlab-ci.yml"),
+        ({f"{WORKFLOWS}/a.yml": "uses: OWNER/evalgate@main"}, f"{WORKFLOWS}/a.yml"),
+        (
+            {f"{WORKFLOWS}/a.yml": "run: make evals", "Makefile": "evals:\n\tevalgate check"},
+            f"{WORKFLOWS}/a.yml",
+        ),
+        (
+            {f"{WORKFLOWS}/a.yml": f"uses: ./{WORKFLOWS}/b.yml", f"{WORKFLOWS}/b.yml": "evalgate"},
+            f"{WORKFLOWS}/a.yml",
+        ),
+        (
+            {f"{WORKFLOWS}/a.yml": "uses: ./.github/actions/set-up\nrun: evalgate check"},
+            ".github/actions/set-up/action.yml",
+        ),
+    ],
+)
+def test_a_file_that_is_mentioned_or_shapes_the_job_counts(project, files, changed):
+    unrelated = {"README.md": "", "site/a.html": "", f"{WORKFLOWS}/site.yml": "run: hugo"}
+    for name, text in ({"bot.py": "", changed: ""} | unrelated | files).items():
+        project.write(name, text)
+    configure(project, 'type = "python"\nfunction = "bot:answer"')
+
+    assert touched(project, [changed, *unrelated]) == [changed]
+
+
+def test_only_a_sign_that_a_file_is_read_makes_it_certain(project):
+    expected = {
+        Dependence.CERTAINLY: ["bot.py", "cases.jsonl", "read.txt", "notes/a.md"],
+        Dependence.POSSIBLY: ["written.txt", "named.txt", "notes/app.log", "uv.lock"],
+        Dependence.NO: ["other.txt", "other.py", "other/prompt.md"],
+    }
+    for name in (name for names in expected.values() for name in names):
+        project.write(name, "text")
+    project.write("bot.py", 'open("read.txt")\nopen("written.txt", "w")\nNAME = "named.txt"\n')
+    configure(project, 'type = "python"\nfunction = "bot:answer"')
+    inputs = load_suite(Workspace.open(project.root), "main", Progress()).inputs
+
+    for dependence, names in expected.items():
+        assert [name for name in names if inputs.dependence(name) is not dependence] == []
+
+
+def test_what_shapes_the_installed_dependencies():
+    shaping = ["a/yarn.lock", "requirements/dev.txt", "app/build.gradle.kts", f"{WORKFLOWS}/a.yml"]
+    others = ["file-lock.py", "docs/requirements.md", "block", ".env.example", ".github/logo.png"]
+    assert [*filter(shapes_dependencies, shaping + others)] == shaping
+
+
+def test_a_pattern_that_a_rename_left_behind_skips_nothing(scripted):
+    scripted.write("kb/a.md", "")
+    scripted.recorded("a", settings='watch = ["kb/**", "prompt.json"]')
+    scripted.git("mv", "kb", "knowledge")
+    scripted.merge()
+    scripted.add_remote()
+    scripted.evalgate("hook", "install", expect=0)
+    scripted.write("knowledge/a.md", "edited")
+    scripted.commit()
+
+    result = scripted.json("check", expect=0).json
+    assert result["result"] == "pass"
+    assert "`kb/**` in `watch` matches no file" in result["notes"][0]
+    assert "passed" in scripted.evalgate("push", "origin", "HEAD", program="git").stderr
 
 
 def test_a_bad_pattern_is_refused_but_a_dataset_may_be_named_like_one(scripted):
