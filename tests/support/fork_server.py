@@ -16,7 +16,17 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 # What evalgate, or one of these, imports only on first use.
-LIBRARIES = ["httpcore", "jsonschema", "regex", "tabulate", "encodings.idna"]
+LIBRARIES = [
+    "dotenv",
+    "git",
+    "httpcore",
+    "jinja2.sandbox",
+    "jsonschema",
+    "regex",
+    "tabulate",
+    "yaml",
+]
+LIBRARIES += ["encodings.idna", "encodings.utf_8_sig"]
 
 
 def import_everything():

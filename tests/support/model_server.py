@@ -101,7 +101,7 @@ class ModelServer(ThreadingHTTPServer):
         self._lock = threading.Lock()
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
         return self
 
     def __exit__(self, *_):
