@@ -9,7 +9,7 @@ from evalgate.config.targets import Embeddings
 from evalgate.environments.environment import Environment
 from evalgate.errors import InconclusiveError, TransientFault, UsageError
 from evalgate.records.trials import Usage
-from evalgate.redaction import excerpt, redact
+from evalgate.redaction import excerpt
 from evalgate.targets.caller import Caller
 from evalgate.targets.credentials import Variables, at_provider, model_address
 from evalgate.targets.prices import Pricing
@@ -105,7 +105,7 @@ class _Local:
     def _vector(self, text: str) -> list[float]:
         import numpy
 
-        tokens = self._tokenizer.encode(redact(text))
+        tokens = self._tokenizer.encode(text.encode(errors="replace").decode())
         known = {
             "input_ids": tokens.ids,
             "attention_mask": tokens.attention_mask,

@@ -15,7 +15,7 @@ from evalgate.environments.environment import Environment
 from evalgate.errors import TrialFault, UserCodeCrash
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
-from evalgate.redaction import HIDDEN, excerpt, hide_environment, redact
+from evalgate.redaction import excerpt, hide_environment, holds_secret, redact
 from evalgate.system import processes
 from evalgate.system.workers import WorkerPool
 from evalgate.templates import as_text, placeholders, render
@@ -90,7 +90,7 @@ class Programs:
         return {
             name: value
             for name, value in self._environment.variables().items()
-            if name not in named and HIDDEN not in redact(value)
+            if name == "PATH" or (name not in named and not holds_secret(value))
         }
 
 

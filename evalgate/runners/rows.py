@@ -67,7 +67,7 @@ class Row(Record):
     @field_validator("id")
     @classmethod
     def _holds_no_secret(cls, name: str) -> str:
-        return redact(name)
+        return redact(name, by_shape=False)
 
     @field_validator("scores", mode="before")
     @classmethod

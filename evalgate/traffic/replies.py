@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from evalgate.config.targets import Price
 from evalgate.errors import CallFault, TransientFault
 from evalgate.records.trials import Usage
-from evalgate.redaction import redact
+from evalgate.redaction import holds_secret
 from evalgate.system.http_errors import ErrorReply, outage_of
 from evalgate.system.model_calls import Priced, Request
 from evalgate.system.streams import Stream, read_stream
@@ -97,7 +97,7 @@ def _is_an_answer(path: str, body: Any) -> bool:
 
 def _holds_a_secret(request: Request, texts: list[str]) -> bool:
     keys = [key for key in credentials_in(request) if len(key) >= _SHORTEST_CREDENTIAL]
-    return any(redact(text) != text or any(key in text for key in keys) for text in texts)
+    return any(holds_secret(text, keys) for text in texts)
 
 
 def _joined_texts(stream: Stream | None) -> list[str]:

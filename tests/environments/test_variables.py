@@ -103,3 +103,24 @@ def test_a_program_of_the_project_is_found_without_being_on_the_path(app):
     app.configure(target=f'type = "command"\nargv = {toml("bot")}')
 
     assert app.json("run", "--trials", "1").suite["summary"]["pass_rate"] == 1
+
+
+def test_an_accent_reaches_the_program_under_an_ascii_locale_and_is_hidden_in_a_secret(app):
+    app.write(".env", "WORD=café\nSHOP_PASSWORD=sésame-ouvre\n")
+    app.write("bot.sh", 'echo "$WORD $SHOP_PASSWORD"')
+    app.configure('env_file = ".env"')
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+    ran = app.json("run", "--trials", "1", env=ascii_only)
+
+    assert ran.cases["a"]["failure"]["output"] == "café [redacted]"
+
+
+def test_a_value_that_explodes_is_refused_only_where_a_suite_needs_it(app):
+    app.write(".env", "A=0123456789\n" + f"A={'${A}' * 10}\n" * 30)
+    app.write("bot.sh", "echo right")
+    app.configure()
+    app.evalgate("run", "--trials", "1", expect=0)
+
+    app.configure('env_file = ".env"')
+    assert ".env:6: " in app.evalgate("run", expect=2).stderr
