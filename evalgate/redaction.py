@@ -60,6 +60,9 @@ _LABELLED_KEY = re.compile(
     r"|hooks\.slack\.com/services/|/api/webhooks/)([\w.~+/%=-]{16,})",
     re.A,
 )
+_LONGEST_LABEL = len("?access_token=")
+_WORDS_AS_X = re.sub(rb"[\w.~+/%=-]", b"x", bytes(range(256)))
+_LONG_WORD = re.compile(b"x" * 16 + b"+")
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s+[A-Za-z\d+/=]{16,})+"
     r"(?:[A-Za-z\d+/=\s]{0,20}-----END [A-Z ]*-----)?"
@@ -231,10 +234,14 @@ def _found(text: str, by_shape: bool = True) -> Iterator[_Span]:
 
 
 def _keys_in(text: str) -> Iterator[_Span]:
-    for key in _KEY.finditer(text):
-        if key[0].startswith(("AKIA", "ASIA")) or _looks_generated(key[0]):
-            yield key.span()
-    yield from (key.span(1) for key in _LABELLED_KEY.finditer(text) if _looks_generated(key[1]))
+    # The patterns are slow, so they are tried only on long words, which are quick to find.
+    for word in _LONG_WORD.finditer(text.encode("ascii", "replace").translate(_WORDS_AS_X)):
+        for key in _KEY.finditer(text, *word.span()):
+            if key[0].startswith(("AKIA", "ASIA")) or _looks_generated(key[0]):
+                yield key.span()
+        for key in _LABELLED_KEY.finditer(text, max(word.start() - _LONGEST_LABEL, 0), word.end()):
+            if _looks_generated(key[1]):
+                yield key.span(1)
     yield from (key.span() for key in _PRIVATE_KEY.finditer(text))
 
 
@@ -304,7 +311,8 @@ def _as_escaped(spans: list[_Span], text: str) -> list[_Span]:
 
 
 def _without(spans: list[_Span], text: str) -> str:
-    kept, done = [], 0
+    kept: list[str] = []
+    done = 0
     for start, end in sorted(spans):
         if start > done or not kept:
             kept += [text[done:start], HIDDEN]
