@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from evalgate.config.environments import Names
 from evalgate.config.targets import Argv, TargetSettings
+from evalgate.config.validation import Settings
 
 # One launch runs a whole suite, with its own concurrency and its own retries.
 LAUNCH_DEFAULTS = {"concurrency": 1, "timeout": 1800, "retries": 1}
@@ -17,9 +19,35 @@ class RunnerSettings(TargetSettings):
     """The keys of one type of runner."""
 
 
+class ResultFields(Settings):
+    """What a script's own results call each key of a row. An empty name means that it has none."""
+
+    # The path to the list of rows, where `*` stands for each item of a list or an object.
+    rows: str | None = None
+    # Several fields are joined into one id.
+    id: Names | None = None
+    status: str | None = None
+    input: str | None = None
+    expected: str | None = None
+    parameters: str | None = None
+    output: str | None = None
+    reason: str | None = None
+    exception: str | None = None
+    tags: str | None = None
+    scores: str | None = None
+    usage: str | None = None
+    judge_usage: str | None = None
+    latency: str | None = None
+
+
 class CommandRunnerSettings(RunnerSettings):
     type: Literal["command"]
     argv: Argv
+    # The file, or a glob, that the program writes of its own accord.
+    results: str | None = Field(None, min_length=1)
+    fields: ResultFields | None = None
+    # The lowest score that passes, where a row's outcome is a number.
+    threshold: float | None = None
 
     def files(self) -> list[str]:
         return _paths_among(self.argv)

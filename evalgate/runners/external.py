@@ -60,6 +60,11 @@ class ExternalRunner:
     def check_files(self) -> set[str]:
         return set()
 
+    def test_files(self) -> set[str]:
+        """The files that hold the tests or their assertions, relative to the configuration."""
+        named = {case.file for case in self.cases if case.file}
+        return named | tool_for(self.settings, self.environment).test_files()
+
     def against(self, settings: Suite, environment: Environment) -> "ExternalRunner":
         """That commit's suite as it stands, since its tests cannot be parted from its system."""
         listing = replace(self.listing, launches=())
@@ -125,7 +130,8 @@ class _Launcher:
             if launched.fault or (row.status == "error" if row else unasked):
                 again.append(case)
         self._stop_if_futile(launched, trials, len(again))
-        usage = total_usage(trial.reply.usage for trial in trials if trial.reply)
+        # A program that cannot select its cases runs them all, and all are paid for.
+        usage = total_usage(row.spent(self._pricing) for row in launched.rows.values())
         return _Attempt(trials, again, usage or Usage(cost=0))
 
     def _kept(self, cases: Sequence[Case]) -> Launched | None:

@@ -12,12 +12,14 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 from evalgate.config.environments import Names
 from evalgate.records.cases import Case
 from evalgate.records.record import Record
-from evalgate.records.trials import CheckResult, Reply, Trial
+from evalgate.records.trials import CheckResult, Reply, Trial, Usage, total_usage
 from evalgate.redaction import excerpt, redact, redact_json
 from evalgate.targets.prices import Pricing
 from evalgate.templates import as_text
 
 _REASON_KEPT = 2000
+# It is no hexadecimal digit, so no former fingerprint starts with it.
+_BY_CONTENT = "t"
 # Text is all that is left of an exception in a results file.
 _OUTAGE = re.compile(
     r"""
@@ -37,6 +39,15 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def is_former(fingerprint: str) -> bool:
+    """Whether a runner's fingerprint is of the kind that holds the case's name and no source."""
+    return not fingerprint.startswith(_BY_CONTENT)
+
+
+def tells_of_an_outage(exception: str) -> bool:
+    return bool(_OUTAGE.search(exception))
+
+
 class Row(Record):
     model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 
@@ -46,7 +57,11 @@ class Row(Record):
     expected: Any = None
     # What makes it this case, where that is not `input` and `expected`.
     parameters: Any = None
-    # Stands for the id in the fingerprint, where the rest of the id may be a position.
+    # A digest of the test's own code or assertions, without its name, layout or comments.
+    source: str = ""
+    # What tells it from other cases with the same source and parameters.
+    traits: tuple[str, ...] = ()
+    # Stands for the id in the former fingerprint, where the rest of the id may be a position.
     function: str = ""
     output: Any = ""
     reason: str = ""
@@ -55,6 +70,7 @@ class Row(Record):
     tags: Names = ()
     scores: dict[str, float] = {}
     usage: dict[str, Any] | None = None
+    judge_usage: dict[str, Any] | None = None
     latency: float | None = Field(None, ge=0)
     file: str = ""
     line: int = 0
@@ -90,17 +106,39 @@ class Row(Record):
 
     @property
     def fingerprint(self) -> str:
+        """It leaves the id out wherever the row says enough without it, so a rename is followed."""
+        if self.source or (self.parameters is None and self.input is not None):
+            return _BY_CONTENT + digest(self.source, self.content)
+        return self.former_fingerprint
+
+    @property
+    def former_fingerprint(self) -> str:
+        """The fingerprint that version 0.2 gave this case. It must never change."""
         return digest(self.function or self.id, self.content)
 
     def unless_an_outage(self) -> Self:
         """A failure is not the case's own if its exception tells of a service that was down."""
-        if self.status == "fail" and _OUTAGE.search(self.exception):
+        if self.status == "fail" and tells_of_an_outage(self.exception):
             return self.model_copy(update={"status": "error", "reason": self.exception})
         return self
 
     def case(self) -> Case:
         described = self.model_dump(include={"input", "expected", "tags", "file", "line"})
-        return Case(id=self.id, **described | {"tags": redact_json(self.tags)})
+        return Case(
+            id=self.id,
+            former_fingerprint=self.former_fingerprint,
+            traits=self.traits,
+            **described | {"tags": redact_json(self.tags)},
+        )
+
+    def spent(self, pricing: Pricing) -> Usage | None:
+        """What the case and its judges used. None if it got no reply."""
+        if not self.measured or self.exception:
+            return None
+        return total_usage([pricing.reported(self.usage), self._judged(pricing)])
+
+    def _judged(self, pricing: Pricing) -> Usage | None:
+        return pricing.reported(self.judge_usage) if self.judge_usage else None
 
     def trial(self, case: str, pricing: Pricing) -> Trial:
         reason = excerpt(self.reason or self.exception, _REASON_KEPT)
@@ -119,6 +157,7 @@ class Row(Record):
                 latency=self.latency,
             ),
             checks=(CheckResult(check="runner", status=self.status, reason=reason),),
+            judge_usage=self._judged(pricing),
             scores=redact_json(self.scores),
         )
 
@@ -131,7 +170,8 @@ def from_properties(properties: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     """The keys of a row that a test's named values give. Any other number is a score."""
     keys: dict[str, Any] = {"scores": {}}
     for name, value in properties:
-        if name in ("input", "expected", "output") or (name == "usage" and isinstance(value, dict)):
+        is_usage = name in ("usage", "judge_usage") and isinstance(value, dict)
+        if is_usage or name in ("input", "expected", "output"):
             keys[name] = value
         elif name == "latency" and _is_number(value):
             keys[name] = abs(value)

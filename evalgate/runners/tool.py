@@ -4,7 +4,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -78,10 +78,18 @@ class Tool(ABC):
         """A row for each case, with none of them run. None if the program cannot do that."""
         return None
 
+    def test_files(self) -> set[str]:
+        """The files of tests or assertions that no row names, relative to `folder`."""
+        return set()
+
+    def around_launch(self, scratch: Path) -> AbstractContextManager[None]:
+        """Lasts from before the program starts until its results have been read."""
+        return nullcontext()
+
     def launch(self, wanted: Sequence[Case] | None, seconds: float) -> Launched:
         """One trial of each of the `wanted` cases, or of all. Safe to call from threads."""
         asked = None if wanted is None else frozenset(case.id for case in wanted)
-        with _scratch_folder() as scratch:
+        with _scratch_folder() as scratch, self.around_launch(scratch):
             argv, variables = self.invocation(scratch, wanted)
             with (
                 routed(variables, self.folder) as route,

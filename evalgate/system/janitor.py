@@ -22,12 +22,15 @@ _lock = threading.Lock()
 _process: "subprocess.Popen[bytes] | None" = None
 
 
-def watch(leftover: int | str) -> None:
-    """`leftover` is a process group or a folder."""
+# A process group, a folder, or a copy of a user's file with the place to put it back in.
+Leftover = int | str | tuple[str, str]
+
+
+def watch(leftover: Leftover) -> None:
     _tell([True, leftover])
 
 
-def clean(leftover: int | str) -> None:
+def clean(leftover: Leftover) -> None:
     _remove(leftover)
     _tell([False, leftover])
 
@@ -113,11 +116,20 @@ def _tell(message: list[object]) -> None:
             _process.stdin.write(json.dumps(message).encode() + b"\n")
 
 
-def _remove(leftover: int | str) -> None:
+def _remove(leftover: Leftover) -> None:
     if isinstance(leftover, int):
         _signal([leftover], signal.SIGKILL)
+    elif isinstance(leftover, tuple):
+        _put_back(*map(Path, leftover))
     else:
         remove_folder(leftover)
+
+
+def _put_back(copy: Path, place: Path) -> None:
+    if not place.exists() or place.lstat().st_mtime_ns != copy.lstat().st_mtime_ns:
+        place.unlink(missing_ok=True)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(copy, place, follow_symlinks=False)
 
 
 def remove_folder(folder: str) -> None:
@@ -129,15 +141,17 @@ def remove_folder(folder: str) -> None:
 
 
 def _serve() -> None:
-    leftovers: set[int | str] = set()
+    leftovers: set[Leftover] = set()
     for line in sys.stdin:
         watched, leftover = json.loads(line)
+        leftover = tuple(leftover) if isinstance(leftover, list) else leftover
         (leftovers.add if watched else leftovers.discard)(leftover)
     # Processes first, or they could write into a folder that was just removed.
     if groups := {each for each in leftovers if isinstance(each, int)}:
         stop(groups)
-    for folder in leftovers - groups:
-        _remove(folder)
+    # A folder may hold the copies, so they come before it.
+    for other in sorted(leftovers - groups, key=lambda each: isinstance(each, str)):
+        _remove(other)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,109 @@
+"""A script that writes a report of its own, and knows nothing of evalgate."""
+
+import os
+import sys
+import time
+
+import pytest
+
+from tests.runners.suites import configure
+
+SCRIPT = """
+import json, os, pathlib, sys, time
+
+broken = pathlib.Path("prompt.txt").read_text().split()
+rows = [
+    {"question": q, "answer": "no idea" if q in broken else f"about {q}", "passed": q not in broken}
+    for q in ("refund", "hours")
+]
+os.makedirs("out", exist_ok=True)
+%s
+sys.exit(any(not row["passed"] for row in rows))
+"""
+OVERWRITES = 'json.dump({"summary": {"total": 2}, "results": rows}, open("out/report.json", "w"))'
+APPENDS = """
+for row in rows:
+    print(json.dumps(row), file=open("out/report.json", "a"))
+    time.sleep(0.02)
+"""
+STAMPS = """
+for name in f"out/run-{time.time_ns()}.json", "out/run-latest.json":
+    json.dump(rows, open(name, "w"))
+"""
+MINE = '[{"question": "from last week", "passed": true}]\n'
+
+
+def write(project, writing, results="out/report.json", **keys):
+    project.write("run_evals.py", SCRIPT % writing)
+    argv = [sys.executable, "-S", "run_evals.py"]
+    configure(project, {"type": "command", "argv": argv, "results": results}, **keys)
+
+
+def files_in(folder):
+    return {file.name: (file.read_text(), file.stat().st_mtime_ns) for file in folder.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("writing", "results", "kept_as"),
+    [
+        (OVERWRITES, "out/report.json", "tracked"),
+        (APPENDS, "out/report.json", "untracked"),
+        (STAMPS, "out/run-*.json", "ignored"),
+    ],
+    ids=["overwrites", "appends", "stamps"],
+)
+def test_a_script_is_gated_and_the_users_reports_stay(project, writing, results, kept_as):
+    write(project, writing, results, concurrency=4)
+    project.write(".gitignore", "out\n" if kept_as == "ignored" else "")
+    project.commit()
+    for name in "report", "run-1", "run-latest":
+        project.write(f"out/{name}.json", MINE)
+    before = files_in(project.root / "out")
+    recorded = project.json("baseline", expect=0)
+    assert [case["candidate"]["passes"] for case in recorded.cases.values()] == [5, 5]
+    project.git("add", "." if kept_as == "tracked" else "baselines")
+    project.git("commit", "--message", "Record")
+
+    project.write("prompt.txt", "Forget the hours")
+    cases = project.json("check", "--quick", expect=1).cases.values()
+
+    [case] = [case for case in cases if case["verdict"] == "regressed"]
+    assert (case["input"], case["failure"]["output"]) == ("hours", "no idea")
+    assert case["confirmation"]["basis"] == "control"
+    assert files_in(project.root / "out") == before
+
+
+def test_a_report_that_was_not_written_whole_gives_no_verdict(project):
+    project.write("out/report.json", MINE)
+    for writing, code, cause in [
+        ("", 2, "did not write `out/report.json`. What is there is stale"),
+        ("1 / 0", 3, "ZeroDivisionError"),
+        ('open("out/report.json", "w").write(json.dumps(rows)[:-9])', 3, "not valid JSON"),
+        ('json.dump([{"id": 1}], open("out/report.json", "w"))', 2, "whether a case passed"),
+    ]:
+        write(project, writing)
+        project.commit()
+        ran = project.evalgate("baseline", expect=code)
+        assert cause in " ".join((ran.stdout + ran.stderr).split())
+        assert project.git("status", "--porcelain") == ""
+
+
+def wait_until(condition):
+    give_up = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < give_up
+        time.sleep(0.05)
+
+
+def test_the_users_report_comes_back_though_evalgate_is_killed(project):
+    write(project, f'{OVERWRITES}\nopen("../written", "w")\ntime.sleep(600)')
+    report = project.write("out/report.json", MINE)
+    project.commit()
+
+    with project.start("run", env={"TMPDIR": os.fspath(project.root.parent)}) as process:
+        wait_until((project.root.parent / "written").exists)
+        assert report.read_text() != MINE
+        process.kill()
+
+    wait_until(lambda: not project.git("status", "--porcelain"))
+    assert report.read_text() == MINE
