@@ -5,17 +5,20 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from evalgate.config.environments import EnvironmentSettings
 from evalgate.config.suites import Suite
-from evalgate.environments.checkouts import Checkout, carry
+from evalgate.environments.checkouts import Checkout
 from evalgate.environments.environment import Environment
 from evalgate.errors import FatalFault, UsageError
 from evalgate.prose import listed
 from evalgate.system.processes import LoggedProcess, how_it_ended
 
 _GUARD = Path(__file__).with_name("guard")
+# These name places in the user's tree that no application needs a copy of.
+_NOT_FOR_A_CHECKOUT = ("OLDPWD", "EVALGATE_ANSWERS")
 _MAKE_LAYER = Path(__file__).with_name("child") / "layer.py"
 # Installers follow these to the user's own environment.
 _INSTALL_PLACES = (
@@ -67,7 +70,7 @@ class CheckoutEnvironment(Environment):
                     f"`carry` names {path}, which is outside the repository. Take it out, and "
                     "let the application find it by an absolute path."
                 )
-        carry(self._checkout, named, node_modules=self._setup is None)
+        self._checkout.carrier.carry(named, node_modules=self._setup is None)
 
     def _set_up(self) -> None:
         assert self._setup and self._suite.setup
@@ -83,25 +86,26 @@ class CheckoutEnvironment(Environment):
         return sys.executable
 
     def _variables(self) -> dict[str, str]:
-        checkout = self._checkout
-        variables = super()._variables()
-        for name in variables.keys() - {"HOME"}:
-            paths = variables[name].split(os.pathsep)
-            variables[name] = os.pathsep.join(map(self._pointed_here, paths))
+        return dict(self._redirected_variables)
+
+    @cached_property
+    def _redirected_variables(self) -> dict[str, str]:
+        variables = {
+            name: value if name == "HOME" else self._redirected(value)
+            for name, value in super()._variables().items()
+            if name not in _NOT_FOR_A_CHECKOUT
+        }
+        if "UV_PROJECT_ENVIRONMENT" in variables and not self._setup:
+            # `uv run` would install this commit's packages over the user's own.
+            variables["UV_NO_SYNC"] = "1"
         return variables | {
             "PYTHONPATH": os.pathsep.join(filter(None, [str(_GUARD), variables.get("PYTHONPATH")])),
-            "EVALGATE_REAL_TREE": str(checkout.repository.root),
-            "EVALGATE_CHECKOUT": str(checkout.root),
-            "EVALGATE_STRAYS": str(checkout.scratch / "strays"),
+            "EVALGATE_CHECKOUT": str(self._checkout.root),
         }
 
-    def _pointed_here(self, path: str) -> str:
-        """The checkout's own file or folder, where `path` is the user's and it has one too."""
-        own = self._moved(f"{path}/")[:-1]
-        return own if own != path and os.path.lexists(own) else path
-
-    def _moved(self, word: str) -> str:
-        return word.replace(f"{self._checkout.repository.root}/", f"{self._checkout.root}/")
+    def _redirected(self, text: str) -> str:
+        variables = self.own_variables | {"PWD": str(self.folder)}
+        return self._checkout.carrier.redirected(text, self.folder, variables)
 
     def _pythons(self) -> list[str]:
         installed = self._setup.virtual_environment() if self._setup else None
@@ -115,16 +119,18 @@ class CheckoutEnvironment(Environment):
         return str(installed / "bin/python") if installed and not is_own else found
 
     def _program(self, argv: Sequence[str], key: str, variables: dict[str, str]) -> list[str]:
-        return super()._program([argv[0], *map(self._moved, argv[1:])], key, variables)
+        return super()._program([argv[0], *map(self._redirected, argv[1:])], key, variables)
 
     def _find(self, name: str, variables: dict[str, str]) -> str | None:
         users = self.home / name
         if "/" not in name or not (users.parent.parent / "pyvenv.cfg").exists():
-            return super()._find(self._moved(name), variables)
+            return super()._find(self._redirected(name), variables)
         # A virtual environment is never part of a commit: `setup` makes one, or the user's serves.
         places = [users]
         if self._setup:
-            places[:0] = [self.folder / self._moved(name), self._setup.layer / "bin" / users.name]
+            real, root = self._checkout.repository.root, self._checkout.root
+            own = root / users.relative_to(real) if users.is_relative_to(real) else users
+            places[:0] = [own, self._setup.layer / "bin" / users.name]
         return next(filter(shutil.which, map(str, places)), None)
 
     def _file(self, name: str) -> Path:

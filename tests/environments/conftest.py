@@ -1,11 +1,31 @@
+from contextlib import ExitStack
+
 import pytest
 
+from evalgate.config.suites import Suite
+from evalgate.environments.checkouts import checked_out
+from evalgate.environments.in_checkout import CheckoutEnvironment
+from evalgate.system.git import Repository
 from tests.support.applications import Application
 
 
 @pytest.fixture
 def app(project):
     return Application(project.root)
+
+
+@pytest.fixture
+def in_checkout(app, temporary):
+    """Gives the environment of a commit's checkout."""
+    with ExitStack() as stack:
+
+        def environment(commit, **settings):
+            target = {"type": "command", "argv": ["sh"]}
+            suite = Suite.model_validate({"dataset": "d", "target": target, **settings})
+            checkout = stack.enter_context(checked_out(Repository(app.root), commit))
+            return CheckoutEnvironment(checkout, ".", suite)
+
+        yield environment
 
 
 @pytest.fixture(autouse=True)

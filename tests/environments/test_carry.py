@@ -1,33 +1,14 @@
 import json
 import os
 import signal
-from contextlib import ExitStack
 
 import pytest
 
-from evalgate.config.suites import Suite
-from evalgate.environments.checkouts import checked_out
-from evalgate.environments.in_checkout import CheckoutEnvironment
 from evalgate.errors import UsageError
-from evalgate.system.git import Repository
 from tests.support.applications import alive, basis, eventually
 
 BOT = '. ./.env && . node_modules/wording/reply.sh && reply "$(cat)"'
 WORDING = 'reply() { [ "$1" = "none" ] || cat "$INDEX"; }'
-
-
-@pytest.fixture
-def in_checkout(app):
-    """Gives the environment of a commit's checkout."""
-    with ExitStack() as stack:
-
-        def environment(commit, **settings):
-            target = {"type": "command", "argv": ["sh"]}
-            suite = Suite.model_validate({"dataset": "d", "target": target, **settings})
-            checkout = stack.enter_context(checked_out(Repository(app.root), commit))
-            return CheckoutEnvironment(checkout, ".", suite)
-
-        yield environment
 
 
 def files_in(folder):
@@ -82,7 +63,7 @@ def test_no_link_or_variable_leads_from_a_checkout_to_the_users_files(app, in_ch
     environment = in_checkout(base, carry=["index", "models"], env_file=".env")
     variables, folder = environment.variables(), environment.folder
 
-    assert (variables["INDEX"], variables["LOG"]) == (f"{folder}/index", f"{app.root}/absent.log")
+    assert (variables["INDEX"], variables["LOG"]) == (f"{folder}/index", f"{folder}/absent.log")
     assert (folder / "node_modules/outside/lib.js").read_text() == "library"
     reached = {
         "node_modules/relative/main.js": "base",

@@ -95,11 +95,10 @@ def test_a_slow_import_is_no_part_of_the_trials_timeout(project, model):
 def test_a_worker_that_lies_in_the_users_tree_is_not_taken_for_their_code(tmp_path):
     package, strays = Path(evalgate.__file__).parent, tmp_path / "strays"
     (tmp_path / "bot.py").write_text("answer = str")
+    (tmp_path / "real-tree").write_text(str(package.parent))
     guarded = {
         "PYTHONPATH": str(package / "environments" / "guard"),
-        "EVALGATE_REAL_TREE": str(package.parent),
-        "EVALGATE_CHECKOUT": str(tmp_path),
-        "EVALGATE_STRAYS": str(strays),
+        "EVALGATE_CHECKOUT": str(tmp_path / "tree"),
     }
     with closing(WorkerPool(sys.executable, tmp_path, guarded)) as pool:
         assert pool.call("bot:answer", [7], 60) == "7"

@@ -2,7 +2,8 @@
 
 An editable install or PYTHONPATH leads to the user's own tree. A control that followed it would
 run the candidate, fail along with it, and excuse a real regression. So imports are led to the
-checkout, and whatever is still read from the user's tree is logged for evalgate to weigh.
+checkout, and whatever is still read from the user's tree is logged for evalgate to weigh. A path
+that is written in the code cannot be led anywhere, so changing the user's files by it is refused.
 
 Python imports this at start-up, from PYTHONPATH. It needs only Python 3.8's standard library.
 """
@@ -18,11 +19,21 @@ import os
 import sys
 from typing import Any
 
-_REAL = os.environ["EVALGATE_REAL_TREE"] + "/"
 _CHECKOUT = os.environ["EVALGATE_CHECKOUT"] + "/"
-# What `setup` installed is in the checkout or beside it.
+# It holds the checkout, what `setup` installed, and evalgate's notes for this guard.
 _SCRATCH = os.path.dirname(_CHECKOUT[:-1]) + "/"
-_log = os.open(os.environ["EVALGATE_STRAYS"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+
+
+def _paths_in(name: str) -> list[str]:
+    with contextlib.suppress(FileNotFoundError), open(_SCRATCH + name, "rb") as file:
+        return [os.fsdecode(path) + "/" for path in file.read().split(b"\0") if path]
+    return []
+
+
+[_REAL] = _paths_in("real-tree")
+# Copies of the user's files that `carry` does not name. They may be built from the change.
+_UNASKED = tuple(_CHECKOUT + path for path in _paths_in("unasked"))
+_log = os.open(_SCRATCH + "strays", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 _HERE = os.path.dirname(__file__)
 # The interpreter and evalgate may well be installed inside the user's tree.
 _NOT_THE_PROJECT = tuple(
@@ -30,6 +41,11 @@ _NOT_THE_PROJECT = tuple(
     for folder in (sys.prefix, sys.base_prefix, f"{_HERE}/../../system/child")
     if not _REAL.startswith(os.path.realpath(folder) + "/")
 )
+# A repository of dotfiles holds the home folder's caches too.
+_HOME_FILES = os.path.realpath(os.environ.get("HOME", "/nonexistent")) + "/."
+# The events that change files, and how many of their first arguments name those files.
+_CHANGES = {"os.remove": 1, "os.rename": 2, "os.truncate": 1, "shutil.rmtree": 1}
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 _logged: set[str] = set()
 
 
@@ -53,9 +69,41 @@ def _note(path: str) -> None:
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open" and not isinstance(arguments[0], int):
-        inside = _in_real_tree(os.fsdecode(arguments[0]))
-        if inside:
-            _note(importlib.util.source_from_cache(inside) if _is_bytecode(inside) else inside)
+        path = os.fsdecode(arguments[0])
+        if arguments[2] & _WRITING:
+            _refuse_change(path)
+        else:
+            _note_read(path)
+    elif event == "sqlite3.connect" and "mode=ro" not in os.fsdecode(arguments[0]):
+        _refuse_change(_database_file(os.fsdecode(arguments[0])))
+    elif event in _CHANGES:
+        for path in arguments[: _CHANGES[event]]:
+            if not isinstance(path, int):
+                _refuse_change(os.fsdecode(path))
+
+
+def _note_read(path: str) -> None:
+    inside = _in_real_tree(path)
+    if _UNASKED and (resolved := os.path.realpath(path) + "/").startswith(_UNASKED):
+        inside = resolved[len(_CHECKOUT) : -1]
+    if inside:
+        _note(importlib.util.source_from_cache(inside) if _is_bytecode(inside) else inside)
+
+
+def _refuse_change(path: str) -> None:
+    inside = _in_real_tree(path)
+    if inside is not None and not (_REAL + inside).startswith((_HOME_FILES, _SCRATCH)):
+        _note(inside)
+        raise PermissionError(
+            f"evalgate runs this commit in a temporary checkout, and does not let it change "
+            f"`{inside}` in your tree. Name it by a relative path, or in a variable."
+        )
+
+
+def _database_file(name: str) -> str:
+    from urllib.parse import unquote, urlsplit
+
+    return unquote(urlsplit(name).path) if name.startswith("file:") else name
 
 
 def _is_bytecode(path: str) -> bool:
