@@ -28,7 +28,8 @@ class Workspace:
     checkout: Checkout | None = None
 
     def __post_init__(self) -> None:
-        hide_secrets(self.project)
+        ignored = [] if self.checkout else self.repository.ignored()
+        hide_secrets(self.project, [self.root / path for path in ignored])
 
     @classmethod
     def open(cls, config: Path | Project | None = None) -> "Workspace":

@@ -169,7 +169,7 @@ def test_no_env_file_leaks_into_a_report_or_a_store_and_checks_see_the_real_repl
     files = {
         "../.env": "ABOVE_TOKEN=zq1-above-the-repository",
         ".env.production": "SHOP_KEY=zq2-for-production",
-        ".env.local": "CACHE=redis://:zq3-in-a-folder@cache",
+        "server/.env": "CACHE=redis://:zq3-in-a-folder@cache",
         ".env.test": f"SHOP=zq4{BODY}\nnot a variable",
     }
     for name, text in files.items():
