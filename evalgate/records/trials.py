@@ -69,6 +69,7 @@ class TurnReply(Record):
 
     user: str
     output: str = ""
+    whole_json: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
     context: tuple[str, ...] = ()
     refused: bool = False
@@ -83,6 +84,8 @@ class Reply(Record):
     reasoning: str | None = None
     # The text as it came, where reasoning had to be cut out of it.
     raw: str | None = None
+    # All of an object that the application returned, where `output` leaves fields of it out.
+    whole_json: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
     # A conversation's turns, the last included. `output` is then the last turn's, and `tool_calls`,
     # `context`, `usage` and `latency` are those of them all.

@@ -42,6 +42,8 @@ class Received:
     status: int
     headers: Mapping[str, str]
     content: bytearray
+    # Each `Set-Cookie` header, of which `headers` keeps only the last.
+    cookies: tuple[str, ...] = ()
 
     @property
     def succeeded(self) -> bool:
@@ -123,7 +125,8 @@ class JsonEndpoint:
             self._idle.append(line)
         if deadline.expired:
             raise NoReplyInTime(f"No whole reply from {self.origin} within the trial's `timeout`.")
-        return Received(self.origin, response.status, named, content)
+        cookies = (v.decode("latin-1") for k, v in response.headers if k.lower() == b"set-cookie")
+        return Received(self.origin, response.status, named, content, (*cookies,))
 
     def close(self) -> None:
         while self._idle:

@@ -14,7 +14,7 @@ from evalgate.redaction import excerpt, redact
 from evalgate.system.processes import how_it_ended, run_program
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.prices import Pricing
-from evalgate.targets.returned import returned_reply
+from evalgate.targets.returned import ReplyReader
 from evalgate.targets.target import Target
 from evalgate.templates import as_text
 
@@ -25,6 +25,7 @@ class CommandSettings(TargetSettings):
     type: Literal["command"]
     argv: Argv
     format: Literal["text", "json"] = "text"
+    output: str | None = None
 
     @property
     def reports_tools(self) -> bool:
@@ -41,17 +42,19 @@ class CommandTarget(Target):
         self, settings: CommandSettings, environment: Environment, cases: Sequence[Case]
     ) -> None:
         self._read = _as_json if settings.format == "json" else _as_text
+        self._output = settings.output
         self._pricing = Pricing(settings.price)
         self._argv = environment.program(settings.argv)
         self._folder, self._variables = environment.folder, environment.variables()
         self.keeps_state = any(_SESSION in word for word in settings.argv)
 
     def reply(self, conversation: Conversation, seconds: float) -> Reply:
-        case, stdin = conversation.case, as_text(conversation.input)
+        stdin = as_text(conversation.input)
         argv = [word.replace(_SESSION, conversation.session) for word in self._argv]
         finished = run_program(argv, stdin, seconds, self._folder, self._variables)
         if finished.code == 0:
-            return returned_reply(self._read(finished.stdout), case, self._pricing, "the command")
+            reader = ReplyReader(conversation, self._pricing, "the command")
+            return reader.returned(self._read(finished.stdout), self._output)
         said = redact(finished.stderr).strip()[-600:]
         message = f"The command {how_it_ended(finished.code)}" + (f": {said}" if said else ".")
         if finished.code == os.EX_TEMPFAIL:

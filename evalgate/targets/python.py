@@ -14,13 +14,14 @@ from evalgate.system.modules import module_paths
 from evalgate.system.workers import Hold, Message, SharedWorkers, value_of
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.prices import Pricing
-from evalgate.targets.returned import returned_reply
+from evalgate.targets.returned import ReplyReader
 from evalgate.targets.target import Target
 
 
 class PythonSettings(TargetSettings):
     type: Literal["python"]
     function: FunctionName
+    output: str | None = None
     python: str | None = None
     processes: int | None = Field(None, ge=1, le=1024)
 
@@ -37,7 +38,7 @@ class PythonTarget(Target):
     def __init__(
         self, settings: PythonSettings, environment: Environment, cases: Sequence[Case]
     ) -> None:
-        self._name = settings.function
+        self._name, self._output = settings.function, settings.output
         self._pricing = Pricing(settings.price)
         pool = environment.workers(settings.python)
         pool.load(self._name)
@@ -45,14 +46,15 @@ class PythonTarget(Target):
         self._workers = SharedWorkers(pool, settings.processes) if settings.processes else pool
 
     def reply(self, conversation: Conversation, seconds: float) -> Reply:
-        case = conversation.case
         request: Message = {"function": self._name, "args": [conversation.input]}
         if self.keeps_state:
             request["offered"] = {"session": conversation.session}
         started = trial_clock()
-        value = value_of(self._workers.ask(request, seconds, _hold(conversation)))
+        answer = self._workers.ask(request, seconds, _hold(conversation))
         latency = trial_clock() - started
-        reply = returned_reply(value, case, self._pricing, f"`{self._name}`")
+        reader = ReplyReader(conversation, self._pricing, f"`{self._name}`")
+        read = reader.streamed if answer.get("streamed") else reader.returned
+        reply = read(value_of(answer), self._output)
         return reply.model_copy(update={"latency": latency})
 
     def end(self, conversation: Conversation) -> None:

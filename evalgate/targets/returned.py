@@ -1,76 +1,381 @@
-"""A reply from the value that a Python function returned, or that a command printed as JSON."""
+"""Reads the answer out of what a function returned, a command printed or a service sent.
 
+Checks grade the answer, and not its envelope. With the question, a tool's result or a retrieved
+passage in the output, a wrong answer would pass on their words.
+"""
+
+import json
 import re
-from typing import Any
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from evalgate.errors import UserCodeCrash
-from evalgate.records.cases import Case
-from evalgate.records.trials import Reply, Usage
+from evalgate.records.trials import Reply, ToolCall, Usage, total_usage
+from evalgate.redaction import excerpt
 from evalgate.system.http_errors import fault_of
+from evalgate.targets.chunks import final_value, joined_messages
+from evalgate.targets.conversation import Conversation
+from evalgate.targets.messages import Message, messages_in
 from evalgate.targets.prices import Pricing
 from evalgate.targets.replies import context_from, reply_from, tool_calls_from
 from evalgate.targets.wire import provider_reply
-from evalgate.templates import as_text
+from evalgate.templates import MissingField, as_text, lookup
+
+# As a path, this is all of the value, exactly as it came.
+WHOLE = "$"
 
 # Keys are known by their last word, so that `final_answer` and `sourceDocuments` are too.
-_ANSWERS = {"answer", "response", "result", "reply", "text", "content", "message", "generation"}
+_ANSWERS = {"answer", "response", "result", "reply", "generation", "output"}
+# These may hold either side's words.
+_TEXTS = {"text", "content", "message"}
+_QUESTIONS = {"question", "query", "input", "prompt", "request"}
+_EARLIER_TURNS = {"history", "memory", "examples"}
 _PASSAGES = {
     *("context", "contexts", "documents", "docs", "passages"),
     *("chunks", "sources", "nodes", "snippets", "retrieved"),
 }
+_ABOUT_THE_ANSWER = {"output", "tool_calls", "reasoning", "model", "usage"}
 _NO_PART_OF_AN_ANSWER = {"error", "status", "code", "reasoning", "model", "usage"}
+# Where LangChain puts a structured answer, beside the messages that led to it.
+_STRUCTURED_ANSWERS = ("structured_response", "parsed")
+# How many objects deep a chat or an echo of the input is looked for.
+_DEEPEST = 4
 
 
-def returned_reply(value: Any, case: Case, pricing: Pricing, source: str) -> Reply:
-    """`source` names the function or command in messages. Raises a CallFault."""
-    if value is None:
-        raise UserCodeCrash(f"{source} returned None. Return text, or a dict.")
-    if not isinstance(value, dict):
-        return reply_from(as_text(value), usage=Usage())
-    if reply := provider_reply(value, pricing):
-        return reply
-    described = "output" in value or "tool_calls" in value
-    # Any other dict is the answer itself. A case that expects an object may mean any of its keys.
-    as_it_is = not described and isinstance(case.expected, dict)
-    if as_it_is:
-        return reply_from(as_text(value), usage=Usage())
-    if _is_only_an_error(value, described):
-        raise fault_of(200, {}, value, source)
-    return _described(value, pricing, source) if described else _structured(value)
+class _Chat(NamedTuple):
+    """This turn of a chat that a reply holds."""
+
+    reply: Reply
+    # It has the message that the user just sent, so it is no record of some other turn.
+    has_question: bool = False
+    # False where the answer is to be found in the fields beside it.
+    has_answer: bool = True
 
 
-def _is_only_an_error(value: dict[str, Any], described: bool) -> bool:
-    others = {key for key in value.keys() - _NO_PART_OF_AN_ANSWER if _kind(key) not in _PASSAGES}
-    keys = {"output", "tool_calls"} if described else others
-    return bool(value.get("error")) and all(value.get(key) in (None, "", [], {}) for key in keys)
+class ReplyReader:
+    """Reads the reply to a conversation's newest message. Its methods may raise a CallFault."""
+
+    def __init__(self, conversation: Conversation, pricing: Pricing, source: str) -> None:
+        """`source` names the function, command or service in messages."""
+        self._pricing, self._source = pricing, source
+        self._expected = conversation.case.expected
+        self._input = given = conversation.newest
+        sent = messages_in(given.get("messages") if isinstance(given, dict) else given)
+        asked_at = max((at for at, each in enumerate(sent) if each.role == "user"), default=None)
+        texts = _texts(given) if asked_at is None else [sent[asked_at].text]
+        self._questions = {_plain(text) for text in texts} - {""}
+        # An input of messages may go on past the user's last one.
+        self._sent_after = [] if asked_at is None else sent[asked_at + 1 :]
+
+    def returned(self, value: Any, path: str | None = None) -> Reply:
+        """What a function returned, or a command printed. `path` is the target's `output`."""
+        if value is None:
+            raise UserCodeCrash(f"{self._source} returned None. Return text, or a dict.")
+        if path is None:
+            return self._read(value)
+        if path != WHOLE:
+            value = _unpacked(value)
+        found = at_path([value], path)
+        if not found:
+            self._refuse_an_error(value)
+            raise self._nothing_at(path, value)
+        return self.named(found[0], path, self._described(value, self.chat(value)))
+
+    def streamed(self, chunks: list[Any], path: str | None = None) -> Reply:
+        """What a generator gave. As in a service's stream, `path` is one within a chunk."""
+        if path is None:
+            return self.streamed_chat(chunks) or self._read(self._merged(chunks))
+        if not (found := at_path(chunks, path)):
+            raise self._nothing_at(path, chunks[:5])
+        return self.named_in_stream(found, path, self.streamed_chat(chunks))
+
+    def chat(self, value: Any) -> Reply | None:
+        """The assistant's reply, if `value` is a chat or holds one."""
+        chat = self._chat_in(value)
+        return chat.reply if chat else None
+
+    def streamed_chat(self, chunks: list[Any]) -> Reply | None:
+        if (final := final_value(chunks)) is not None:
+            return self._read(final)
+        chat = self._this_turn(joined_messages(chunks))
+        if not chat:
+            return None
+        # A graph's last state may hold a structured answer, or one that no message does.
+        last = self._chat_in(chunks[-1])
+        if last and last.has_question and len(chat.reply.tool_calls) == len(last.reply.tool_calls):
+            return self._read(chunks[-1])
+        return chat.reply
+
+    def named(self, answer: Any, path: str, around: Reply | None) -> Reply:
+        """The `answer` found at `path`, with the calls and usage of the reply `around` it."""
+        if path == WHOLE or not isinstance(answer, dict | list):
+            inner = reply_from("" if answer is None else as_text(answer))
+        else:
+            inner = self._answer(answer)
+        return _with_answer(around or Reply(usage=Usage()), inner)
+
+    def named_in_stream(self, pieces: list[Any], path: str, around: Reply | None) -> Reply:
+        if path != WHOLE and (chat := self.streamed_chat(pieces)):
+            return _with_answer(around or chat, chat)
+        text = "".join(as_text(piece) for piece in pieces if piece is not None)
+        return self.named(text, path, around)
+
+    def _read(self, value: Any) -> Reply:
+        if isinstance(value, str):
+            # Text is the answer, unless it is a chat written out as JSON.
+            written = self._chat_in(unpacked := _unpacked(value))
+            if not (written and written.has_answer):
+                return reply_from(value, usage=Usage())
+            value = unpacked
+        is_described = isinstance(value, dict) and value.keys() & {"output", "tool_calls"}
+        if not is_described or _is_one_reply(value):
+            return self._answer(value)
+        chat = self.chat(value)
+        if not (chat and chat.output):
+            self._refuse_an_error(value)
+        rest = {key: part for key, part in value.items() if key not in _ABOUT_THE_ANSWER}
+        if value.get("output") is not None:
+            answer = self._answer(value["output"], keeps_passages=True)
+        elif chat or any(part and _kind(key) in _ANSWERS | _TEXTS for key, part in rest.items()):
+            answer = self._answer(rest)
+        else:
+            answer = Reply()
+        return _with_answer(self._described(value, chat), answer)
+
+    def _described(self, value: Any, chat: Reply | None) -> Reply:
+        """What the documented keys beside `output` say, and otherwise what a chat there does."""
+        reply = chat or Reply(usage=Usage())
+        if not isinstance(value, dict) or _is_one_reply(value):
+            return reply
+        said = {
+            "tool_calls": self._calls(value.get("tool_calls")),
+            "context": context_from(value.get("context")),
+            "usage": value.get("usage") and self._pricing.reported(value["usage"]),
+            **{key: value.get(key) and as_text(value[key]) for key in ("reasoning", "model")},
+        }
+        return reply.model_copy(update={key: part for key, part in said.items() if part})
+
+    def _answer(self, value: Any, *, keeps_passages: bool = False) -> Reply:
+        """A chat's last message, or else the JSON of all but the question and the passages."""
+        chat = self._chat_in(value)
+        around = chat.reply if chat else Reply(usage=Usage())
+        if self._is_expected_whole(value, chat):
+            return _with_answer(around, reply_from(as_text(value)))
+        if not isinstance(value, dict) or _is_one_reply(value):
+            return chat.reply if chat else reply_from(as_text(value), usage=Usage())
+        has_text = chat or any(_kind(key) in _ANSWERS | _TEXTS for key in value)
+        retrieved = [k for k in value if has_text and not keeps_passages and _kind(k) in _PASSAGES]
+        context = tuple(passage for key in retrieved for passage in context_from(value[key]))
+        around = around.model_copy(update={"context": context})
+        for key in _STRUCTURED_ANSWERS if chat else ():
+            if value.get(key) is not None:
+                return _with_answer(around, reply_from(as_text(value[key])))
+        if chat and chat.has_answer:
+            return around
+        rest = {
+            key: part
+            for key, part in value.items()
+            if key not in retrieved and not (chat and self._chat_in(part))
+        }
+        if not keeps_passages:
+            self._refuse_an_error(rest)
+        # Where every field repeats the input, repeating it is the answer.
+        answer = self._without_echoes(rest) or ({} if chat else rest)
+        text = as_text(answer) if answer or not chat else ""
+        whole = None if answer == value else as_text(value)
+        return _with_answer(around, Reply(output=text, whole_json=whole))
+
+    def _is_expected_whole(self, value: Any, chat: _Chat | None) -> bool:
+        """A case that expects an object may mean any of its keys, unless a message has the JSON."""
+        expected = self._expected
+        if chat and messages_in(expected):
+            return True
+        if not (isinstance(expected, dict) and isinstance(value, dict)):
+            return False
+        if not chat:
+            return True
+        has_its_keys = expected and all(value.get(key) is not None for key in expected)
+        return bool(has_its_keys) and not (_is_one_reply(value) and "{" in chat.reply.output)
+
+    def _chat_in(self, value: Any, depth: int = 0) -> _Chat | None:
+        if not isinstance(value, dict | list) or depth > _DEEPEST:
+            return None
+        if reply := provider_reply(value, self._pricing):
+            return _Chat(reply)
+        if messages := messages_in(value):
+            is_streamed = any(message.is_chunk for message in messages)
+            return self._this_turn(joined_messages([value]) if is_streamed else messages)
+        if not isinstance(value, dict):
+            return None
+        chats = {k: chat for k, part in value.items() if (chat := self._chat_in(part, depth + 1))}
+        if not chats:
+            return None
+        # Of several, such as a history beside the new message, the likeliest to be the answer.
+        key = max(
+            reversed(chats),
+            key=lambda key: (
+                chats[key].has_answer,
+                chats[key].has_question,
+                _kind(key) in _ANSWERS,
+                _kind(key) not in _EARLIER_TURNS,
+            ),
+        )
+        chat = chats[key]
+        if _kind(key) in _EARLIER_TURNS and not chat.has_question:
+            return _Chat(Reply(usage=Usage()), has_answer=False)
+        is_beside = any(_kind(k) in _ANSWERS and value[k] and k not in chats for k in value)
+        is_sure = chat.reply.output and (chat.has_question or _kind(key) in _ANSWERS)
+        # Bedrock and Ollama put the usage beside the message.
+        if chat.reply.usage == Usage() and value.get("usage"):
+            usage = self._pricing.reported(value["usage"])
+            chat = chat._replace(reply=chat.reply.model_copy(update={"usage": usage}))
+        return chat._replace(has_answer=False) if is_beside and not is_sure else chat
+
+    def _this_turn(self, messages: list[Message]) -> _Chat | None:
+        """None where the assistant says nothing and the user is not ours, as that is no chat."""
+        users = {at: _plain(each.text) for at, each in enumerate(messages) if each.role == "user"}
+        # An agent may go on to write messages in the user's name, such as a critic's.
+        ours = [at for at, text in users.items() if text in self._questions]
+        ours = ours or [at for at, text in users.items() if self._quotes_the_input(text)]
+        turn = messages[max(ours or users, default=-1) + 1 :]
+        sent = [(each.role, each.text) for each in self._sent_after]
+        if ours and [(each.role, each.text) for each in turn[: len(sent)]] == sent:
+            turn = turn[len(sent) :]
+        if not ours and all(each.role in ("user", "other") for each in messages):
+            return None
+        said = [each for each in turn if each.role == "assistant"]
+        last = said[-1] if said else Message("assistant")
+        refused, truncated = self._ending(last.finish)
+        reply = reply_from(
+            last.text,
+            reasoning="\n".join(each.thoughts for each in turn if each.thoughts) or None,
+            tool_calls=self._calls([call for each in turn for call in each.calls]),
+            refused=refused,
+            truncated=truncated,
+            model=last.model,
+            usage=total_usage(self._pricing.reported(each.usage) for each in said) or Usage(),
+        )
+        return _Chat(reply, has_question=bool(ours), has_answer=bool(said))
+
+    def _ending(self, finish: str) -> tuple[bool, bool]:
+        """Whether a model that stopped so refused, and whether it was cut short.
+
+        Frameworks pass on the provider's own word, so the providers' readers are asked what it
+        means. They raise a CallFault for one that means that there is no answer.
+        """
+        bodies = [
+            {"choices": [{"message": {"content": "…"}, "finish_reason": finish}]},
+            {"content": [{"type": "text", "text": "…"}], "stop_reason": finish.lower()},
+        ]
+        read = [
+            reply for body in bodies if finish and (reply := provider_reply(body, self._pricing))
+        ]
+        return any(reply.refused for reply in read), any(reply.truncated for reply in read)
+
+    def _merged(self, chunks: list[Any]) -> Any:
+        """The one value that a stream with no messages adds up to."""
+        if all(isinstance(chunk, str) for chunk in chunks):
+            return "".join(chunks)
+        parts = [{"output": chunk} if isinstance(chunk, str) else chunk for chunk in chunks]
+        if not all(isinstance(part, dict) for part in parts):
+            return chunks
+        # Where each chunk repeats the question, each is all of a graph's state so far.
+        if all(self._without_echoes(part) != part for part in parts):
+            return parts[-1]
+        if not any(_kind(key) in _ANSWERS for part in parts for key in part):
+            return chunks
+        merged: dict[str, Any] = {}
+        for key, piece in (item for part in parts for item in part.items() if item[1] is not None):
+            adds = _kind(key) in _ANSWERS | _PASSAGES and isinstance(piece, str | list)
+            so_far: Any = merged.get(key)
+            merged[key] = so_far + piece if adds and type(so_far) is type(piece) else piece
+        return merged
+
+    def _without_echoes(self, fields: dict[str, Any], depth: int = 0) -> dict[str, Any]:
+        if depth > _DEEPEST:
+            return fields
+        return {
+            key: self._without_echoes(part, depth + 1) if isinstance(part, dict) else part
+            for key, part in fields.items()
+            if not self._is_echo(key, part)
+        }
+
+    def _is_echo(self, key: str, part: Any) -> bool:
+        given = self._input
+        if _kind(key) in _ANSWERS:
+            return False
+        if part == given or (isinstance(given, dict) and key in given and part == given[key]):
+            return True
+        if not isinstance(part, str):
+            return False
+        if _kind(key) in _QUESTIONS:
+            return self._quotes_the_input(_plain(part))
+        # One of an object's several fields may well be the answer, as in a choice between them.
+        return not isinstance(given, dict) and self._questions == {_plain(part)}
+
+    def _quotes_the_input(self, text: str) -> bool:
+        return any(question in text for question in self._questions)
+
+    def _calls(self, calls: Any) -> tuple[ToolCall, ...]:
+        try:
+            return tool_calls_from(calls)
+        except ValueError as error:
+            raise UserCodeCrash(f"In what {self._source} returned, {error}.") from None
+
+    def _refuse_an_error(self, value: Any) -> None:
+        """An `error` with no answer beside it is the service's fault, and is not graded."""
+        if not (isinstance(value, dict) and value.get("error")):
+            return
+        others = self._without_echoes(value).keys() - _NO_PART_OF_AN_ANSWER
+        keys = {"output"} if "output" in value else {k for k in others if _kind(k) not in _PASSAGES}
+        if all(value.get(key) in (None, "", [], {}) for key in (*keys, "tool_calls")):
+            raise fault_of(200, {}, value, self._source)
+
+    def _nothing_at(self, path: str, value: Any) -> UserCodeCrash:
+        return UserCodeCrash(
+            f"What {self._source} returned has nothing at `{path}`. Set the target's `output` to "
+            f"the answer's path in {excerpt(as_text(value), 200)}"
+        )
 
 
-def _described(value: dict[str, Any], pricing: Pricing, source: str) -> Reply:
-    try:
-        tool_calls = tool_calls_from(value.get("tool_calls"))
-    except ValueError as error:
-        raise UserCodeCrash(f"In what {source} returned, {error}.") from None
-    output, reasoning, model = (
-        None if value.get(key) is None else as_text(value[key])
-        for key in ("output", "reasoning", "model")
-    )
-    return reply_from(
-        output or "",
-        reasoning=reasoning,
-        tool_calls=tool_calls,
-        context=context_from(value.get("context")),
-        model=model,
-        usage=pricing.reported(value.get("usage")),
-    )
+def at_path(values: list[Any], path: str) -> list[Any]:
+    """What is at `path`, in each of the values that has it."""
+    found = []
+    for value in values:
+        with suppress(MissingField):
+            found.append(lookup(value, path.removeprefix(WHOLE)))
+    return found
 
 
-def _structured(value: dict[str, Any]) -> Reply:
-    """Passages beside an answer are left out, or a wrong answer would pass on their words."""
-    has_answer = any(_kind(key) in _ANSWERS for key in value)
-    retrieved = [key for key in value if has_answer and _kind(key) in _PASSAGES]
-    answer = {key: part for key, part in value.items() if key not in retrieved}
-    context = tuple(passage for key in retrieved for passage in context_from(value[key]))
-    return reply_from(as_text(answer), context=context, usage=Usage())
+def _with_answer(around: Reply, answer: Reply) -> Reply:
+    """`answer` gives the output, and whatever else `around` does not know."""
+    known = {name: part for name, part in around if part and part != Usage()}
+    own = {name: getattr(answer, name) for name in ("output", "raw", "whole_json")}
+    reasoning = "\n".join(dict.fromkeys(filter(None, [around.reasoning, answer.reasoning])))
+    own |= {"reasoning": reasoning or None, "usage": known.get("usage") or answer.usage or Usage()}
+    return answer.model_copy(update=known | own)
+
+
+def _is_one_reply(value: dict[str, Any]) -> bool:
+    """Whether it is a message or a provider's reply, whose keys are not the application's own."""
+    return bool(messages_in(value) or provider_reply(value, Pricing(None)))
+
+
+def _unpacked(value: Any) -> Any:
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+def _texts(value: Any) -> Iterator[str]:
+    parts = value.values() if isinstance(value, dict) else [value]
+    return (part for part in parts if isinstance(part, str))
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())
 
 
 def _kind(key: str) -> str:

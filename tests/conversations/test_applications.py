@@ -150,7 +150,7 @@ def test_what_each_check_sees(project, model):
 def test_what_the_target_cannot_serve_is_refused_before_any_call(project, model):
     watched = {"user": "one", "checks": [{"type": "not_tool_call"}]}
     for body, case, cause in [
-        ('{ say = "{{input}}" }', TALK, "Put {{messages}} in its `body`"),
+        ('{ id = "{{session}}" }', TALK, "Put {{messages}} in its `body`"),
         ('"{{messages}}"', {"turns": [watched]}, "turn 1, check `not_tool_call`"),
         ('"{{messages}}"', {"turns": ["one", "two"]}, "has nothing to check"),
         ('"{{messages}}"', {"turns": ["one", " "]}, "turn 2: it is empty"),

@@ -6,6 +6,7 @@ import trustme
 
 from evalgate.errors import FatalFault, TransientFault, TrialFault, UsageError, UserCodeCrash
 from evalgate.records.cases import Case
+from evalgate.runners.conversing import converse
 from evalgate.system import transport
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.http import HttpSettings
@@ -187,3 +188,96 @@ def test_a_private_authority_is_named_as_the_cause_until_the_system_trusts_it(ta
             ssl.SSLContext, "set_default_verify_paths", lambda tls: authority.configure_trust(tls)
         )
         assert ask().output == "hi"
+
+
+ASKED = {"type": "human", "content": CASE.input}
+CALLED = {"type": "ai", "content": "", "id": "1", "tool_calls": [{"name": "find", "args": {}}]}
+RESULT = {"type": "tool", "content": "60 days", "id": "2"}
+STATE = {"messages": [ASKED, CALLED, RESULT, {"type": "ai", "content": "30 days", "id": "3"}]}
+TOKENS = [{"type": "AIMessageChunk", "content": text, "id": "3"} for text in ("30", " days")]
+
+
+@pytest.mark.parametrize(
+    ("reply", "paths"),
+    [
+        (Raw(body=STATE), {}),
+        (Raw(body=STATE), {"output": "messages", "tool_calls": "messages"}),
+        (Raw(body=STATE), {"output": "messages[-1].content", "tool_calls": "$"}),
+        (Raw(body={"output": STATE, "metadata": {}}), {}),
+        (events({"run_id": "r"}, {"messages": [ASKED]}, STATE), {}),
+        (events({"messages": [ASKED, CALLED]}, STATE), {"output": "messages"}),
+        (events(*([message, {"node": "n"}] for message in (CALLED, RESULT, *TOKENS))), {}),
+    ],
+)
+def test_a_chat_is_read_as_from_a_function(ask, reply, paths):
+    reply = ask(reply, **paths)
+    assert (reply.output, [call.name for call in reply.tool_calls]) == ("30 days", ["find"])
+
+
+def test_an_object_at_the_path_loses_the_question_and_the_passages(ask):
+    answer = {"input": CASE.input, "context": ["60 days"], "answer": "30 days"}
+    reply = ask(Raw(body={"output": answer}))
+    assert (reply.output, reply.context) == ('{"answer": "30 days"}', ("60 days",))
+
+
+TALK = Case(id="a", input=["1", "2", "3"], turns=[{"user": text} for text in "123"])
+
+
+def talk(bot):
+    return converse(bot, TALK, lambda _, attempt: attempt(30), 0)
+
+
+def test_a_conversation_keeps_the_cookies_of_its_own_trial(target, model):
+    def answer(request):
+        cookies = {
+            "1": [f"id={len(model.requests)}; Secure; HttpOnly", "new=yes; Path=/", "lang=de"],
+            "2": ["new=; Max-Age=0; Path=/", "other=1; Path=/elsewhere"],
+        }.get(request.body["input"], [])
+        head = "".join(f"Set-Cookie: {cookie}\r\n" for cookie in cookies)
+        whole = f'HTTP/1.1 200 OK\r\nConnection: close\r\n{head}\r\n{{"output": "hi"}}'
+        return lambda handler: handler.wfile.write(whole.encode())
+
+    model.answer = answer
+    bot = target(TALK, type="http", url=model.url, headers={"Cookie": "me=1; lang=en"})
+
+    assert talk(bot)[1] is talk(bot)[1] is None
+
+    sent = [set(request.headers["cookie"].split("; ")) - {"me=1"} for request in model.requests]
+    for trial, at in (("id=1", 0), ("id=4", 3)):
+        assert sent[at : at + 3] == [{"lang=en"}, {trial, "new=yes", "lang=de"}, {trial, "lang=de"}]
+
+
+@pytest.mark.parametrize("send", [lambda body: Raw(body=body), events])
+def test_the_session_may_be_the_services_own(target, model, send):
+    model.answer = lambda request: send(
+        {"output": "hi", "chat": {"id": len(model.requests)} if request.body["q"] == "1" else {}}
+    )
+    request = {
+        "body": {"q": "{{input}}", "chat": "{{session}}"},
+        "headers": {"x-id": "{{session}}"},
+    }
+    bot = target(TALK, type="http", url=model.url, session="chat.id", **request)
+
+    assert talk(bot)[1] is talk(bot)[1] is None
+
+    assert [each.body.get("chat", "none") for each in model.requests] == [
+        "none",
+        1,
+        1,
+        "none",
+        4,
+        4,
+    ]
+    assert [each.headers.get("x-id") for each in model.requests[:2]] == [None, "1"]
+
+
+def test_a_conversation_that_nothing_carries_is_not_played_on(target, model):
+    model.answer = lambda _: Raw(body={"output": "hi"})
+    service = {"type": "http", "url": model.url}
+    body = {"q": "{{input}}", "chat": "{{session}}"}
+
+    assert "set no cookie" in str(talk(target(TALK, **service))[1])
+    assert "nothing at `id`" in str(talk(target(TALK, **service, body=body, session="id"))[1])
+    assert len(model.requests) == 2
+    with pytest.raises(UsageError, match="never sends it back"):
+        target(TALK, **service, session="id")

@@ -6,9 +6,10 @@ import pytest
 
 from evalgate.errors import TransientFault, UserCodeCrash
 from evalgate.records.cases import Case
+from evalgate.records.trials import MAX_REPLY_BYTES
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.prices import Pricing
-from evalgate.targets.returned import returned_reply
+from evalgate.targets.returned import ReplyReader
 
 CASE = Case(id="a", input="Hi")
 RETRIEVED = {"answer": "Never", "context": ["Within 30 days"]}
@@ -32,8 +33,8 @@ def answer(source):
 """
 
 
-def read(value, case=CASE):
-    return returned_reply(value, case, Pricing(None), "`bot`")
+def read(value, case=CASE, path=None):
+    return ReplyReader(Conversation(case), Pricing(None), "`bot`").returned(value, path)
 
 
 def test_streams_enums_and_plain_objects(function):
@@ -124,3 +125,58 @@ def test_grade_reads_the_message_in_a_providers_whole_reply(project):
 
     passed = {name for name, case in cases.items() if case["candidate"]["passes"]}
     assert passed == {"No0", "No1", "No2", "No3"}
+
+
+ASKED = "Paris or Rome?"
+
+
+@pytest.mark.parametrize(
+    ("given", "value", "graded"),
+    [
+        (ASKED, {"query": ASKED, "result": "Rome"}, {"result": "Rome"}),
+        (ASKED, {"text": " paris or  Rome?", "label": "travel"}, {"label": "travel"}),
+        (ASKED, {"prompt": f"Answer: {ASKED}", "city": "Rome"}, {"city": "Rome"}),
+        (ASKED, {"meta": {"q": ASKED}, "city": "Rome"}, {"meta": {}, "city": "Rome"}),
+        (ASKED, {"output": {"query": ASKED, "result": "Rome"}}, {"result": "Rome"}),
+        (ASKED, {"answer": "Rome", "tool_calls": ["search"]}, {"answer": "Rome"}),
+        ({"q": ASKED, "n": 2}, {"query": ASKED, "n": 2, "city": "Rome"}, {"city": "Rome"}),
+        # These repeat the input, and are the answer.
+        ("Paris", {"query": "Paris", "result": "Paris"}, {"result": "Paris"}),
+        ("Paris", {"city": "Paris"}, {"city": "Paris"}),
+        ({"a": "Paris", "b": "Rome"}, {"best": "Paris", "by": 2}, {"best": "Paris", "by": 2}),
+    ],
+)
+def test_a_field_that_echoes_the_input_is_not_graded_as_text(given, value, graded):
+    assert json.loads(read(value, Case(id="a", input=given)).output) == graded
+
+
+def test_output_names_the_answer(function, target):
+    value = {"draft": "Paris", "final": [{"text": "Rome"}], "tool_calls": ["search"], "q": "Hi"}
+    printed = Conversation(Case(id="a", input=json.dumps(value)))
+    path = "final[-1].text"
+
+    for bot in (
+        function("import json\nanswer = json.loads", output=path),
+        target(type="command", argv=["cat"], output=path),
+    ):
+        reply = bot.reply(printed, 30)
+        assert (reply.output, reply.tool_calls[0].name) == ("Rome", "search")
+
+    assert json.loads(read(value, path="$").output) == value
+    with pytest.raises(UserCodeCrash, match=r'nothing at `reply`.*{"draft"'):
+        read(value, path="reply")
+    with pytest.raises(TransientFault, match="upstream 503"):
+        read({"error": "upstream 503"}, path="reply")
+
+
+@pytest.mark.parametrize(
+    "endless",
+    [
+        "def answer(_):\n    while True: yield 'x' * 999",
+        "async def answer(_):\n    while True: yield {'token': 'x' * 999}",
+        "import itertools\ndef answer(_): return {'output': itertools.repeat('x' * 999)}",
+    ],
+)
+def test_an_endless_stream_stops_at_the_limit(function, endless):
+    with pytest.raises(UserCodeCrash, match=f"limit of {MAX_REPLY_BYTES >> 20} MB"):
+        function(endless).reply(Conversation(CASE), 30)

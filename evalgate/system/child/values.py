@@ -3,37 +3,86 @@
 from __future__ import annotations
 
 import enum
+import io
 import json
 from collections.abc import Callable
 from typing import Any
 
+# The limit of `MAX_REPLY_BYTES`, which this file cannot import.
+_MOST_MEGABYTES = 16
 
-def encoded(value: Any, wait: Callable[[Any], Any]) -> str:
-    """`wait` runs an awaitable to its end."""
 
-    def plain(item: Any) -> Any:
+def encoded(value: Any, wait: Callable[[Any], Any]) -> tuple[str, bool]:
+    """The JSON, and whether that is a list of a stream's chunks. `wait` awaits an awaitable."""
+
+    def as_json(whole: Any) -> str:
+        return json.dumps(whole, default=lambda item: plain(item, item is whole))
+
+    def plain(item: Any, is_whole: bool) -> Any:
         if isinstance(item, enum.Enum):
             return item.value
-        for method in ("model_dump", "tolist"):
-            if hasattr(item, method):
-                return getattr(item, method)()
-        if hasattr(item, "__dataclass_fields__"):
-            return {name: getattr(item, name) for name in item.__dataclass_fields__}
-        if hasattr(item, "__aiter__"):
-            return _joined(wait(_collected(item)))
-        if hasattr(item, "__next__"):
-            return _joined(list(item))
-        return _described(item) if item is value else str(item)
+        if _is_stream(item):
+            chunks = json.loads(chunks_of(item))
+            return "".join(chunks) if all(isinstance(each, str) for each in chunks) else chunks
+        fields = _fields(item)
+        if fields is not item:
+            return fields
+        return _described(item) if is_whole else str(item)
 
-    return json.dumps(value, default=plain)
+    def chunks_of(stream: Any) -> str:
+        chunks = _Chunks(as_json)
+        if hasattr(stream, "__aiter__"):
+            wait(chunks.take_async(stream))
+        else:
+            chunks.take(stream)
+        return f"[{chunks.text.getvalue()[1:]}]"
+
+    return (chunks_of(value), True) if _is_stream(value) else (as_json(value), False)
 
 
-async def _collected(stream: Any) -> list[Any]:
-    return [part async for part in stream]
+def _is_stream(item: Any) -> bool:
+    return hasattr(item, "__aiter__") or hasattr(item, "__next__")
 
 
-def _joined(parts: list[Any]) -> Any:
-    return "".join(parts) if all(isinstance(part, str) for part in parts) else parts
+class _Chunks:
+    """Each is written down as it comes, since an SDK may alter it later, and may never stop."""
+
+    def __init__(self, as_json: Callable[[Any], str]) -> None:
+        self.text = io.StringIO()
+        self._as_json = as_json
+
+    def take(self, stream: Any) -> None:
+        for chunk in stream:
+            self._add(chunk)
+
+    async def take_async(self, stream: Any) -> None:
+        async for chunk in stream:
+            self._add(chunk)
+
+    def _add(self, chunk: Any) -> None:
+        self.text.write("," + (json.dumps(chunk) if type(chunk) is str else self._as_json(chunk)))
+        if self.text.tell() > _MOST_MEGABYTES << 20:
+            raise ValueError(f"the stream went past the limit of {_MOST_MEGABYTES} MB")
+
+
+def _fields(item: Any) -> Any:
+    """The data in an object of a kind that is known to hold data, or else the object itself."""
+    # A run of OpenAI's Agents SDK or of Pydantic AI also holds the agent, with its clients.
+    if hasattr(item, "to_input_list") and hasattr(item, "final_output"):
+        used = item.context_wrapper.usage
+        usage = {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
+        return {"output": item.final_output, "messages": item.to_input_list(), "usage": usage}
+    if hasattr(item, "new_messages") and hasattr(item, "output"):
+        return {"output": item.output, "messages": item.new_messages()}
+    for method in ("model_dump", "tolist"):
+        if hasattr(item, method):
+            return getattr(item, method)()
+    if hasattr(item, "__dataclass_fields__"):
+        return {name: getattr(item, name) for name in item.__dataclass_fields__}
+    # Pydantic 1, which LangChain used until 0.3.
+    if hasattr(item, "__fields__") and hasattr(item, "dict"):
+        return item.dict()
+    return item
 
 
 def _described(item: Any) -> Any:

@@ -26,6 +26,8 @@ from typing import Any
 _failed_calls = runpy.run_path(str(Path(__file__).with_name("failed_calls.py")))["failed_calls"]
 _encoded = runpy.run_path(str(Path(__file__).with_name("values.py")))["encoded"]
 
+_RUNNABLE_METHODS = ("invoke", "ainvoke", "stream", "astream", "astream_events")
+
 
 @functools.lru_cache(maxsize=None)  # noqa: UP033
 def _load(name: str) -> Any:
@@ -35,9 +37,42 @@ def _load(name: str) -> Any:
         sys.path.insert(0, str(path.parent))
         module = path.stem
     function: Any = functools.reduce(getattr, attribute.split("."), importlib.import_module(module))
+    if _is_runnable(function):
+        function = function.invoke
     if not callable(function):
         raise TypeError(f"{name} is not a function")
-    return function
+    runs = getattr(function, "__name__", "") in _RUNNABLE_METHODS
+    return _for_runnable(function) if runs and _is_runnable(_owner(function)) else function
+
+
+def _is_runnable(thing: Any) -> bool:
+    """Whether it is LangChain's Runnable, which a chain, a model and a compiled graph all are."""
+    return any(kind.__name__ == "Runnable" for kind in type(thing).__mro__)
+
+
+def _owner(method: Any) -> Any:
+    return getattr(method, "__self__", None)
+
+
+def _for_runnable(method: Any) -> Callable[[Any, str], Any]:
+    """A function that puts a case's input where a graph takes it, in a thread of its own."""
+    state = getattr(_owner(method), "channels", ())
+    key = next((key for key in ("messages", "question", "input", "query") if key in state), None)
+    remembers = bool(getattr(_owner(method), "checkpointer", None))
+    begun: set[str] = set()
+
+    def run(given: Any, session: str) -> Any:
+        if key == "messages" and isinstance(given, str):
+            given = [{"role": "user", "content": given}]
+        if remembers and session in begun and isinstance(given, list):
+            given = given[-1:]
+        begun.add(session)
+        if key and not isinstance(given, dict):
+            is_chat = isinstance(given, list) and key != "messages"
+            given = {key: given[-1]["content"] if is_chat else given}
+        return method(given, {"configurable": {"thread_id": session}})
+
+    return run
 
 
 @functools.lru_cache(maxsize=None)  # noqa: UP033
@@ -92,8 +127,9 @@ def _answer(request: dict[str, Any], wait: Callable[[Any], Any]) -> str:
             value = _parameters(function)
         if hasattr(value, "__await__"):
             value = wait(value)
-        encoded = _encoded(value, wait)
-        return f'{{"id": {json.dumps(number)}, "value": {encoded}}}'
+        encoded, streamed = _encoded(value, wait)
+        head = f'"id": {json.dumps(number)}, "streamed": {json.dumps(streamed)}'
+        return f'{{{head}, "value": {encoded}}}'
     except BaseException as error:
         failure = {"id": number, "error": _describe(error), "failed_calls": _failed_calls(error)}
         return json.dumps(failure, default=str)
