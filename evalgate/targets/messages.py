@@ -50,16 +50,20 @@ def messages_in(value: Any) -> list[Message]:
     if not isinstance(value, list):
         message = _message(value)
         return [*_before_the_answer(value), message] if message else []
-    messages = []
-    for item in value:
-        match item:
-            case [str(role), str(text)] if role in _ROLES:
-                messages.append(Message(_ROLES[role], text))
-            case _ if message := _message(item):
-                messages.append(message)
-            case _:
-                return _as_blocks(value)
-    return messages
+    found = [_message(item) or _pair(item) for item in value]
+    messages = [*filter(None, found)]
+    # One item of a kind that is not known must not get a whole chat graded as text.
+    if all(found) or any(m.role == "assistant" for m in filter(None, map(_message, value))):
+        return messages
+    return _as_blocks(value)
+
+
+def _pair(item: Any) -> Message | None:
+    """LangChain takes `("user", "Hello")` for a message."""
+    match item:
+        case [str(role), str(text)] if role in _ROLES:
+            return Message(_ROLES[role], text)
+    return None
 
 
 def _as_blocks(blocks: list[Any]) -> list[Message]:

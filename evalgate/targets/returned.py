@@ -163,7 +163,7 @@ class ReplyReader:
         if self._is_expected_whole(value, chat):
             return _with_answer(around, reply_from(as_text(value)))
         if not isinstance(value, dict) or _is_one_reply(value):
-            return chat.reply if chat else reply_from(as_text(value), usage=Usage())
+            return chat.reply if chat else _as_json(self._without_echoes(value), value)
         has_text = chat or any(_kind(key) in _ANSWERS | _TEXTS for key in value)
         retrieved = [k for k in value if has_text and not keeps_passages and _kind(k) in _PASSAGES]
         context = tuple(passage for key in retrieved for passage in context_from(value[key]))
@@ -182,9 +182,7 @@ class ReplyReader:
             self._refuse_an_error(rest)
         # Where every field repeats the input, repeating it is the answer.
         answer = self._without_echoes(rest) or ({} if chat else rest)
-        text = as_text(answer) if answer or not chat else ""
-        whole = None if answer == value else as_text(value)
-        return _with_answer(around, Reply(output=text, whole_json=whole))
+        return _with_answer(around, _as_json(answer, value) if answer or not chat else Reply())
 
     def _is_expected_whole(self, value: Any, chat: _Chat | None) -> bool:
         """A case that expects an object may mean any of its keys, unless a message has the JSON."""
@@ -292,12 +290,14 @@ class ReplyReader:
             merged[key] = so_far + piece if adds and type(so_far) is type(piece) else piece
         return merged
 
-    def _without_echoes(self, fields: dict[str, Any], depth: int = 0) -> dict[str, Any]:
-        if depth > _DEEPEST:
-            return fields
+    def _without_echoes(self, value: Any, depth: int = 0) -> Any:
+        if depth > _DEEPEST or not isinstance(value, dict | list):
+            return value
+        if isinstance(value, list):
+            return [self._without_echoes(item, depth + 1) or item for item in value]
         return {
-            key: self._without_echoes(part, depth + 1) if isinstance(part, dict) else part
-            for key, part in fields.items()
+            key: self._without_echoes(part, depth + 1)
+            for key, part in value.items()
             if not self._is_echo(key, part)
         }
 
@@ -346,6 +346,12 @@ def at_path(values: list[Any], path: str) -> list[Any]:
         with suppress(MissingField):
             found.append(lookup(value, path.removeprefix(WHOLE)))
     return found
+
+
+def _as_json(answer: Any, whole: Any) -> Reply:
+    """`answer` is what is left of `whole`. Text stays as it is."""
+    whole_json = None if answer == whole else as_text(whole)
+    return reply_from(as_text(answer), whole_json=whole_json, usage=Usage())
 
 
 def _with_answer(around: Reply, answer: Reply) -> Reply:

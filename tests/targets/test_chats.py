@@ -88,6 +88,7 @@ CHATS = {
     "asked twice": [user(), assistant("", "greet"), assistant("Paris!"), *OPENAI],
     "in a template": [user(f"Answer this: {ASKED}"), *OPENAI[1:3], user("Again"), assistant()],
     "with a critic": [*OPENAI[:3], assistant("Paris"), user(f"Sure? {ASKED}"), assistant()],
+    "with odd items": [ASKED, *OPENAI[1:], {"type": "checkpoint", "note": FOUND}],
     "pairs": [["user", ASKED], *OPENAI[1:3], ["assistant", SAID]],
 }
 HOLDERS = {

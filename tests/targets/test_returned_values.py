@@ -24,6 +24,10 @@ class Answer:
     def __init__(self):
         self.output, self._client = "Paris", object()
 
+class Said:
+    def __init__(self, role, content):
+        self.role, self.content = role, content
+
 async def tokens():
     for token in ("Par", "is"):
         yield token
@@ -43,6 +47,7 @@ def test_streams_enums_and_plain_objects(function):
         "tokens()": "Paris",
         "{'output': tokens()}": "Paris",
         "Answer()": "Paris",
+        "[Said('tool', 'Rome'), Said('assistant', 'Paris')]": "Paris",
         "pathlib.PurePath('Paris')": "Paris",
         "b'Paris'": "Paris",
         "Label.GOOD": "fine",
@@ -140,6 +145,7 @@ ASKED = "Paris or Rome?"
         (ASKED, {"output": {"query": ASKED, "result": "Rome"}}, {"result": "Rome"}),
         (ASKED, {"answer": "Rome", "tool_calls": ["search"]}, {"answer": "Rome"}),
         ({"q": ASKED, "n": 2}, {"query": ASKED, "n": 2, "city": "Rome"}, {"city": "Rome"}),
+        (ASKED, [{"query": ASKED, "city": "Rome"}], [{"city": "Rome"}]),
         # These repeat the input, and are the answer.
         ("Paris", {"query": "Paris", "result": "Paris"}, {"result": "Paris"}),
         ("Paris", {"city": "Paris"}, {"city": "Paris"}),

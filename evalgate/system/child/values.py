@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import io
 import json
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -82,7 +83,17 @@ def _fields(item: Any) -> Any:
     # Pydantic 1, which LangChain used until 0.3.
     if hasattr(item, "__fields__") and hasattr(item, "dict"):
         return item.dict()
+    # An application's own class for a message, or for what holds them.
+    attributes = _public_attributes(item)
+    is_chat = "messages" in attributes or {"role", "content"} <= attributes.keys()
+    if is_chat or isinstance(item, types.SimpleNamespace):
+        return attributes
     return item
+
+
+def _public_attributes(item: Any) -> dict[str, Any]:
+    attributes = getattr(item, "__dict__", {})
+    return {name: part for name, part in attributes.items() if not name.startswith("_")}
 
 
 def _described(item: Any) -> Any:
@@ -91,8 +102,7 @@ def _described(item: Any) -> Any:
         return item.decode(errors="replace")
     if any("__str__" in vars(kind) for kind in type(item).__mro__[:-1]):
         return str(item)
-    attributes = getattr(item, "__dict__", {})
-    if public := {name: part for name, part in attributes.items() if not name.startswith("_")}:
+    if public := _public_attributes(item):
         return public
     if isinstance(item, (set, frozenset)):
         return sorted(item, key=str)
