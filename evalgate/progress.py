@@ -13,5 +13,8 @@ class Progress:
     def end(self) -> None:
         """The stage is over."""
 
+    def waiting(self, message: str) -> None:
+        """Says why no trial is ending for now."""
+
     def warn(self, message: str) -> None:
         """Something that the user should know, and that stops nothing."""

@@ -39,9 +39,7 @@ def on_fresh_evidence(
 
 
 def with_answers(screened: Screened, case: MeasuredCase, run: SuiteRun) -> Screened:
-    if not (case.reused or run.reusing):
-        return screened
-    kept = bool(run.reusing and run.reusing.can_give_again(case.id))
+    kept = run.reuse.can_give_again(case.id)
     return replace(screened, reused=bool(case.reused), answers_kept=kept)
 
 
@@ -55,7 +53,7 @@ def _why_outdated(run: SuiteRun, reused: Sequence[MeasuredCase], stable: set[str
     run.progress.begin(f"{run.suite.name}: trying stored answers against fresh ones", None)
     why = why_not_reusable({c.id: c.candidate for c in chosen if c.candidate}, run.sample)
     run.progress.end()
-    if changed := run.changed_model():
+    if changed := run.reuse.changed_model:
         return f"they are from the model `{changed[0]}`, and `{changed[1]}` is served now"
     return why
 

@@ -110,7 +110,7 @@ class SuiteChecker:
         circumstances = self._circumstances(run, holding, cases)
         warnings = warnings_of(baseline.suite, cases, decision, circumstances)
         warnings += (*warnings_on(baseline.suite, metrics),)
-        stopped = run.dispatcher.stopped
+        stopped = run.calls.stopped
         conclusion = conclude_check(
             cases,
             decision,
@@ -128,10 +128,10 @@ class SuiteChecker:
             conclusion,
             base=self.base_commit,
             config=self.config,
-            calls=run.dispatcher.calls,
-            reuse=run.watching and run.watching.summary(),
+            calls=run.calls.made,
+            reuse=run.reuse.summary(),
             cases=cases,
-            summary=summarize(cases, run.used, edited),
+            summary=summarize(cases, run.calls.used, edited),
             metrics=metrics,
             warnings=warnings,
             notes=(*decision.notes, *past.notes, *self._notes(run, baseline, shared)),
@@ -228,8 +228,8 @@ class SuiteChecker:
                 if case.verdict != "regressed" and holding.contradicts_new_record(case)
             ],
             same_cases=bool(holding.base and holding.base.has_the_cases_of(run.suite)),
-            calls=run.dispatcher.calls,
-            retried=run.dispatcher.retried,
+            calls=run.calls.made,
+            retried=run.calls.retried,
         )
 
     def _edits(self, baseline: SuiteBaseline) -> Iterator[str]:

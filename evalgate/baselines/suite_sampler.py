@@ -58,7 +58,7 @@ class SuiteSampler:
     def why_no_control(self) -> str | None:
         if self._problem or not self._control:
             return self._problem
-        if stopped := self._run.calls["control"].stopped:
+        if stopped := self._run.maker.why_gave_up("control"):
             return f"the base's calls failed ({stopped.rstrip('.')})"
         why = self._control.environment.why_not_independent()
         return why and f"the base {why}"
@@ -89,12 +89,11 @@ class SuiteSampler:
         return self.shared_environment()
 
     def same_as_base(self, cases: Sequence[Member]) -> set[Member]:
-        reusing, same = self._run.reusing, set()
-        assert reusing
+        same = set()
         batches = [cases] if self.shares_launches else [[member] for member in cases]
         for batch in batches:
             if base := self._run.sides.get(("control", batch[0][1])):
-                same.update(reusing.gives_the_same(batch, base))
+                same.update(self._run.maker.gives_the_same(batch, base))
         return same
 
     def shared_environment(self) -> str | None:

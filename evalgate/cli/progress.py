@@ -24,6 +24,9 @@ class _Lines(Progress):
             of_total = f" of {self._total:,}" if self._total else ""
             output.say(f"{self._label}: {self._done:,}{of_total} trials done")
 
+    def waiting(self, message: str) -> None:
+        output.say(message)
+
     def warn(self, message: str) -> None:
         output.warn(message)
 

@@ -77,11 +77,9 @@ def _measure(run: SuiteRun, policy: Policy) -> tuple[SuiteResult, Mapping[str, R
         rates = extra_trials(counts, run.sample, unstable_on_record(run.suite, policy), effort)
         run.progress.end()
     notes = (*run.suite.notes, *notes_on_control(run.suite.name, run.suite.settings))
-    result = run_result(run.header, measured, run.used, calls=run.dispatcher.calls, notes=notes)
-    if run.dispatcher.stopped and result.result == "pass":
-        result = result.model_copy(
-            update=Conclusion("inconclusive", run.dispatcher.stopped)._asdict()
-        )
+    result = run_result(run.header, measured, run.calls.used, calls=run.calls.made, notes=notes)
+    if run.calls.stopped and result.result == "pass":
+        result = result.model_copy(update=Conclusion("inconclusive", run.calls.stopped)._asdict())
     return result, rates
 
 

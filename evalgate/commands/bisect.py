@@ -22,7 +22,6 @@ from evalgate.records.bisection import Culprit, Tried
 from evalgate.records.cases import Case
 from evalgate.records.runs import Rate
 from evalgate.system.git import Commit, Repository
-from evalgate.traffic.budget import Budget
 from evalgate.trials.suite_run import SuiteRun
 
 _CANARIES = 3
@@ -107,7 +106,6 @@ class _Commits:
     problems: dict[int, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._budget = Budget(self.options.max_calls, self.options.max_cost)
         others = [case for case in self.suite.cases if case.id != self.case.id]
         self._canaries = others[:: max(1, len(others) // _CANARIES)][:_CANARIES]
         self._working: set[int] = set()
@@ -117,7 +115,7 @@ class _Commits:
     def close(self, keep: int = 0) -> None:
         while len(self._open_runs) > keep:
             run, cleanup = self._open_runs.pop(next(iter(self._open_runs)))
-            self.calls += run.dispatcher.calls if run else 0
+            self.calls += run.calls.made if run else 0
             cleanup.close()
 
     def touching_the_same(self, index: int) -> set[int]:
@@ -149,8 +147,8 @@ class _Commits:
         requests = [TrialRequest(self.case.id, "candidate", "screen")] * count
         seen = [observed.status for observed in run.sample(requests)]
         problem = self._why_not_itself(run) or self._why_broken(index, run, seen)
-        if self._budget.spent:
-            raise InconclusiveError(f"The search stopped early: {run.dispatcher.stopped}")
+        if self.options.budget.spent:
+            raise InconclusiveError(f"The search stopped early: {run.calls.stopped}")
         if problem:
             self.problems[index] = problem
             return None
@@ -181,9 +179,7 @@ class _Commits:
         settings = today.settings.model_copy(update={"target": then.target, **own})
         try:
             suite = today.against(revision.workspace, settings)
-            run = SuiteRun(
-                suite, (self.case, *self._canaries), self.options, self._budget, self.progress
-            )
+            run = SuiteRun(suite, (self.case, *self._canaries), self.options, self.progress)
         except UsageError as error:
             if isinstance(error, MissingKeyError) and then.target == today.settings.target:
                 raise
@@ -216,7 +212,7 @@ class _Commits:
             if {observed.status for observed in others} == {Status.CRASH}:
                 return "it crashes on other cases too"
         self._working.add(index)
-        return run.dispatcher.stopped
+        return run.calls.stopped
 
 
 def _reason(

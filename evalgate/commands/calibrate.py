@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from evalgate.checks.findings import PaidProbe, Unusable
 from evalgate.checks.fingerprints import judge_fingerprint
-from evalgate.checks.grader import metered
 from evalgate.checks.probes import Probes
 from evalgate.checks.rubrics import read_rubric
 from evalgate.errors import CallFault, UsageError
@@ -21,12 +20,10 @@ from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.options import RunOptions
 from evalgate.prose import counted
 from evalgate.records.calibration import Agreement, Calibration, Calibrations, Confusion, JudgedRow
-from evalgate.records.trials import Usage, total_usage
 from evalgate.redaction import excerpt, redact
 from evalgate.store.baselines import calibrations_path, read_calibrations, write_calibrations
-from evalgate.traffic.budget import Budget
-from evalgate.traffic.dispatch import Dispatcher
-from evalgate.trials.calls import Calls
+from evalgate.traffic.calls import SuiteCalls
+from evalgate.trials.calls import SideCalls
 from evalgate.trials.totals import described, shown_output
 
 _RUBRIC_KEPT = 80
@@ -60,16 +57,15 @@ def calibrate(
     rows, unlabelled = read_labels(path, suite, output_field)
     folder = suite.workspace.project.folder
     earlier = read_calibrations(folder, suite.name)
-    budget = Budget(options.max_calls, options.max_cost)
-    dispatcher = Dispatcher(suite.settings, budget, options.concurrency)
+    calls = SuiteCalls(suite.settings, options.budget, progress, options.concurrency)
     with closing(Probes(suite.settings, suite.environment)) as probes:
         to_judge = [_prepare(row, probes, folder) for row in rows]
         progress.begin(suite.name, len(to_judge))
-        usage = _judge_all(to_judge, dispatcher, progress)
+        _judge_all(to_judge, calls, progress)
         progress.end()
 
     judged = [each for each in to_judge if each.verdict != "error"]
-    unjudged = [_shown(each, dispatcher.stopped) for each in to_judge if each.verdict == "error"]
+    unjudged = [_shown(each, calls.stopped) for each in to_judge if each.verdict == "error"]
     judges = _by_judge(judged, suite)
     figures = _figures(judged)
     # A figure from only the rows that happened to be judged is not kept.
@@ -84,8 +80,8 @@ def calibrate(
         judges=judges,
         disagreements=tuple(_shown(each) for each in judged if each.verdict != each.human),
         unjudged=tuple(unjudged),
-        calls=dispatcher.calls,
-        usage=usage,
+        calls=calls.made,
+        usage=calls.used,
         saved=None if unjudged else calibrations_path(suite.name),
     )
 
@@ -99,14 +95,11 @@ def _prepare(row: Labelled, probes: Probes, folder: Path) -> _RowToJudge:
     return _RowToJudge(row, probe, judge, rubric)
 
 
-def _judge_all(
-    to_judge: Sequence[_RowToJudge], dispatcher: Dispatcher, progress: Progress
-) -> Usage | None:
-    used: list[Usage | None] = []
-    calls = Calls(dispatcher)
+def _judge_all(to_judge: Sequence[_RowToJudge], calls: SuiteCalls, progress: Progress) -> None:
+    side = SideCalls(calls)
 
     def judge(each: _RowToJudge) -> None:
-        call = metered(calls.caller(str(id(each))), used)
+        call = side.caller(str(id(each)))
         try:
             holds, each.reason, _ = each.probe(each.row.output.reply, call)
             each.verdict = "unknown" if holds is None else "pass" if holds else "fail"
@@ -114,8 +107,7 @@ def _judge_all(
             each.reason = str(fault)
         progress.advance()
 
-    dispatcher.each(judge, to_judge)
-    return total_usage(used)
+    calls.each(judge, to_judge)
 
 
 def _figures(to_judge: Sequence[_RowToJudge]) -> dict[str, Any]:

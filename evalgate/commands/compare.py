@@ -66,7 +66,7 @@ def compare(variants: Variants, options: RunOptions, progress: Progress) -> Comp
             run.begin("compare", partial=True, variant=name)
         measured = [run.screen() for run in runs]
     results = [
-        Variant(name=name, run=run_result(run.header, cases, run.used))
+        Variant(name=name, run=run_result(run.header, cases, run.calls.used))
         for name, run, cases in zip(variants, runs, measured, strict=True)
     ]
     pairs = list(combinations(results, 2))

@@ -77,8 +77,9 @@ class _Examiner:
         only = (min(stable),) if stable and settings.runner and not limit else ()
         options = RunOptions(trials=1, limit=limit, cases=only)
         suite = load_suite(self.workspace, name, self.progress, options)
-        if suite.traffic:
-            suite.traffic.keep_nothing()
+        if suite.calls:
+            # A trial for `doctor` neither reuses an answer nor stores one.
+            suite.calls.replays = None
         return suite, max(
             suite.cases,
             key=lambda case: (case.id in only, case.id in stable, paid_calls(case, settings) > 0),

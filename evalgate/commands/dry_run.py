@@ -20,7 +20,7 @@ from evalgate.progress import Progress
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.options import CheckOptions, RunOptions
 from evalgate.project.scope import Scope
-from evalgate.project.suite_traffic import traffic_for
+from evalgate.project.suite_calls import calls_for
 from evalgate.records.cases import Case
 from evalgate.records.forecast import Forecast, Outlay, SuiteForecast
 from evalgate.records.runs import MeasuredCase
@@ -98,13 +98,13 @@ def _share_stored(
     suite: LoadedSuite, cases: Sequence[Case], trials: Sequence[int], options: RunOptions
 ) -> float:
     """Of the first trials, those that `reuse` would answer."""
-    traffic = traffic_for(suite.workspace, suite.settings, options)
-    if not (traffic and traffic.replays and traffic.reusing and "target" in traffic.services):
+    calls = calls_for(suite.workspace, suite.settings, options, Progress())
+    if not calls.replays or calls.replays.fresh or not calls.sees_requests_of("target"):
         return 0
     from evalgate.trials.last_requests import LastRequests
 
     wanted = {case.id: count for case, count in zip(cases, trials, strict=True)}
-    return LastRequests(suite, traffic.replays).stored_trials(wanted) / (sum(trials) or 1)
+    return LastRequests(suite, calls.replays).stored_trials(wanted) / (sum(trials) or 1)
 
 
 def _first_trials(suite: LoadedSuite, cases: Sequence[Case], for_all: int | None) -> list[int]:

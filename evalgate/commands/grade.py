@@ -20,9 +20,8 @@ from evalgate.records.results import Result, SuiteResult
 from evalgate.records.runs import MeasuredCase, rates_of
 from evalgate.records.trials import Trial, total_usage
 from evalgate.runners.native import graded
-from evalgate.traffic.budget import Budget
-from evalgate.traffic.dispatch import Dispatcher
-from evalgate.trials.calls import Calls
+from evalgate.traffic.calls import SuiteCalls
+from evalgate.trials.calls import SideCalls
 from evalgate.trials.totals import CaseTotals, described
 
 OUTPUT_FIELD_FLAG = "--output-field"
@@ -39,23 +38,21 @@ def grade(
 ) -> Result:
     """Nothing is stored: these outputs say nothing about the commit that is checked out."""
     outputs = distinct(read_outputs(path, suite, output_field))[: options.limit]
-    dispatcher = Dispatcher(
-        suite.settings, Budget(options.max_calls, options.max_cost), options.concurrency
-    )
-    trials = _grade_all(suite, [*map(_without_turns, outputs)], dispatcher, progress)
-    measured = [_measured(each, trials.get(each.case.id), dispatcher.stopped) for each in outputs]
+    calls = SuiteCalls(suite.settings, options.budget, progress, options.concurrency)
+    trials = _grade_all(suite, [*map(_without_turns, outputs)], calls, progress)
+    measured = [_measured(each, trials.get(each.case.id), calls.stopped) for each in outputs]
     cases = tuple(map(case_result, measured))
     workspace = suite.workspace
     result = SuiteResult(
         name=suite.name,
         commit=workspace.commit,
-        calls=dispatcher.calls,
+        calls=calls.made,
         trials=1,
         partial=True,
         cases=cases,
         summary=summarize(cases, total_usage(trial.judge_usage for trial in trials.values())),
         notes=(*_notes(suite, outputs), *_turns_left_out(suite, outputs)),
-        **_conclude(measured, dispatcher.stopped, min_pass_rate)._asdict(),
+        **_conclude(measured, calls.stopped, min_pass_rate)._asdict(),
     )
     given = {OUTPUT_FIELD_FLAG: output_field, "--min-pass-rate": min_pass_rate}
     flags = [f"{flag} {shlex.quote(str(value))}" for flag, value in given.items() if value]
@@ -83,14 +80,14 @@ def _without_turns(output: Output) -> Output:
 
 
 def _grade_all(
-    suite: LoadedSuite, outputs: Sequence[Output], dispatcher: Dispatcher, progress: Progress
+    suite: LoadedSuite, outputs: Sequence[Output], calls: SuiteCalls, progress: Progress
 ) -> dict[str, Trial]:
     whole = suite.settings
     # Traffic comes with no right answer, and is held to the checks that need none.
     free = tuple(check for check in whole.checks if not needs_expected(check))
     variants = {True: whole, False: whole.model_copy(update={"checks": free})}
     trials: dict[str, Trial] = {}
-    calls = Calls(dispatcher)
+    side = SideCalls(calls)
     with ExitStack() as stack:
         graders = {}
         for expects, settings in variants.items():
@@ -99,12 +96,12 @@ def _grade_all(
             graders[expects] = stack.enter_context(closing(grader))
 
         def grade_one(output: Output) -> None:
-            case, call = output.case, calls.caller(output.case.id)
+            case, call = output.case, side.caller(output.case.id)
             trials[case.id] = graded(case, output.reply, graders[case.expected is not None], call)
             progress.advance()
 
         progress.begin(suite.name, len(outputs))
-        dispatcher.each(grade_one, outputs)
+        calls.each(grade_one, outputs)
         progress.end()
     return trials
 

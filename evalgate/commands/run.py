@@ -16,7 +16,7 @@ def run(scope: Scope, options: RunOptions, progress: Progress) -> Result:
             each.begin("run", partial=bool(options.shard))
         for each in runs:
             measured = each.screen()
-            result = run_result(each.header, measured, each.used, notes=each.suite.notes)
+            result = run_result(each.header, measured, each.calls.used, notes=each.suite.notes)
             workspace = each.suite.workspace
             suites.append(scope.placed(workspace, explained(workspace, result)))
     flags = scope.flags() + options.flags()

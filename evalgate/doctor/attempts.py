@@ -5,14 +5,13 @@ from contextlib import closing
 from typing import NamedTuple
 
 from evalgate.errors import EvalgateError
+from evalgate.progress import Progress
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.records.cases import Case
 from evalgate.records.trials import Trial
-from evalgate.system.model_calls import watched_by
-from evalgate.traffic.dispatch import Dispatcher
-from evalgate.traffic.suites import SuiteTraffic
-from evalgate.trials.calls import Calls
-from evalgate.trials.watched_trials import launched, watched_trials
+from evalgate.traffic.budget import Budget
+from evalgate.traffic.calls import SuiteCalls
+from evalgate.trials.calls import Drawn, SideCalls
 
 
 class Attempt(NamedTuple):
@@ -24,6 +23,8 @@ class Attempt(NamedTuple):
     independent: bool = False
     # With `proxy` and `reuse`: whether another trial would start with the same request.
     repeats: bool | None = None
+    # The model calls that came through the proxy.
+    relayed: int = 0
 
     @property
     def problem(self) -> str | None:
@@ -34,33 +35,20 @@ class Attempt(NamedTuple):
 
 
 def attempt(suite: LoadedSuite, case: Case) -> Attempt:
+    calls = suite.calls or SuiteCalls(suite.settings, Budget(), Progress())
+    side, drawn = SideCalls(calls), list[Drawn]()
     # One retry tells a blip from an outage, and keeps nobody waiting.
-    settings = suite.settings.model_copy(update={"retries": min(suite.settings.retries, 1)})
-    calls, trials = Calls(Dispatcher(settings)), list[Trial]()
+    side.retries = min(side.retries, 1)
     try:
-        if suite.traffic:
-            return _watched(suite, suite.traffic, case, calls)
         # Opened for every case, so that a mistake in any of them is found.
-        with closing(suite.runner.open(suite.cases)) as launcher:
-            calls.dispatcher.each(
-                lambda one: trials.extend(launcher.launch([one], calls.caller(one.id))), [case]
-            )
+        with closing(side.open(suite.runner, suite.cases)) as launcher:
+            calls.each(lambda one: drawn.extend(side.draw(launcher, [one])), [case])
+            keys, repeats = [call.key for call in drawn[0].calls if call.relayed], None
+            if keys and suite.settings.reuse and suite.calls:
+                # Long enough for a clock in a prompt to move on. No call of this trial is sent.
+                time.sleep(1)
+                [again] = side.replay(launcher, [case], None)
+                repeats = any(call.key in keys for call in again.calls)
     except EvalgateError as error:
         return Attempt(refused=error)
-    return Attempt(trials[0], independent=launcher.independent)
-
-
-def _watched(suite: LoadedSuite, traffic: SuiteTraffic, case: Case, calls: Calls) -> Attempt:
-    traffic.charge_to(calls.dispatcher)
-    with watched_by(traffic.launch()):
-        launcher = suite.runner.open(suite.cases)
-    with closing(launcher):
-        [(trial, made)] = watched_trials(traffic, launcher, [case], calls, may_reuse=False)
-        keys, repeats = {call.key for call in made if call.relayed}, None
-        if keys and suite.settings.reuse:
-            # Long enough for a clock in a prompt to move on. No call of this launch is sent.
-            time.sleep(1)
-            again = traffic.launch_with(None)
-            launched(again, launcher, [case], calls.caller(case.id))
-            repeats = any(call.key in keys for call in again.calls)
-    return Attempt(trial, independent=launcher.independent, repeats=repeats)
+    return Attempt(drawn[0].trial, None, launcher.independent, repeats, len(keys))

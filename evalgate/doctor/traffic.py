@@ -4,19 +4,18 @@ from collections.abc import Iterator
 
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.records.checkup import Finding
-from evalgate.traffic.notes import why_not_watched
 
 _VARYING = "Keep timestamps and random ids out of prompts, or fix them while evalgate runs."
 
 
 def traffic(suite: LoadedSuite, repeats: bool | None) -> Iterator[Finding]:
     """`repeats` is whether a second trial made the requests of the first, if that was tried."""
-    if not suite.traffic:
+    if not suite.calls:
         return
     settings, topic = suite.settings, "proxy" if suite.settings.proxy else "reuse"
-    if why := why_not_watched(suite.traffic):
-        yield Finding(topic=topic, status="warning", text=why)
-    elif suite.traffic.tally.relayed:
+    for note in suite.calls.coverage.notes():
+        yield Finding(topic=topic, status="warning", text=note)
+    if suite.calls.coverage.relayed:
         yield Finding(topic="proxy", status="ok", text="The model calls come through it.")
     if not settings.reuse:
         return

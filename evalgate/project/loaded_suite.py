@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from evalgate.checks.planning import leaves_expected_unread
 from evalgate.checks.scores import require_limited_scores
@@ -18,7 +17,7 @@ from evalgate.progress import Progress
 from evalgate.project.inputs import SuiteInputs
 from evalgate.project.options import RunOptions
 from evalgate.project.selection import select
-from evalgate.project.suite_traffic import traffic_for
+from evalgate.project.suite_calls import calls_for
 from evalgate.project.tree_state import TreeState, content_digest
 from evalgate.project.workspace import Workspace
 from evalgate.prose import listed
@@ -28,9 +27,7 @@ from evalgate.runners.native import NativeRunner
 from evalgate.runners.runner import Runner
 from evalgate.store.baselines import read_baseline
 from evalgate.system.modules import existing
-
-if TYPE_CHECKING:
-    from evalgate.traffic.suites import SuiteTraffic
+from evalgate.traffic.calls import SuiteCalls
 
 
 def digest(*parts: object) -> str:
@@ -43,8 +40,8 @@ class LoadedSuite:
     name: str
     settings: Suite
     runner: Runner
-    # With `proxy` or `reuse`, if it was loaded for trials.
-    traffic: "SuiteTraffic | None" = None
+    # If it was loaded for trials. A runner may make calls before its run, to learn its cases.
+    calls: SuiteCalls | None = None
 
     @property
     def cases(self) -> Sequence[Case]:
@@ -80,10 +77,8 @@ class LoadedSuite:
                 f"No check reads the `expected` of {listed(unread)}, as another check has a value "
                 "of its own. To require both, add an `answer` check."
             )
-        if self.traffic:
-            from evalgate.traffic.notes import notes_on
-
-            notes += notes_on(self.traffic)
+        if self.calls:
+            notes += self.calls.notes()
         return (*notes,)
 
     @cached_property
@@ -117,7 +112,7 @@ def load_suite(
 ) -> LoadedSuite:
     """`options` are those of the trials to come."""
     settings = workspace.project.config.suites[name]
-    traffic = traffic_for(workspace, settings, options) if options else None
+    calls = calls_for(workspace, settings, options, progress) if options else None
     if settings.runner:
         from evalgate.project.runner_cases import external_runner
 
@@ -125,14 +120,14 @@ def load_suite(
         # A damaged baseline is for the commands that need one to refuse.
         with suppress(UsageError):
             baseline = read_baseline(workspace.project.folder, name)
-        external = external_runner(workspace, name, baseline, progress, options, traffic)
-        suite = LoadedSuite(workspace, name, settings, external, traffic)
+        external = external_runner(workspace, name, baseline, progress, options, calls)
+        suite = LoadedSuite(workspace, name, settings, external, calls)
         if options:
             # The launch that lists the cases is a trial, so note the tree's state before it.
             _ = suite.tree
         return suite
     runner = NativeRunner.load(settings, workspace.environment(settings), progress)
-    return LoadedSuite(workspace, name, settings, runner, traffic)
+    return LoadedSuite(workspace, name, settings, runner, calls)
 
 
 def load_selected(

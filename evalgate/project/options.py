@@ -1,11 +1,12 @@
 """What a command was asked to do, beyond what the configuration says."""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from evalgate.config.suites import FailOn, Gate, Policy
 from evalgate.records.runs import Shard
+from evalgate.traffic.budget import Budget
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,11 @@ class RunOptions:
     unrecorded: bool = False
     # No trial will be made, so none may be spent on listing a runner's cases.
     no_calls: bool = False
+    # What is left of `max_calls` and `max_cost`. Every suite and every copy of these shares it.
+    budget: Budget = field(default_factory=Budget, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.budget.limit(self.max_calls, self.max_cost)
 
     @property
     def filtered(self) -> bool:

@@ -1,7 +1,6 @@
 """The cheapest way to learn a runner's cases, given what the command will do with them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from evalgate.errors import UsageError
 from evalgate.gate.verdicts import is_stable
@@ -12,10 +11,9 @@ from evalgate.records.baselines import Baseline
 from evalgate.records.cases import Case
 from evalgate.runners.external import ExternalRunner, tool_for
 from evalgate.runners.listing import Listing, Recorded, collected, launched_for
-from evalgate.system.model_calls import watched_by
-
-if TYPE_CHECKING:
-    from evalgate.traffic.suites import SuiteTraffic
+from evalgate.system.model_calls import launching
+from evalgate.traffic.calls import SuiteCalls
+from evalgate.traffic.launches import Launch
 
 
 def external_runner(
@@ -24,7 +22,7 @@ def external_runner(
     baseline: Baseline | None,
     progress: Progress,
     options: RunOptions | None,
-    traffic: "SuiteTraffic | None",
+    calls: SuiteCalls | None,
 ) -> ExternalRunner:
     """`options` is None where no trials follow."""
     settings = workspace.project.config.suites[name]
@@ -41,7 +39,9 @@ def external_runner(
             runs_all = options and trials and not (options.filtered or options.unrecorded)
             if not (runs_all or only) and (listing := collected(tool, settings, recorded)):
                 return listing
-            with watched_by(traffic.launch(may_reuse=bool(trials)) if traffic else None):
+            stored = calls.replays if calls and trials else None
+            reusable = stored if stored and not stored.fresh else None
+            with launching(Launch(calls, reusable) if calls else None):
                 most = trials if runs_all or only else 0
                 return launched_for(tool, settings, recorded, only, most)
         finally:

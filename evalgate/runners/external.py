@@ -20,7 +20,7 @@ from evalgate.runners.promptfoo import PromptfooTool
 from evalgate.runners.pytest import PytestTool
 from evalgate.runners.rows import Row, unmeasured
 from evalgate.runners.tool import Launched, Tool
-from evalgate.targets.caller import LaunchCaller
+from evalgate.targets.caller import NOTHING_USED, LaunchCaller
 from evalgate.targets.prices import Pricing
 
 
@@ -132,7 +132,7 @@ class _Launcher:
         self._stop_if_futile(launched, trials, len(again))
         # A program that cannot select its cases runs them all, and all are paid for.
         usage = total_usage(row.spent(self._pricing) for row in launched.rows.values())
-        return _Attempt(trials, again, usage or Usage(cost=0))
+        return _Attempt(trials, again, usage or NOTHING_USED)
 
     def _kept(self, cases: Sequence[Case]) -> Launched | None:
         try:

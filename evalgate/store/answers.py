@@ -5,9 +5,9 @@ copying one over the other. Nothing here raises: what cannot be read or written 
 """
 
 import contextlib
-import glob
-import gzip
 import os
+import random
+import re
 import secrets
 import time
 import zlib
@@ -18,10 +18,13 @@ MOST_BYTES = 256 * 2**20
 # A small file takes a whole block of the disk, and so does its folder.
 _BLOCK = 4096
 _TIME_DIGITS = 19
+_GZIP = 16 + zlib.MAX_WBITS
 # The folder may be the user's choice, so only files with names like ours are ever deleted.
-_KEY, _NAME = "[0-9a-f]" * 32, "[0-9]" * _TIME_DIGITS + "-*"
+_KEY, _NAME = re.compile("[0-9a-f]{32}"), re.compile(f"[0-9]{{{_TIME_DIGITS}}}-")
 # An empty file that hides the answers before it. Deleted ones would come back with a joined store.
 _ANEW = "anew"
+# So many requests' folders show well enough whether the store needs pruning.
+_SAMPLED = 64
 
 
 class Answer(NamedTuple):
@@ -63,13 +66,12 @@ class AnswerStore:
     def read(self, entry: Entry) -> Answer | None:
         """None if it is gone or damaged."""
         try:
-            key, kind, body = gzip.decompress(self._path(entry).read_bytes()).split(b"\n", 2)
+            key, kind, body = zlib.decompress(self._bytes(entry), _GZIP).split(b"\n", 2)
             if key.decode() == entry.key:
                 return Answer(kind.decode(), body)
-        except OSError as error:
-            if not isinstance(error, gzip.BadGzipFile):
-                return None
-        except (EOFError, ValueError, zlib.error):
+        except OSError:
+            return None
+        except (ValueError, zlib.error):
             pass
         self.remove(entry)
         return None
@@ -99,13 +101,28 @@ class AnswerStore:
         with contextlib.suppress(OSError):
             self._path(entry).unlink()
 
+    def prune_if_due(self, before: float, most_bytes: int = MOST_BYTES) -> None:
+        """Prunes when a sample shows that it is worth a look at every file.
+
+        It then leaves some room, so that the next runs need not do the same.
+        """
+        keys = self._keys()
+        sampled = random.sample(keys, min(len(keys), _SAMPLED))
+        entries = [entry for key in sampled for entry in self._files(key)]
+        size = sum(map(self._size, entries)) + len(sampled) * _BLOCK
+        expired = sum(entry.stored_at < before for entry in entries)
+        if size * len(keys) > most_bytes * len(sampled):
+            self.prune(before, most_bytes * 4 // 5)
+        elif expired > (len(entries) / 10 if len(keys) > _SAMPLED else 0):
+            self.prune(before, most_bytes)
+
     def prune(self, before: float, most_bytes: int = MOST_BYTES, *, dry_run: bool = False) -> int:
         """Removes the answers stored before that time, and then the oldest until the rest fit."""
         size, keys, old = 0, set(), []
-        for entry in reversed(self._files(_KEY)):
+        entries = (entry for key in self._keys() for entry in self._files(key))
+        for entry in sorted(entries, key=lambda entry: entry.name, reverse=True):
             keys.add(entry.key)
-            with contextlib.suppress(OSError):
-                size += -(-self._path(entry).stat().st_size // _BLOCK) * _BLOCK
+            size += self._size(entry)
             if entry.stored_at < before or size + len(keys) * _BLOCK > most_bytes:
                 old.append(entry)
         for entry in () if dry_run else reversed(old):
@@ -117,7 +134,7 @@ class AnswerStore:
     def _add(self, key: str, answer: Answer, ending: str) -> Entry | None:
         content = f"{key}\n{answer.content_type}\n".encode() + answer.body
         entry = Entry(key, _name(time.time_ns(), f"{secrets.token_hex(4)}.{ending}"))
-        return self._write(entry, gzip.compress(content, compresslevel=3))
+        return self._write(entry, zlib.compress(content, 3, _GZIP))
 
     def _write(self, entry: Entry, content: bytes) -> Entry | None:
         draft = entry._replace(name=f"{entry.name}.tmp")
@@ -131,10 +148,24 @@ class AnswerStore:
             return None
         return entry
 
+    def _keys(self) -> list[str]:
+        return [*filter(_KEY.fullmatch, _names_in(str(self.folder)))]
+
     def _files(self, key: str) -> list[Entry]:
-        # Unlike Path.glob, this does not raise when another process removes a folder meanwhile.
-        paths = glob.glob(f"{key}/{_NAME}", root_dir=self.folder)  # noqa: PTH207
-        return sorted((Entry(*path.split("/")) for path in paths), key=lambda entry: entry.name)
+        names = filter(_NAME.match, _names_in(f"{self.folder}/{key}"))
+        return [Entry(key, name) for name in sorted(names)]
+
+    def _size(self, entry: Entry) -> int:
+        """The room that it takes on the disk."""
+        try:
+            return -(-self._path(entry).stat().st_size // _BLOCK) * _BLOCK
+        except OSError:
+            return 0
+
+    def _bytes(self, entry: Entry) -> bytes:
+        # Making a Path for each answer would cost as much as reading it.
+        with open(f"{self.folder}/{entry.key}/{entry.name}", "rb", buffering=0) as file:  # noqa: PTH123
+            return file.readall()
 
     def _path(self, entry: Entry) -> Path:
         return self.folder / entry.key / entry.name
@@ -142,3 +173,10 @@ class AnswerStore:
 
 def _name(nanoseconds: int, ending: str) -> str:
     return f"{nanoseconds:0{_TIME_DIGITS}}-{ending}"
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208 - see `_bytes`
+    except OSError:
+        return []

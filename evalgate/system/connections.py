@@ -106,9 +106,13 @@ def headers_of(response: httpcore.Response) -> dict[str, str]:
 
 
 def decoded(chunks: Iterable[bytes], headers: Mapping[str, str]) -> Iterable[bytes]:
-    if not (encoding := headers.get("content-encoding")):
+    """The reply in pieces of at most a few megabytes, however well it was compressed."""
+    encoding = headers.get("content-encoding", "").lower()
+    if encoding not in ("gzip", "deflate"):
         return chunks
-    return httpx.Response(200, headers={"content-encoding": encoding}, content=chunks).iter_bytes()
+    # One byte can expand to about a thousand.
+    small = (chunk[at : at + 4096] for chunk in chunks for at in range(0, len(chunk), 4096))
+    return httpx.Response(200, headers={"content-encoding": encoding}, content=small).iter_bytes()
 
 
 def _proxy_at(address: str) -> httpcore.Proxy:

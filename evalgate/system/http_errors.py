@@ -69,6 +69,10 @@ class RejectedParameter(FatalFault):
     """The server refuses a parameter that every request carries."""
 
 
+class WrongAddress(FatalFault):
+    """The server has nothing at this address, or redirects it."""
+
+
 @dataclass(frozen=True)
 class ErrorReply:
     """An error in any provider's shape."""
@@ -115,7 +119,7 @@ class ErrorReply:
 
 
 def fault_of(status: int, headers: Mapping[str, str], body: Any, origin: str) -> CallFault:
-    """For a call that evalgate made. A status of 200 is an error inside a success."""
+    """What an error reply means. With a status of 200, it is an error inside a success."""
     error = ErrorReply.read(status, headers, body)
     heading = f"An error from {origin}" if status == 200 else f"HTTP {status} from {origin}"
     message = heading + (f": {error.said.rstrip('.')}." if error.said else ".")
@@ -127,12 +131,18 @@ def fault_of(status: int, headers: Mapping[str, str], body: Any, origin: str) ->
     if outage:
         return outage
     if error.status in _NO_SUCH_PLACE:
-        return FatalFault(f"{message} {_NO_SUCH_PLACE[error.status]}")
+        return WrongAddress(f"{message} {_NO_SUCH_PLACE[error.status]}")
     if error.status < 400:
-        return FatalFault(f"{message} Redirects are not followed; configure the final address.")
+        return WrongAddress(f"{message} Redirects are not followed; configure the final address.")
     if error.kinds & _BAD_PARAMETER or _BAD_PARAMETER_WORDS.search(error.said):
         return RejectedParameter(f"{message} Change the target's `params`.")
     return BadRequest(message, error.status, str(error.fields.get("param") or "") or None)
+
+
+def is_outage(fault: CallFault) -> bool:
+    """Whether a fault lies with the service or the account, and not with the request."""
+    answered = isinstance(fault, TrialFault) and fault.status == 200
+    return not (answered or isinstance(fault, BadRequest | RejectedParameter | WrongAddress))
 
 
 def outage_of(error: ErrorReply, message: str) -> CallFault | None:

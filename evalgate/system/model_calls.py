@@ -1,18 +1,15 @@
-"""Where targets and runners hand their model calls over, in a suite with `proxy` or `reuse`."""
+"""How targets, checks and runners hand their model calls to the suite that pays for them."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from evalgate.records.trials import Usage
-
-if TYPE_CHECKING:
-    from evalgate.system.transport import Received
-
-# From the `usage` object of a provider's reply.
-Priced = Callable[[Any], Usage]
+from evalgate.errors import TransientFault
+from evalgate.redaction import excerpt
+from evalgate.system.http_errors import fault_of
 
 
 class Request(NamedTuple):
@@ -20,6 +17,33 @@ class Request(NamedTuple):
     url: str
     headers: tuple[tuple[str, str], ...]
     body: bytes
+
+
+class Received(NamedTuple):
+    origin: str
+    status: int
+    headers: Mapping[str, str]
+    content: bytes
+    # Each `Set-Cookie` header, of which `headers` keeps only the last.
+    cookies: tuple[str, ...] = ()
+
+    @property
+    def succeeded(self) -> bool:
+        return 200 <= self.status < 300
+
+    def json(self) -> Any:
+        """Raises a CallFault for anything but JSON that reports no error."""
+        try:
+            body = json.loads(self.content)
+        except (ValueError, RecursionError):
+            body = self.content[:4000].decode(errors="replace")
+            if self.succeeded:
+                raise TransientFault(
+                    f"The reply from {self.origin} is not JSON: {excerpt(body, 120)!r}."
+                ) from None
+        if not self.succeeded or (isinstance(body, dict) and body.get("error")):
+            raise fault_of(self.status, self.headers, body, self.origin)
+        return body
 
 
 class Route:
@@ -41,31 +65,29 @@ class Route:
         pass
 
 
-class Watcher(Protocol):
+class Launching(Protocol):
     def route(self, variables: Mapping[str, str], folder: Path) -> Route:
         """Raises UsageError if the variables do not say where the calls should go."""
 
-    def send(
-        self, request: Request, for_real: Callable[[], "Received"], priced: Priced
-    ) -> "Received":
+    def ask(self, request: Request, send: Callable[[], Received], read: Callable[..., Any]) -> Any:
         """For a call that evalgate makes itself."""
 
 
-watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+current_launch: ContextVar[Launching | None] = ContextVar("current_launch", default=None)
 
 
 @contextmanager
-def watched_by(one: Watcher | None) -> Iterator[None]:
-    before = watcher.set(one)
+def launching(launch: Launching | None) -> Iterator[None]:
+    before = current_launch.set(launch)
     try:
         yield
     finally:
-        watcher.reset(before)
+        current_launch.reset(before)
 
 
 def route_for(variables: Mapping[str, str], folder: Path) -> Route:
-    watching = watcher.get()
-    return watching.route(variables, folder) if watching else Route(variables)
+    launch = current_launch.get()
+    return launch.route(variables, folder) if launch else Route(variables)
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import json
 import ssl
 from collections import deque
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
@@ -13,11 +12,10 @@ import httpx
 
 from evalgate.errors import CallFault, TransientFault, TrialFault, UsageError
 from evalgate.records.trials import MAX_REPLY_BYTES
-from evalgate.redaction import excerpt
 from evalgate.system.connections import FAILURES, NOT_CONNECTED, Line, decoded, headers_of
 from evalgate.system.deadlines import Deadline
-from evalgate.system.http_errors import NoReplyInTime, fault_of, untrusted_certificate
-from evalgate.system.model_calls import Request
+from evalgate.system.http_errors import NoReplyInTime, untrusted_certificate
+from evalgate.system.model_calls import Received, Request
 
 _HEADERS = {"content-type": "application/json", "user-agent": "evalgate"}
 
@@ -34,34 +32,6 @@ def trusted_certificates() -> ssl.SSLContext:
 def _tls(secure: bool) -> ssl.SSLContext:
     # Loading certificates is slow, so it is done once, and only for https.
     return trusted_certificates() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-
-@dataclass(frozen=True)
-class Received:
-    origin: str
-    status: int
-    headers: Mapping[str, str]
-    content: bytearray
-    # Each `Set-Cookie` header, of which `headers` keeps only the last.
-    cookies: tuple[str, ...] = ()
-
-    @property
-    def succeeded(self) -> bool:
-        return 200 <= self.status < 300
-
-    def json(self) -> Any:
-        """Raises a CallFault for anything but JSON that reports no error."""
-        try:
-            body = json.loads(self.content)
-        except (ValueError, RecursionError):
-            body = self.content[:4000].decode(errors="replace")
-            if self.succeeded:
-                raise TransientFault(
-                    f"The reply from {self.origin} is not JSON: {excerpt(body, 120)!r}."
-                ) from None
-        if not self.succeeded or (isinstance(body, dict) and body.get("error")):
-            raise fault_of(self.status, self.headers, body, self.origin)
-        return body
 
 
 def line_to(url: httpx.URL, proxy: str | None) -> Line:
@@ -82,14 +52,15 @@ class JsonEndpoint:
                 "proxy and certificate variables."
             ) from None
         self.origin = self._url.netloc.decode()
+        self._head = method, str(self._url), (*self._headers.items(),)
 
     def send(self, payload: object, seconds: float) -> Any:
         """The reply's JSON. Raises a CallFault for anything else."""
         return self.exchange(payload, seconds).json()
 
     def request(self, payload: object) -> Request:
-        """As `exchange` would send it."""
-        return Request(self._method, str(self._url), (*self._headers.items(),), _encoded(payload))
+        """As `exchange` would send it. Its body can stand for the payload there."""
+        return Request(*self._head, _encoded(payload))
 
     def exchange(
         self,
@@ -132,7 +103,7 @@ class JsonEndpoint:
         while self._idle:
             self._idle.pop().close()
 
-    def _read(self, chunks: Iterable[bytes]) -> bytearray:
+    def _read(self, chunks: Iterable[bytes]) -> bytes:
         received = bytearray()
         try:
             for chunk in chunks:
@@ -144,7 +115,7 @@ class JsonEndpoint:
             raise TransientFault(
                 f"The reply from {self.origin} was cut off: {cause_of(error)}."
             ) from None
-        return received
+        return bytes(received)
 
 
 def not_connected(error: Exception, origin: str) -> CallFault:
@@ -153,7 +124,7 @@ def not_connected(error: Exception, origin: str) -> CallFault:
 
 
 def _encoded(payload: object) -> bytes:
-    return json.dumps(payload, default=str).encode()
+    return payload if isinstance(payload, bytes) else json.dumps(payload, default=str).encode()
 
 
 def cause_of(error: Exception) -> str:

@@ -70,7 +70,7 @@ def reply(body: Any, pricing: Pricing) -> Reply:
         refused=stop == "refusal",
         truncated=stop in ("max_tokens", "model_context_window_exceeded"),
         model=body.get("model"),
-        usage=pricing.reported(body.get("usage")),
+        usage=pricing.reported(body.get("usage"), body.get("model")),
     )
 
 

@@ -5,6 +5,9 @@ from typing import Protocol, TypeVar
 
 from evalgate.records.trials import Usage
 
+# For an attempt that was free, so that `--max-cost` does not take its cost for unknown.
+NOTHING_USED = Usage(cost=0)
+
 
 class Billed(Protocol):
     @property

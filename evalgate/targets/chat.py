@@ -6,14 +6,15 @@ from functools import partial
 from typing import Any
 
 from evalgate.config.targets import ModelSettings
-from evalgate.errors import TransientFault, TrialFault
+from evalgate.errors import TrialFault
 from evalgate.records.trials import Reply
 from evalgate.system.http_errors import BadRequest, ContentFiltered, RejectedParameter
-from evalgate.system.model_calls import watcher
-from evalgate.system.transport import JsonEndpoint, Received
+from evalgate.system.model_calls import current_launch
+from evalgate.system.transport import JsonEndpoint
 from evalgate.targets.credentials import Variables, model_address
 from evalgate.targets.prices import pricing_of
-from evalgate.targets.wire import MISSHAPEN, wire_for
+from evalgate.targets.provider_replies import read_reply
+from evalgate.targets.wire import wire_for
 
 Messages = Sequence[dict[str, Any]]
 
@@ -26,7 +27,9 @@ class ChatModel:
         self.settings = settings
         self.wire = wire_for(settings)
         self.endpoint = JsonEndpoint(*model_address(settings, self.wire.PATH, variables))
-        self.pricing = pricing_of(settings, variables)
+        self._read = partial(
+            read_reply, path=self.wire.PATH, pricing=pricing_of(settings, variables)
+        )
         self._has_answered = False
 
     def chat(
@@ -34,40 +37,30 @@ class ChatModel:
     ) -> Reply:
         """A server that refuses `schema` raises TrialFault, with the status it answered."""
         try:
-            return self.read(self.send(self.wire.request(self.settings, messages, schema), seconds))
+            return self.send(self.wire.request(self.settings, messages, schema), seconds)[0]
         except RejectedParameter as fault:
             if schema:
                 raise TrialFault(str(fault), status=400) from None
             raise
 
-    def send(self, request: dict[str, Any], seconds: float) -> Any:
-        """The reply's JSON. Raises a CallFault."""
-        try:
-            body = self._exchange(request, seconds).json()
-        except BadRequest as fault:
-            if not self._has_answered and (name := self._parameter_blamed(fault)):
-                raise RejectedParameter(f"{fault} Change `{name}` in `params`.") from None
-            raise
+    def send(self, payload: dict[str, Any], seconds: float) -> tuple[Reply, Any]:
+        """The reply, and the JSON that it was read from. Raises a CallFault."""
+        request = self.endpoint.request(payload)
+        send = partial(self.endpoint.exchange, request.body, seconds)
+        launch = current_launch.get()
+        said = launch.ask(request, send, self._read) if launch else self._read(send())
+        fault = said.fault
+        first_refusal = fault if isinstance(fault, BadRequest) and not self._has_answered else None
+        if first_refusal and (name := self._parameter_blamed(first_refusal)):
+            raise RejectedParameter(f"{fault} Change `{name}` in `params`.")
+        if fault:
+            raise fault
+        assert said.reply
         self._has_answered = True
-        return body
-
-    def read(self, body: Any) -> Reply:
-        try:
-            return self.wire.reply(body, self.pricing)
-        except MISSHAPEN:
-            raise TransientFault(
-                f"The reply from {self.endpoint.origin} is not in the `{self.settings.type}` "
-                "API's shape. Check the target's `type`, `api` and `base_url`."
-            ) from None
+        return said.reply, said.body
 
     def close(self) -> None:
         self.endpoint.close()
-
-    def _exchange(self, request: dict[str, Any], seconds: float) -> Received:
-        for_real = partial(self.endpoint.exchange, request, seconds)
-        if watching := watcher.get():
-            return watching.send(self.endpoint.request(request), for_real, self.pricing.reported)
-        return for_real()
 
     def _parameter_blamed(self, fault: BadRequest) -> str | None:
         """Servers name a parameter in a field, in quotes, or before a colon."""

@@ -30,7 +30,7 @@ from evalgate.targets.target import Target, require_fields
 if TYPE_CHECKING:
     import httpx
 
-    from evalgate.system.transport import Received
+    from evalgate.system.model_calls import Received
 
 _USUAL_OUTPUT = "output"
 _CARRY_THE_CONVERSATION = "Put {{messages}} in its `body`, or both {{input}} and {{session}}."

@@ -50,8 +50,7 @@ class ModelTarget(Target):
         asked = [] if conversation.steps else self._asked(conversation)
         messages = [*conversation.history, *asked]
         try:
-            body = model.send(model.wire.request(self._settings, messages), seconds)
-            reply = model.read(body)
+            reply, body = model.send(model.wire.request(self._settings, messages), seconds)
         except ContentFiltered:
             # Sent again, the message that was stopped would stop every later turn.
             conversation.history += asked[:-1]

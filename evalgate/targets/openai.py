@@ -1,9 +1,11 @@
 """OpenAI's Chat Completions, and every server compatible with it."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from evalgate.config.targets import ModelSettings
+from evalgate.errors import TransientFault
 from evalgate.records.trials import Reply
 from evalgate.system.http_errors import fault_of
 from evalgate.targets.prices import Pricing
@@ -12,6 +14,10 @@ from evalgate.targets.replies import model_reply, tool_calls_from
 PATH = "/chat/completions"
 # Gemini adds its own reason after a colon, or sends that alone.
 _FILTERED = ("content_filter", "safety", "prohibited_content", "blocklist", "recitation", "spii")
+# Such as DeepSeek's `insufficient_system_resource`, vLLM's `abort` and Z.ai's `network_error`.
+_PROVIDER_FAILED = re.compile(
+    r"error|resource|abort|cancel|interrupt|timed?_?out|overload|unavailable", re.I
+)
 # DeepSeek and OpenRouter need their reasoning back while a tool loop lasts.
 _SENT_BACK = ("tool_calls", "reasoning_content", "reasoning_details")
 
@@ -30,9 +36,8 @@ def request(
 
 def reply(body: Any, pricing: Pricing) -> Reply:
     choice = body["choices"][0]
+    require_finished(choice)
     finish = str(choice.get("finish_reason")).lower()
-    if finish == "error" or choice.get("error"):
-        raise fault_of(200, {}, choice, "the model")
     filtered, truncated = finish.startswith(_FILTERED), finish == "length"
     # Gemini leaves the message out when it has no text.
     message = (choice.get("message") or {}) if filtered or truncated else choice["message"]
@@ -48,8 +53,17 @@ def reply(body: Any, pricing: Pricing) -> Reply:
         refused=bool(message.get("refusal")) or filtered,
         truncated=truncated,
         model=body.get("model"),
-        usage=pricing.reported(body.get("usage")),
+        usage=pricing.reported(body.get("usage"), body.get("model")),
     )
+
+
+def require_finished(choice: dict[str, Any]) -> None:
+    """Raises a CallFault if the provider, and not the model, ended this choice."""
+    if choice.get("error"):
+        raise fault_of(200, {}, choice, "the model")
+    reason = choice.get("finish_reason") or choice.get("finishReason") or choice.get("done_reason")
+    if reason and _PROVIDER_FAILED.search(str(reason)):
+        raise TransientFault(f"An error from the model: its reply ended with `{reason!s:.60}`.")
 
 
 def said(body: Any) -> list[dict[str, Any]]:

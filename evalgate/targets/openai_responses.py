@@ -72,7 +72,7 @@ def reply(body: Any, pricing: Pricing) -> Reply:
         refused=bool(refusal) or filtered,
         truncated=status == "incomplete" and not filtered,
         model=body.get("model"),
-        usage=pricing.reported(body.get("usage")),
+        usage=pricing.reported(body.get("usage"), body.get("model")),
     )
 
 

@@ -12,6 +12,20 @@ from evalgate.targets.credentials import Variables, at_provider
 _WRITE_FACTOR = 1.25
 _HOUR_WRITE_FACTOR = 2.0
 
+# The names of each count in OpenAI's, Anthropic's, Bedrock's, Gemini's and Ollama's formats.
+_INPUT_WITHOUT_CACHE = ("input_tokens", "inputTokens")
+_WHOLE_INPUT = ("prompt_tokens", "promptTokenCount", "prompt_token_count", "prompt_eval_count")
+_TOOL_INPUT = ("toolUsePromptTokenCount", "tool_use_prompt_token_count")
+_READ_APART = ("cache_read_input_tokens", "cacheReadInputTokens")
+_WRITTEN_APART = ("cache_creation_input_tokens", "cacheWriteInputTokens")
+_READ_WITHIN = ("cachedContentTokenCount", "cached_content_token_count")
+_OUTPUT = (
+    *("output_tokens", "completion_tokens", "outputTokens"),
+    *("candidatesTokenCount", "candidates_token_count", "eval_count"),
+)
+_THOUGHTS = ("thoughtsTokenCount", "thoughts_token_count")
+_TOTAL = ("total_tokens", "totalTokens", "totalTokenCount", "total_token_count")
+
 
 class CacheUse(NamedTuple):
     """Input tokens that are priced apart."""
@@ -31,10 +45,20 @@ _NO_CACHE = CacheUse()
 
 
 class Pricing:
-    def __init__(self, price: Price | None, listed: tuple[str, str] | None = None) -> None:
-        """`listed` is the provider and model to look up; only for a provider's own address."""
+    def __init__(
+        self,
+        price: Price | None,
+        listed: tuple[str, str] | None = None,
+        *,
+        provider: str | None = None,
+    ) -> None:
+        """`listed` is the provider and model to look up, and only for a provider's own address.
+
+        With a `provider` in its place, the model is the one that each reply names.
+        """
         self._price = price
         self._listed = listed
+        self._provider = provider
 
     def usage(
         self,
@@ -51,22 +75,26 @@ class Pricing:
             cost = self.cost(sent, received, cached.within(sent))
         return Usage(input_tokens=sent, output_tokens=received, cost=cost)
 
-    def reported(self, usage: Any) -> Usage:
-        """A usage object in the shape of Chat Completions, Responses or Anthropic's Messages."""
+    def reported(self, usage: Any, model: object = None) -> Usage:
+        """Reads any provider's usage object. The tokens are all that is billed."""
         if not isinstance(usage, dict):
             return Usage()
+        if self._provider and isinstance(model, str):
+            return Pricing(self._price, (self._provider, model)).reported(usage)
         details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
-        # Anthropic counts these beside `input_tokens`, where OpenAI's details are parts of it.
-        read = _tokens(usage, "cache_read_input_tokens")
-        written = _tokens(usage, "cache_creation_input_tokens")
-        sent = _count(usage.get("input_tokens"))
+        # Anthropic and Bedrock count these beside the input, where the others' are parts of it.
+        read, written = _first(usage, _READ_APART) or 0, _first(usage, _WRITTEN_APART) or 0
+        sent = _first(usage, _INPUT_WITHOUT_CACHE)
+        sent = _first(usage, _WHOLE_INPUT) if sent is None else sent + read + written
+        if sent is not None:
+            sent += _first(usage, _TOOL_INPUT) or 0
         return self.usage(
-            usage.get("prompt_tokens") if sent is None else sent + read + written,
-            usage.get("output_tokens", usage.get("completion_tokens")),
+            sent,
+            _billed_output(usage, sent),
             cached=CacheUse(
-                read or _tokens(details, "cached_tokens"),
-                written or _tokens(details, "cache_write_tokens"),
-                _tokens(usage.get("cache_creation"), "ephemeral_1h_input_tokens"),
+                read or _first(details, ("cached_tokens",)) or _first(usage, _READ_WITHIN) or 0,
+                written or _first(details, ("cache_write_tokens",)) or 0,
+                _first(usage.get("cache_creation"), ("ephemeral_1h_input_tokens",)) or 0,
             ),
             billed=usage.get("cost"),
         )
@@ -89,8 +117,25 @@ def _count(value: object) -> int | None:
     return int(value) if isinstance(value, int | float) and 0 <= value < 1e12 else None
 
 
-def _tokens(counts: object, name: str) -> int:
-    return (_count(counts.get(name)) or 0) if isinstance(counts, dict) else 0
+def _first(counts: object, names: tuple[str, ...]) -> int | None:
+    if isinstance(counts, dict):
+        for name in names:
+            if name in counts and (count := _count(counts[name])) is not None:
+                return count
+    return None
+
+
+def _billed_output(usage: dict[str, Any], sent: int | None) -> int | None:
+    """Some providers count reasoning within the output. xAI and Gemini count it beside that."""
+    output, total = _first(usage, _OUTPUT), _first(usage, _TOTAL)
+    if total and sent is not None:
+        return max(output or 0, total - sent)
+    if output is None:
+        return None
+    details = usage.get("completion_tokens_details") or usage.get("output_tokens_details")
+    reasoning = _first(details, ("reasoning_tokens",)) or _first(usage, ("reasoning_tokens",)) or 0
+    # With no total to go by, reasoning that is more than the output cannot be a part of it.
+    return output + (_first(usage, _THOUGHTS) or (reasoning if reasoning > output else 0))
 
 
 @cache

@@ -1,1 +1,1 @@
-"""A suite's calls: paced and budgeted, relayed for `proxy`, and answered for `reuse`."""
+"""A suite's calls: the one path that they take, the proxy, and which stored answer each gets."""

@@ -12,8 +12,7 @@ class BudgetSpent(FatalFault):
 
 class Budget:
     def __init__(self, max_calls: int | None = None, max_cost: float | None = None) -> None:
-        self._max_calls = max_calls
-        self._max_cost = max_cost
+        self.limit(max_calls, max_cost)
         self._changed = threading.Condition()
         self._calls = 0
         self._under_way = 0
@@ -22,20 +21,15 @@ class Budget:
         self._unpriced: str | None = None
         self.spent = False
 
+    def limit(self, max_calls: int | None, max_cost: float | None) -> None:
+        self._max_calls, self._max_cost = max_calls, max_cost
+
     @property
     def flag(self) -> str | None:
-        """One that set a limit."""
+        """The flag that set a limit, if any did."""
         if self._max_cost is not None:
             return "--max-cost"
         return None if self._max_calls is None else "--max-calls"
-
-    def take_over(self, other: "Budget") -> None:
-        """What was spent before this one existed."""
-        self._calls += other._calls
-        self._cost += other._cost
-        self._unpriced = self._unpriced or other._unpriced
-        if other._highest_cost is not None:
-            self._highest_cost = max(self._highest_cost or 0, other._highest_cost)
 
     def admit(self, calls: int = 1) -> None:
         """Every admitted call is settled. Near the limit, calls wait to see what others cost."""

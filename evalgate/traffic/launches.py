@@ -1,81 +1,104 @@
-"""The model calls made during one launch: one trial, or one of each of a runner's cases."""
+"""One launch's attempts, and the model calls that are made within them."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import cast
 
-from evalgate.errors import CallFault, TransientFault, TrialFault
-from evalgate.store.answers import Entry
-from evalgate.system.model_calls import Priced, Request, Route
+from evalgate.errors import CallFault, TransientFault
+from evalgate.records.trials import Reply, total_usage
+from evalgate.system.http_errors import is_outage
+from evalgate.system.model_calls import Received, Request, Route, launching
+from evalgate.targets.caller import B
+from evalgate.targets.provider_replies import ProviderReply
+from evalgate.traffic.calls import Call, LaunchCalls, Read, SuiteCalls
 from evalgate.traffic.replays import Replays
-from evalgate.traffic.replies import Reading
-
-if TYPE_CHECKING:
-    from evalgate.system.transport import Received
-    from evalgate.traffic.suites import SuiteTraffic
 
 # Long enough for an error that has been passed on to be noted. Other trials' calls go on.
 _SHARED_SECONDS = 0.05
+# After so many trials with no call through the proxy, the application is taken to bypass it.
+_SILENT_TRIALS = 20
 
 
-class NotSent(TrialFault):
-    """No stored answer stood in for this call, and no real one may be made."""
-
-
-@dataclass(eq=False, slots=True)
-class ModelCall:
-    key: str
-    service: str
-    relayed: bool = False
-    # Its process serves several trials at once, and it may be any one's.
-    shared: bool = False
-    reused: bool = False
-    not_sent: bool = False
-    # Where its answer is stored.
-    entry: Entry | None = None
-    reading: Reading = field(default_factory=Reading)
-    # Seconds that it was held back, for the pace or the budget.
-    held: float = 0
-    ended: bool = False
-
-
-class LaunchTraffic:
-    """The `Watcher` of the thread that makes a launch."""
-
+class Launch(LaunchCalls):
     def __init__(
-        self, suite: "SuiteTraffic", replays: Replays | None = None, *, real_calls: bool = True
+        self, suite: SuiteCalls, replays: Replays | None = None, *, may_send: bool = True
     ) -> None:
-        """With no `replays`, every call is real."""
+        super().__init__(replays, may_send)
         self.suite = suite
-        self.replays = replays
-        self.real_calls = real_calls
-        self.calls: list[ModelCall] = []
-        # Whose turn it is. Between a target's attempts, a call is a check's.
-        self.service = "target"
+        # An outage or a budget ended a call, so the answers before it are not at fault.
+        self.cut_short = False
+        self.slows_others = True
+
+    def attempt(self, service: str, attempt: Callable[[float], B], seconds: float, size: int) -> B:
+        """One try at a target or a check. It is the call itself if its requests cannot be seen."""
+        first, self.service = len(self.calls), service
+        try:
+            with launching(self):
+                if not self.suite.sees_requests_of(service):
+                    call = Call(service, size, self.slows_others)
+                    return self.suite.pay(call, lambda: attempt(seconds))
+                answer = attempt(seconds)
+        except TransientFault:
+            # The attempt will be made again, so the trial does not rest on its calls.
+            del self.calls[first:]
+            raise
+        finally:
+            self.service = "judge"
+        if not self.suite.settings.proxy:
+            return answer
+        if service == "target" and not (self.calls[first:] or self.suite.coverage.relayed):
+            self._past_the_proxy(answer, size)
+        own = [call for call in self.calls[first:] if call.relayed and not call.shared]
+        self.suite.let_end(own)
+        if own and isinstance(answer, Reply):
+            return cast("B", _with_figures(answer, own))
+        return answer
+
+    def ask(self, request: Request, send: Callable[[], Received], read: Read) -> ProviderReply:
+        """For a call that evalgate makes itself."""
+        call = Call(self.service, slows_others=self.slows_others)
+        return cast("ProviderReply", self.suite.ask(call, request, send, read, [self]))
 
     def route(self, variables: Mapping[str, str], folder: Path) -> Route:
         if not self.suite.settings.proxy:
             return Route(variables)
-        from evalgate.traffic.routes import ProxiedRoute
+        # The proxy brings an HTTP server and client, which take time to import.
+        from evalgate.traffic.proxy import ProxiedRoute
 
         return ProxiedRoute(self.suite, variables, folder)
 
-    def send(
-        self, request: Request, for_real: Callable[[], "Received"], priced: Priced
-    ) -> "Received":
-        if self.service not in self.suite.services:
-            return for_real()
-        return self.suite.send(request, self, for_real, priced)
-
     def outage(self) -> CallFault | None:
-        """One that the application did not get over by making the request again."""
+        """One behind the proxy, which the application did not get over by asking again."""
         latest = {call.key: call for call in self.calls if call.relayed}.values()
-        self.suite.let_end([call for call in latest if not call.shared])
+        self.suite.let_end([call for call in latest if not (call.shared or call.dropped)])
         self.suite.let_end(latest, _SHARED_SECONDS)
         for call in latest:
-            if not (call.ended or call.shared):
+            if not (call.ended or call.shared or call.dropped):
                 return TransientFault("A model call had no reply when the trial ended.")
-            if call.reading.outage:
-                return call.reading.outage
+            if call.fault and is_outage(call.fault):
+                return call.fault
         return None
+
+    def _past_the_proxy(self, answer: B, trials: int) -> None:
+        """What the application says that it used is all that there is to go by."""
+        suite, reported = self.suite, answer.usage
+        if not self.may_send:
+            return
+        if reported and (reported.cost or reported.input_tokens):
+            suite.pay(Call("target", trials), lambda: answer)
+            return
+        suite.coverage.silent_trials += trials
+        if suite.coverage.silent_trials >= _SILENT_TRIALS and (flag := suite.budget.flag):
+            suite.stop(f"`{flag}` cannot be kept, as no call comes through the proxy.")
+
+
+def _with_figures(reply: Reply, calls: Sequence[Call]) -> Reply:
+    waited = sum(call.held for call in calls)
+    return reply.model_copy(
+        update={
+            "usage": total_usage(call.usage for call in calls) or reply.usage,
+            "calls": len(calls),
+            "model": reply.model or calls[-1].model,
+            "latency": reply.latency and round(max(reply.latency - waited, 0), 6),
+        }
+    )

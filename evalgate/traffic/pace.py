@@ -1,21 +1,29 @@
-"""One pace for all the workers that call a service.
-
-There is no limit until the first 429. Each 429 then cuts the rate, and each success raises it a
-little, so that it settles just under what the server allows.
-"""
+"""How fast a service may be called, and when it has failed for too long to call it again."""
 
 import math
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
+
+from evalgate.errors import CallFault, TransientFault
 
 _CUT = 0.85
 _SLOWEST = 0.5
 # A 429 after this long without one is news, and everyone waits it out.
 _CALM_SECONDS = 10.0
+OUTAGE_SECONDS = 60.0
+# Two failures far apart are no sign that every attempt between them would have failed.
+_FEWEST_FAILURES = 3
 
 
 class Pace:
+    """One pace for all the workers that call a service.
+
+    There is no limit until the first 429. Each 429 then cuts the rate, and each success raises it
+    a little, so that it settles just under what the server allows.
+    """
+
     def __init__(self, per_minute: float | None, stop: threading.Event) -> None:
         self._stop = stop
         self._ceiling = per_minute / 60 if per_minute else math.inf
@@ -68,3 +76,47 @@ class Pace:
         return max(
             sum(moment > now - span for moment in moments) / min(span, elapsed) for span in (1, 10)
         )
+
+
+class Outage:
+    """How long every attempt at a service has failed in a way that is worth retrying."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._under_way = 0
+        self._failures = 0
+        self._since = self._last_failure = -math.inf
+
+    @property
+    def seconds(self) -> float:
+        return self._last_failure - self._since if self._failures else 0
+
+    def await_the_last_attempts(self) -> None:
+        """Once the time is up, no attempt starts until those under way have had their chance."""
+        with self._changed:
+            self._changed.wait_for(lambda: not (self._under_way and self._time_is_up()))
+
+    def begin_attempt(self) -> None:
+        with self._changed:
+            self._under_way += 1
+
+    def end_attempt(self, fault: CallFault | None, give_up: Callable[[], None]) -> None:
+        with self._changed:
+            self._under_way -= 1
+            now = time.monotonic()
+            if isinstance(fault, TransientFault):
+                if not self._failures or now - self._last_failure > OUTAGE_SECONDS:
+                    self._failures, self._since = 0, now
+                self._failures += 1
+                self._last_failure = now
+                # The time counts from the end of a wait that the provider has named.
+                if fault.retry_after:
+                    self._since = max(self._since, now + fault.retry_after)
+            else:
+                self._failures = 0
+            if self._time_is_up() and not self._under_way:
+                give_up()
+            self._changed.notify_all()
+
+    def _time_is_up(self) -> bool:
+        return self._failures >= _FEWEST_FAILURES and self.seconds >= OUTAGE_SECONDS

@@ -33,7 +33,9 @@ class Client:
         self._send(h11.Response(status_code=status, headers=[*headers]))
 
     def write(self, piece: bytes) -> None:
-        self._send(h11.Data(data=piece))
+        # An empty chunk would end the reply.
+        if piece:
+            self._send(h11.Data(data=piece))
 
     def end_reply(self) -> None:
         self._send(h11.EndOfMessage())

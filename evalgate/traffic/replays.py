@@ -11,9 +11,20 @@ from evalgate.store.answers import Answer, AnswerStore, Entry
 class Replays:
     """One run's use of the store. No answer is given twice, so N trials stay independent."""
 
-    def __init__(self, store: AnswerStore, seconds: float) -> None:
+    def __init__(
+        self,
+        store: AnswerStore,
+        seconds: float,
+        *,
+        fresh: bool = False,
+        only_full_sets: bool = False,
+    ) -> None:
         """Answers that are older than `seconds` are left alone."""
         self.store = store
+        # No answer is to be reused, and a request's earlier answers make way for this run's.
+        self.fresh = fresh
+        # As in a quick check: a request is answered only if it has an answer for every trial.
+        self.only_full_sets = only_full_sets
         # What is stored after this is the run's own, and has already been counted once.
         self.started = time.time()
         self.has_stored = False
@@ -38,9 +49,8 @@ class Replays:
             if answer := self.store.read(entry):
                 return entry, answer
 
-    def keep(self, key: str, answer: Answer, *, replacing: bool) -> Entry | None:
-        """With `replacing`, the request's answers from earlier runs make way for this run's."""
-        if replacing and key not in self._replaced:
+    def keep(self, key: str, answer: Answer) -> Entry | None:
+        if self.fresh and key not in self._replaced:
             self._replaced.add(key)
             self.store.start_anew(key, self.started)
         self.has_stored = True

@@ -1,18 +1,22 @@
-"""Which requests are model calls, and which two are the same request."""
+"""Which requests are paid for, and which two are the same request."""
 
 import hashlib
 import json
 import re
+from enum import Enum, auto
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from evalgate.redaction import names_a_secret, redact
 from evalgate.system.model_calls import Request
 
-# Any other request may read or change something at the provider, such as a file or a batch.
-_MODEL_CALL = re.compile(
-    r"(?!.*/threads/).*[/:](completions|responses|messages|embed(dings|Content)?|moderations|rerank"
-    r"|chat|generate|(streamG|g)enerateContent|(streamR|r)awPredict|converse|invoke)/?"
+_TEXT_PATH = re.compile(
+    r"(?!.*/threads/).*[/:](completions|responses(/compact)?|messages|embed(dings|Content)?"
+    r"|batchEmbedContents|moderations|rerank|chat|generate|(streamG|g)enerateContent"
+    r"|(streamR|r)awPredict|converse(-stream)?|invoke(-with-response-stream)?)/?"
 )
+_MEDIA_PATH = re.compile(r".*(/(images|audio)/\w+|/videos|/ocr|:predict(LongRunning)?)/?")
+_FREE_PATH = re.compile(r".*(/files|/uploads|count_?tokens|/input_tokens|/cancel|/show)\b.*", re.I)
 _CREDENTIAL = re.compile(r"authorization|cookie|signature|^sig$|^code$", re.I)
 # These differ from one sending of a request to the next, and no model reads them.
 _OF_ONE_SENDING = re.compile(
@@ -23,8 +27,31 @@ _OF_ONE_SENDING = re.compile(
 )
 
 
-def is_model_call(request: Request) -> bool:
-    return request.method == "POST" and bool(_MODEL_CALL.fullmatch(urlsplit(request.url).path))
+class Kind(Enum):
+    # Counted, and stored for `reuse`.
+    TEXT = auto()
+    # Images, speech and the like. They are counted, and too large to store.
+    MEDIA = auto()
+    # These may read or change something at the provider, so they are only passed on.
+    FREE = auto()
+    UNKNOWN = auto()
+
+
+def kind_of(request: Request) -> Kind:
+    path = urlsplit(request.url).path
+    if request.method != "POST":
+        return Kind.FREE
+    paths = {Kind.TEXT: _TEXT_PATH, Kind.MEDIA: _MEDIA_PATH, Kind.FREE: _FREE_PATH}
+    return next((kind for kind, known in paths.items() if known.fullmatch(path)), Kind.UNKNOWN)
+
+
+def stream_fields(request: Request) -> dict[str, Any] | None:
+    """The request's JSON if it asks for a stream."""
+    try:
+        fields = json.loads(request.body) if b'"stream"' in request.body else None
+    except (ValueError, RecursionError):
+        return None
+    return fields if isinstance(fields, dict) and fields.get("stream") else None
 
 
 def key_of(request: Request) -> str:

@@ -14,7 +14,7 @@ from evalgate.errors import EvalgateError
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.tree_state import content_digest
 from evalgate.records.record import Record
-from evalgate.traffic.launches import ModelCall
+from evalgate.traffic.calls import Call
 from evalgate.traffic.replays import Replays
 
 # With fewer than this share of the cases making a request that they made before, requests vary.
@@ -49,14 +49,14 @@ class LastRequests:
         trials = sum(min(each.trials, wanted[case]) for case, each in known.items())
         return trials * stored / (made.total() or 1)
 
-    def vary(self, calls: Mapping[str, Sequence[ModelCall]]) -> bool:
+    def vary(self, calls: Mapping[str, Sequence[Call]]) -> bool:
         """Whether hardly any of the target's requests are those of last time."""
         again = [case for case in calls if case in self._cases]
         before = {key for case in again for key in self._cases[case].keys}
         now = {call.key for case in again for call in calls[case] if call.service == "target"}
         return bool(before and now) and len(before & now) < _HARDLY_ANY * min(len(again), len(now))
 
-    def replace(self, calls: Mapping[str, Sequence[ModelCall]], trials: Mapping[str, int]) -> None:
+    def replace(self, calls: Mapping[str, Sequence[Call]], trials: Mapping[str, int]) -> None:
         suite = self._suite
         cases = {
             case: _CaseRequests(

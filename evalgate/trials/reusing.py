@@ -1,19 +1,30 @@
-"""What a run with `reuse` keeps of screening and retries: the answers, and what came of them."""
+"""Which of a run's trials may use stored answers, and what came of those that did."""
 
+import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from evalgate.gate.sampler import TrialRequest
+from evalgate.project.loaded_suite import LoadedSuite
+from evalgate.records.cases import Case
+from evalgate.records.results import SuiteResult
 from evalgate.records.reuse import Reuse
+from evalgate.records.runs import MeasuredCase
 from evalgate.records.trials import Reply, Trial, TurnReply, Version, total_usage
-from evalgate.traffic.launches import ModelCall
+from evalgate.traffic.calls import Call, NotSent, SuiteCalls
 from evalgate.traffic.replays import GivenAgain, Replays
-from evalgate.traffic.suites import SuiteTraffic
-from evalgate.trials.sides import OpenSide
-from evalgate.trials.watched_trials import Watched, launched
+from evalgate.trials.calls import Drawn
+from evalgate.trials.last_requests import LastRequests
 
 Member = tuple[str, Version]
+# A trial's status, and a hash of what it said.
+_Outcome = tuple[str, int]
+
+# Other configurations share the store, and may reuse for longer than this one does.
+_KEPT_AT_LEAST = 30 * 86_400
+# Shards say which models gave their answers, but not to which requests.
+_OF_SHARDS = ""
 
 
 @dataclass
@@ -21,40 +32,147 @@ class _Seen:
     """One version of a case."""
 
     # For each trial.
-    screened: list[Sequence[ModelCall]] = field(default_factory=list)
-    retried: list[Sequence[ModelCall]] = field(default_factory=list)
-    outcomes: Counter[tuple[str, int]] = field(default_factory=Counter)
+    screened: list[Sequence[Call]] = field(default_factory=list)
+    retried: list[Sequence[Call]] = field(default_factory=list)
+    outcomes: Counter[_Outcome] = field(default_factory=Counter)
 
 
 class Reusing:
-    def __init__(self, traffic: SuiteTraffic, replays: Replays) -> None:
-        self.traffic, self.replays = traffic, replays
+    """In a suite with no `reuse`, it allows nothing and keeps nothing."""
+
+    def __init__(self, suite: LoadedSuite, calls: SuiteCalls) -> None:
+        self._suite, self._calls, self._replays = suite, calls, calls.replays
         # Cases with trials from a shard or an earlier attempt, whose answers must not count twice.
         self.resumed: set[str] = set()
-        self.stopped: str | None = None
+        # The model behind a request's stored answers, and the one that has answered it since.
+        self.changed_model: tuple[str, str] | None = None
+        self._stored_models: defaultdict[str, set[str]] = defaultdict(set)
         self._seen: defaultdict[Member, _Seen] = defaultdict(_Seen)
         self._of_shards: list[Reuse] = []
-        # Whether it was to reuse when it began.
-        self._wanted = traffic.reusing
+        self._requests_vary = False
+        self._wanted = self._active
+        self._stopped: str | None = None
 
-    def allows(self, requests: Sequence[TrialRequest]) -> bool:
-        return all(_screens(each) and each.case not in self.resumed for each in requests)
+    @property
+    def _active(self) -> bool:
+        return bool(self._replays and not self._replays.fresh)
 
-    def note(self, request: TrialRequest, made: Watched) -> None:
-        if _screens(request) and made.trial.status != "error":
-            seen = self._seen[request.case, request.version]
-            (seen.retried if request.step == "retry" else seen.screened).append(made.calls)
-            seen.outcomes[_outcome(made.trial)] += 1
+    def replays_for(self, requests: Sequence[TrialRequest]) -> Replays | None:
+        """None if this launch must make real calls."""
+        allowed = all(_screens(each) and each.case not in self.resumed for each in requests)
+        return self._replays if self._active and allowed else None
+
+    def note(self, requests: Sequence[TrialRequest], drawn: Sequence[Drawn]) -> None:
+        if not self._replays:
+            return
+        for call in _distinct(calls for _, calls in drawn):
+            self._note_model(call.key, call.model, reused=call.reused)
+        for request, (trial, calls) in zip(requests, drawn, strict=True):
+            if request.step == "spot" and trial.reply:
+                self._note_model(_OF_SHARDS, trial.reply.model, reused=False)
+            if _screens(request) and trial.status != "error":
+                seen = self._seen[request.case, request.version]
+                (seen.retried if request.step == "retry" else seen.screened).append(calls)
+                seen.outcomes[_outcome(trial)] += 1
+
+    def take_over(self, shards: Sequence[SuiteResult]) -> None:
+        """For a run whose first trials were made on other machines."""
+        self.resumed |= {case.id for shard in shards for case in shard.cases}
+        self._of_shards = [shard.reuse for shard in shards if shard.reuse]
+        self._stored_models[_OF_SHARDS] = {model for shard in shards for model in shard.models}
 
     def stop(self, why: str, cases: Iterable[str]) -> None:
         """Every call is real from now on, and these cases' stored answers count for nothing."""
-        self.traffic.reusing, self.stopped = False, self.stopped or why
+        if self._replays:
+            self._replays.fresh, self._stopped = True, self._stopped or why
         for case in cases:
             self._seen.pop((case, "current"), None)
 
-    def screening_calls(self) -> dict[str, list[ModelCall]]:
+    def was_free(self, case: str) -> bool:
+        """Whether every call of the case's first trials had a stored answer."""
+        calls = _distinct(self._seen.get((case, "current"), _Seen()).screened)
+        return bool(calls) and all(call.reused for call in calls)
+
+    def can_give_again(self, case: str) -> bool:
+        """Whether the base could be given the answers that this case's trials were."""
+        kept = self._active and self._calls.sees_requests_of("target")
+        return kept and case not in self.resumed and (case, "current") in self._seen
+
+    def behave_the_same(
+        self,
+        members: Sequence[Member],
+        cases: Mapping[str, Case],
+        replay: Callable[[Sequence[Case], Replays], list[Drawn]],
+        share_launches: bool,
+    ) -> list[Member]:
+        """The members for which `replay` makes the same requests and gives the same outputs.
+
+        A runner's members are launched together, so one other request rules them all out.
+        """
+        seen = {member: self._seen[member] for member in members}
+        calls = _distinct(some for each in seen.values() for some in each.screened + each.retried)
+        entries = [call.entry for call in calls if call.entry]
+        if not (self._replays and entries):
+            return []
+        given = GivenAgain(self._replays.store, entries)
+        drawn: list[Drawn] = []
+
+        def launch(turn: int) -> None:
+            due = [cases[member[0]] for member in members if seen[member].outcomes.total() > turn]
+            drawn.extend(replay(due, given))
+
+        self._calls.each(launch, range(max(each.outcomes.total() for each in seen.values())))
+        if any(isinstance(call.fault, NotSent) for call in _distinct(some for _, some in drawn)):
+            return []
+        if not (share_launches or any(call.shared for call in calls) or given.used_up):
+            return []
+        outcomes: defaultdict[str, Counter[_Outcome]] = defaultdict(Counter)
+        for trial, _ in drawn:
+            outcomes[trial.case][_outcome(trial)] += 1
+        return [each for each in members if _alike(outcomes[each[0]], seen[each].outcomes)]
+
+    def remember_requests(self, cases: Sequence[MeasuredCase]) -> None:
+        """Keeps the requests of screening for the next run, and for `--dry-run`."""
+        if (
+            self._replays
+            and not self._replays.only_full_sets
+            and (calls := self._screening_calls())
+        ):
+            last = LastRequests(self._suite, self._replays)
+            self._requests_vary |= bool(self._calls.coverage.relayed) and last.vary(calls)
+            last.replace(calls, {c.id: c.candidate.measured for c in cases if c.candidate})
+
+    def summary(self) -> Reuse | None:
+        if not (self._replays and self._wanted):
+            return None
+        calls = _distinct(launch for s in self._seen.values() for launch in s.screened + s.retried)
+        reused = [call for call in calls if call.reused]
+        ages = (self._replays.started - call.entry.stored_at for call in reused if call.entry)
+        shards = [] if self._stopped else self._of_shards
+        return Reuse(
+            answers=len(reused) + sum(each.answers for each in shards),
+            missed=len(calls) - len(reused) + sum(each.missed for each in shards),
+            oldest=round(max([0, *ages, *(each.oldest for each in shards)]), 3),
+            saved=total_usage([*(call.usage for call in reused), *(s.saved for s in shards)]),
+            stopped=self._stopped,
+            requests_vary=self._requests_vary or any(each.requests_vary for each in shards),
+        )
+
+    def prune(self) -> None:
+        if self._replays and self._replays.has_stored:
+            suites = self._suite.workspace.project.config.suites.values()
+            longest = max(_KEPT_AT_LEAST, *(suite.reuse_seconds for suite in suites))
+            self._replays.store.prune_if_due(time.time() - longest)
+
+    def _note_model(self, key: str, model: str | None, *, reused: bool) -> None:
+        if model and reused:
+            self._stored_models[key].add(model)
+        elif model and (before := self._stored_models.get(key)) and model not in before:
+            self.changed_model = min(before), model
+
+    def _screening_calls(self) -> dict[str, list[Call]]:
         """By case. A call that may be any of several cases' is given to the first."""
-        given: set[ModelCall] = set()
+        given: set[Call] = set()
         by_case = {}
         for (case, version), seen in self._seen.items():
             if version == "current":
@@ -62,85 +180,24 @@ class Reusing:
                 given.update(by_case[case])
         return by_case
 
-    def was_free(self, case: str) -> bool:
-        calls = _distinct(self._seen.get((case, "current"), _Seen()).screened)
-        return bool(calls) and all(call.reused for call in calls)
-
-    def can_give_again(self, case: str) -> bool:
-        """Whether the base could be given the answers that this case's trials were."""
-        watched = self.traffic.reusing and "target" in self.traffic.services
-        return watched and case not in self.resumed and (case, "current") in self._seen
-
-    def gives_the_same(self, members: Sequence[Member], base: OpenSide) -> list[Member]:
-        """Those for which the base makes the same requests and gives the same outputs. It is free.
-
-        A runner's `members` are launched together, so one other request rules them all out.
-        """
-        seen = {member: self._seen[member] for member in members}
-        calls = _distinct(some for each in seen.values() for some in each.screened + each.retried)
-        entries = [call.entry for call in calls if call.entry]
-        if not entries:
-            return []
-        given = GivenAgain(self.replays.store, entries)
-        outcomes: defaultdict[str, Counter[tuple[str, int]]] = defaultdict(Counter)
-        made: list[tuple[Sequence[Trial], Sequence[ModelCall]]] = []
-
-        def launch(turn: int) -> None:
-            cases = [base.cases[m[0]] for m in members if seen[m].outcomes.total() > turn]
-            traffic = self.traffic.launch_with(given)
-            trials = launched(traffic, launcher, cases, base.calls.caller(cases[0].id))
-            made.append((trials, traffic.calls))
-
-        launcher, turns = base.launcher, max(each.outcomes.total() for each in seen.values())
-        base.calls.dispatcher.each(launch, range(turns))
-        if any(call.not_sent for _, some in made for call in some):
-            return []
-        own = not launcher.shares_launches and not any(call.shared for call in calls)
-        if own and not given.used_up:
-            return []
-        for trials, _ in made:
-            for trial in trials:
-                outcomes[trial.case][_outcome(trial)] += 1
-        return [m for m in members if _alike(outcomes[m[0]], seen[m].outcomes)]
-
-    def take_over(self, shards: Iterable[Reuse | None]) -> None:
-        self._of_shards = [*filter(None, shards)]
-
-    def summary(self, *, requests_vary: bool = False) -> Reuse | None:
-        if not self._wanted:
-            return None
-        calls = _distinct(launch for s in self._seen.values() for launch in s.screened + s.retried)
-        reused = [call for call in calls if call.reused]
-        ages = (self.replays.started - call.entry.stored_at for call in reused if call.entry)
-        shards = [] if self.stopped else self._of_shards
-        saved = [*(call.reading.usage for call in reused), *(each.saved for each in shards)]
-        return Reuse(
-            answers=len(reused) + sum(each.answers for each in shards),
-            missed=len(calls) - len(reused) + sum(each.missed for each in shards),
-            oldest=round(max([0, *ages, *(each.oldest for each in shards)]), 3),
-            saved=total_usage(saved),
-            stopped=self.stopped,
-            requests_vary=requests_vary or any(each.requests_vary for each in shards),
-        )
-
 
 def _screens(request: TrialRequest) -> bool:
     return request.side == "candidate" and request.step in ("screen", "again", "retry")
 
 
-def _distinct(launches: Iterable[Sequence[ModelCall]]) -> list[ModelCall]:
+def _distinct(launches: Iterable[Sequence[Call]]) -> list[Call]:
     # A runner's cases all have the very same lists.
     lists = {id(calls): calls for calls in launches}
     return [*dict.fromkeys(call for calls in lists.values() for call in calls)]
 
 
-def _outcome(trial: Trial) -> tuple[str, int]:
+def _outcome(trial: Trial) -> _Outcome:
     if trial.status == "fail" and (trial.reply is None or trial.error):
         return "crash", 0
     parts: list[Reply | TurnReply] = [trial.reply, *trial.reply.turns] if trial.reply else []
     return trial.status, hash(str([(part.output, part.tool_calls) for part in parts]))
 
 
-def _alike(base: Counter[tuple[str, int]], candidate: Counter[tuple[str, int]]) -> bool:
+def _alike(base: Counter[_Outcome], candidate: Counter[_Outcome]) -> bool:
     """Two sides that only ever crash may each have a cause of its own."""
     return base == candidate and any(status != "crash" for status, _ in base)

@@ -5,31 +5,25 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import count
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from evalgate.gate.sampler import Observation, Status, TrialRequest
 from evalgate.progress import Progress
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.options import RunOptions
-from evalgate.project.suite_traffic import traffic_for
+from evalgate.project.suite_calls import calls_for
 from evalgate.records.cases import Case
 from evalgate.records.results import SuiteResult
 from evalgate.records.runs import MeasuredCase
-from evalgate.records.trials import Side, Step, Trial, Usage, Version, total_usage
+from evalgate.records.trials import Side, Step, Trial, Version, total_usage
 from evalgate.runners.runner import Runner
 from evalgate.store.runs import Journal
-from evalgate.traffic.budget import Budget
-from evalgate.traffic.dispatch import Dispatcher
-from evalgate.trials.calls import Calls
 from evalgate.trials.headers import new_header
+from evalgate.trials.making import OpenSide, TrialMaker
 from evalgate.trials.resuming import run_to_resume
 from evalgate.trials.run_totals import RunTotals
-from evalgate.trials.sides import Launch, OpenSide, SideKey, launches, observation_of
+from evalgate.trials.sides import Launch, SideKey, launches, observation_of
 from evalgate.trials.totals import CaseTotals, described
-
-if TYPE_CHECKING:
-    from evalgate.trials.reusing import Reusing
-    from evalgate.trials.watching import Watching
 
 
 class SuiteRun:
@@ -40,7 +34,6 @@ class SuiteRun:
         suite: LoadedSuite,
         cases: Sequence[Case],
         options: RunOptions,
-        budget: Budget,
         progress: Progress,
     ) -> None:
         self.suite = suite
@@ -49,7 +42,7 @@ class SuiteRun:
         self._own_trials = {case.id: case.trials for case in cases if case.trials}
         if options.trials:
             self.give_every_case(options.trials)
-        self.dispatcher = Dispatcher(suite.settings, budget, options.concurrency)
+        self.calls = suite.calls or calls_for(suite.workspace, suite.settings, options, progress)
         self.progress = progress
         self.totals = RunTotals()
         self._options = options
@@ -58,12 +51,11 @@ class SuiteRun:
         self._lock = threading.Lock()
         self._launches = count()
         self._open = ExitStack()
-        # Each side has faults of its own.
-        self.calls: dict[Side, Calls] = {}
+        self.maker = self._open.enter_context(closing(TrialMaker(suite, self.calls)))
+        self.reuse = self.maker.reuse
         self.sides: dict[SideKey, OpenSide] = {}
         # The command's other runs. Only one at a time keeps its workers and services.
         self.others: Sequence[SuiteRun] = ()
-        self.watching = self._watch()
         self.open_side("candidate", suite.runner)
 
     def __enter__(self) -> Self:
@@ -79,25 +71,13 @@ class SuiteRun:
     def _trials_of(self, case: str) -> int:
         return self._own_trials.get(case, self.trials)
 
-    @property
-    def used(self) -> Usage | None:
-        """By the calls that were paid for."""
-        watched = self.watching.traffic.tally.used if self.watching else None
-        return total_usage([self.totals.used, watched])
-
-    @property
-    def reusing(self) -> "Reusing | None":
-        return self.watching.reusing if self.watching else None
-
     def take_over(self, shards: Sequence[SuiteResult]) -> None:
         """Before `begin`, for a run whose first N trials were made on other machines."""
         self.trials = shards[0].trials
-        self.dispatcher.calls += sum(shard.calls for shard in shards)
-        self.totals.used = total_usage(shard.summary.total_usage for shard in shards)
+        for shard in shards:
+            self.calls.count(shard.calls, shard.summary.total_usage)
         self.totals.models |= {model for shard in shards for model in shard.models}
-        if self.reusing:
-            self.reusing.resumed |= self.cases.keys()
-            self.reusing.take_over(shard.reuse for shard in shards)
+        self.reuse.take_over(shards)
 
     def begin(
         self,
@@ -134,9 +114,9 @@ class SuiteRun:
     def screen(self) -> list[MeasuredCase]:
         """The first N trials of each case, less those that are already stored."""
         self._screen({case: self._trials_of(case) for case in self.cases}, "screen")
-        if self.reusing and self.reusing.traffic.quick:
+        if self.calls.replays and self.calls.replays.only_full_sets:
             # The other stored answers are free too, and keep one lucky answer from deciding.
-            free = filter(self.reusing.was_free, self.cases)
+            free = filter(self.reuse.was_free, self.cases)
             self._screen(dict.fromkeys(free, self.suite.settings.trials), "screen")
         return self.sum_up()
 
@@ -144,27 +124,19 @@ class SuiteRun:
         self, measured: Sequence[MeasuredCase], cases: Sequence[str], why: str
     ) -> list[MeasuredCase]:
         """With real calls for these cases, and for all that follows."""
-        if self.reusing:
-            self.reusing.stop(why, cases)
+        self.reuse.stop(why, cases)
         self.totals.models.clear()
         self._screen({case: self._trials_of(case) for case in cases}, "again")
         again = {
             name: self.totals.screening.pop(name).summed_up(
-                self._describe(name), self.dispatcher.stopped
+                self._describe(name), self.calls.stopped
             )
             for name in cases
         }
         return self.screened([again.get(case.id, case) for case in measured])
 
-    def changed_model(self) -> tuple[str, str] | None:
-        """The model behind stored answers, and the one that has given fresh ones since."""
-        if self.watching and (changed := self.watching.traffic.tally.changed_model):
-            return changed
-        new = self.totals.spot_models - self.totals.models
-        return (min(self.totals.models), min(new)) if new and self.totals.models else None
-
     def sum_up(self) -> list[MeasuredCase]:
-        stopped = self.dispatcher.stopped
+        stopped = self.calls.stopped
         return self.screened(
             [
                 self.totals.screening.pop(case.id, CaseTotals()).summed_up(case, stopped)
@@ -176,29 +148,25 @@ class SuiteRun:
         """Stores the first N trials' counts, wherever those trials were made."""
         self._described = []
         self._heed_the_tree()
-        if self.watching:
-            self.watching.note_screening(cases)
+        self.reuse.remember_requests(cases)
         complete = not any(case.candidate and case.candidate.errors for case in cases)
         self.header = self.header.model_copy(
             update={
                 "finished": True,
                 "complete": complete,
-                "stopped": None if complete else self.dispatcher.stopped,
-                "calls": self._earlier_calls + self.dispatcher.calls,
+                "stopped": None if complete else self.calls.stopped,
+                "calls": self._earlier_calls + self.calls.made,
                 "models": tuple(sorted(self.totals.models)),
-                "reuse": self.watching and self.watching.summary(),
+                "reuse": self.reuse.summary(),
             }
         )
         self._journal.describe(self.header, cases)
         return cases
 
     def open_side(self, side: Side, runner: Runner, base_versions: Sequence[Case] = ()) -> None:
-        if side not in self.calls:
-            self.calls[side] = Calls(self.dispatcher, essential=side == "candidate")
         cases = base_versions or [*self.cases.values()]
-        opened = OpenSide(runner, cases, self.calls[side], self.watching)
         version: Version = "base" if base_versions else "current"
-        self.sides[side, version] = self._open.enter_context(closing(opened))
+        self.sides[side, version] = self.maker.open(side, runner, cases)
 
     def in_base_version(self, case: MeasuredCase, fingerprint: str) -> MeasuredCase:
         """With the question that the base asks, and this change's answers to that."""
@@ -235,16 +203,6 @@ class SuiteRun:
         unmeasured = Observation(Status.ERROR)
         return [observed.get(position, unmeasured) for position in range(len(requests))]
 
-    def _watch(self) -> "Watching | None":
-        suite = self.suite
-        traffic = suite.traffic or traffic_for(suite.workspace, suite.settings, self._options)
-        if not traffic:
-            return None
-        from evalgate.trials.watching import Watching
-
-        traffic.charge_to(self.dispatcher)
-        return self._open.enter_context(closing(Watching(suite, traffic)))
-
     def _describe(self, case: str) -> MeasuredCase:
         return described(self.cases[case], self.suite.fingerprints[case], self._trials_of(case))
 
@@ -261,46 +219,46 @@ class SuiteRun:
         self, work: Callable[[Launch], object], requests: Iterable[tuple[int, TrialRequest]]
     ) -> None:
         self._take_turn()
-        self.dispatcher.each(work, launches(requests, self.sides))
-        if self.watching:
-            self.watching.traffic.let_end()
+        self.calls.each(work, launches(requests, self.sides))
 
     def _heed_the_tree(self) -> None:
         """Trials made while the files changed measure no commit, and cannot be resumed."""
         if self.header.tree_changed or not (change := self.suite.tree.change()):
             return
-        self.dispatcher.stop(change)
+        self.calls.stop(change)
         spoiled = {"tree_changed": change, "dirty": True, "tree_fingerprint": "changed"}
         self.header = self.header.model_copy(update=spoiled)
         self._journal.describe(self.header)
 
     def _store_spending(self) -> None:
         """Confirmation goes on after the header has been stored."""
-        spent = {"calls": self._earlier_calls + self.dispatcher.calls, "used": self.used}
+        spent = {"calls": self._earlier_calls + self.calls.made, "used": self.calls.used}
         if self.header.finished:
             self._journal.describe(self.header.model_copy(update=spent))
 
     def _make(self, launch: Launch) -> dict[int, Trial]:
         requests = [*launch.values()]
         side = self.sides[requests[0].side, requests[0].version]
-        made = zip(launch, side.trials(requests), strict=True)
+        made = zip(launch, self.maker.make(side, requests), strict=True)
         # An interrupt kills workers and connections, which is no fault of the case.
-        kept = {at: t for at, t in made if t.status == "pass" or not self.dispatcher.interrupted}
+        kept = {at: t for at, t in made if t.status == "pass" or not self.calls.interrupted}
         with self._lock:
             for trial in kept.values():
                 self._journal.append(trial)
-                self.totals.add(trial, paid=not self.watching)
+                self.totals.add(trial)
                 self.progress.advance()
         return kept
 
     def _take_back(self, trial: Trial) -> None:
         """One from an earlier attempt at this run."""
-        if self.reusing:
-            self.reusing.resumed.add(trial.case)
+        self.reuse.resumed.add(trial.case)
         # Whether the first N trials are to be drawn again is for this attempt to find.
         if trial.step == "again":
             return
-        self.totals.add(trial, paid=not trial.reused)
+        self.totals.add(trial)
+        if not trial.reused:
+            usage = trial.reply.usage if trial.reply else None
+            self.calls.count(0, total_usage([usage, trial.judge_usage]))
         if trial.step != "screen" and trial.status != "error":
             request = TrialRequest(trial.case, trial.side, trial.step, trial.version)
             self._paid[request].append(observation_of(trial))
@@ -311,11 +269,10 @@ def prepared(
     selected: Sequence[tuple[LoadedSuite, Sequence[Case]]], options: RunOptions, progress: Progress
 ) -> Iterator[list[SuiteRun]]:
     """All at once, so that a mistake in the last suite is found before the first is paid for."""
-    budget = Budget(options.max_calls, options.max_cost)
     with ExitStack() as stack:
         runs: list[SuiteRun] = []
         for suite, cases in selected:
-            runs.append(stack.enter_context(SuiteRun(suite, cases, options, budget, progress)))
+            runs.append(stack.enter_context(SuiteRun(suite, cases, options, progress)))
             if len(runs) > 1:
                 runs[-1].rest()
         for run in runs:

@@ -9,9 +9,10 @@ import httpx
 import pytest
 
 from evalgate.config.suites import Suite
+from evalgate.progress import Progress
 from evalgate.traffic.budget import Budget
-from evalgate.traffic.dispatch import Dispatcher
-from evalgate.traffic.suites import SuiteTraffic
+from evalgate.traffic.calls import SuiteCalls
+from evalgate.traffic.launches import Launch
 from tests.support.model_server import ModelServer, Raw, completion, cut_off
 from tests.support.sdk_models import variables_for
 
@@ -19,15 +20,15 @@ ASKED = {"model": "m", "messages": [{"role": "user", "content": "héllo"}]}
 
 
 @pytest.fixture
-def traffic():
+def calls():
     target = {"type": "python", "function": "bot:answer"}
     settings = Suite.model_validate({"dataset": "x", "target": target, "proxy": True})
-    return SuiteTraffic(settings, Dispatcher(settings, Budget()), None, fresh=False, quick=False)
+    return SuiteCalls(settings, Budget(), Progress())
 
 
 @pytest.fixture
-def route(traffic, model, tmp_path):
-    with closing(traffic.launch().route(variables_for(model), tmp_path)) as opened:
+def route(calls, model, tmp_path):
+    with closing(Launch(calls).route(variables_for(model), tmp_path)) as opened:
         yield opened
 
 
@@ -51,14 +52,14 @@ def test_requests_and_replies_pass_unchanged(client, model):
     )
 
 
-def test_a_compressed_reply_to_a_chunked_request_is_counted(client, model, traffic):
+def test_a_compressed_reply_to_a_chunked_request_is_counted(client, model, calls):
     body = gzip.compress(json.dumps(completion({"content": "hi"}).body).encode())
     model.answer = lambda request: Raw(200, body, {"content-encoding": "gzip"})
     reply = client.post("/chat/completions", content=iter([json.dumps(ASKED).encode()]))
 
-    traffic.let_end()
+    calls.let_all_end()
     assert reply.json()["choices"][0]["message"]["content"] == "hi"
-    assert traffic.tally.used.input_tokens == 10
+    assert calls.used.input_tokens == 10
 
 
 def test_a_stream_is_passed_on_as_it_arrives(client, model):
@@ -102,7 +103,7 @@ def test_a_request_cannot_choose_another_server(client, model):
         assert (len(model.requests), other.requests) == (1, [])
 
 
-def test_what_is_no_model_call_is_passed_on_and_not_counted(client, model, traffic):
+def test_what_is_no_model_call_is_passed_on_and_not_counted(client, model, calls):
     model.answer = lambda request: Raw(body={"id": "batch"})
     assert client.post("/batches", json={}).json() == {"id": "batch"}
-    assert traffic.dispatcher.calls == 0
+    assert calls.made == 0

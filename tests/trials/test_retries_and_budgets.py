@@ -8,10 +8,11 @@ import pytest
 
 from evalgate.config.suites import Suite
 from evalgate.errors import CallFault, FatalFault, TransientFault, TrialFault, UserCodeCrash
+from evalgate.progress import Progress
 from evalgate.records.trials import Usage
 from evalgate.traffic.budget import Budget, BudgetSpent
-from evalgate.traffic.dispatch import Dispatcher
-from evalgate.trials.calls import Calls
+from evalgate.traffic.calls import SuiteCalls
+from evalgate.trials.calls import SideCalls
 
 BUSY = TransientFault("Busy.")
 UNREACHABLE = TransientFault("Refused.", unreachable=True)
@@ -21,17 +22,18 @@ REJECTED = TrialFault("Too long.", status=400)
 class Side:
     def __init__(self, budget=None, essential=True, **settings):
         target = {"type": "command", "argv": ["true"]}
-        self.dispatcher = Dispatcher(Suite(dataset="d", target=target, **settings), budget)
-        self.calls = Calls(self.dispatcher, essential=essential)
+        suite = Suite(dataset="d", target=target, **settings)
+        self.suite = SuiteCalls(suite, budget or Budget(), Progress())
+        self.calls = SideCalls(self.suite, essential=essential)
         self.pauses = []
-        self.dispatcher.halt.wait = self.pauses.append
+        self.suite.halt.wait = self.pauses.append
 
     def call(self, *answers, case="a", service="target"):
         """Each answer is a fault or a cost, and the last repeats. Gives the fault it ended in."""
         script = iter(answers)
 
         def attempt(seconds):
-            assert 0 < seconds <= self.dispatcher.suite.timeout + 0.001
+            assert 0 < seconds <= self.suite.settings.timeout + 0.001
             if isinstance(answer := next(script, answers[-1]), CallFault):
                 raise answer
             return SimpleNamespace(usage=Usage(cost=answer))
@@ -45,7 +47,7 @@ class Side:
 
 def test_the_pause_doubles_from_half_a_second_to_eight():
     side = Side(retries=6)
-    assert (side.call(BUSY), side.dispatcher.calls) == (TrialFault, 7)
+    assert (side.call(BUSY), side.suite.made) == (TrialFault, 7)
     for pause, longest in zip(side.pauses, [0.5, 1, 2, 4, 8, 8], strict=True):
         assert 0.75 * longest <= pause <= longest
 
@@ -67,8 +69,8 @@ def test_the_pause_doubles_from_half_a_second_to_eight():
 )
 def test_what_a_lasting_fault_costs(fault, retries, ends_in, calls):
     side = Side(retries=retries, timeout=120)
-    assert (side.call(fault), side.dispatcher.calls) == (ends_in, calls)
-    assert bool(side.dispatcher.stopped) == (ends_in is FatalFault)
+    assert (side.call(fault), side.suite.made) == (ends_in, calls)
+    assert bool(side.suite.stopped) == (ends_in is FatalFault)
 
 
 def test_a_crash_on_a_retry_is_still_the_users_own():
@@ -85,9 +87,9 @@ def skip_ahead(monkeypatch):
 
 def test_pauses_use_up_the_trials_time(skip_ahead):
     side = Side(retries=10, timeout=120)
-    side.dispatcher.halt.wait = skip_ahead
+    side.suite.halt.wait = skip_ahead
     assert side.call(TransientFault("Wait.", retry_after=50)) is TrialFault
-    assert side.dispatcher.calls == 3
+    assert side.suite.made == 3
 
 
 @pytest.mark.parametrize(("earlier", "ends_in"), [([], UserCodeCrash), ([BUSY], TrialFault)])
@@ -112,10 +114,10 @@ def test_a_server_that_goes_away_after_answering_stops_the_run():
 @pytest.mark.parametrize("essential", [True, False])
 def test_a_side_that_gave_up_calls_no_more_and_only_an_essential_one_stops_the_run(essential):
     side = Side(essential=essential)
-    side.call(FatalFault("Bad key."), service="judge")
-    assert (side.call(0), side.dispatcher.calls) == (FatalFault, 1)
-    assert side.calls.stopped == "The judge: Bad key."
-    assert bool(side.dispatcher.stopped) == essential
+    side.call(FatalFault("Bad key."), service="embeddings")
+    assert (side.call(0), side.suite.made) == (FatalFault, 1)
+    assert side.calls.stopped == "The embeddings: Bad key."
+    assert bool(side.suite.stopped) == essential
 
 
 @pytest.mark.parametrize(
@@ -140,7 +142,7 @@ def test_one_reply_ends_the_row():
     side = Side(retries=0)
     for number in range(30):
         side.call(0 if number % 12 == 11 else BUSY, case=str(number))
-    assert (side.dispatcher.stopped, side.dispatcher.calls) == (None, 30)
+    assert (side.suite.stopped, side.suite.made) == (None, 30)
 
 
 @pytest.mark.parametrize(
@@ -162,8 +164,8 @@ def test_a_budget_admits_only_the_calls_that_fit(limits, costs, calls, reason):
     for cost in costs + costs[-1:] * (calls - len(costs)):
         side.call(cost)
     assert not budget.spent
-    assert (side.call(0), side.dispatcher.calls, budget.spent) == (BudgetSpent, calls, True)
-    assert reason in side.dispatcher.stopped
+    assert (side.call(0), side.suite.made, budget.spent) == (BudgetSpent, calls, True)
+    assert reason in side.suite.stopped
     assert side.calls.stopped is None
 
 
@@ -187,15 +189,15 @@ def test_the_calls_that_were_made_again_are_counted():
     side = Side(retries=2)
     for answers in ([0], [BUSY, 0], [BUSY], [REJECTED]):
         side.call(*answers)
-    assert (side.dispatcher.calls, side.dispatcher.retried) == (7, 3)
+    assert (side.suite.made, side.suite.retried) == (7, 3)
 
 
 def test_a_case_that_alone_is_always_rate_limited_stops_slowing_the_others():
     side, slowed = Side(retries=2), []
-    pace = side.dispatcher.paces["target"]
+    pace = side.suite.paces["target"]
     pace.refused, pace.served_since = (lambda *_: slowed.append(1)), (lambda _: True)
     limited = TransientFault("Slow down.", retry_after=0, rate_limited=True)
 
     assert [side.call(limited) for _ in range(5)] == [TrialFault] * 5
-    assert (len(slowed), side.dispatcher.calls) == (8, 8 + 5 * 3)
+    assert (len(slowed), side.suite.made) == (8, 8 + 5 * 3)
     assert side.call(*[limited] * 5, 0, case="b") is None
