@@ -28,7 +28,7 @@ _PREFIX = "evalgate-checkout-"
 _COPY_SECONDS = 3600
 # A variable may name a cache that the application never reads. `carry` has no such limit.
 _MOST_BYTES_UNASKED = 10**9
-_SETTINGS_FILES = {".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties"}
+_SETTINGS_FILES = {".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties"}
 _LARGEST_SETTINGS_FILE = 64_000
 
 
@@ -242,11 +242,15 @@ class Carrier:
         return (self._own / path).is_dir()
 
     def _copy_all(self, paths: Iterable[Path], record: set[Path]) -> None:
-        copies = [copy for path in paths for copy in self._copy(path, record)]
-        files = [file for copy in copies for file in _files(self._own / copy)]
+        copies = {self._own / copy for path in paths for copy in self._copy(path, record)}
+        files = [file for copy in copies for file in _files(copy)]
         self._point_links_here(files)
         for file in (Path(file) for file in files if "/node_modules/" not in file):
-            if is_env_file(file) or (file.suffix in _SETTINGS_FILES and not file.is_symlink()):
+            # The JSON files within a folder are more likely data than settings, and may be many.
+            is_settings = file.suffix in _SETTINGS_FILES or (
+                file.suffix == ".json" and file in copies
+            )
+            if is_env_file(file) or (is_settings and not file.is_symlink()):
                 self._redirect_file(file)
 
     def _copy(self, path: Path, record: set[Path]) -> Iterator[Path]:

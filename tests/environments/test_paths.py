@@ -82,7 +82,14 @@ def test_no_variable_or_carried_file_leads_back(app, in_checkout, tmp_path, monk
     app.write(".env.shared", line)
     app.git("add", "--force", ".env.shared")
     base = app.commit()
-    files = [".env", "src/.env.local", "var/own.env", "var/named.env", "config.local.yaml"]
+    files = [
+        ".env",
+        "src/.env.local",
+        "var/own.env",
+        "var/named.env",
+        "var/conf/app.yaml",
+        "config.local.json",
+    ]
     for name in files:
         app.write(name, line)
     (app.root / ".env.linked").symlink_to(app.write("../outside.env", line))
@@ -92,7 +99,7 @@ def test_no_variable_or_carried_file_leads_back(app, in_checkout, tmp_path, monk
     monkeypatch.setenv("LOG", f"{app.root}/var/logs/new.log")
 
     environment = in_checkout(
-        base, env_file="var/own.env", carry=["config.local.yaml", "var/own.env"]
+        base, env_file="var/own.env", carry=["config.local.json", "var/own.env", "var/conf"]
     )
     variables, own = environment.variables(), environment.folder
 
