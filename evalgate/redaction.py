@@ -32,8 +32,8 @@ _NAMES_A_PRIVATE_ADDRESS = re.compile(r"WEBHOOK|DSN|SECRET", re.I)
 # Hiding these would garble ordinary text, and they protect nothing.
 _PLACEHOLDER = re.compile(
     r"password|postgres(ql)?|change.?me|placeholder|example|(dis|en)abled|required|optional"
-    r"|undefined|not.?(needed|set|used)|development|production|localhost|ollama|your[\W_].*"
-    r"|<.*>|\$\{.*\}|(\w+-)?(.)\5+",
+    r"|undefined|not.?(needed|set|used)|development|production|localhost|ollama|your[ _-]\D*"
+    r"|<[a-z _-]*>|\$\{.*\}|(\w+-)?(.)\5+",
     re.I,
 )
 _SHORTEST_NAMED, _SHORTEST_GUESSED = 6, 8

@@ -10,6 +10,7 @@ import pytest
 
 from evalgate import redaction
 from evalgate.redaction import HIDDEN, holds_secret, redact
+from tests.support.model_server import Raw, completion
 
 KEY = "Zq7/w9Xk+2Lm4Rt8Vb1N/c5Hd3Jf6Gs0PyAe"
 AWKWARD = "zq1\"it's\\\né /<&%41 zq1"
@@ -191,3 +192,21 @@ def test_no_env_file_leaks_into_a_report_or_a_store_and_checks_see_the_real_repl
         assert [number for number in "12345" if f"zq{number}-" in text or BODY in text] == []
     cases = json.loads(app.read("report.json"))["suites"][0]["cases"]
     assert {case["verdict"] for case in cases} == {"regressed"}
+
+
+def test_a_reply_that_holds_an_escaped_secret_is_not_stored_in_the_answers(app, model):
+    def answer(request):
+        reply = completion({"content": f"right {KEY}" if request.user == "a" else "right"})
+        return Raw(body=json.dumps(reply.body).replace("/", "\\/").encode())
+
+    model.answer = answer
+    app.write(".env.production", f"SHOP_KEY={KEY}")
+    target = f'type = "openai"\nmodel = "m"\nbase_url = "{model.url}"\nsystem = "Use {KEY}."'
+    app.configure('reuse = "1d"', target)
+
+    app.evalgate("run", "--trials", "1", expect=0)
+
+    files = [file for file in app.root.glob(".git/evalgate/answers/**/*") if file.is_file()]
+    stored = b"".join(gzip.decompress(file.read_bytes()) for file in files).decode()
+    assert stored.count('"right"') == 2
+    assert KEY[4:20] not in stored + app.stored()
