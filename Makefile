@@ -15,8 +15,9 @@ test-all: test test-slow test-lowest
 test-slow: .venv/dev
 	$(BIN)/pytest -q -n auto -m slow
 
+# The command reference is written with the newest click, which shortens help in another way.
 test-lowest: $(LOWEST)/ready
-	$(LOWEST)/bin/pytest -q -n auto -m 'not slow'
+	$(LOWEST)/bin/pytest -q -n auto -m 'not slow' -k 'not the_command_reference_is_current'
 
 lint: .venv/dev
 	$(BIN)/ruff check .

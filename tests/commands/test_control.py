@@ -182,6 +182,7 @@ sys.meta_path.append(Finder())
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["pth file", "import hook", "PYTHONPATH"])
 @pytest.mark.parametrize("kind", ["python", "command"])
 def test_an_editable_install_does_not_lead_the_control_to_the_candidate(scripted, route, kind):
@@ -271,6 +272,7 @@ def answer(question):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="It counts processes in /proc.")
 def test_many_suites_with_suspects_hold_about_one_suites_workers(project, tmp_path):
     (marks := tmp_path / "marks").mkdir()

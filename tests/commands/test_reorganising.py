@@ -29,6 +29,7 @@ def lay_out(monorepo, layout, broken=""):
     monorepo.commit()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("move", MOVES)
 def test_the_move_passes_plainly_and_a_break_with_it_or_after_it_blocks(monorepo, move):
     before, after = MOVES[move]

@@ -140,6 +140,7 @@ class TestSync:
         assert ran.verdicts["c"] == "regressed"
         assert clone.git("status", "--short") == ""
 
+    @pytest.mark.slow
     def test_pushes_at_the_same_time_lose_nothing(self, scripted):
         scripted.set_up("a")
         remote = scripted.add_remote()

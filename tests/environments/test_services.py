@@ -147,6 +147,7 @@ def test_a_signal_stops_it_too(app, pids, stop):
     eventually(lambda: not alive(pids))
 
 
+@pytest.mark.slow
 def test_the_hook_and_bisect_serve_the_commit(app, pids):
     app.record(target=SERVICE)
     app.install_hook()

@@ -35,6 +35,7 @@ def test_a_change_at_its_limits_passes_plainly_and_cheaply(scored):
     assert scored.json("check", expect=0).suite["calls"] == 20 + 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "edits",
     [
@@ -57,6 +58,7 @@ def test_a_change_cannot_loosen_its_own_limit(scored, edits, settings):
     assert (f1["base"], f1["now"], f1["blocked"]) == (0.9, 0.7, True)
 
 
+@pytest.mark.slow
 def test_a_rescaled_check_neither_hides_a_fall_nor_makes_one(scored):
     scored.write("mine.py", "def share(case, output):\n    return output.count('w') / 10\n")
     scored.start_with(
@@ -80,6 +82,7 @@ def test_a_fall_on_both_sides_only_warns(scored, control, kind):
     assert warned(ran) == [kind] and "fell from 0.9 to 0.6" in ran.json["warnings"][0]["text"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("control", ["true", "false"])
 def test_stored_answers_from_a_bad_hour_neither_warn_nor_are_shown(scored, control):
     scored.start_with(f'{LIMITS}\nreuse = "7d"\ncontrol = {control}')
@@ -119,6 +122,7 @@ def test_without_a_control_latency_only_warns(scored):
     assert warned(scored.json("check", "--trials=20", expect=0)) == ["undecided"]
 
 
+@pytest.mark.slow
 def test_without_a_control_added_cases_do_not_move_the_mean_that_is_held(scored):
     scored.start_with(NO_CONTROL)
     scored.set_cases("abcde")
@@ -132,6 +136,7 @@ def test_without_a_control_added_cases_do_not_move_the_mean_that_is_held(scored)
     scored.evalgate("check", expect=1)
 
 
+@pytest.mark.slow
 def test_without_a_control_or_a_figure_only_the_change_that_records_one_passes(scored):
     scored.start_with(NO_CONTROL)
     stored = json.loads(scored.read(BASELINE))
@@ -143,6 +148,7 @@ def test_without_a_control_or_a_figure_only_the_change_that_records_one_passes(s
     assert warned(scored.json("check", expect=0)) == ["unguarded"] * 2
 
 
+@pytest.mark.slow
 def test_a_sign_off_excuses_one_metric_in_one_change(scored):
     scored.start_with()
     scored.change(f1=0.7, tokens=2000)
@@ -161,6 +167,7 @@ def test_a_sign_off_excuses_one_metric_in_one_change(scored):
     scored.evalgate("check", expect=1)
 
 
+@pytest.mark.slow
 def test_a_metric_signed_off_and_recorded_is_held_to_its_new_record(scored):
     scored.start_with()
     scored.change(f1=0.7)
@@ -277,6 +284,7 @@ with open(os.environ["EVALGATE_RESULTS"], "w") as results:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scores", "code", "said"),
     [

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.metrics.scored import metrics, warned
 
 LIMIT = "metrics.quality = { max_drop = 0.5 }"
@@ -66,6 +68,7 @@ def test_a_score_that_is_no_number_on_its_scale_is_no_pass(project):
         assert said in ran.json["reason"] and metrics(ran)["quality"]["verdict"] == "unmeasured"
 
 
+@pytest.mark.slow
 def test_a_base_that_only_crashes_leaves_the_limit_to_the_baseline(project):
     recorded(project, ignored="level.txt")
     assert warned(project.json("check", expect=0)) == []

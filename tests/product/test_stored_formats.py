@@ -92,17 +92,42 @@ def of_each(result, listed, *fields):
     }
 
 
-def test_baselines_with_metrics_and_sign_offs_give_the_verdicts_that_they_gave(story, model):
+def test_an_upgrade_alone_shows_no_case_as_edited_or_new(story, model):
+    model.answer = answer
+    story.git("checkout", "--quiet", "-B", "change", "main")
+    story.commit("Change nothing")
+
+    now = story.json("check", "--trials=1", env=settings_for(model), expect=0).json
+
+    fields = of_each(now, "cases", "edited", "baseline")
+    recorded = of_each(stored_result("baseline"), "cases", "candidate")
+    assert fields == {
+        case: [False, {"passes": counts["passes"], "trials": counts["trials"]}]
+        for case, [counts] in recorded.items()
+    }
+
+
+@pytest.mark.parametrize(
+    "suites",
+    [["shop"], pytest.param(["faq", "app", "script", "pytest"], marks=pytest.mark.slow)],
+    ids="-".join,
+)
+def test_baselines_with_metrics_and_sign_offs_give_the_verdicts_that_they_gave(
+    story, model, suites
+):
     model.answer = answer
     stored = stored_result("check")
+    stored["suites"] = [suite for suite in stored["suites"] if suite["name"] in suites]
 
-    now = story.json("check", env=settings_for(model), expect=1).json
+    flags = [f"--suite={name}" for name in suites]
+    now = story.json("check", *flags, env=settings_for(model), expect=1).json
 
     fields = ("verdict", "baseline", "edited", "moved_from", "accepted")
     assert of_each(now, "cases", *fields) == of_each(stored, "cases", *fields)
     assert of_each(now, "metrics", "verdict") == of_each(stored, "metrics", "verdict")
 
 
+@pytest.mark.slow
 def test_a_sign_off_that_was_recorded_excuses_no_later_break(story):
     story.git("checkout", "--quiet", "-b", "later", "4-recorded")
     story.edit("prompt.md", "We are open.", "We are shut.")

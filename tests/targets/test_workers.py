@@ -70,6 +70,7 @@ def test_a_trial_that_goes_wrong_takes_no_neighbour_with_it(function, line, seco
         assert asking(threads, bot, "innocent").result().output == "fine"
 
 
+@pytest.mark.slow
 def test_a_slow_import_is_no_part_of_the_trials_timeout(project, model):
     model.answer = lambda _: "PASS"
     # Only the worker that starts during the trials is slow.

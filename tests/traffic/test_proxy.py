@@ -25,6 +25,7 @@ def test_calls_tokens_and_cost_are_those_that_the_provider_saw(app, form):
     assert ran.suite["notes"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client", [name for name in CLIENTS if name != "plain"])
 def test_each_sdk_is_counted_and_then_reused(app, client):
     app.set_up('proxy = true\nreuse = "1h"', client=client, ids="a")

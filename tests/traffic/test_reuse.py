@@ -101,6 +101,7 @@ def test_a_broken_prompt_is_confirmed_by_fresh_pairs_each_time(scripted):
     assert ran.cases["a"]["reused"] == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_broken_code_is_caught_though_every_request_is_the_same(app, form):
     app.recorded(PROXIED, form=form)
@@ -110,6 +111,7 @@ def test_broken_code_is_caught_though_every_request_is_the_same(app, form):
     assert asked(app.model).count("b") >= 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["python", "service", "runner"])
 def test_a_failure_that_the_base_shares_on_the_same_answers_needs_no_pairs(app, form):
     app.recorded(PROXIED, form=form, ids="abcdef")
@@ -136,6 +138,7 @@ def test_a_checkout_that_lacks_what_the_change_drops_excuses_nothing(app):
     assert app.json("check", expect=1).verdicts["b"] == "regressed"
 
 
+@pytest.mark.slow
 def test_drift_in_stored_answers_warns_and_is_drawn_again_before_it_blocks(scripted):
     scripted.recorded(TEN, settings=REUSE)
     scripted.drift["a"] = "F"
@@ -145,6 +148,7 @@ def test_drift_in_stored_answers_warns_and_is_drawn_again_before_it_blocks(scrip
     assert scripted.json("check", "--fail-on", "drifted", expect=0).verdicts["a"] == "unchanged"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "flags"),
     [
@@ -279,6 +283,7 @@ def test_a_store_that_cannot_be_written_costs_money_and_no_verdict(scripted, tmp
     scripted.evalgate("check", env=env, expect=1)
 
 
+@pytest.mark.slow
 def test_a_killed_run_and_two_at_once_lose_no_answer_and_resuming_counts_none_twice(scripted):
     scripted.set_up("a", settings=f"{REUSE}\nconcurrency = 1")
     numbered = lambda request: f"right {len(scripted.model.requests)}"  # noqa: E731
@@ -328,6 +333,7 @@ def test_replays_stay_out_of_history_baselines_and_bisection(scripted):
     assert not any(t.get("reused") for t in scripted.stored_trials() if t["status"] == "fail")
 
 
+@pytest.mark.slow
 def test_a_timestamp_misses_and_the_report_and_doctor_say_so(app):
     app.recorded(PROXIED)
     assert "made the same requests" in app.evalgate("doctor").stdout

@@ -32,6 +32,7 @@ def test_every_trial_is_a_call_and_trials_run_at_once(scripted):
     assert scripted.json("run", expect=0).cases["a"]["candidate"]["passes"] == 3
 
 
+@pytest.mark.slow
 def test_rate_limits_do_not_use_up_retries_while_others_get_through(scripted):
     scripted.set_up(
         [f"c{n}" for n in range(40)], settings="trials = 1\nretries = 1\nconcurrency = 2"

@@ -27,6 +27,7 @@ def test_an_interrupt_keeps_its_trials_and_says_how_to_resume(scripted, stop):
     assert ran.cases["a"]["candidate"] == {"passes": 0, "trials": 5, "errors": 0}
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_lose_no_stored_trial(scripted):
     scripted.set_up([f"c{n}" for n in range(40)])
     assert [kill_and_resume(scripted, seed, 200, 8) for seed in range(2)] == [(0, 0)] * 2
