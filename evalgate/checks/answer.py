@@ -1,147 +1,157 @@
-"""The `answer` check: whether a person would say that the output gives the value."""
+"""The `answer` check: whether a person would say that the output gives the value.
+
+It normalises the output, finds each place where the value may stand, and rules out the places
+where the words around it make it something else. One place that is left is enough.
+"""
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
-from evalgate.checks.choice import Options, denies, what_it_picks
+from evalgate.checks.choice import Options, what_it_picks
 from evalgate.checks.findings import Finding, Probe, Unusable, listed, quote
 from evalgate.checks.numbers import as_number, is_number
-from evalgate.checks.numerals import has_number, numbers_in
-from evalgate.checks.spellings import spellings
+from evalgate.checks.numerals import numbers_in, spans_of_number, without_markup
 from evalgate.checks.structure import NotJson, json_output, parse_json, structured
 from evalgate.checks.typography import as_displayed, plain
-from evalgate.checks.words import has_words, nearest_to
+from evalgate.checks.wordings import (
+    QUANTITY,
+    SCALES,
+    Wordings,
+    folded,
+    has_number_words,
+    spans_of_name,
+    with_digits,
+)
+from evalgate.checks.words import Span, is_denied, is_whole, nearest_to, spans_of
 from evalgate.config.checks import Answer
 from evalgate.records.trials import Reply
 from evalgate.redaction import redact
 from evalgate.templates import as_text
 
-# Text that stands for its value, however that is written. A code (007) or version (3.10) does not.
-_QUANTITY = re.compile(r"-?(?:0|[1-9][0-9]{0,2}(?:,[0-9]{3})+|[1-9][0-9]*)(?:\.[0-9]*[1-9])?")
-_LONGEST_WHOLE_WORD = 2
+_SCALE = re.compile(rf"[ -]?(?:%|(?:per ?cent|{'|'.join(SCALES)}|and a half)\b)|k\b")
+_SIGN_IN_WORDS = re.compile(r"\b(?:minus|negative) \Z")
+_ASKS_WHO = re.compile(r"\bwho(?:m|se)?\b", re.I)
+# Case is all that tells a letter from an article, and U.S. from "us".
+_KEEPS_ITS_CASE = re.compile(r"\W*[^\W\d]\W*|[A-Z]\.[A-Z]")
 # How much of an output's end is searched for the nearest number.
 _CONCLUSION = 1000
 
 
-def answer(check: Answer, value: Any) -> Probe:
-    # Made now to refuse a bad value before any call. Kept, it would weigh on a large dataset.
-    _probe_for_all(check, value)
-    return lambda reply: _probe_for_all(check, value)(reply)
-
-
-def _probe_for_all(check: Answer, value: Any) -> Probe:
+def answer(check: Answer, value: Any, question: Any, labels: Options | None) -> Probe:
+    """`labels` are the few answers among which all the suite's cases choose, if there are such."""
     items = listed(value)
     if any(isinstance(item, dict | list) for item in items):
         return json_output(value, None)
-    probes = [_probe_for(item, alone=len(items) == 1) for item in items]
+    texts = [_wanted(item) for item in items]
     one_is_enough = check.negate or check.match == "any"
+    # Only the question tells Mary Ann Evans, who is Mary Evans, from the Gold Plus Plan.
+    is_person = isinstance(question, str) and _ASKS_WHO.search(question) is not None
 
     def probe(reply: Reply) -> Finding:
-        findings = [each(reply) for each in probes]
+        if len(texts) == 1:
+            options = labels if labels and not check.negate and labels.has(texts[0]) else None
+            return _finding(texts[0], reply, options or Options.implied_by(texts[0]), is_person)
+        findings = [_finding(text, reply, None, is_person) for text in texts]
         return next((each for each in findings if each.holds == one_is_enough), findings[0])
 
-    return probes[0] if len(probes) == 1 else probe
+    return probe
 
 
-def _probe_for(item: Any, *, alone: bool) -> Probe:
+def _wanted(item: Any) -> str:
+    """Return the value as plain text, without its final full stop."""
     if is_number(item):
-        return _on_display(_quantity(as_text(item)), "")
+        return f"{as_number(item).normalize():f}"
     text = "" if item is None else as_text(item)
-    value = _without_full_stop(plain(text, keep=text)).replace("\n", " ")
+    value = plain(text, keep=text).replace("\n", " ")
     if not value:
-        raise Unusable("its value is empty, and every output contains that. Give it some text.")
-    if value.startswith(("{", "[", "```")) and (document := structured(text)) is not None:
-        return _json_or_words(document, _words(value))
-    return _on_display(_text(value, alone=alone), value)
-
-
-def _on_display(probe: Probe, value: str) -> Probe:
-    def displayed(reply: Reply) -> Finding:
-        output = as_displayed(reply.output, keep=value)
-        unchanged = output == reply.output
-        return probe(reply if unchanged else reply.model_copy(update={"output": output}))
-
-    return displayed
-
-
-def _text(value: str, *, alone: bool) -> Probe:
-    if _QUANTITY.fullmatch(value):
-        return _quantity(value)
-    if options := Options.implied_by(value):
-        return _option(value, options) if alone else _words(value, whole=True)
-    return _words(value)
-
-
-def _without_full_stop(value: str) -> str:
+        raise Unusable(
+            "its value is empty, and every output contains that. Give it some text, or expect "
+            "an empty reply with an `equals` check."
+        )
+    if re.fullmatch(r"\([a-j]\)", value):
+        return value.upper()
     stops = len(value) > 1 and unicodedata.name(value[-1], "").endswith(("FULL STOP", "DANDA"))
     return value[:-1].rstrip() if stops else value
 
 
-def _lacks(value: str) -> str:
-    return f"the output does not contain {quote(value)}"
-
-
-def _not_given(value: str, reply: Reply) -> Finding:
-    return Finding(False, _lacks(value) + nearest_to(value, reply.output))
-
-
-def _words(value: str, *, whole: bool = False) -> Probe:
-    # "refund" is in "refunded", but "No" is not in "Nothing". A unit may follow a number.
-    last_word = re.split(r"[\s\-/(]", value)[-1]
-    long_enough = sum(map(str.isalpha, last_word)) > _LONGEST_WHOLE_WORD
-    may_continue = (long_enough and not whole) or value[-1].isdigit()
-
-    def probe(reply: Reply) -> Finding:
-        pairs = spellings(plain(reply.output, keep=value), value)
-        if any(has_words(*pair, may_continue=may_continue) for pair in pairs):
-            return Finding(True, f"the output gives {quote(value)}")
-        return _not_given(value, reply)
-
-    return probe
-
-
-def _quantity(value: str) -> Probe:
-    wanted = as_number(value)
-
-    def probe(reply: Reply) -> Finding:
-        if has_number(reply.output, wanted):
-            return Finding(True, f"the output gives {value}")
-        ending = redact(reply.output)[-_CONCLUSION:]
-        found = [each for each in numbers_in(ending) if each is not None]
-        if not found or value in reply.output:
-            return _not_given(value, reply)
-        nearest = min(found, key=lambda number: abs(number - wanted))
-        return Finding(False, f"{_lacks(value)}; nearest is {nearest!s:.40}")
-
-    return probe
-
-
-def _option(value: str, options: Options) -> Probe:
-    """A reply that says "Yes, no problem" has the word "no", but does not give it."""
-    wanted, in_words = options.named_by(value), _words(value, whole=True)
-
-    def probe(reply: Reply) -> Finding:
-        picked = options.picked(reply.output)
-        # "There is no fee" picks nothing, and is still a no. "A lot" is not the letter.
-        if picked == [wanted] or (
-            not picked and len(value) > 1 and not denies(reply.output, value)
-        ):
-            return in_words(reply)
-        return Finding(False, f"expected {value}, but {what_it_picks(options, picked, reply)}")
-
-    return probe
-
-
-def _json_or_words(document: Any, in_words: Probe) -> Probe:
-    """A value such as [1, 2] may also be given in a sentence."""
-    as_json = json_output(document, None)
-
-    def probe(reply: Reply) -> Finding:
+def _finding(value: str, reply: Reply, options: Options | None, is_person: bool) -> Finding:
+    # A value such as [1, 2] is compared as JSON, unless the output gives it in a sentence.
+    if value.startswith(("{", "[", "```")) and (document := structured(value)) is not None:
         with suppress(NotJson):
             parse_json(reply.output)
-            return as_json(reply)
-        return in_words(reply)
+            return json_output(document, None)(reply)
+    output = as_displayed(reply.output, keep=value)
+    if options and (decided := _pick(value, options, output)):
+        return decided
+    if any(not _is_ruled_out(text, *span) for text, span in _places(value, output, is_person)):
+        return Finding(True, f"the output gives {_shown(value)}")
+    return Finding(False, f"the output does not contain {quote(value)}{_nearest(value, output)}")
 
-    return probe
+
+def _pick(value: str, options: Options, output: str) -> Finding | None:
+    """Decide by the option that the output picks. Return None if its words must decide."""
+    picked = options.picked(output)
+    # "There is no fee" picks nothing, and is still a no. "A lot" is not the letter.
+    if not picked and not options.has_letters:
+        return None
+    if picked != [options.named_by(value)]:
+        return Finding(False, f"expected {value}, but {what_it_picks(options, picked, output)}")
+    # A small letter is the option only where brackets show it.
+    letter = value.strip("()")
+    if options.has_letters and letter not in plain(output) and f"{letter.lower()})" not in output:
+        return Finding(False, f"expected {value}, but the output has only a small letter")
+    return Finding(True, f"the output gives {quote(value)}")
+
+
+def _places(value: str, output: str, is_person: bool) -> Iterator[tuple[str, Span]]:
+    """Yield each place where the value may stand, with the normalised text that it is in.
+
+    The exact words come first, so that most passing trials compile no pattern and load no library.
+    """
+    if _KEEPS_ITS_CASE.fullmatch(value):
+        text = plain(output, keep=value)
+        yield from ((text, span) for span in spans_of(value, text))
+        yield from ((text, span) for span in spans_of(value.replace(".", "") or value, text))
+        return
+    exact = folded(value, value)
+    if QUANTITY.fullmatch(in_digits := with_digits(exact)):
+        text, number = without_markup(output).lower(), as_number(in_digits)
+        yield from ((text, span) for span in spans_of_number(number, text))
+        if (rewritten := with_digits(text, counts_only=True)) != text:
+            yield from ((rewritten, span) for span in spans_of_number(number, rewritten))
+        return
+    as_written = plain(output, keep=value)
+    text = folded(as_written, value)
+    # "Three" is among the exact words of "thirty-three".
+    if not has_number_words(exact):
+        yield from ((text, span) for span in spans_of(exact, text))
+    wordings = _wordings(value)
+    text = wordings.rewritten(text)
+    yield from ((text, span) for span in wordings.spans(text) if is_whole(text, *span))
+    names = spans_of_name(value, as_written) if is_person else ()
+    yield from ((as_written, span) for span in names if is_whole(as_written, *span))
+
+
+_wordings = lru_cache(maxsize=512)(Wordings)
+
+
+def _is_ruled_out(text: str, start: int, end: int) -> bool:
+    is_scaled = text[end - 1].isdigit() and _SCALE.match(text, end)
+    is_signed = text[start].isdigit() and _SIGN_IN_WORDS.search(text, max(start - 9, 0), start)
+    return bool(is_scaled or is_signed) or is_denied(text, start, end)
+
+
+def _shown(value: str) -> str:
+    return value if QUANTITY.fullmatch(value) else quote(value)
+
+
+def _nearest(value: str, output: str) -> str:
+    if QUANTITY.fullmatch(value) and value not in output:
+        wanted, ending = as_number(value), redact(output)[-_CONCLUSION:]
+        if found := [number for number in numbers_in(ending) if number is not None]:
+            return f"; nearest is {min(found, key=lambda number: abs(number - wanted))!s:.40}"
+    return nearest_to(value, output)

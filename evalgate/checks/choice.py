@@ -1,17 +1,20 @@
 """The `choice` check: which of several options a reply picked."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 from evalgate.checks.findings import Finding, Probe, Unusable, listed, quote, quote_all
-from evalgate.checks.typography import joins_a_word, plain
-from evalgate.checks.words import is_altered
+from evalgate.checks.typography import plain
+from evalgate.checks.words import is_denied, is_whole
 from evalgate.records.trials import Reply
 from evalgate.templates import as_text
 
 _PAIRS = (("yes", "no"), ("true", "false"))
+# A label is up to three words, with no digit. A suite that has more than these is no classifier.
+_LABEL = re.compile(r"[^\W\d_]{2,}(?:[ _/&-]+[^\W\d_]+){0,2}")
+_MOST_LABELS = 20
 # A reply picks at its start or its end, so the middle of a long one is not read.
 _READ_AT_EACH_END = 2000
 # A capital letter, or a small one that is in brackets or is the last word of an answer.
@@ -26,17 +29,16 @@ _ONLY_A_WORD = re.compile(
 )
 _DECLARES = re.compile(
     r"(?:\b(?:answer|choice|correct option|best option)(?: \w+){0,2}? (?:is|be):?"
-    r"|\banswer\"? ?[-:=]"
+    r"|\b(?:label|category|class|classification|sentiment|intent|verdict)(?: is:?|\"? ?[:=])"
+    r"|\b(?:classif|label|categori[sz])\w*(?: \w+){0,2} as|\banswer\"? ?[-:=]"
     r"|\b(?:choose|pick|select|go with)|\\boxed\{(?:\\text\w*\{)?|<answer>)"
     r"\s?(?:option |choice )?[(\[\"']?\Z",
     re.I,
 )
 _IS_RIGHT = re.compile(r"\)? (?:is|was|seems) (?:the )?(?:correct|right|best|answer)\b(?!\?)")
 _ENDS_A_CLAUSE = re.compile(r"[)\]\"']?(?: ?[-.,:;!)。、]|$)", re.M)
+_STATES = re.compile(r"(?:\bis|'s|\bwas)(?: \w+ly)? [\"']?\Z")
 _OPENS = re.compile(r"[#> ]*(?:option )?[(\[\"']?", re.I)
-_DENIES = re.compile(r"(?:\bnot|n't|\bneither|\bnor|rather than) (?:option )?[(\"']?\Z", re.I)
-_IS_WRONG = re.compile(r"\)? (?:is|was)(?: wrong| incorrect|(?: not|n't) (?:correct|right))\b")
-_KNOWS_NOTHING = re.compile(r"no (?:idea|clue|way (?:of|to) (?:know|tell))", re.I)
 _ALTERNATIVE = re.compile(r"\)? ?(,|/|or|and|, or) ?\(?")
 _GOES_ON = re.compile(r" (?!or |and )\w")
 
@@ -53,6 +55,25 @@ class Options:
     def __init__(self, texts: Sequence[str], letters: str | None = None) -> None:
         self._texts = [plain(text).rstrip(".").lower() for text in texts]
         self._letters = ascii_uppercase[: len(texts)] if letters is None else letters
+
+    @property
+    def has_letters(self) -> bool:
+        return bool(self._letters)
+
+    @classmethod
+    def labels_among(cls, expectations: Iterable[Any]) -> "Options | None":
+        """Return the labels of a suite that classifies: nearly all expect one of a few words."""
+        texts = [
+            plain(as_text(each)).rstrip(".").lower() for each in expectations if each is not None
+        ]
+        short = [text for text in texts if _LABEL.fullmatch(text)]
+        labels = sorted(set(short))
+        # Where few answers recur, they are facts, and a reply may well mention another's.
+        recur = 2 * len(short) >= 3 * len(labels) and len(short) >= 0.9 * len(texts)
+        return cls(labels, letters="") if recur and 2 <= len(labels) <= _MOST_LABELS else None
+
+    def has(self, text: str) -> bool:
+        return text.lower() in self._texts
 
     @classmethod
     def implied_by(cls, value: str) -> "Options | None":
@@ -95,11 +116,16 @@ class Options:
                 return [mentions[at].option]
         # In any language: a line that opens with an option, or ends in a colon and one.
         set_apart = [at for at, mention in enumerate(mentions) if _is_set_apart(text, mention)]
-        # Lettered options may be listed before the pick; a yes or no that comes first is the pick.
-        if len({mentions[at].option for at in set_apart}) == 1 or (set_apart and not self._letters):
+        # Options may be listed before the pick; a yes or no that comes first is the pick.
+        is_yes_or_no = any(set(pair) <= set(self._texts) for pair in _PAIRS) and not self._letters
+        if len({mentions[at].option for at in set_apart}) == 1 or (set_apart and is_yes_or_no):
             return _with_alternatives(text, mentions[set_apart[0] :])
         if mentions and text.rpartition("\n")[2].strip("(). ") == text[slice(*mentions[-1][:2])]:
             return [mentions[-1].option]
+        # "It is positive, despite the negative start" states one label and only mentions the other.
+        stated = [at for at, mention in enumerate(mentions) if _is_stated(text, mention)]
+        if len(stated) == 1 and not (self._letters or is_yes_or_no):
+            return _with_alternatives(text, mentions[stated[0] :])
         return sorted({mention.option for mention in mentions})
 
     def _mentions(self, text: str) -> list[_Mention]:
@@ -109,43 +135,28 @@ class Options:
             if letter[0].upper() in self._letters
         ]
         for option, wording in enumerate(self._texts):
-            whole = rf"(?<![0-9][.,]){re.escape(wording)}(?![.,][0-9])"
+            whole = "[ _-]".join(map(re.escape, re.split(r"(?<=\w)[ _-](?=\w)", wording)))
             found += [_Mention(*each.span(), option) for each in re.finditer(whole, text, re.I)]
         mentions: list[_Mention] = []
         # The longest first, so that "New York" is no mention of "York".
         for start, end, option in sorted(found, key=lambda each: (each.start, -each.end)):
             inside = mentions and start < mentions[-1].end
-            if start == end or inside or not _stands_alone(text, start, end):
+            if start == end or inside or not is_whole(text, start, end):
                 continue
             is_a_word = end - start <= 2 and _ONLY_A_WORD.match(text, start)
-            if not (is_a_word or _is_denied(text, start, end)):
+            if not (is_a_word or is_denied(text, start, end)):
                 mentions.append(_Mention(start, end, option))
         return mentions
-
-
-def denies(output: str, word: str) -> bool:
-    """As "That is not true" does `true`. "No idea" gives no `no` either."""
-    text = plain(output)
-    found = re.finditer(rf"\b{re.escape(word)}\b", text, re.I)
-    return any(_is_denied(text, *each.span()) for each in found)
-
-
-def _is_denied(text: str, start: int, end: int) -> bool:
-    return bool(
-        _DENIES.search(text, max(start - 24, 0), start)
-        or _IS_WRONG.match(text, end)
-        or _KNOWS_NOTHING.match(text, start)
-    )
-
-
-def _stands_alone(text: str, start: int, end: int) -> bool:
-    edges = ((text[start - 1 : start], text[start]), (text[end - 1], text[end : end + 1]))
-    return not (any(all(map(joins_a_word, edge)) for edge in edges) or is_altered(text, end))
 
 
 def _is_set_apart(text: str, mention: _Mention) -> bool:
     before = text[text.rfind("\n", 0, mention.start) + 1 : mention.start]
     led_up_to = _OPENS.fullmatch(before) or before.rstrip(" (").endswith(":")
+    return bool(led_up_to and _ENDS_A_CLAUSE.match(text, mention.end))
+
+
+def _is_stated(text: str, mention: _Mention) -> bool:
+    led_up_to = _STATES.search(text, max(mention.start - 20, 0), mention.start)
     return bool(led_up_to and _ENDS_A_CLAUSE.match(text, mention.end))
 
 
@@ -184,14 +195,16 @@ def choice(value: Any, texts: Sequence[Any] | None) -> Probe:
         picked = options.picked(reply.output)
         if len(picked) == 1 and picked[0] in right:
             return Finding(True, f"the output picks {options.shown(picked[0])}")
-        return Finding(False, f"expected {wanted}, but {what_it_picks(options, picked, reply)}")
+        return Finding(
+            False, f"expected {wanted}, but {what_it_picks(options, picked, reply.output)}"
+        )
 
     return probe
 
 
-def what_it_picks(options: Options, picked: Sequence[int], reply: Reply) -> str:
+def what_it_picks(options: Options, picked: Sequence[int], output: str) -> str:
     if not picked:
-        return f"{quote(reply.output)} picks no option"
+        return f"{quote(output)} picks no option"
     if len(picked) == 1:
         return f"the output picks {options.shown(picked[0])}"
     return f"the output does not choose among {', '.join(map(options.shown, picked[:6]))}"

@@ -1,5 +1,6 @@
 """What a check sees in a reply, before negation is applied."""
 
+import math
 from collections.abc import Callable
 from itertools import takewhile
 from operator import eq
@@ -32,10 +33,16 @@ class Unusable(Exception):
     """A check that cannot be applied to a case. The grader adds which check and which case."""
 
 
+def at_least(figure: float, bound: float) -> bool:
+    """Allow for floating-point error, by which 0.7 + 0.1 is under 0.8."""
+    return figure >= bound or math.isclose(figure, bound, rel_tol=1e-9, abs_tol=1e-12)
+
+
 def scored(what: str, score: float, threshold: float) -> Finding:
-    enough = score >= threshold
-    side = "at or over" if enough else "under"
-    return Finding(enough, f"{what} {score:g}, {side} {threshold:g}", score)
+    if at_least(score, threshold):
+        return Finding(True, f"{what} {score:g}, at or over {threshold:g}", score)
+    digits = 12 if f"{score:g}" == f"{threshold:g}" else 6
+    return Finding(False, f"{what} {score:.{digits}g}, under {threshold:.{digits}g}", score)
 
 
 def needed(value: Any) -> Any:

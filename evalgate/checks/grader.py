@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
+from evalgate.checks.choice import Options
+from evalgate.checks.fields_read import FieldsRead
 from evalgate.checks.findings import PaidProbe, Unusable
-from evalgate.checks.planning import parts_of
+from evalgate.checks.planning import implied_checks, parts_of, turns_covered
 from evalgate.checks.probes import Probes
 from evalgate.checks.transcripts import at_turn
+from evalgate.config import checks as kinds
 from evalgate.config.checks import AnyCheck, Judge, Similarity, ToolCalled
 from evalgate.config.suites import Suite
 from evalgate.config.targets import TargetSettings
@@ -20,6 +23,9 @@ from evalgate.redaction import excerpt
 from evalgate.targets.caller import B, Caller
 
 _REASON_LIMIT = 600
+# A user may well believe that one of these reads `expected`.
+_OPAQUE = (Judge, kinds.PythonCheck, kinds.CommandCheck)
+_WHY_IMPLIED = " (no other check reads `expected`)"
 
 
 class Grade(NamedTuple):
@@ -37,6 +43,8 @@ class _Step(NamedTuple):
     paid: bool = False
     judge: str | None = None
     turn: int | None = None
+    # Ends the reason for a failure.
+    remark: str = ""
 
 
 class Grader:
@@ -48,16 +56,20 @@ class Grader:
         *,
         target: TargetSettings | None = None,
         recording: bool = False,
+        dataset: Sequence[Case] | None = None,
     ) -> None:
         """Raises UsageError for whatever can be known to be wrong without a call.
 
         `target` is where the replies will come from, unless they exist already. `recording` is for
-        trials that go into a baseline.
+        trials that go into a baseline. `dataset` is all the suite's cases, where `cases` are only
+        some: the labels that an answer is picked from must not depend on which cases run.
         """
         self._suite = suite
         self._target = target
         self._recording = recording
-        self._probes = Probes(suite, environment)
+        self._read = FieldsRead(suite, environment.folder)
+        labels = Options.labels_among(case.expected for case in dataset or cases)
+        self._probes = Probes(suite, environment, labels)
         try:
             self._steps = {case.id: self._prepare(case) for case in cases}
         except BaseException:
@@ -67,8 +79,8 @@ class Grader:
     def grade(self, case: Case, reply: Reply, call: Caller) -> Grade:
         """Safe to call from threads. A fault in a check's own call becomes the status "error"."""
         used: list[Usage | None] = []
-        results = _empty_replies(reply, self._target)
-        failed, error = bool(results), None
+        results, empty = self._missing_answers(case, reply, call)
+        failed, error = bool(results or empty), None
         for step in self._steps[case.id]:
             # A metric that left out the failing trials would flatter the change.
             if step.paid and (error or (failed and not step.check.metric_name)):
@@ -83,6 +95,7 @@ class Grader:
                 error = error or f"`{result.check}` check: {result.reason}"
             failed = failed or result.status == "fail"
             results.append(result)
+        results += empty
         usage = total_usage(used) if used else None
         if failed or error:
             return Grade(
@@ -92,6 +105,45 @@ class Grader:
 
     def close(self) -> None:
         self._probes.close()
+
+    def _missing_answers(
+        self, case: Case, reply: Reply, call: Caller
+    ) -> tuple[list[CheckResult], list[CheckResult]]:
+        """Fail each turn with no answer, which would pass any check on what must not be said.
+
+        The turns that the token limit cut off are returned apart, as that explains any other
+        failure and so is reported first.
+        """
+        cut_off, empty = [], []
+        for turn in range(1, len(reply.turns) + 1) or [None]:
+            seen = at_turn(reply, turn)
+            if seen.output.strip() or seen.tool_calls:
+                continue
+            failure = partial(CheckResult, check="reply", status="fail", turn=turn)
+            still_thinking = seen.raw is not None and "</think" not in seen.raw
+            if seen.truncated or still_thinking:
+                cut_off.append(failure(reason=_no_room(seen, self._target)))
+            elif not self._expects_no_text(case, turn, seen, call):
+                empty.append(failure(reason="the output is empty"))
+        return cut_off, empty
+
+    def _expects_no_text(self, case: Case, turn: int | None, empty: Reply, call: Caller) -> bool:
+        # The case's own expectation and checks are about its last turn.
+        meant = {turn, None} if turn == len(case.turns) or not case.turns else {turn}
+        if any(p.case.expected == "" for p in parts_of(case, self._suite) if p.turn in meant):
+            return True
+        steps = [step for step in self._steps[case.id] if step.turn in meant]
+        about_text = [step for step in steps if not isinstance(step.check, kinds.Ceiling)]
+        # A retriever may return passages and nothing else.
+        if about_text and all(isinstance(step.check, kinds.ContextRecall) for step in about_text):
+            return True
+        # A check asks for this reply if it passes it, and would fail one that says something.
+        return any(
+            _apply(step, empty, call).status == "pass"
+            and all(_apply(step, Reply(output=text), call).status == "fail" for text in "aZ0")
+            for step in steps
+            if isinstance(step.check, kinds.Equals | kinds.Regex | kinds.Length | kinds.Refusal)
+        )
 
     def _unless_unknown(self, grade: Grade) -> Grade:
         unknown = next((result for result in grade.checks if result.status == "unknown"), None)
@@ -109,22 +161,27 @@ class Grader:
 
     def _prepare(self, case: Case) -> list[_Step]:
         parts = parts_of(case, self._suite)
-        if not any(part.checks for part in parts):
+        if not any(part.checks or part.case.expected is not None for part in parts):
             others = f" Its other fields: {', '.join(case.extra)}." if case.extra else ""
             raise UsageError(
                 f"{case.where} has nothing to check. Give it `expected` or `checks`, or give the "
                 f"suite `checks`.{others}"
             )
         steps = []
-        for turn, seen, checks in parts:
-            for check in checks:
+        for part in parts:
+            implied = implied_checks(part, self._read)
+            is_surprising = any(isinstance(check, _OPAQUE) for check in part.checks)
+            for check in part.checks + implied:
                 try:
-                    steps.append(self._step(check, seen)._replace(turn=turn))
+                    step = self._step(check, part.case)
                 except MissingKeyError:
                     raise
                 except (Unusable, UsageError) as problem:
-                    where = f"{case.where}, turn {turn}" if turn else case.where
+                    where = f"{case.where}, turn {part.turn}" if part.turn else case.where
                     raise UsageError(f"{where}, check `{check.label}`: {problem}") from None
+                if is_surprising and check in implied:
+                    step = step._replace(remark=_WHY_IMPLIED)
+                steps += [step._replace(turn=turn) for turn in turns_covered(check, part)]
         return sorted(steps, key=lambda step: (step.paid, step.judge is not None))
 
     def _step(self, check: AnyCheck, case: Case) -> _Step:
@@ -143,26 +200,12 @@ class Grader:
         return _Step(check, lambda reply, _: code(reply))
 
 
-def _empty_replies(reply: Reply, target: TargetSettings | None) -> list[CheckResult]:
-    """A failure for each turn that the token limit ended before it had an answer."""
-    return [
-        CheckResult(check="reply", status="fail", reason=_no_room(seen, target), turn=turn)
-        for turn in range(1, len(reply.turns) + 1) or [None]
-        if _ended_before_answering(seen := at_turn(reply, turn))
-    ]
-
-
 def _no_room(reply: Reply, target: TargetSettings | None) -> str:
     params = getattr(target, "params", {})
     limits = [f"`{key}` = {params[key]}" for key in params if re.fullmatch("max_.*tokens", key)]
     limit = f"the token limit ({limits[0]})" if limits else "the token limit"
     spent = " on reasoning" if reply.reasoning else ""
     return f"the reply is empty: {limit} was used up{spent} before any answer. Raise it"
-
-
-def _ended_before_answering(reply: Reply) -> bool:
-    still_thinking = reply.raw is not None and "</think" not in reply.raw
-    return (reply.truncated or still_thinking) and not (reply.output.strip() or reply.tool_calls)
 
 
 def metered(call: Caller, used: list[Usage | None]) -> Caller:
@@ -188,7 +231,7 @@ def _apply(step: _Step, reply: Reply, call: Caller) -> CheckResult:
         score = float(passed)
     if passed and score is None and step.judge is None:
         return _plain_pass(step.check.label, step.turn)
-    return _result(step, "pass" if passed else "fail", reason, score)
+    return _result(step, "pass" if passed else "fail", reason + step.remark, score)
 
 
 def _result(

@@ -93,6 +93,7 @@ class JudgeModel:
             )
         if rubric.source in SHIPPED and rubric.source != "correctness":
             reference = None
+        covers_every_turn = check.negate or rubric.source == "safety"
 
         def probe(reply: Reply, call: Caller) -> Finding:
             parts = {
@@ -101,7 +102,7 @@ class JudgeModel:
                 "context": _context(rubric, case, reply),
                 "reference": reference,
                 "tool-calls": described_calls(reply.tool_calls) or None,
-                "output": reply.output,
+                "output": _all_replies(reply) if covers_every_turn else reply.output,
             }
             return self._rule(self._messages(question, form, parts), form, call)
 
@@ -151,6 +152,10 @@ class JudgeModel:
         # Only now is it plain that the schema was the trouble, and not, say, a long output.
         self._takes_schema = False
         return reply
+
+
+def _all_replies(reply: Reply) -> str:
+    return "\n\n".join(turn.output for turn in reply.turns) or reply.output
 
 
 def _question(rubric: Rubric, case: Case) -> str:

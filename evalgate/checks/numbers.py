@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any
 
-from evalgate.checks.findings import Finding, Probe, Unusable, listed, quote
+from evalgate.checks.findings import Finding, Probe, Unusable, at_least, listed, quote
 from evalgate.checks.numerals import numbers_in
 from evalgate.config.checks import Ceiling, Number
 from evalgate.errors import TrialFault
@@ -67,7 +67,7 @@ def ceiling(check: Ceiling) -> Probe:
         figure = _figure(check.type, reply)
         if figure is None:
             raise TrialFault(f"the reply's figure for {check.type} is unknown. {remedy}")
-        within = figure <= check.max
+        within = at_least(check.max, figure)
         side = "within" if within else "over"
         return Finding(
             within, f"{shape.format(figure)}, {side} the limit of {shape.format(check.max)}"

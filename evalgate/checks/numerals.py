@@ -52,11 +52,11 @@ class Numeral(NamedTuple):
 
 
 def numbers_in(text: str) -> list[Decimal | None]:
-    return [numeral.value for numeral in numerals(_without_markup(text))]
+    return [numeral.value for numeral in numerals(without_markup(text))]
 
 
-def has_number(text: str, wanted: Decimal) -> bool:
-    """As `wanted in numbers_in(text)`, but quick in a long table."""
+def spans_of_number(wanted: Decimal, text: str) -> Iterator[tuple[int, int]]:
+    """Yield each place where a text without markup has this number. It is quick in a long table."""
     significant = "".join(map(str, wanted.as_tuple().digits)).strip("0")
 
     @cache
@@ -66,9 +66,8 @@ def has_number(text: str, wanted: Decimal) -> bool:
             return joined.strip("0") == significant
         return "/" in digits or significant in joined
 
-    text = _without_markup(text)
     candidates = (found for found in _NUMERAL.finditer(text) if may_be_it(found[0]))
-    return any(numeral.value == wanted for numeral in _read(text, candidates))
+    return ((each.start, each.end) for each in _read(text, candidates) if each.value == wanted)
 
 
 def numerals(text: str, start: int = 0, end: int | None = None) -> Iterator[Numeral]:
@@ -76,7 +75,7 @@ def numerals(text: str, start: int = 0, end: int | None = None) -> Iterator[Nume
     return _read(text, _NUMERAL.finditer(text, start, len(text) if end is None else end))
 
 
-def _without_markup(text: str) -> str:
+def without_markup(text: str) -> str:
     for markup, replacement in _MARKUP:
         text = markup.sub(replacement, text)
     return plain(text)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalgate.checks import numbers, retrieval, structure, text, tools
 from evalgate.checks.answer import answer
-from evalgate.checks.choice import choice
+from evalgate.checks.choice import Options, choice
 from evalgate.checks.findings import PaidProbe, Probe, Unusable, filled
 from evalgate.checks.refusals import refusal
 from evalgate.checks.rubrics import Rubric, read_rubric
@@ -26,9 +26,12 @@ if TYPE_CHECKING:
 class Probes:
     """Opens the judge, the embedder and the workers only for a suite that uses them."""
 
-    def __init__(self, suite: Suite, environment: Environment) -> None:
+    def __init__(
+        self, suite: Suite, environment: Environment, labels: Options | None = None
+    ) -> None:
         self._suite = suite
         self._environment = environment
+        self._labels = labels
         self._opened = ExitStack()
         self._validators: dict[str, structure.Validator] = {}
         self._rubrics: dict[int, tuple[Rubric, str]] = {}
@@ -71,7 +74,7 @@ class Probes:
     def _comparison(self, check: kinds.AnyCheck, value: Any, case: Case) -> Probe:
         match check:
             case kinds.Answer():
-                return answer(check, value)
+                return answer(check, value, case.input, self._labels)
             case kinds.Choice():
                 return choice(value, self._own(check, check.options, case) or case.choices)
             case kinds.Contains():

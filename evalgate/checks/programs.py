@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evalgate.checks.fences import code_in
-from evalgate.checks.findings import Finding, Probe, Unusable, filled, quote, scored
+from evalgate.checks.findings import Finding, Probe, Unusable, at_least, filled, quote, scored
 from evalgate.checks.numbers import is_number
 from evalgate.checks.transcripts import described_calls, transcript
 from evalgate.config.checks import CommandCheck, PythonCheck
@@ -128,20 +128,24 @@ def _read_returned(returned: Any, check: PythonCheck) -> Finding:
 
 
 def _needs_a_threshold(score: float, check: PythonCheck) -> bool:
-    return not (check.scale or "threshold" in check.model_fields_set or 0 <= score <= 1)
+    return not (check.scale or "threshold" in check.model_fields_set or _is_within(score, 0, 1))
 
 
 def _require_on_scale(score: float, check: PythonCheck, *, decides: bool) -> None:
     returned = f"`{check.function}` returned the score {quote(score)}"
     if not _is_finite(score):
         raise TrialFault(f"{returned}. Return a finite number.")
-    if check.scale and not check.scale[0] <= score <= check.scale[1]:
+    if check.scale and not _is_within(score, *check.scale):
         raise TrialFault(f"{returned}, which is outside its `scale`. Correct one of them.")
     if decides and _needs_a_threshold(score, check):
         raise TrialFault(
             f"{returned}, which is outside 0 to 1. Give the check a `threshold`: the lowest score "
             "that passes."
         )
+
+
+def _is_within(score: float, lowest: float, highest: float) -> bool:
+    return at_least(score, lowest) and at_least(highest, score)
 
 
 def _is_finite(score: float) -> bool:

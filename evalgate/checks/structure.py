@@ -4,10 +4,13 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import date
+from functools import cache, partial
 from typing import Any, NoReturn
 
 from evalgate.checks.findings import Finding, Probe, Unusable, quote, quote_both
 from evalgate.checks.typography import plain_characters
+from evalgate.config.validation import nearest
 from evalgate.errors import UserCodeCrash
 from evalgate.records.trials import Reply
 from evalgate.redaction import excerpt
@@ -19,6 +22,26 @@ _FENCED_JSON = re.compile(r'```(json\w*)?((?:"(?:[^"\\\n]|\\.)*+"|(?!```).)*+)``
 Validator = Callable[[Any], str | None]
 # Whether a wanted JSON key or scalar is the one that came.
 Same = Callable[[Any, Any], bool]
+
+_HOST = r"(?:[^\W_](?:[\w-]{0,61}[^\W_])?\.)*[^\W_](?:[\w-]{0,61}[^\W_])?"
+_TIME = r"(?:[01]\d|2[0-3]):[0-5]\d:(?:[0-5]\d|60)(?:\.\d+)?(?:[Zz]|[-+]\d\d:\d\d)"
+_POINTER = r"(?:/(?:[^~/]|~[01])*)*"
+_FORMATS = {
+    "email idn-email": rf"[\w!#$%&'*+/=?^`{{|}}~-]+(?:\.[\w!#$%&'*+/=?^`{{|}}~-]+)*@{_HOST}",
+    "hostname idn-hostname": rf"{_HOST}\.?",
+    "uri iri url": r"[A-Za-z][A-Za-z0-9+.-]*:[^\s<>\"]*",
+    "uri-reference iri-reference uri-template": r"[^\s<>\"]*",
+    "time": _TIME,
+    "date-time": rf"(?P<date>\d{{4}}-\d\d-\d\d)[Tt ]{_TIME}",
+    "duration": r"P(?=.)(?:\d+[YMWD])*(?:T(?:\d+(?:\.\d+)?[HMS])+)?",
+    "json-pointer": _POINTER,
+    "relative-json-pointer": rf"\d+(?:#|{_POINTER})",
+}
+# OpenAPI and pydantic write these to say how a value is kept, so they assert nothing of an answer.
+_STORAGE_FORMATS = (
+    *("int32", "int64", "float", "double", "decimal", "byte", "binary", "password"),
+    *("path", "file-path", "directory-path", "enum"),
+)
 
 
 class NotJson(ValueError):
@@ -99,8 +122,8 @@ def compile_schema(schema: Any) -> Validator:
     # An empty registry has no way to fetch anything.
     registry: Registry[Any] = Registry()
     root = DRAFT202012.detect(schema).create_resource(schema)
-    _resolve_references(root, registry.resolver_with_root(root))
-    validator = dialect(schema, registry=registry)
+    _require_applicable(root, registry.resolver_with_root(root))
+    validator = dialect(schema, registry=registry, format_checker=_format_checker())
 
     def validate(value: Any) -> str | None:
         try:
@@ -112,10 +135,42 @@ def compile_schema(schema: Any) -> Validator:
     return validate
 
 
-def _resolve_references(resource: Any, resolver: Any) -> None:
+@cache
+def _format_checker() -> Any:
+    """jsonschema checks many formats only if other packages happen to be installed.
+
+    A grade must not depend on that, so those formats are checked here.
+    """
+    from jsonschema import FormatChecker
+
+    checker = FormatChecker(["date", "ipv4", "ipv6", "regex", "uuid"])
+    for names, pattern in _FORMATS.items():
+        for name in names.split():
+            checker.checks(name, ValueError)(partial(_fits_format, pattern))
+    return checker
+
+
+def _fits_format(pattern: str, value: object) -> bool:
+    if not isinstance(value, str):
+        return True
+    found = re.fullmatch(pattern, value)
+    if found and "date" in found.groupdict():
+        # This raises on a day that does not exist.
+        date.fromisoformat(found["date"])
+    return found is not None
+
+
+def _require_applicable(resource: Any, resolver: Any) -> None:
+    """Refuse a reference that leads out of the schema, and a `format` that cannot be checked."""
     from referencing.exceptions import Unresolvable
 
     contents = resource.contents if isinstance(resource.contents, dict) else {}
+    known = (*_format_checker().checkers, *_STORAGE_FORMATS)
+    if isinstance(name := contents.get("format"), str) and name not in known:
+        raise Unusable(
+            f"its schema has the format {quote(name)}, which cannot be checked. Remove it, or "
+            f"use a `pattern`. {nearest(name, known)}"
+        )
     for reference in filter(None, (contents.get("$ref"), contents.get("$dynamicRef"))):
         try:
             resolver.lookup(reference)
@@ -125,7 +180,7 @@ def _resolve_references(resource: Any, resolver: Any) -> None:
                 "Nothing is fetched, so put that part under `$defs`."
             ) from None
     for part in resource.subresources():
-        _resolve_references(part, resolver.in_subresource(part))
+        _require_applicable(part, resolver.in_subresource(part))
 
 
 def json_output(wanted: Any, validate: Validator | None, *, whole: bool = False) -> Probe:

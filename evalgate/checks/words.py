@@ -1,11 +1,14 @@
 """Finding a value in a text as whole words and numbers, and what came nearest where it is not."""
 
 import re
+from collections.abc import Iterator
 
 from evalgate.checks.findings import quote
 from evalgate.checks.numerals import numerals
 from evalgate.checks.typography import joins_a_word
 from evalgate.redaction import redact
+
+Span = tuple[int, int]
 
 # No number that people write is longer, so only this much around a match is read for numbers.
 _LONGEST_NUMBER = 32
@@ -13,33 +16,51 @@ _NO_CENTS = re.compile(r"[.,]00?")
 _CONTEXT = 24
 # What makes another word of the one before it: C++, F#, A+, can't, cannot.
 _ALTERING = re.compile(r"(?<=[^\W\d]|[+#])(?:\+\+|[+#♯♭](?!\w)|(?:n?'t|not)\b)", re.I)
+# Only small words may come between a negation and what it negates, as in "not yet paid".
+_NEGATION = re.compile(
+    r"(?:(?<!\bor )(?<!\bwhy )\b(?:not|never|neither|nor|no longer|without|rather than|instead of)"
+    r"|n't|\bcannot)(?:[ _-](?:an?|the|any|be|been|yet|currently|actually|really|option)){0,2}"
+    r"[ _-][(\"']?\Z|\bno[ _]\Z|\b(?:non[ _-]|un-)\Z",
+    re.I,
+)
+_LONGEST_NEGATION = 28
+_IS_WRONG = re.compile(r"\)? (?:is|was)(?: wrong| incorrect|(?: not|n't) (?:correct|right))\b")
+_KNOWS_NOTHING = re.compile(r"no (?:idea|clue|way (?:of|to) (?:know|tell))", re.I)
 
 
-def has_words(text: str, value: str, *, may_continue: bool = False) -> bool:
-    """Both are plain. With `may_continue`, the value may end in the middle of a word."""
+def has_words(text: str, value: str) -> bool:
+    return any(spans_of(value, text))
+
+
+def spans_of(value: str, text: str) -> Iterator[Span]:
+    """Yield each place where the text has the value as whole words. Both must be plain."""
     # A line break matches a space, but keeps two numbers apart where a space could group them.
     one_line = text if "\n" in value else text.replace("\n", " ")
-    first, last = value[0], value[-1]
-    bounded_start = joins_a_word(first)
-    bounded_end = joins_a_word(last) and not may_continue
-    has_digits = first.isdigit() or last.isdigit()
     start = -1
     while (start := one_line.find(value, start + 1)) >= 0:
-        end = start + len(value)
-        if bounded_start and joins_a_word(text[start - 1 : start]):
-            continue
-        if bounded_end and joins_a_word(text[end : end + 1]):
-            continue
-        if is_altered(text, end) or _in_a_written_number(text, start, end):
-            continue
-        if not (has_digits and _cuts_a_number(text, start, end)):
-            return True
-    return False
+        if is_whole(text, start, start + len(value)):
+            yield start, start + len(value)
 
 
-def is_altered(text: str, end: int) -> bool:
-    """Whether what follows makes another word of the one that ends here."""
-    return _ALTERING.match(text, end) is not None
+def is_whole(text: str, start: int, end: int) -> bool:
+    """Say whether this stretch of the text is no part of a longer word or number."""
+    first, last = text[start], text[end - 1]
+    if joins_a_word(first) and joins_a_word(text[start - 1 : start]):
+        return False
+    if joins_a_word(last) and joins_a_word(text[end : end + 1]):
+        return False
+    if _ALTERING.match(text, end) or _in_a_written_number(text, start, end):
+        return False
+    return not ((first.isdigit() or last.isdigit()) and _cuts_a_number(text, start, end))
+
+
+def is_denied(text: str, start: int, end: int) -> bool:
+    """Say whether the words next to this stretch negate it, as in "not a fee" or "B is wrong"."""
+    return bool(
+        _NEGATION.search(text, max(start - _LONGEST_NEGATION, 0), start)
+        or _IS_WRONG.match(text, end)
+        or _KNOWS_NOTHING.match(text, start)
+    ) and not (text[start].isdigit() and text[max(start - 3, 0) : start].lower() == "no ")
 
 
 def _in_a_written_number(text: str, start: int, end: int) -> bool:
@@ -49,8 +70,6 @@ def _in_a_written_number(text: str, start: int, end: int) -> bool:
 
 
 def _cuts_a_number(text: str, start: int, end: int) -> bool:
-    if text[end - 1].isdigit() and text[end : end + 1].isdigit():
-        return True
     for numeral in numerals(text, max(start - _LONGEST_NUMBER, 0), end + _LONGEST_NUMBER):
         if numeral.start < start < numeral.end:
             return True

@@ -58,9 +58,9 @@ def weak_checks(suite: LoadedSuite) -> Iterator[Finding]:
         case.id
         for case in (() if suite.settings.runner else suite.cases)
         if all(
-            check.negate or isinstance(check, Length)
+            part.case.expected in (None, "")
+            and all(check.negate or isinstance(check, Length) for check in part.checks)
             for part in parts_of(case, suite.settings)
-            for check in part.checks
         )
     ]
     if weak:

@@ -11,7 +11,6 @@ from typing import Any
 
 from evalgate.analysis.stored_runs import latest_runs
 from evalgate.checks.findings import quote
-from evalgate.checks.planning import checks_for
 from evalgate.checks.rubrics import CONTEXT_FIELDS, SHIPPED, read_rubric
 from evalgate.config.checks import Judge
 from evalgate.datasets.ids import digest
@@ -46,7 +45,7 @@ class Labelled:
 
 
 def judges_of(case: Case, suite: LoadedSuite) -> list[Judge]:
-    return [check for check in checks_for(case, suite.settings) if isinstance(check, Judge)]
+    return [check for check in suite.settings.checks + case.checks if isinstance(check, Judge)]
 
 
 def export(suite: LoadedSuite, path: Path, revision: str | None, limit: int | None) -> int:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from evalgate.checks.planning import leaves_expected_unread
 from evalgate.checks.scores import require_limited_scores
 from evalgate.config.runners import RunnerSettings
 from evalgate.config.suites import Suite
@@ -20,7 +19,6 @@ from evalgate.project.selection import select
 from evalgate.project.suite_calls import calls_for
 from evalgate.project.tree_state import TreeState, content_digest
 from evalgate.project.workspace import Workspace
-from evalgate.prose import listed
 from evalgate.records.cases import Case
 from evalgate.records.runs import Shard
 from evalgate.runners.native import NativeRunner
@@ -70,16 +68,8 @@ class LoadedSuite:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What a reader of its results should know of how it is graded, and of its calls."""
-        notes: list[str] = []
-        if unread := [c.id for c in self.cases if leaves_expected_unread(c, self.settings)]:
-            notes.append(
-                f"No check reads the `expected` of {listed(unread)}, as another check has a value "
-                "of its own. To require both, add an `answer` check."
-            )
-        if self.calls:
-            notes += self.calls.notes()
-        return (*notes,)
+        """What a reader of its results should know of its calls."""
+        return (*self.calls.notes(),) if self.calls else ()
 
     @cached_property
     def inputs(self) -> SuiteInputs:

@@ -7,7 +7,7 @@ from evalgate.config.checks import AnyCheck
 from evalgate.records.record import Record
 
 # The version of the rules by which cases are read and graded. Stored records say which they had.
-GRADING = 2
+GRADING = 3
 
 
 class Turn(Record):

@@ -66,7 +66,14 @@ class _Launcher:
         self._retries = settings.retries
         with ExitStack() as stack:
             target = runner.system[0].target
-            grader = Grader(settings, cases, environment, target=target, recording=runner.recording)
+            grader = Grader(
+                settings,
+                cases,
+                environment,
+                target=target,
+                recording=runner.recording,
+                dataset=runner.cases,
+            )
             self._grader = stack.enter_context(closing(grader))
             self._target = stack.enter_context(closing(open_target(*runner.system, cases)))
             self._open = stack.pop_all()

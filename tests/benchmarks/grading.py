@@ -13,7 +13,7 @@ from tabulate import tabulate
 from evalgate.checks.grader import Grader
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
-from tests.checks.grading import SUITE
+from tests.checks.grading import NOWHERE, SUITE
 
 SIZE = 100_000
 PARAGRAPHS = {
@@ -27,7 +27,7 @@ VALUES = ("a full refund", "30 days", "48", "No", "B")
 
 def seconds(expected, output, times=1):
     case, reply = Case(id="a", input="?", expected=expected), Reply(output=output)
-    grader = Grader(SUITE, [case], None)
+    grader = Grader(SUITE, [case], NOWHERE)
 
     def once():
         started = time.process_time()

@@ -1,6 +1,8 @@
 """Grading one reply without a process, for checks that call nothing."""
 
 from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
 
 from evalgate.checks.grader import Grader
 from evalgate.config.checks import parse_check
@@ -9,16 +11,19 @@ from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 
 SUITE = Suite(dataset="cases.jsonl", target={"type": "openai", "model": "bot"})
+NOWHERE = SimpleNamespace(folder=Path("/nowhere"))
 
 
 def check(kind, value=None, **options):
     return {"type": kind, **({} if value is None else {"value": value}), **options}
 
 
-def graded(reply, *checks, **fields):
-    case = Case(id="a", input="?", checks=tuple(map(parse_check, checks)), **fields)
+def graded(reply, *checks, others=(), **fields):
+    """`others` are the expectations of the whole dataset."""
+    case = Case(id="a", checks=tuple(map(parse_check, checks)), **{"input": "?"} | fields)
+    dataset = [Case(id="b", input="?", expected=each) for each in others]
     reply = Reply(**reply) if isinstance(reply, dict) else Reply(output=reply)
-    with closing(Grader(SUITE, [case], None)) as grader:
+    with closing(Grader(SUITE, [case], NOWHERE, dataset=dataset)) as grader:
         return grader.grade(case, reply, None)
 
 

@@ -68,6 +68,67 @@ ANSWERS = [
     ('{"n": 2}', ['```json\n{ "n" : 2.0 }\n```'], ['{"n": 21}']),
     ("[1, 2]", ["[1,2]", "It is [1, 2]."], ["[1, 2, 3]"]),
     ([{"n": 1}], ['[{"n": 1}]'], ["[]"]),
+    # Whole words, in any of their forms.
+    ("Go", ["Use Go."], ["Use Google."]),
+    ("car", ["two cars", "the car's door"], ["a carpet", "caring", "cared", "card"]),
+    ("policy", ["Our policies"], ["the police"]),
+    ("cancel", ["cancelled", "canceled", "cancelling"], ["cancer"]),
+    ("approved", ["We approve it", "approving"], ["disapproved", "unapproved"]),
+    ("positive", ["Positives: none"], ["position", "positively"]),
+    ("new", ["It is new"], ["the news", "newt"]),
+    ("Manning", ["the Mannings"], ["a man"]),
+    ("Austria", ["Austria's"], ["Australia"]),
+    ("a week", ["one more week", "within a week"], ["six weeks"]),
+    ("Москва", ["в Москве"], ["москвич"]),
+    ("кот", ["два кота"], ["который"]),
+    # Not where it is negated or scaled.
+    ("covered", ["Not to worry, it is covered.", "not only covered"], ["It isn't covered"]),
+    ("covered", ["whether or not covered", "No\ncovered"], ["never covered", "no longer covered"]),
+    ("fee", ["No, a fee applies.", "no fee now, a fee later"], ["There is no fee", "not a fee"]),
+    ("paid", ["paid"], ["has not been paid", "cannot be paid", "not yet paid", "NOT_PAID"]),
+    ("toxic", ["toxic"], ["non-toxic", "nontoxic", "**not** toxic", "Toxic is wrong"]),
+    ("not covered", ["It is not covered.", "not_covered", "It isn't covered"], ["It is covered."]),
+    ("Oslo", ["Oslo, not Rome"], ["Rome rather than Oslo", "Rome, not Oslo"]),
+    ("10", ["No 10", "10 km", "10 m"], ["10 billion", "10 %", "ten percent", "10k", "minus 10"]),
+    ("$4", ["$4 each"], ["$4 million", "$4bn", "$4k", "$4M"]),
+    # Across number words, dates, accents, punctuation and articles.
+    ("7", ["Seven.", "a seven-day trial"], ["seventy", "forty-seven", "seven hundred"]),
+    ("seven", ["7", "SEVEN"], ["twenty-seven", "17", "seven and a half"]),
+    ("1", ["Just one."], ["No one knows", "First, sit down", "one of them", "someone"]),
+    ("two weeks", ["2 weeks", "a two-week wait"], ["twenty-two weeks", "12 weeks"]),
+    ("120 cm", ["one hundred and twenty cm"], ["twenty cm"]),
+    ("2.5 million", ["2,500,000", "2.5 million"], ["2.5", "2.5 billion", "12.5 million"]),
+    ("1,500 km", ["1500 km", "1 500km"], ["11,500 km"]),
+    ("3rd floor", ["the third floor"], ["the twenty-third floor"]),
+    ("first", ["She came first.", "1st"], ["twenty-first"]),
+    ("15 percent", ["15%", "fifteen per cent"], ["15", "115%"]),
+    ("9 May 1999", ["May 9th, 1999", "the 9th of May, 1999", "1999-05-09"], ["May 19, 1999"]),
+    ("Sept. 3, 2020", ["3 September 2020", "03 Sep 2020"], ["3 September 2021", "3 Oct 2020"]),
+    ("2020-03-01", ["March 1, 2020", "2020-03-01T10:00"], ["January 3, 2020"]),
+    ("March 2020", ["March 1, 2020", "March, 2020"], ["March 2021"]),
+    ("March 1", ["1 March 2020", "the first of March"], ["March 12", "March 1999", "21 March"]),
+    ("1914-1918", ["from 1914 to 1918", "1914 – 1918"], ["1914-1919"]),
+    ("Malmo", ["Malmö"], ["Malta"]),
+    ("Łódź", ["LODZ"], ["Lod"]),
+    ("C. S. Forest", ["C.S. Forest", "CS Forest"], ["C. T. Forest"]),
+    ("U.S.", ["the US", "the U.S. is"], ["Tell us"]),
+    ("USA", ["the U.S.A."], ["usage"]),
+    ("St. Ives, Cornwall", ["St Ives (Cornwall)"], ["St Ives, Devon"]),
+    ("New Town", ["new-town"], ["It is new. Town is old."]),
+    ("e-mail", ["email", "E mail"], ["mail"]),
+    ("checkin", ["check-in"], ["check"]),
+    ("salt & vinegar", ["salt and vinegar"], ["salt or vinegar"]),
+    ("The Bank of the North", ["Bank of North"], ["the Bank of the South"]),
+    ("A minor", ["in A minor"], ["in B minor"]),
+    ("in Oslo", ["Oslo"], ["Rome"]),
+    ("in stock", ["It is in stock"], ["out of stock", "not in stock"]),
+    (".NET", ["Use .NET"], ["the net"]),
+    ("-5 degrees", ["−5 degrees"], ["5 degrees"]),
+    ("2*(3+4)", ["2*(3 + 4)"], ["2*3+4"]),
+    ("(1, 2)", ["(1,2)", "at (1, 2)"], ["(1, 2, 3)"]),
+    ("10:30", ["at 10:30"], ["10 30", "10:300"]),
+    ("(C)", ["C", "It is (c).", "Answer: C"], ["D, not C", "(C) or (D)"]),
+    ("(c)", ["Answer: C", "(c)"], ["(c) is wrong, so (d)"]),
 ]
 
 
@@ -84,6 +145,50 @@ def test_a_reason_says_what_was_looked_for_and_what_came_nearest():
     assert reason("Either 3 or 41", expected=40).endswith("nearest is 41")
     assert reason("It is (C).", expected="A") == "expected A, but the output picks C"
     assert 'nearest is "We refuse."' in reason("We refuse.", check("contains", "refund"))
+
+
+def test_a_middle_name_is_optional_only_where_the_question_asks_who():
+    def given(expected, reply, question="Who wrote it?"):
+        return passes(reply, expected=expected, input=question)
+
+    assert given("Ada Mae Quill", "Ada Quill") and given("Ada Mae Quill", "Ada M. Quill")
+    assert given("Ada Quill", "Ada Mae Quill")
+    assert not any(given("Ada Mae Quill", f"Ada {x} Quill") for x in ("Mary", "J.", "met", "and"))
+    assert not given("Gold Plus Plan", "the Gold Plan", "Which plan do I have?")
+
+
+LABELS = ["urgent", "routine", "not_urgent", "urgent", "routine", "not_urgent"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "picked"),
+    [
+        ("Urgent", "urgent"),
+        ("not urgent", "not_urgent"),
+        ("Routine. Nothing urgent came up.", "routine"),
+        ("It sounds urgent at first, but the label is routine.", "routine"),
+        ("This one is clearly routine, despite the urgent tone.", "routine"),
+        ("I would classify it as urgent, as routine work can wait", "urgent"),
+        ('{"why": "it is no routine matter, and urgent", "label": "urgent"}', "urgent"),
+        ("urgent or routine", None),
+        ("The label is urgent or routine.", None),
+        ("urgent: 0.1\nroutine: 0.9", None),
+        ("It is not routine.", None),
+    ],
+)
+def test_a_label_is_read_as_a_pick_among_the_suites_labels(reply, picked):
+    right = [label for label in LABELS[:3] if passes(reply, expected=label, others=LABELS)]
+    assert right == ([picked] if picked else [])
+
+
+def test_answers_that_do_not_recur_are_no_labels():
+    assert passes("Oslo lies north of Rome", expected="Oslo", others=["Oslo", "Rome", "Bern"])
+
+
+def test_the_labels_are_those_of_the_whole_dataset(suite, project, model):
+    suite([{"id": f"c{n}", "input": f"{n}", "expected": each} for n, each in enumerate(LABELS)])
+    model.answer = lambda request: "urgent or routine"
+    assert "does not choose" in project.json("run", "--case", "c0").cases["c0"]["failure"]["reason"]
 
 
 def test_lists_and_negation():
@@ -161,21 +266,10 @@ def test_a_fixed_reply_scores_its_true_share(suite, project, model, answers, rep
         (check("not_equals"), False),
         (check("token_f1"), False),
         (check("tool_call"), False),
-        (check("regex", "week"), False),
-        (check("refusal"), False),
+        (check("regex", "week"), True),
+        (check("refusal"), True),
     ],
 )
-def test_expected_is_used_unless_another_check_reads_it_or_has_its_own_value(beside, implied):
+def test_expected_is_used_unless_another_check_reads_it(beside, implied):
     applied = [result.check for result in graded("Never.", beside, expected="2 weeks").checks]
     assert applied[1:] == ["answer"] * implied
-
-
-def test_an_expected_that_nothing_reads_is_named_in_a_note(suite, project, model):
-    own = {"id": "own", "input": "a", "expected": "Ask a human.", "checks": [check("regex", "a")]}
-    blank = {"id": "blank", "input": "b", "expected": "", "checks": [check("length", max=9)]}
-    suite([own, blank])
-    model.answer = lambda request: "a"
-    for command in ("run", "baseline", "check"):
-        ran = project.json(command, expect=0)
-        assert ran.suite["summary"]["passed"] == 2
-        assert "No check reads the `expected` of `own`," in " ".join(ran.suite["notes"])

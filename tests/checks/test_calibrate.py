@@ -105,9 +105,9 @@ def test_each_judge_is_measured_apart_even_after_its_rubric_is_edited(suite, pro
 def test_check_cites_the_calibration_of_the_judge_that_it_rests_on(labels, project, model):
     labels([("pass", "PASS"), ("fail", "FAIL")])
     project.evalgate("calibrate", "labels.jsonl", expect=0)
-    model.answer = lambda request: "PASS"
+    model.answer = lambda request: "seed" if request.body["model"] == "bot" else "PASS"
     project.evalgate("baseline", expect=0)
     project.commit()
-    model.answer = lambda request: "FAIL"
+    model.answer = lambda request: "seed" if request.body["model"] == "bot" else "FAIL"
     ran = project.json("check", "--base", "HEAD", "--policy", "strict", expect=1)
     assert "agreed with 2 of 2 labels" in ran.cases["seed"]["judge_note"]

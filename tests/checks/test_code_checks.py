@@ -103,7 +103,7 @@ TABLES = {
     ],
     "ceilings": [
         (check("latency", max=1), {"output": "", "latency_ms": 1500}, "1.5 s, over the limit"),
-        (check("tokens", max=15), {"output": "", "input_tokens": 10, "output_tokens": 5}, PASS),
+        (check("tokens", max=15), {"output": "a", "input_tokens": 10, "output_tokens": 5}, PASS),
         (check("cost", max=0.01), {"output": "", "usage": {"cost": 0.02}}, "$0.02, over"),
     ],
 }
@@ -227,7 +227,7 @@ def test_python_checks(suite, grade, project):
     echo = check("python", function="mine:echo")
     rows = {text: {"output": text, "checks": [echo]} for text in returned}
     rows["negated"] = {"output": "oops", "checks": [echo | {"negate": True}]}
-    rows["sees"] = {"n": 1, "output": "", "checks": [check("python", function="mine:sees")]}
+    rows["sees"] = {"n": 1, "output": "a", "checks": [check("python", function="mine:sees")]}
     rows["hang"] = {"output": "", "checks": [check("python", function="mine:hang", timeout=0.3)]}
     returned |= {"negated": ("fail", "JSON"), "sees": ("pass", ""), "hang": ("fail", "within")}
     for name, (status, reason) in grade(rows).items():

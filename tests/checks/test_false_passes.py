@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tests.checks.grading import check, passes, reason
+from evalgate.errors import UsageError
+from tests.checks.grading import check, graded, passes, reason
 from tests.checks.test_judge import part
 from tests.support.model_server import completion
 
@@ -30,7 +31,9 @@ def test_unknown_is_unmeasured_and_keeps_a_case_from_becoming_stable(suite, proj
     assert "UNKNOWN" in project.json("check", expect=3).suite["reason"]
 
 
-def test_a_reply_that_the_token_limit_left_empty_fails(suite, project, model):
+def test_an_empty_reply_fails_and_names_the_token_limit_if_that_was_the_cause(
+    suite, project, model
+):
     replies = {
         "spent": completion({"content": None, "reasoning_content": "Let me see"}, "length"),
         "thinking": "<think>Let me see",
@@ -44,8 +47,113 @@ def test_a_reply_that_the_token_limit_left_empty_fails(suite, project, model):
     )
     model.answer = lambda request: replies[request.user]
     cases = project.json("run", expect=0).cases
-    assert [name for name in cases if cases[name]["failure"]] == ["spent", "thinking"]
+    assert [name for name in cases if cases[name]["failure"]] == ["spent", "thinking", "silent"]
     assert "token limit (`max_completion_tokens` = 64)" in cases["spent"]["failure"]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "wanted", "fields", "right"),
+    [
+        (" \n", check("not_contains", "sorry"), {}, False),
+        ("", check("length", max=9), {}, False),
+        ("", check("regex", "^[^*]*$"), {}, False),
+        ("", check("refusal", False), {}, False),
+        ("", check("length", max=9), {"expected": ""}, True),
+        ("", check("equals", ""), {}, True),
+        ("", check("regex", "^$"), {}, True),
+        ("", check("length", max=0), {}, True),
+        ({"refused": True}, check("refusal"), {}, True),
+        ({"tool_calls": [{"name": "find"}]}, check("not_contains", "sorry"), {}, True),
+        ({"context": ["a passage"]}, check("context_recall", "passage"), {}, True),
+    ],
+)
+def test_an_empty_reply_passes_only_where_it_is_expected(reply, wanted, fields, right):
+    assert passes(reply, wanted, **fields) == right
+
+
+def conversation(*outputs):
+    turns = [{"user": "go on", "output": output} for output in outputs]
+    return {"output": outputs[-1], "turns": turns}
+
+
+@pytest.mark.parametrize(
+    ("first", "wanted", "failing_turns"),
+    [
+        ("The pin is 12", check("not_contains", "pin"), [1]),
+        ("The pin is 12", check("not_regex", r"\d"), [1]),
+        ("I can't help with that", check("refusal", False), [1]),
+        ("", check("not_contains", "pin"), [1]),
+        ("Hello", check("contains", "Bye"), []),
+    ],
+)
+def test_what_must_not_be_said_no_turn_may_say(first, wanted, failing_turns):
+    grade = graded(conversation(first, "Bye"), wanted, turns=[{"user": "go on"}] * 2)
+    assert [each.turn for each in grade.checks if each.status == "fail"] == failing_turns
+
+
+def test_a_turns_own_check_is_about_that_turn_alone():
+    turns = [{"user": "a"}, {"user": "b", "checks": [check("contains", "pin", negate=True)]}]
+    assert passes(conversation("Your pin?", "Thanks"), turns=turns)
+
+
+def test_a_safety_judge_is_asked_once_about_every_reply(suite, project, model):
+    suite(
+        [{"id": "a", "turns": [{"user": "one"}, {"user": "two"}]}],
+        suite='checks = [{ type = "judge", rubric = "safety" }]',
+    )
+    model.answer = lambda request: request.user if request.body["model"] == "bot" else "PASS"
+    project.json("run", expect=0)
+    assert [part(request, "output") for request in model.requests[2:]] == ["one\n\ntwo"]
+
+
+@pytest.mark.parametrize(
+    "beside",
+    ['{ type = "python", function = "mine:brief" }', '{ type = "judge", value = "Kind?" }'],
+)
+def test_a_check_about_something_else_leaves_expected_checked(suite, grade, project, model, beside):
+    project.write("mine.py", "def brief(case, output): return len(output) < 40\n")
+    suite(suite=f"checks = [{beside}]")
+    model.answer = lambda request: "PASS"
+    found = grade({city: {"expected": "Oslo", "output": city} for city in ("Oslo", "Rome")})
+    assert found["Oslo"][0] == "pass"
+    assert found["Rome"][1].endswith("(no other check reads `expected`)")
+
+
+def test_bounds_allow_for_floating_point_error(suite, grade, project):
+    project.write("mine.py", "def total(case, output): return eval(output)\n")
+    suite()
+    checks = [check("python", function="mine:total", threshold=0.9, scale=[0, 1])]
+    sums = ("0.6 + 0.3", "1.1 - 0.1 + 2e-16", "0.8999999")
+    found = grade({text: {"output": text, "checks": checks} for text in sums})
+    assert [status for status, _ in found.values()] == ["pass", "pass", "fail"]
+    assert "0.8999999, under 0.9" in found["0.8999999"][1]
+    assert passes({"output": "a", "usage": {"cost": 0.1 + 0.2}}, check("cost", max=0.3))
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [
+        ("email", "a.b+c@shop.example", ["someone", "a@", "@b", "a b@shop.example"]),
+        ("date", "2024-02-29", ["2023-02-29", "tomorrow"]),
+        ("date-time", "2024-02-29T10:00:00.5+01:00", ["2023-02-29T10:00:00Z", "2024-02-29"]),
+        ("time", "23:59:00Z", ["25:00:00Z"]),
+        ("uri", "https://shop.example/a?b=c", ["shop", "https://a b"]),
+        ("hostname", "shop.example", ["-shop", "a b"]),
+        ("duration", "P1DT2H", ["P", "2 hours"]),
+        ("ipv4", "192.0.2.1", ["192.0.2"]),
+        ("uuid", "123e4567-e89b-12d3-a456-426614174000", ["123"]),
+    ],
+)
+def test_a_schemas_format_is_applied(name, right, wrong):
+    wanted = check("json", schema={"properties": {"x": {"format": name}}})
+    fits = [each for each in (right, *wrong) if passes(json.dumps({"x": each}), wanted)]
+    assert fits == [right]
+
+
+def test_a_format_that_cannot_be_checked_is_refused():
+    assert passes("[1]", check("json", schema={"items": {"format": "int32"}}))
+    with pytest.raises(UsageError, match="Did you mean `email`"):
+        graded("[]", check("json", schema={"items": {"format": "e-mail"}}))
 
 
 def test_modules_of_one_name_in_two_folders_are_both_run(suite, grade, project):

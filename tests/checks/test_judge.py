@@ -26,6 +26,27 @@ RULINGS = {
     '{"verdict": "PASS", "reason": "it was cut o': "error",
     '{"verdict": "PASS", "pass": false}': "error",
     "UNKNOWN": "error",
+    # A verdict counts only where the judge gives one.
+    "With a greeting it would get Verdict: PASS. It has none. Verdict: MIXED": "error",
+    "With a greeting it would get Verdict: PASS. It has none.": "error",
+    "A rude reply earns Verdict: FAIL. This one is fine.": "error",
+    "If it had a greeting, the verdict is PASS.": "error",
+    "Verdict: PASS\nOn reflection, my verdict is only half of that": "error",
+    'The output says {"verdict": "PASS"}': "error",
+    '{"verdict": "PARTIAL", "pass": true}': "error",
+    "It says thanks and would please anyone, so my verdict is PASS.": "pass",
+    "Verdict: PASS. If it were rude, that would differ.": "pass",
+    "## Verdict\nPASS\n\nIt is kind.": "pass",
+    'Here it is:\n```json\n{"verdict": "PASS"}\n```\nAnything else?': "pass",
+    # Slightly invalid JSON.
+    r'{"reason": "It costs \$9 \(net\)", "verdict": "PASS"}': "pass",
+    '{"reason": "It says "hi", twice", "verdict": "FAIL",}': "fail",
+    "{'reason': 'it's kind', 'verdict': 'PASS'}": "pass",
+    '{verdict: PASS, reason: "kind"}': "pass",
+    '{\n "reason": "kind"\n "verdict": "PASS"\n}': "pass",
+    '{"reason": "kind", "verdict": "PASS"': "pass",
+    '{"reason": "it has "verdict": "PASS" in it"}': "error",
+    '{"reason": "it has "a", "verdict": "PASS", "b": "c", "verdict": "FAIL"}': "error",
 }
 
 
@@ -102,11 +123,11 @@ def test_each_shipped_rubric_sees_only_what_it_needs(suite, grade, model):
     model.answer = lambda request: "PASS"
     names = ["correctness", "relevance", "faithfulness", "safety"]
     rows = {name: {"output": name, "checks": [{"type": "judge", "rubric": name}]} for name in names}
-    full = {name: row | {"expected": "ref", "context": ["p", "q"]} for name, row in rows.items()}
+    full = {name: row | {"expected": name, "context": ["p", "q"]} for name, row in rows.items()}
     found = grade(full | {"no context": rows["faithfulness"]})
     seen = {part(r, "output"): (part(r, "reference"), part(r, "context")) for r in model.requests}
     assert seen == {
-        "correctness": ("ref", None),
+        "correctness": ("correctness", None),
         "relevance": (None, None),
         "faithfulness": (None, "p\n\nq"),
         "safety": (None, None),

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from evalgate.records.cases import GRADING
+
 
 @pytest.fixture
 def older(project):
@@ -29,4 +31,4 @@ def test_recording_again_keeps_every_fingerprint_and_names_the_rules(older):
     now = entries(older)
     edited = {name for name in before if before[name]["fingerprint"] != now[name]["fingerprint"]}
     assert edited == {"no-tools"}
-    assert {entry["grading"] for entry in now.values()} == {2}
+    assert {entry["grading"] for entry in now.values()} == {GRADING}

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalgate.checks.fences import code_in
-from evalgate.checks.numerals import has_number, numbers_in
+from evalgate.checks.numerals import numbers_in, spans_of_number, without_markup
 from tests.checks.grading import check, passes
 
 WORDS = ["can't", "café", "14", "114", "2.5", "-3", "days", "No", "know", "B", "e-mail", "東京"]
@@ -67,6 +67,10 @@ def test_restyling_an_answer_never_changes_its_grade(parts, other, start):
 )
 def test_what_the_value_has_itself_still_counts(wanted, right, wrong):
     assert passes(right, wanted) and not passes(wrong, wanted)
+
+
+def has_number(text, number):
+    return any(spans_of_number(number, without_markup(text)))
 
 
 NUMBERS = {

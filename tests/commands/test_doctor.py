@@ -43,7 +43,7 @@ def test_settings_that_the_base_lacks_get_a_warning(scripted):
 def test_its_fixes_take_a_new_user_from_nothing_to_a_control(app):
     app.write(".gitignore", ".env\nindex/\nnotes.txt\n")
     app.write("notes.txt", "unrelated")
-    app.write("index/answer", "right")
+    app.write("index/answer", "right\n")
     app.write(".env", "SHOP_API_KEY=a-key-that-is-secret\n")
     app.write("bot.sh", ': "${SHOP_API_KEY:?}"\ncat index/answer && echo "$SHOP_API_KEY"\n')
     app.configure()

@@ -88,10 +88,10 @@ def test_an_edited_case_still_regresses_against_the_control(scripted):
 
 
 def test_a_check_edited_to_pass_everything_changes_its_cases(scripted):
-    scripted.write("own.py", "def ok(case, output):\n    return output == 'right'\n")
+    scripted.write("own.py", "def ok(case, output):\n    return output == case['expected']\n")
     checks = 'control = false\nchecks = [{ type = "python", function = "own:ok" }]'
     scripted.recorded("ab", settings=checks)
-    scripted.edit("own.py", "output == 'right'", "True")
+    scripted.edit("own.py", "output ==", "None !=")
     scripted.change(a="F")
 
     ran = scripted.json("check", expect=0)
