@@ -17,7 +17,7 @@ from evalgate.analysis.metrics import (
 from evalgate.baselines.base_suite import BaseSuite
 from evalgate.baselines.metric_records import of_cases, stored_mean
 from evalgate.baselines.suite_baseline import SuiteBaseline
-from evalgate.checks.scores import scoring_checks, why_not_given
+from evalgate.checks.planning import scoring_checks, why_not_given
 from evalgate.config.metrics import SPEND, Limit
 from evalgate.config.suites import Suite
 from evalgate.gate.allowance import Allowance

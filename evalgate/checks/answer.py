@@ -8,13 +8,19 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
 from evalgate.checks.choice import Options, what_it_picks
-from evalgate.checks.findings import Finding, Probe, Unusable, listed, quote
-from evalgate.checks.numbers import as_number, is_number
-from evalgate.checks.numerals import numbers_in, spans_of_number, without_markup
+from evalgate.checks.numbers import (
+    as_number,
+    is_number,
+    numbers_in,
+    spans_of_number,
+    without_markup,
+)
+from evalgate.checks.probes import Probe, Ruling, Unusable, listed, quote
 from evalgate.checks.structure import NotJson, json_output, parse_json, structured
 from evalgate.checks.typography import as_displayed, plain
 from evalgate.checks.wordings import (
@@ -37,6 +43,8 @@ _SIGN_IN_WORDS = re.compile(r"\b(?:minus|negative) \Z")
 _ASKS_WHO = re.compile(r"\bwho(?:m|se)?\b", re.I)
 # Case is all that tells a letter from an article, and U.S. from "us".
 _KEEPS_ITS_CASE = re.compile(r"\W*[^\W\d]\W*|[A-Z]\.[A-Z]")
+# A longer value must be there word for word.
+_LONGEST_REWORDED = 1000
 # How much of an output's end is searched for the nearest number.
 _CONCLUSION = 1000
 
@@ -51,12 +59,12 @@ def answer(check: Answer, value: Any, question: Any, labels: Options | None) -> 
     # Only the question tells Mary Ann Evans, who is Mary Evans, from the Gold Plus Plan.
     is_person = isinstance(question, str) and _ASKS_WHO.search(question) is not None
 
-    def probe(reply: Reply) -> Finding:
+    def probe(reply: Reply) -> Ruling:
         if len(texts) == 1:
             options = labels if labels and not check.negate and labels.has(texts[0]) else None
-            return _finding(texts[0], reply, options or Options.implied_by(texts[0]), is_person)
-        findings = [_finding(text, reply, None, is_person) for text in texts]
-        return next((each for each in findings if each.holds == one_is_enough), findings[0])
+            return _ruling(texts[0], reply, options or Options.implied_by(texts[0]), is_person)
+        rulings = [_ruling(text, reply, None, is_person) for text in texts]
+        return next((each for each in rulings if each.holds == one_is_enough), rulings[0])
 
     return probe
 
@@ -78,7 +86,7 @@ def _wanted(item: Any) -> str:
     return value[:-1].rstrip() if stops else value
 
 
-def _finding(value: str, reply: Reply, options: Options | None, is_person: bool) -> Finding:
+def _ruling(value: str, reply: Reply, options: Options | None, is_person: bool) -> Ruling:
     # A value such as [1, 2] is compared as JSON, unless the output gives it in a sentence.
     if value.startswith(("{", "[", "```")) and (document := structured(value)) is not None:
         with suppress(NotJson):
@@ -88,23 +96,23 @@ def _finding(value: str, reply: Reply, options: Options | None, is_person: bool)
     if options and (decided := _pick(value, options, output)):
         return decided
     if any(not _is_ruled_out(text, *span) for text, span in _places(value, output, is_person)):
-        return Finding(True, f"the output gives {_shown(value)}")
-    return Finding(False, f"the output does not contain {quote(value)}{_nearest(value, output)}")
+        return Ruling(True, f"the output gives {_shown(value)}")
+    return Ruling(False, f"the output does not contain {quote(value)}{_nearest(value, output)}")
 
 
-def _pick(value: str, options: Options, output: str) -> Finding | None:
+def _pick(value: str, options: Options, output: str) -> Ruling | None:
     """Decide by the option that the output picks. Return None if its words must decide."""
     picked = options.picked(output)
     # "There is no fee" picks nothing, and is still a no. "A lot" is not the letter.
     if not picked and not options.has_letters:
         return None
     if picked != [options.named_by(value)]:
-        return Finding(False, f"expected {value}, but {what_it_picks(options, picked, output)}")
+        return Ruling(False, f"expected {value}, but {what_it_picks(options, picked, output)}")
     # A small letter is the option only where brackets show it.
     letter = value.strip("()")
     if options.has_letters and letter not in plain(output) and f"{letter.lower()})" not in output:
-        return Finding(False, f"expected {value}, but the output has only a small letter")
-    return Finding(True, f"the output gives {quote(value)}")
+        return Ruling(False, f"expected {value}, but the output has only a small letter")
+    return Ruling(True, f"the output gives {quote(value)}")
 
 
 def _places(value: str, output: str, is_person: bool) -> Iterator[tuple[str, Span]]:
@@ -119,7 +127,7 @@ def _places(value: str, output: str, is_person: bool) -> Iterator[tuple[str, Spa
         return
     exact = folded(value, value)
     if QUANTITY.fullmatch(in_digits := with_digits(exact)):
-        text, number = without_markup(output).lower(), as_number(in_digits)
+        text, number = without_markup(output).lower(), Decimal(in_digits.replace(",", ""))
         yield from ((text, span) for span in spans_of_number(number, text))
         if (rewritten := with_digits(text, counts_only=True)) != text:
             yield from ((rewritten, span) for span in spans_of_number(number, rewritten))
@@ -127,11 +135,19 @@ def _places(value: str, output: str, is_person: bool) -> Iterator[tuple[str, Spa
     as_written = plain(output, keep=value)
     text = folded(as_written, value)
     # "Three" is among the exact words of "thirty-three".
-    if not has_number_words(exact):
-        yield from ((text, span) for span in spans_of(exact, text))
+    tried = set()
+    if len(value) > _LONGEST_REWORDED or not has_number_words(exact):
+        for span in spans_of(exact, text):
+            tried.add(span)
+            yield text, span
+    if len(value) > _LONGEST_REWORDED:
+        return
     wordings = _wordings(value)
-    text = wordings.rewritten(text)
-    yield from ((text, span) for span in wordings.spans(text) if is_whole(text, *span))
+    rewritten = wordings.rewritten(text)
+    for span in wordings.spans(rewritten):
+        is_new = span not in tried or rewritten is not text
+        if is_new and is_whole(rewritten, *span):
+            yield rewritten, span
     names = spans_of_name(value, as_written) if is_person else ()
     yield from ((as_written, span) for span in names if is_whole(as_written, *span))
 

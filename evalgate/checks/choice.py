@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from evalgate.checks.findings import Finding, Probe, Unusable, listed, quote, quote_all
+from evalgate.checks.probes import Probe, Ruling, Unusable, listed, quote, quote_all
 from evalgate.checks.typography import plain
 from evalgate.checks.words import is_denied, is_whole
 from evalgate.records.trials import Reply
@@ -191,11 +191,11 @@ def choice(value: Any, texts: Sequence[Any] | None) -> Probe:
         )
     wanted = " or ".join(map(options.shown, right))
 
-    def probe(reply: Reply) -> Finding:
+    def probe(reply: Reply) -> Ruling:
         picked = options.picked(reply.output)
         if len(picked) == 1 and picked[0] in right:
-            return Finding(True, f"the output picks {options.shown(picked[0])}")
-        return Finding(
+            return Ruling(True, f"the output picks {options.shown(picked[0])}")
+        return Ruling(
             False, f"expected {wanted}, but {what_it_picks(options, picked, reply.output)}"
         )
 

@@ -1,151 +1,94 @@
-"""From a check's settings to a probe for one case, refusing whatever cannot work."""
+"""What every check is made of. A probe is a check made ready for one case, and gives a ruling."""
 
-import json
-from contextlib import ExitStack, closing
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Callable
+from itertools import takewhile
+from operator import eq
+from typing import Any, NamedTuple
 
-from evalgate.checks import numbers, retrieval, structure, text, tools
-from evalgate.checks.answer import answer
-from evalgate.checks.choice import Options, choice
-from evalgate.checks.findings import PaidProbe, Probe, Unusable, filled
-from evalgate.checks.refusals import refusal
-from evalgate.checks.rubrics import Rubric, read_rubric
-from evalgate.config import checks as kinds
-from evalgate.config.loading import read_text
-from evalgate.config.suites import Suite
-from evalgate.environments.environment import Environment
+from evalgate.config.validation import nearest
 from evalgate.records.cases import Case
+from evalgate.records.trials import Reply
+from evalgate.redaction import excerpt, redact
+from evalgate.targets.caller import Caller
+from evalgate.templates import MissingField, as_text, render_json
 
-if TYPE_CHECKING:
-    from evalgate.checks.embeddings import Embedder
-    from evalgate.checks.judge import JudgeModel
-    from evalgate.checks.programs import Programs
+# Characters of a quoted value, and of what leads up to a difference.
+_QUOTED, _LEAD = 80, 20
 
 
-class Probes:
-    """Opens the judge, the embedder and the workers only for a suite that uses them."""
+class Ruling(NamedTuple):
+    """What a check sees in a reply, before negation is applied."""
 
-    def __init__(
-        self, suite: Suite, environment: Environment, labels: Options | None = None
-    ) -> None:
-        self._suite = suite
-        self._environment = environment
-        self._labels = labels
-        self._opened = ExitStack()
-        self._validators: dict[str, structure.Validator] = {}
-        self._rubrics: dict[int, tuple[Rubric, str]] = {}
+    # None is a judge's UNKNOWN.
+    holds: bool | None
+    # States what was seen, so that it explains a negated check's failure too.
+    reason: str
+    score: float | None = None
 
-    def code(self, check: kinds.AnyCheck, case: Case) -> Probe:
-        """For any check but `similarity` and `judge`."""
-        match check:
-            case kinds.Length():
-                return text.length(check)
-            case kinds.Refusal():
-                return refusal(check)
-            case kinds.Ceiling():
-                return numbers.ceiling(check)
-            case kinds.PythonCheck():
-                return self._programs.function(check, case)
-            case kinds.CommandCheck():
-                return self._programs.command(check, case)
-        return self._comparison(check, self._value(check, case), case)
 
-    def similarity(self, check: kinds.Similarity, case: Case) -> PaidProbe:
-        from evalgate.checks.similarity import similarity
+Probe = Callable[[Reply], Ruling]
+PaidProbe = Callable[[Reply, Caller], Ruling]
 
-        return similarity(check, self._value(check, case), self._embedder)
 
-    def judge(self, check: kinds.Judge, case: Case) -> tuple[PaidProbe, str]:
-        """With the fingerprint of the judge's model and rubric."""
-        from evalgate.checks.fingerprints import judge_fingerprint
+class Unusable(Exception):
+    """A check that cannot be applied to a case. The grader adds which check and which case."""
 
-        model, folder = self._judge, self._environment.folder
-        if id(check) not in self._rubrics:
-            fingerprint = judge_fingerprint(self._suite, check, folder)
-            self._rubrics[id(check)] = read_rubric(check, folder), fingerprint
-        rubric, fingerprint = self._rubrics[id(check)]
-        rubric = rubric._replace(reference=self._own(check, rubric.reference, case))
-        return model.probe(check, rubric, case), fingerprint
 
-    def close(self) -> None:
-        self._opened.close()
+def at_least(figure: float, bound: float) -> bool:
+    """Allow for floating-point error, by which 0.7 + 0.1 is under 0.8."""
+    return figure >= bound or math.isclose(figure, bound, rel_tol=1e-9, abs_tol=1e-12)
 
-    def _comparison(self, check: kinds.AnyCheck, value: Any, case: Case) -> Probe:
-        match check:
-            case kinds.Answer():
-                return answer(check, value, case.input, self._labels)
-            case kinds.Choice():
-                return choice(value, self._own(check, check.options, case) or case.choices)
-            case kinds.Contains():
-                return text.contains(check, value)
-            case kinds.Equals():
-                return text.equals(check, value)
-            case kinds.Regex():
-                return text.matches_pattern(check, value)
-            case kinds.Number():
-                return numbers.number(check, value)
-            case kinds.Json():
-                written = structure.structured(value)
-                # An `expected` of plain text is meant for another check.
-                wanted = value if written is None and check.value is not None else written
-                validator = self._validator(check)
-                return structure.json_output(wanted, validator, whole=check.whole)
-            case kinds.ToolCalled():
-                arguments = self._own(check, check.arguments, case)
-                filled_in = check.model_copy(update={"arguments": arguments})
-                return tools.tool_call(filled_in, value)
-            case kinds.TokenF1():
-                return retrieval.token_f1(check, value)
-            case kinds.ContextRecall():
-                return retrieval.context_recall(check, value)
-        raise TypeError(f"`{check.type}` compares with no value")
 
-    def _own(self, check: kinds.AnyCheck, value: Any, case: Case) -> Any:
-        """A suite's values are templates. A case's are case text, which stays as written."""
-        if value is None or any(check is own for own in case.checks):
-            return value
-        return filled(value, case)
+def scored(what: str, score: float, threshold: float) -> Ruling:
+    if at_least(score, threshold):
+        return Ruling(True, f"{what} {score:g}, at or over {threshold:g}", score)
+    digits = 12 if f"{score:g}" == f"{threshold:g}" else 6
+    return Ruling(False, f"{what} {score:.{digits}g}, under {threshold:.{digits}g}", score)
 
-    def _value(self, check: Any, case: Case) -> Any:
-        return case.expected if check.value is None else self._own(check, check.value, case)
 
-    def _validator(self, check: kinds.Json) -> structure.Validator | None:
-        if check.schema_file is None and check.json_schema is None:
-            return None
-        key = check.schema_file or json.dumps(check.json_schema, default=str)
-        if key not in self._validators:
-            source = read_text(self._environment.folder, key) if check.schema_file else key
-            try:
-                schema = json.loads(source)
-            except ValueError as error:
-                raise Unusable(f"{key} is not JSON: {error}. Fix it.") from None
-            self._validators[key] = structure.compile_schema(schema)
-        return self._validators[key]
+def needed(value: Any) -> Any:
+    if value is None:
+        raise Unusable("it has no `value`, and the case has no `expected`. Add one of them.")
+    return value
 
-    @cached_property
-    def _programs(self) -> "Programs":
-        from evalgate.checks.programs import Programs
 
-        return self._opened.enter_context(closing(Programs(self._suite, self._environment)))
+def listed(value: Any) -> list[Any]:
+    items = needed(value) if isinstance(value, list) else [needed(value)]
+    if not items:
+        raise Unusable("its list is empty. Add a value.")
+    return list(items)
 
-    @cached_property
-    def _judge(self) -> "JudgeModel":
-        from evalgate.checks.judge import JudgeModel
 
-        if self._suite.judge is None:
-            raise Unusable("the suite has no judge. Add `[suites.NAME.judge]` with a model.")
-        model = JudgeModel(self._suite.judge, self._environment)
-        return self._opened.enter_context(closing(model))
+def quote(value: Any, limit: int = _QUOTED) -> str:
+    """Text in quotes and anything else as JSON, short and on one line."""
+    shown = excerpt(as_text(value), limit).replace("\n", "\\n")
+    return f'"{shown}"' if isinstance(value, str) else shown
 
-    @cached_property
-    def _embedder(self) -> "Embedder":
-        from evalgate.checks.embeddings import open_embedder
 
-        if self._suite.embeddings is None:
-            raise Unusable(
-                "the suite has no embeddings model. Add `[suites.NAME.embeddings]` with "
-                '`type = "openai"` or `"local"`, and a `model`.'
-            )
-        embedder = open_embedder(self._suite.embeddings, self._environment)
-        return self._opened.enter_context(closing(embedder))
+def quote_both(first: Any, second: Any) -> tuple[str, str]:
+    """From just before they part, where their starts alone would read the same."""
+    texts = [redact(as_text(value)) for value in (first, second)]
+    alike = sum(takewhile(bool, map(eq, *texts)))
+    if alike < _QUOTED - _LEAD:
+        return quote(first), quote(second)
+    return quote(f"…{texts[0][alike - _LEAD :]}"), quote(f"…{texts[1][alike - _LEAD :]}")
+
+
+def quote_all(values: list[Any], most: int = 4) -> str:
+    more = f" and {len(values) - most} more" if len(values) > most else ""
+    return ", ".join(map(quote, values[:most])) + more
+
+
+def filled(template: Any, case: Case) -> Any:
+    """A template with the case's fields in it. A lone placeholder keeps its field's type."""
+    if template is None or (isinstance(template, str) and "{{" not in template):
+        return template
+    fields = case.variables()
+    try:
+        return render_json(template, fields)
+    except MissingField as missing:
+        raise Unusable(
+            f"it uses {{{{{missing}}}}}, and the case has no such field. "
+            + nearest(str(missing), fields)
+        ) from None

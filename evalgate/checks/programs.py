@@ -5,9 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from evalgate.checks.fences import code_in
-from evalgate.checks.findings import Finding, Probe, Unusable, at_least, filled, quote, scored
 from evalgate.checks.numbers import is_number
+from evalgate.checks.probes import Probe, Ruling, Unusable, at_least, filled, quote, scored
 from evalgate.checks.transcripts import described_calls, transcript
 from evalgate.config.checks import CommandCheck, PythonCheck
 from evalgate.config.suites import Suite
@@ -22,6 +21,12 @@ from evalgate.templates import as_text, placeholders, render
 
 _LAST_WORDS = 300
 _FROM_THE_REPLY = ("output", "code")
+
+_BLOCK = re.compile(
+    r"^(?P<indent> *)(?P<fence>`{3,}|~{3,})[^`\n]*\n"
+    r"(?P<code>.*?)(?:^ *(?P=fence)|(?P=fence)\s*\Z|\Z)",
+    re.M | re.S,
+)
 
 
 class Programs:
@@ -45,7 +50,7 @@ class Programs:
             self._loaded.add((python, check.function))
         seconds = check.timeout or self._suite.timeout
 
-        def probe(reply: Reply) -> Finding:
+        def probe(reply: Reply) -> Ruling:
             given = [case.variables(), reply.output]
             offered = {"reply": _described(reply, case)}
             returned = pool.call(check.function, given, seconds, offered)
@@ -63,14 +68,14 @@ class Programs:
             self._found[words] = self._environment.program(words)
         argv, folder, variables = self._found[words], self._environment.folder, self._variables
 
-        def probe(reply: Reply) -> Finding:
+        def probe(reply: Reply) -> Ruling:
             # A case's own field named `code` comes before the output's.
             values = {"code": code_in(reply.output)} | case.variables() | {"output": reply.output}
             stdin = render(check.stdin, values)
             ended = processes.run_program(argv, stdin, check.timeout, folder, variables)
             reason = f"`{check.argv[0]}` {processes.how_it_ended(ended.code)}"
             said = _last_words(ended.stderr.strip() or ended.stdout) if ended.code else ""
-            return Finding(ended.code == 0, f"{reason}: {said}" if said else reason)
+            return Ruling(ended.code == 0, f"{reason}: {said}" if said else reason)
 
         return probe
 
@@ -108,7 +113,7 @@ def _described(reply: Reply, case: Case) -> dict[str, Any]:
     return parts | {"transcript": transcript(case, reply), "tool_calls": calls}
 
 
-def _read_returned(returned: Any, check: PythonCheck) -> Finding:
+def _read_returned(returned: Any, check: PythonCheck) -> Ruling:
     parts = returned if isinstance(returned, dict) else {}
     verdict = next((parts[key] for key in ("pass", "passed", "score") if key in parts), returned)
     reason = excerpt(as_text(parts.get("reason") or ""), 400)
@@ -117,7 +122,7 @@ def _read_returned(returned: Any, check: PythonCheck) -> Finding:
         _require_on_scale(score, check, decides=not isinstance(verdict, bool))
     score = float(score) if is_number(score) and _is_finite(score) else None
     if isinstance(verdict, bool):
-        return Finding(verdict, reason or f"`{check.function}` returned {verdict}", score)
+        return Ruling(verdict, reason or f"`{check.function}` returned {verdict}", score)
     if score is None:
         raise UserCodeCrash(
             f"`{check.function}` returned {'None' if returned is None else quote(returned)}. "
@@ -151,3 +156,11 @@ def _is_within(score: float, lowest: float, highest: float) -> bool:
 def _is_finite(score: float) -> bool:
     # Unlike math.isfinite, this takes an int of any size.
     return abs(score) < 1e300
+
+
+def code_in(output: str) -> str:
+    """The longest fenced block, as the others tend to show its use; or else the whole output."""
+    blocks = [
+        re.sub(rf"(?m)^{block['indent']}", "", block["code"]) for block in _BLOCK.finditer(output)
+    ]
+    return max(blocks, key=len, default=output)

@@ -8,7 +8,7 @@ from datetime import date
 from functools import cache, partial
 from typing import Any, NoReturn
 
-from evalgate.checks.findings import Finding, Probe, Unusable, quote, quote_both
+from evalgate.checks.probes import Probe, Ruling, Unusable, quote, quote_both
 from evalgate.checks.typography import plain_characters
 from evalgate.config.validation import nearest
 from evalgate.errors import UserCodeCrash
@@ -184,16 +184,16 @@ def _require_applicable(resource: Any, resolver: Any) -> None:
 
 
 def json_output(wanted: Any, validate: Validator | None, *, whole: bool = False) -> Probe:
-    def probe(reply: Reply) -> Finding:
+    def probe(reply: Reply) -> Ruling:
         try:
             got = parse_json(reply.output, whole=whole)
         except NotJson as error:
-            return Finding(False, f"the output is not JSON: {error}")
+            return Ruling(False, f"the output is not JSON: {error}")
         if validate and (breach := validate(got)):
-            return Finding(False, f"the output breaks the schema at {breach}")
+            return Ruling(False, f"the output breaks the schema at {breach}")
         if wanted is None:
-            return Finding(True, "the output fits the schema" if validate else "the output is JSON")
+            return Ruling(True, "the output fits the schema" if validate else "the output is JSON")
         departure = difference(wanted, got, alike)
-        return Finding(not departure, departure or f"the output matches {quote(wanted)}")
+        return Ruling(not departure, departure or f"the output matches {quote(wanted)}")
 
     return probe

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from evalgate.checks.findings import Finding, Probe, Unusable, listed, quote
+from evalgate.checks.probes import Probe, Ruling, Unusable, listed, quote
 from evalgate.checks.structure import NotJson, alike, difference, parse_json, structured
 from evalgate.config.checks import ToolCalled
 from evalgate.prose import counted
@@ -21,7 +21,7 @@ def tool_call(check: ToolCalled, value: Any) -> Probe:
     # None stands for any call at all.
     sought: Sequence[ToolCall | None] = wanted or [None]
 
-    def probe(reply: Reply) -> Finding:
+    def probe(reply: Reply) -> Ruling:
         made = reply.tool_calls
         names = excerpt(", ".join(call.name for call in made), 160)
         seen = f"called {names}" if made else "no tool was called"
@@ -33,20 +33,20 @@ def tool_call(check: ToolCalled, value: Any) -> Probe:
             fits.append([at for at in named if not _departure(want, named[at])])
             tried.append([at for at in named if at in fits[-1] or _is_cut_off(named[at])])
         if check.negate or check.times == 0:
-            return Finding(any(tried) == check.negate, seen)
+            return Ruling(any(tried) == check.negate, seen)
         for want, positions, attempts in zip(sought, fits, tried, strict=True):
             name = want.name if want else "a tool call"
             if not positions:
-                return Finding(False, _why_not(want, made) or f"expected {name}, but {seen}")
+                return Ruling(False, _why_not(want, made) or f"expected {name}, but {seen}")
             if check.times and not check.times == len(positions) == len(attempts):
-                return Finding(False, f"expected {name} {counted(check.times, 'time')}, but {seen}")
+                return Ruling(False, f"expected {name} {counted(check.times, 'time')}, but {seen}")
         joiner = " then " if check.ordered else " and "
         expected = joiner.join(want.name for want in wanted)
         if not (_in_order(fits) if check.ordered else _each_has_its_own(fits)):
-            return Finding(False, f"expected {expected}, but {seen}")
+            return Ruling(False, f"expected {expected}, but {seen}")
         if check.exact and len(made) > len(wanted) * (check.times or 1):
-            return Finding(False, f"expected {expected} and no other call, but {seen}")
-        return Finding(True, seen)
+            return Ruling(False, f"expected {expected} and no other call, but {seen}")
+        return Ruling(True, seen)
 
     return probe
 

@@ -1,7 +1,7 @@
 """The other ways to write one answer: its case, accents, punctuation, endings, numbers and dates.
 
 Every function here takes text that is already plain. The libraries load on first use, which is
-only after a search for the exact words has failed.
+only after a search for the exact words has failed, and the patterns are compiled then too.
 """
 
 import re
@@ -55,14 +55,12 @@ _NUMBER_WORD = (
     r"|(?:four|six|seven|eight|nine|ten|hundred|thousand|[mb]illion)(?:th)?"
     r"|(?:twen|thir|for|four|fif|six|seven|eigh|nine)(?:teen|teenth|ty|tieth))\b"
 )
-_NUMBER_WORDS = re.compile(
-    rf"\b(?=[zotfsenhmb]){_NUMBER_WORD}(?:(?:[ -]| and | point ){_NUMBER_WORD})*"
-)
-_SCALED = re.compile(
+_NUMBER_WORDS = rf"\b(?=[zotfsenhmb]){_NUMBER_WORD}(?:(?:[ -]| and | point ){_NUMBER_WORD})*"
+_SCALED = (
     rf"(?<![0-9.,])([0-9]{{1,6}}(?:\.[0-9]{{1,6}})?)[ -]?({'|'.join(SCALES)})\b(?! [a-z]+ion\b)"
 )
 # "One" as a pronoun, and the ordinals, which as often order a list or mean a moment.
-_NO_COUNT = re.compile(
+_NO_COUNT = (
     r"\b(?:(?:no|the|this|that|which|any|each|every)[ -]one|one (?:of|another|can|could|might))\b"
     r"|\b(?:first|second|third)\b(?<!y[ -]first)(?<!y[ -]second)(?<!y[ -]third)"
 )
@@ -73,28 +71,24 @@ _MONTHS = (
 _MONTH = rf"(?P<month>{'|'.join(f'{name}|{name[:3]}' for name in _MONTHS)}|sept)\b"
 _DAY = r"(?P<day>[0-3]?[0-9])(?:st|nd|rd|th)?\b"
 _YEAR = r"(?:\.?,? (?P<year>[0-9]{4})\b)?"
-_DATES = [
-    re.compile(
-        r"\b(?P<year>[0-9]{4})-(?P<month>0[1-9]|1[0-2])-(?P<day>[0-3][0-9])(?:\b|(?=t[0-9]))"
-    ),
-    re.compile(rf"\b{_MONTH}\.? (?:the )?{_DAY}(?![.,:][0-9]){_YEAR}"),
-    re.compile(rf"\b{_DAY}(?: of)? {_MONTH}{_YEAR}"),
-]
+_MONTH_FIRST = rf"\b(?=[jfmasond]){_MONTH}\.? (?:the )?{_DAY}(?![.,:][0-9]){_YEAR}"
+_DAY_FIRST = rf"(?=[0-9])\b{_DAY}(?: of)? {_MONTH}{_YEAR}"
+_ISO_DATE = r"(?P<year>[12][0-9]{3})-(?P<month>0[1-9]|1[0-2])-(?P<day>[0-3][0-9])(?:\b|(?=t[0-9]))"
 _CONTRACTIONS = {"cannot": "can not", "can't": "can not", "won't": "will not", "n't": " not"}
-_ANY_MONTH = re.compile(rf"\b{_MONTH}")
+_ANY_MONTH = rf"\b{_MONTH}"
 
 
 def has_number_words(text: str) -> bool:
-    return _NUMBER_WORDS.search(text) is not None
+    return re.search(_NUMBER_WORDS, text) is not None
 
 
 def with_digits(text: str, *, counts_only: bool = False) -> str:
     """Write "thirty-three" as 33, and "1.5 million" as 1500000."""
     if counts_only:
-        text = _NO_COUNT.sub("…", text)
+        text = re.sub(_NO_COUNT, "…", text)
     if any(scale in text for scale in SCALES):
-        text = _SCALED.sub(lambda n: f"{(Decimal(n[1]) * SCALES[n[2]]).normalize():f}", text)
-    return _NUMBER_WORDS.sub(lambda words: _in_digits(words[0]), text)
+        text = re.sub(_SCALED, lambda n: f"{(Decimal(n[1]) * SCALES[n[2]]).normalize():f}", text)
+    return re.sub(_NUMBER_WORDS, lambda words: _in_digits(words[0]), text)
 
 
 @lru_cache(maxsize=1024)
@@ -112,9 +106,10 @@ def _with_not_in_full(text: str) -> str:
 
 def _with_dates_in_order(text: str) -> str:
     """Write "June 4th, 2021" and 2021-06-04 as "4 june 2021"."""
-    for pattern in _DATES:
-        text = pattern.sub(_day_month_year, text)
-    return text
+    if any(month[:3] in text for month in _MONTHS):
+        text = re.sub(_MONTH_FIRST, _day_month_year, text)
+        text = re.sub(_DAY_FIRST, _day_month_year, text)
+    return re.sub(_ISO_DATE, _day_month_year, text) if "-" in text else text
 
 
 def _day_month_year(date: re.Match[str]) -> str:
@@ -138,14 +133,14 @@ _ENDING = re.compile(r"[ey]?|.?(?:e?s|e?d|ing)")
 _PLURAL = re.compile(r"[ey]?|i?e?s")
 _SHORTEST_INFLECTED = 3
 
-_TOKEN = re.compile(r"[0-9]+(?:[.,:/][0-9]+)*|(?:[^\W\d_]|[^\x00-\x7f\W]|[\u0300-\u1cff])+|\S")
+_TOKEN = r"[0-9]+(?:[.,:/][0-9]+)*|(?:[^\W\d_]|[^\x00-\x7f\W]|[\u0300-\u1cff])+|\S"
 # Text that stands for its value, however that is written. A code (007) or version (3.10) does not.
 QUANTITY = re.compile(r"-?(0|[1-9][0-9]{0,2}(?:,[0-9]{3})+|[1-9][0-9]*)(?:\.([0-9]*[1-9]))?")
 _PUNCTUATION = frozenset("-,.:;!?'\"()")
-_MIDDLE_NAME = re.compile(r'\w\.|"?\w+"?')
+_MIDDLE_NAME = r'\w\.|"?\w+"?'
 _ARTICLES = ("a", "an", "the")
 # The value "in Oslo" is answered by "Oslo", where "in stock" is not answered by "stock".
-_BEFORE_A_PLACE_OR_TIME = re.compile(r"\A(?:in|at|on|[Dd]uring) (?=(?:the )?[A-Z0-9])")
+_BEFORE_A_PLACE_OR_TIME = r"\A(?:in|at|on|[Dd]uring) (?=(?:the )?[A-Z0-9])"
 _SAME_AS = [("%", "percent", "per cent"), ("&", "and")]
 
 
@@ -153,21 +148,20 @@ class Wordings:
     """Finds a value in folded text, however it is punctuated, inflected or numbered there."""
 
     def __init__(self, value: str) -> None:
-        text = folded(_BEFORE_A_PLACE_OR_TIME.sub("", value), value).replace("per cent", "%")
+        text = folded(re.sub(_BEFORE_A_PLACE_OR_TIME, "", value), value).replace("per cent", "%")
         self._has_numbers = any(map(str.isdigit, text)) or has_number_words(text)
         text = with_digits(text) if self._has_numbers else text
         text = _with_dates_in_order(_with_not_in_full(text))
         self._has_not = "not" in text
-        self._has_dates = self._has_numbers and _ANY_MONTH.search(text) is not None
+        self._has_dates = self._has_numbers and re.search(_ANY_MONTH, text) is not None
         # In a formula, every bracket and comma counts.
-        self._is_formula = bool(re.search(r"[=+*^<>\\]", text)) or not re.search(
-            r"[^\W\d]|^[0-9]+ ?-", text
-        )
+        has_words_or_a_range = re.search(r"[^\W\d]|^[0-9]+ ?-", text)
+        self._is_formula = not has_words_or_a_range or not set("=+*^<>\\").isdisjoint(text)
         # "Six weeks" does not give "a week".
         self._is_singular = text.startswith(("a ", "an "))
         self._names = {folded(word, value) for word in re.findall(r"\b[A-Z]\w+", value)}
         self._inflected: list[tuple[str, str]] = []
-        self._pattern = re.compile(self._source(text, value))
+        self._source = self._source_for(text, value)
 
     def rewritten(self, text: str) -> str:
         """Write the text's numbers, dates and negations as the value's have been, if it has any."""
@@ -176,8 +170,11 @@ class Wordings:
         return _with_dates_in_order(text) if self._has_dates else text
 
     def spans(self, text: str) -> Iterator[Span]:
-        at = 0
-        while found := self._pattern.search(text, at):
+        # A sentence's pattern is slow to compile, and most replies plainly lack some of its words.
+        if sum(word[:-3] not in text for word, _ in self._inflected) > 2:
+            return
+        pattern, at = re.compile(self._source), 0
+        while found := pattern.search(text, at):
             at = found.start() + 1
             pairs = zip(self._inflected, found.groups(), strict=True)
             if all(
@@ -186,8 +183,8 @@ class Wordings:
             ):
                 yield found.span()
 
-    def _source(self, text: str, value: str) -> str:
-        tokens = [found for found in _TOKEN.finditer(text) if self._counts(found)]
+    def _source_for(self, text: str, value: str) -> str:
+        tokens = [found for found in re.finditer(_TOKEN, text) if self._counts(found)]
         # In "vitamin A" and "A minor", the letter is no article.
         has_letter_a = re.search(r"\bA\b(?! (?!and |or )\w+ \w)", value)
         articles = _ARTICLES[1:] if has_letter_a else _ARTICLES
@@ -221,14 +218,16 @@ class Wordings:
         self._inflected.append((token, language))
         root = token[: _shared(token, _stem(token, language))]
         root = root.removesuffix("e").removesuffix("i") if len(root) > 2 else root
-        return f"(?:({root}{_ALPHABETS[language]}*+)|{as_spelt})"
+        letter = _ALPHABETS[language]
+        # No word fits both branches, or a near miss would be tried again in every combination.
+        return f"(?:(?!{token}(?!{letter}))({root}{letter}*+)|{as_spelt})"
 
     def _gap(self, before: str, gap: str, after: str) -> str:
         """Return what may stand between two tokens that have `gap` between them in the value."""
         if before[-1].isdigit() and after[0].isdigit():
             return r"(?: ?- ?| to | and )" if "-" in gap else r"[,;]?\s"
         if not (before[-1].isalnum() and after[0].isalnum()):
-            return r"[\s\"']{0,2}"
+            return rf"(?:{re.escape(gap)}|[\s\"']{{0,2}})" if gap.strip(" \"'") else r"[\s\"']{0,2}"
         if before[-1].isdigit() and len(after) == 1 and not gap:
             # A lone letter, as in seat 4A, may be no unit.
             return "-?"
@@ -237,7 +236,8 @@ class Wordings:
         # A full stop ends a sentence, unless it ends an initial or is in the value too.
         stop = ".!?" if len(before) <= 2 or _PUNCTUATION.intersection(gap) else ""
         marks = rf"[-_\s,:;'\"(){stop}]"
-        return rf"{marks}{{{int(not may_close)},4}}(?:(?:an?|the) |[a-z]\. )?"
+        initial = r"|[a-z]\. " if len(before) > 1 and len(after) > 1 else ""
+        return rf"{marks}{{{int(not may_close)},4}}(?:(?:an?|the) {initial})?"
 
 
 def spans_of_name(value: str, text: str) -> Iterator[Span]:
@@ -255,7 +255,7 @@ def spans_of_name(value: str, text: str) -> Iterator[Span]:
             _shared(a, b) >= min(len(a.strip(".")), len(b.strip(".")))
             for a, b in zip(middle, said, strict=False)
         ]
-        are_names = all(_MIDDLE_NAME.fullmatch(word) and word.istitle() for word in said)
+        are_names = all(re.fullmatch(_MIDDLE_NAME, word) and word.istitle() for word in said)
         if are_names and all(agree):
             yield found.span()
 

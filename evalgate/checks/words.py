@@ -1,10 +1,10 @@
-"""Finding a value in a text as whole words and numbers, and what came nearest where it is not."""
+"""Ruling a value in a text as whole words and numbers, and what came nearest where it is not."""
 
 import re
 from collections.abc import Iterator
 
-from evalgate.checks.findings import quote
-from evalgate.checks.numerals import numerals
+from evalgate.checks.numbers import numerals
+from evalgate.checks.probes import quote
 from evalgate.checks.typography import joins_a_word
 from evalgate.redaction import redact
 
@@ -18,7 +18,7 @@ _CONTEXT = 24
 _ALTERING = re.compile(r"(?<=[^\W\d]|[+#])(?:\+\+|[+#♯♭](?!\w)|(?:n?'t|not)\b)", re.I)
 # Only small words may come between a negation and what it negates, as in "not yet paid".
 _NEGATION = re.compile(
-    r"(?:(?<!\bor )(?<!\bwhy )\b(?:not|never|neither|nor|no longer|without|rather than|instead of)"
+    r"(?:(?<!\bor )(?<!\bwhy )\b(?:not|never|neither|nor|no longer|rather than|instead of)"
     r"|n't|\bcannot)(?:[ _-](?:an?|the|any|be|been|yet|currently|actually|really|option)){0,2}"
     r"[ _-][(\"']?\Z|\bno[ _]\Z|\b(?:non[ _-]|un-)\Z",
     re.I,
@@ -56,11 +56,14 @@ def is_whole(text: str, start: int, end: int) -> bool:
 
 def is_denied(text: str, start: int, end: int) -> bool:
     """Say whether the words next to this stretch negate it, as in "not a fee" or "B is wrong"."""
+    # The "No" of "No 10" is short for "number".
+    if text[start].isdigit() and text[max(start - 3, 0) : start].lower() == "no ":
+        return False
     return bool(
         _NEGATION.search(text, max(start - _LONGEST_NEGATION, 0), start)
         or _IS_WRONG.match(text, end)
-        or _KNOWS_NOTHING.match(text, start)
-    ) and not (text[start].isdigit() and text[max(start - 3, 0) : start].lower() == "no ")
+        or (end - start == len("no") and _KNOWS_NOTHING.match(text, start))
+    )
 
 
 def _in_a_written_number(text: str, start: int, end: int) -> bool:

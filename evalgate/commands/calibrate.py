@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from evalgate.checks.findings import PaidProbe, Unusable
 from evalgate.checks.fingerprints import judge_fingerprint
-from evalgate.checks.probes import Probes
+from evalgate.checks.grader import Probes
+from evalgate.checks.probes import PaidProbe, Unusable
 from evalgate.checks.rubrics import read_rubric
 from evalgate.errors import CallFault, UsageError
 from evalgate.gate.statistics import cohens_kappa

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from evalgate.analysis.stored_runs import latest_runs
-from evalgate.checks.findings import quote
+from evalgate.checks.probes import quote
 from evalgate.checks.rubrics import CONTEXT_FIELDS, SHIPPED, read_rubric
 from evalgate.config.checks import Judge
 from evalgate.datasets.ids import digest

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from evalgate.checks.scores import require_limited_scores
+from evalgate.checks.planning import require_limited_scores
 from evalgate.config.runners import RunnerSettings
 from evalgate.config.suites import Suite
 from evalgate.environments.environment import Environment

@@ -20,9 +20,10 @@ PARAGRAPHS = {
     "prose": "As far as I know, you have 130 days to send the parcel back, and we pay for it.\n",
     "markdown": "- **Returns:** you’ve *130 days* — see `return_policy` for the “small print”.\n",
     "table": "| Order 1042 | 3 items | $1,204.50 | 130 days | 2026-05-01 |\n",
+    "negations": "You are not eligible, as twenty-one of thirty days in June 2021 have passed.\n",
     "Japanese": "返品は１３０日以内に受け付けます。送料は当社が負担しますので、ご安心ください。\n",
 }
-VALUES = ("a full refund", "30 days", "48", "No", "B")
+VALUES = ("a full refund", "30 days", "48", "No", "B", "4 June 2021", "eligible")
 
 
 def seconds(expected, output, times=1):

@@ -1,6 +1,8 @@
 """`answer`, `choice`, and what `expected` implies."""
 
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 from evalgate.errors import UsageError
 from tests.checks.grading import check, graded, passes, reason
@@ -77,6 +79,11 @@ ANSWERS = [
     ("positive", ["Positives: none"], ["position", "positively"]),
     ("new", ["It is new"], ["the news", "newt"]),
     ("Manning", ["the Mannings"], ["a man"]),
+    ("no idea", ["I have no idea."], ["An idea"]),
+    ("ice-cream", ["icecream", "ice creams"], ["ice"]),
+    ("Ann W. Lee", ["Ann W Lee"], ["Ann H. W. Lee"]),
+    ("big cats " * 40 + "run", ["big cat " * 40 + "runs"], ["big cats " * 40 + "sit run"]),
+    ("Step one: $5", ["step 1: $5", "Step one $5"], ["Step two: $5"]),
     ("Austria", ["Austria's"], ["Australia"]),
     ("a week", ["one more week", "within a week"], ["six weeks"]),
     ("Москва", ["в Москве"], ["москвич"]),
@@ -137,6 +144,18 @@ def test_an_answer_is_read_as_a_person_would(expected, right, wrong):
     assert [each for each in right + wrong if passes(each, expected=expected)] == right
 
 
+PIECES = [*"aAI 10.,-'(%*é٣大́\\", "the ", "not ", "one", " million", "May ", "first", "cats"]
+texts = st.lists(st.sampled_from(PIECES), min_size=1, max_size=6).map("".join)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(texts, texts)
+def test_any_value_is_given_by_itself_and_no_output_crashes_the_check(value, other):
+    assume(any(map(str.isalnum, value)))
+    assert graded(other, expected=value).status in ("pass", "fail")
+    assert passes(value, expected=value)
+
+
 def test_a_reason_says_what_was_looked_for_and_what_came_nearest():
     long = "Thank you for asking. " * 9 + "You have 114 days. " + "Anything else? " * 9
     said = reason(long, expected="14 days")
@@ -148,13 +167,13 @@ def test_a_reason_says_what_was_looked_for_and_what_came_nearest():
 
 
 def test_a_middle_name_is_optional_only_where_the_question_asks_who():
-    def given(expected, reply, question="Who wrote it?"):
+    def gives(expected, reply, question="Who wrote it?"):
         return passes(reply, expected=expected, input=question)
 
-    assert given("Ada Mae Quill", "Ada Quill") and given("Ada Mae Quill", "Ada M. Quill")
-    assert given("Ada Quill", "Ada Mae Quill")
-    assert not any(given("Ada Mae Quill", f"Ada {x} Quill") for x in ("Mary", "J.", "met", "and"))
-    assert not given("Gold Plus Plan", "the Gold Plan", "Which plan do I have?")
+    assert gives("Ada Mae Quill", "Ada Quill") and gives("Ada Mae Quill", "Ada M. Quill")
+    assert gives("Ada Quill", "Ada Mae Quill")
+    assert not any(gives("Ada Mae Quill", f"Ada {x} Quill") for x in ("Mary", "J.", "met", "and"))
+    assert not gives("Gold Plus Plan", "the Gold Plan", "Which plan do I have?")
 
 
 LABELS = ["urgent", "routine", "not_urgent", "urgent", "routine", "not_urgent"]

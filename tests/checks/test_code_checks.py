@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalgate.checks.numerals import numbers_in
+from evalgate.checks.numbers import numbers_in
 from tests.support.model_server import Raw, completion
 
 PASS = None

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalgate.checks.fences import code_in
-from evalgate.checks.numerals import numbers_in, spans_of_number, without_markup
+from evalgate.checks.numbers import numbers_in, spans_of_number, without_markup
+from evalgate.checks.programs import code_in
 from tests.checks.grading import check, passes
 
 WORDS = ["can't", "café", "14", "114", "2.5", "-3", "days", "No", "know", "B", "e-mail", "東京"]
