@@ -90,7 +90,7 @@ def _ruling(value: str, reply: Reply, options: Options | None, is_person: bool) 
     # A value such as [1, 2] is compared as JSON, unless the output gives it in a sentence.
     if value.startswith(("{", "[", "```")) and (document := structured(value)) is not None:
         with suppress(NotJson):
-            parse_json(reply.output)
+            parse_json(reply.whole_json or reply.output)
             return json_output(document, None)(reply)
     output = as_displayed(reply.output, keep=value)
     if options and (decided := _pick(value, options, output)):

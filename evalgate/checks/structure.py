@@ -186,7 +186,7 @@ def _require_applicable(resource: Any, resolver: Any) -> None:
 def json_output(wanted: Any, validate: Validator | None, *, whole: bool = False) -> Probe:
     def probe(reply: Reply) -> Ruling:
         try:
-            got = parse_json(reply.output, whole=whole)
+            got = parse_json(reply.whole_json or reply.output, whole=whole)
         except NotJson as error:
             return Ruling(False, f"the output is not JSON: {error}")
         if validate and (breach := validate(got)):

@@ -63,7 +63,8 @@ def _comparable(text: str, check: Equals | Contains) -> str:
 def equals(check: Equals, value: Any) -> Probe:
     options = listed(value)
 
-    def matches(option: Any, output: str) -> bool:
+    def matches(option: Any, reply: Reply) -> bool:
+        output = (isinstance(option, dict | list) and reply.whole_json) or reply.output
         if isinstance(option, dict | list) or is_number(option):
             if is_number(option):
                 output = plain_beside(as_text(option))(output)
@@ -77,7 +78,7 @@ def equals(check: Equals, value: Any) -> Probe:
 
     def probe(reply: Reply) -> Ruling:
         for option in options:
-            if matches(option, reply.output):
+            if matches(option, reply):
                 return Ruling(True, f"the output equals {quote(option)}")
         wanted, got = quote_both(options[0], reply.output)
         if len(options) > 1:

@@ -150,6 +150,13 @@ def test_a_schemas_format_is_applied(name, right, wrong):
     assert fits == [right]
 
 
+def test_checks_on_json_see_the_fields_that_text_checks_do_not():
+    whole = {"query": "Oslo or Rome?", "result": "Rome"}
+    reply = {"output": "Rome", "whole_json": json.dumps(whole)}
+    assert passes(reply, check("json", schema={"required": ["query"]}), check("equals", whole))
+    assert passes(reply, expected=json.dumps(whole)) and not passes(reply, expected="Oslo")
+
+
 def test_a_format_that_cannot_be_checked_is_refused():
     assert passes("[1]", check("json", schema={"items": {"format": "int32"}}))
     with pytest.raises(UsageError, match="Did you mean `email`"):
