@@ -1,7 +1,8 @@
 """The types of runner: other programs that hold a suite's cases, run them and grade them."""
 
+import posixpath
 import re
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -13,10 +14,24 @@ from evalgate.config.validation import Settings
 LAUNCH_DEFAULTS = {"concurrency": 1, "timeout": 1800, "retries": 1}
 # The names of the files in which pytest looks for tests, unless it is told otherwise.
 PYTEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
+NODE_TEST_ENDINGS = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
+# The same for vitest and jest, with the name that evals often have.
+NODE_TEST_FILE = re.compile(r"(.*\.(test|spec|eval)|(.*/)?__tests__/.*)\.[cm]?[jt]sx?")
 
 
 class RunnerSettings(TargetSettings):
     """The keys of one type of runner."""
+
+    # Whether it can list its cases without running them.
+    lists_cases: ClassVar[bool] = False
+
+    def is_test_file(self, path: str) -> bool:
+        """Whether the runner looks for tests in a file of this name, without being told to."""
+        return False
+
+    def is_setup_file(self, path: str) -> bool:
+        """Whether it runs a file of this name before the tests, without being told to."""
+        return False
 
 
 class ResultFields(Settings):
@@ -54,11 +69,35 @@ class CommandRunnerSettings(RunnerSettings):
 
 
 class PytestSettings(RunnerSettings):
+    lists_cases: ClassVar[bool] = True
+
     type: Literal["pytest"]
     args: list[str] = []
 
     def files(self) -> list[str]:
         return _paths_among([word.partition("::")[0] for word in self.args])
+
+    def is_test_file(self, path: str) -> bool:
+        return bool(PYTEST_FILE.fullmatch(posixpath.basename(path)))
+
+    def is_setup_file(self, path: str) -> bool:
+        return posixpath.basename(path) == "conftest.py"
+
+
+class NodeTestSettings(RunnerSettings):
+    lists_cases: ClassVar[bool] = True
+
+    type: Literal["vitest", "jest"]
+    args: list[str] = []
+
+    def files(self) -> list[str]:
+        return _paths_among([word.removeprefix("--config=") for word in self.args])
+
+    def is_test_file(self, path: str) -> bool:
+        return bool(NODE_TEST_FILE.fullmatch(path))
+
+    def is_setup_file(self, path: str) -> bool:
+        return posixpath.basename(path).startswith((f"{self.type}.", "vite.config."))
 
 
 class PromptfooSettings(RunnerSettings):
@@ -71,7 +110,8 @@ class PromptfooSettings(RunnerSettings):
 
 
 AnyRunner = Annotated[
-    CommandRunnerSettings | PytestSettings | PromptfooSettings, Field(discriminator="type")
+    CommandRunnerSettings | PytestSettings | NodeTestSettings | PromptfooSettings,
+    Field(discriminator="type"),
 ]
 
 

@@ -17,7 +17,7 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
-from evalgate.config.runners import PYTEST_FILE, PytestSettings
+from evalgate.config.runners import RunnerSettings
 from evalgate.config.suites import Suite
 from evalgate.errors import UsageError
 from evalgate.project.globs import entering, matcher, matching
@@ -282,8 +282,8 @@ class SuiteInputs:
     @cached_property
     def _sources(self) -> Sources:
         words = self.suite.target.files() if self.suite.target.runs_code else []
-        if isinstance(self.suite.target, PytestSettings):
-            words += self._files_of_pytest(words)
+        if isinstance(self.suite.target, RunnerSettings):
+            words += self._test_files(self.suite.target, words)
         return Sources(self.root, self.prefix, self.files.tracked, words)
 
     @cached_property
@@ -319,12 +319,13 @@ class SuiteInputs:
             if own and path.endswith(SOURCE_ENDINGS) and not _MANIFEST.fullmatch(path):
                 yield path
 
-    def _files_of_pytest(self, words: Sequence[str]) -> list[str]:
-        """pytest finds tests in the folders that it is given, or else anywhere."""
+    def _test_files(self, runner: RunnerSettings, words: Sequence[str]) -> list[str]:
+        """A test framework finds tests in the folders that it is given, or else anywhere."""
+        tests = [*filter(runner.is_test_file, self.files.tracked)]
         places = [word for word in words if os.path.lexists(self.root / self.prefix / word)]
-        inside = matching(map(glob.escape, places or ["."]), self.prefix, self.files.tracked)
-        found = [path for path in inside if PYTEST_FILE.fullmatch(posixpath.basename(path))]
-        found += [path for path in self.files.tracked if posixpath.basename(path) == "conftest.py"]
+        found = [*matching(map(glob.escape, places), self.prefix, tests)]
+        found = found or [*matching(["."], self.prefix, tests)]
+        found += filter(runner.is_setup_file, self.files.tracked)
         return [posixpath.relpath(path, self.prefix) for path in found]
 
     def _path(self, name: str) -> str:

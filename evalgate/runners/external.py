@@ -6,7 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from evalgate.config.runners import CommandRunnerSettings, PromptfooSettings, PytestSettings
+from evalgate.config.runners import (
+    CommandRunnerSettings,
+    NodeTestSettings,
+    PromptfooSettings,
+    PytestSettings,
+)
 from evalgate.config.suites import Suite
 from evalgate.environments.environment import Environment
 from evalgate.errors import CallFault, FatalFault
@@ -15,9 +20,9 @@ from evalgate.prose import listed
 from evalgate.records.cases import Case
 from evalgate.records.trials import Trial, Usage, total_usage
 from evalgate.runners.command import CommandTool
+from evalgate.runners.frameworks import NodeTestTool, PytestTool
 from evalgate.runners.listing import Listing
 from evalgate.runners.promptfoo import PromptfooTool
-from evalgate.runners.pytest import PytestTool
 from evalgate.runners.rows import Row, unmeasured
 from evalgate.runners.tool import Launched, Tool
 from evalgate.targets.caller import NOTHING_USED, LaunchCaller
@@ -28,6 +33,8 @@ def tool_for(settings: Suite, environment: Environment) -> Tool:
     match settings.target:
         case PytestSettings() as runner:
             return PytestTool(runner, environment, settings.python)
+        case NodeTestSettings() as runner:
+            return NodeTestTool(runner, environment)
         case PromptfooSettings() as runner:
             return PromptfooTool(runner, environment)
         case runner:

@@ -1,21 +1,43 @@
-"""The user's own promptfoo, with its cache, sharing and telemetry off."""
+"""The user's own promptfoo, with its cache, sharing and telemetry off.
+
+Its results have no ids, so an id is the test's description. In brackets after it stands whatever
+else it takes to tell rows apart: a digest of the variables, the provider, the prompt. No part is a
+model's name or a prompt's text, so an edit to either keeps the id.
+"""
 
 import json
+import os
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from evalgate.config.runners import PromptfooSettings
 from evalgate.environments.environment import Environment
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case
-from evalgate.runners.promptfoo_results import description_in, rows_of
-from evalgate.runners.tool import BrokenLaunch, Invocation, Launched, Reported, Tool
+from evalgate.runners.rows import Row, digest
+from evalgate.runners.tool import BrokenLaunch, Invocation, Launched, Reported, Tool, node_program
+from evalgate.templates import as_text
 
 _OPTIONS = ("--no-cache", "--no-share", "--no-write", "--no-table", "--no-progress-bar")
 _SWITCHED_OFF = ("TELEMETRY", "UPDATE", "SHARING", "DEBUG_LOG", "ERROR_LOG", "RUNTIME_WARNINGS")
 # A little under what one argument can hold.
 _LONGEST_PATTERN_BYTES = 100_000
+
+Json = dict[str, Any]
+
+_PROVIDER_ERROR = 2
+_OWN_CODE = ("file://", "python:", "exec:", "golang:", "ruby:")
+# Only some kinds of assertion mark their model's error. The rest fail, with it as the reason.
+_MODELS_ERROR = re.compile(
+    r"(\w+ ){0,2}API (\w+ )?error(:| \d)|Rate limit exceeded:|Malformed response data:"
+    r"|(Ollama|Vertex AI) error:|[\w ]*API key is (not set|required)"
+)
+_ASSERTION_FILE = re.compile(r"""\bvalue["']?\s*:\s*["']?file://([^\s"':,}]+)""")
+_DIGEST_LENGTH, _EXCERPT_LENGTH = 8, 40
+_BRACKETS = re.compile(rf" ?\[(?P<digest>#[0-9a-f]{{{_DIGEST_LENGTH}}})?[^\[]*\]$")
 
 
 class PromptfooTool(Tool):
@@ -29,15 +51,16 @@ class PromptfooTool(Tool):
         if not (self.folder / settings.config).is_file():
             raise UsageError(f"`{settings.config}` does not exist. Correct the runner's `config`.")
         words = ["eval", "--config", settings.config, *settings.args, *_OPTIONS, "--repeat", "1"]
-        try:
-            self._argv = environment.program([_program(environment), *words])
-        except UsageError:
-            raise UsageError(
-                "promptfoo is neither in `node_modules` nor on PATH. Install it, as with "
-                "`npm install --save-dev promptfoo`."
-            ) from None
+        self._argv = [node_program(self.name, environment), *words]
+        self._config = settings.config
         # The user's own filter would be replaced by ours.
         self._may_filter = not any(word.startswith("--filter-") for word in settings.args)
+
+    def test_files(self) -> set[str]:
+        """The files that the configuration names as an assertion's value."""
+        text = (self.folder / self._config).read_text(errors="replace")
+        beside = Path(self._config).parent
+        return {os.path.normpath(beside / name) for name in _ASSERTION_FILE.findall(text)}
 
     def launch(self, wanted: Sequence[Case] | None, seconds: float) -> Launched:
         launched = super().launch(wanted, seconds)
@@ -58,24 +81,16 @@ class PromptfooTool(Tool):
     def read(self, scratch: Path, wanted: Sequence[Case] | None, code: int) -> Reported:
         try:
             document = json.loads((scratch / "results.json").read_bytes())
-            return Reported(rows_of(document, {case.id for case in wanted or ()}))
+            return Reported(rows_of(document, {case.id for case in wanted or ()}, self.folder))
         except OSError:
             raise BrokenLaunch(f"promptfoo exited with {code}, and wrote no results.") from None
         except (ValueError, LookupError, TypeError) as error:
             raise BrokenLaunch(f"promptfoo's results cannot be read ({error!r:.200}).") from None
 
 
-def _program(environment: Environment) -> str:
-    """The project's own copy comes before one on PATH. `npx` would download one."""
-    trees = (environment.folder, environment.home)
-    folders = (folder for tree in trees for folder in (tree, *tree.parents))
-    copies = (folder / "node_modules/.bin/promptfoo" for folder in folders)
-    return next((str(copy) for copy in copies if copy.exists()), "promptfoo")
-
-
 def _filter_for(wanted: Sequence[Case], scratch: Path) -> list[str]:
     """With none, every test runs."""
-    descriptions = {description_in(case.id) for case in wanted}
+    descriptions = {_description_in(case.id) for case in wanted}
     if None not in descriptions:
         names = {*filter(None, descriptions), *(case.id for case in wanted)}
         escaped = (re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", name) for name in sorted(names))
@@ -88,3 +103,140 @@ def _filter_for(wanted: Sequence[Case], scratch: Path) -> list[str]:
     failed = [{"vars": case.input, "success": False, "failureReason": 1} for case in wanted]
     (scratch / "wanted.json").write_text(json.dumps({"results": {"results": failed}}))
     return ["--filter-failing", str(scratch / "wanted.json")]
+
+
+def _description_in(case: str) -> str | None:
+    """None where the id does not show that the test has one."""
+    brackets = _BRACKETS.search(case)
+    if brackets is None:
+        return case
+    return None if brackets["digest"] else case[: brackets.start()]
+
+
+def rows_of(document: Json, wanted: set[str], folder: Path) -> list[Row]:
+    """`wanted` are ids from a launch of all tests, in which more of them may have been alike."""
+    results = document["results"]["results"]
+    results.sort(key=lambda result: (result["testIdx"], result["promptIdx"]))
+    default_test = document["config"].get("defaultTest")
+    defaults = default_test.get("vars") or {} if isinstance(default_test, dict) else {}
+    variables = [_own_variables(result, defaults) for result in results]
+    columns = document["results"]["prompts"]
+    choices = [[*_ids(each, own, columns)] for each, own in zip(results, variables, strict=True)]
+    uses = Counter(name for names in choices for name in names)
+    rows = []
+    for result, own, names in zip(results, variables, choices, strict=True):
+        unique = [name for name in names if uses[name] == 1]
+        name = next((name for name in unique if name in wanted), (unique or names)[0])
+        rows.append(_row(name, own, result, columns[result["promptIdx"]], folder))
+    return rows
+
+
+def _own_variables(result: Json, defaults: Json) -> Json:
+    """Not those that every test gets, which often hold a part of the prompt."""
+    return {
+        name: value
+        for name, value in (result["testCase"].get("vars") or {}).items()
+        if not name.startswith("_") and name != "sessionId"
+        if name not in defaults or defaults[name] != value
+    }
+
+
+def _ids(result: Json, variables: Json, columns: Sequence[Json]) -> Iterator[str]:
+    """The plainest first."""
+    test, column = result["testCase"], _column_names(result, columns)
+    description = as_text(test.get("description") or "").strip()
+    if description:
+        yield f"{description} [{', '.join(column)}]" if column else description
+    start = " ".join(as_text(next(iter(variables.values()), "")).split())[:_EXCERPT_LENGTH]
+    assertions = [[each.get("type"), each.get("value")] for each in test.get("assert") or ()]
+    for parts in [variables], [variables, assertions]:
+        brackets = ", ".join([f"#{digest(*parts)[:_DIGEST_LENGTH]}", *column])
+        yield f"{description or start.strip()} [{brackets}]".lstrip()
+
+
+def _column_names(result: Json, columns: Sequence[Json]) -> list[str]:
+    """A column is one provider with one prompt. One with no label is known by its position."""
+    index = result["promptIdx"]
+    own = columns[index]
+    # The label of a prompt that has none is its text, after the name of its file if it has one.
+    prompts = {
+        each["label"]: each["label"].removesuffix(each["raw"]).rstrip(": ") for each in columns
+    }
+    providers = [at for at, each in enumerate(columns) if each["label"] == own["label"]]
+    names = []
+    if len(providers) > 1 or len({each["provider"] for each in columns}) > 1:
+        labelled = result["provider"].get("label") == own["provider"]
+        names.append(own["provider"] if labelled else f"provider {providers.index(index) + 1}")
+    if len(prompts) > 1:
+        name = prompts[own["label"]]
+        is_plain = name and [*prompts.values()].count(name) == 1
+        names.append(name if is_plain else f"prompt {[*prompts].index(own['label']) + 1}")
+    return [name.replace("[", "(") for name in names]
+
+
+def _row(name: str, variables: Json, result: Json, column: Json, folder: Path) -> Row:
+    response, metadata = result.get("response") or {}, result["testCase"].get("metadata") or {}
+    tags, provider = metadata.get("tags") or [], result["provider"]
+    judged = _tokens((result.get("gradingResult") or {}).get("tokensUsed"))
+    # Under a second provider or prompt a test has twins, and their positions may shift.
+    traits = [provider.get("id"), provider.get("label"), column["raw"], column["label"]]
+    traits.append(result["testCase"].get("description"))
+    keys = {
+        "id": name,
+        "input": variables,
+        "source": digest(_assertions(result["testCase"], folder)),
+        "traits": [
+            digest(place, _portable(each, folder)) for place, each in enumerate(traits) if each
+        ],
+        "output": response.get("output"),
+        "tags": [as_text(tag) for tag in (tags if isinstance(tags, list) else [tags])],
+        "scores": {"score": result.get("score"), **(result.get("namedScores") or {})},
+        # It gives 0 for a model whose price it does not know.
+        "usage": _tokens(response.get("tokenUsage")) | {"cost": result.get("cost") or None},
+        "judge_usage": judged if any(judged.values()) else None,
+        "latency": (result.get("latencyMs") or 0) / 1000,
+    }
+    return Row.model_validate(keys | _status(result)).unless_an_outage()
+
+
+def _tokens(used: Json | None) -> Json:
+    used = used or {}
+    return {"input_tokens": used.get("prompt"), "output_tokens": used.get("completion")}
+
+
+def _assertions(test: Json, folder: Path) -> list[str]:
+    """What decides whether a reply passes, in any order. It includes `defaultTest`'s."""
+    deciding = [_deciding(each) for each in test.get("assert") or ()]
+    deciding += [{key: test[key]} for key in ("threshold", "assertScoringFunction") if key in test]
+    return sorted(_portable(each, folder) for each in deciding)
+
+
+def _deciding(assertion: Json) -> Json:
+    """A metric's name is a label, and a judge's settings are written out with its state."""
+    kept = {key: part for key, part in assertion.items() if key not in ("metric", "provider")}
+    return kept | {"assert": [*map(_deciding, assertion.get("assert") or ())]}
+
+
+def _portable(value: Any, folder: Path) -> str:
+    """The same in every checkout."""
+    text = json.dumps(value, sort_keys=True, ensure_ascii=False)
+    return text.replace(f"{folder.resolve()}/", "").replace(f"{folder}/", "")
+
+
+def _without_stack(error: str) -> str:
+    return re.sub(r"\n(Stack Trace: |    at ).*", "", error)
+
+
+def _status(result: Json) -> Json:
+    error = _without_stack(result.get("error") or "")
+    for part in (result.get("gradingResult") or {}).get("componentResults") or ():
+        reason = as_text(part.get("reason") or "")
+        if (part.get("metadata") or {}).get("graderError") or _MODELS_ERROR.match(reason):
+            return {"status": "error", "reason": f"The judge: {reason}"}
+    if result.get("failureReason") != _PROVIDER_ERROR:
+        return {"status": "pass" if result["success"] else "fail", "reason": error}
+    if result["provider"].get("id", "").startswith(_OWN_CODE):
+        # The lines of a stack are indented.
+        said = [line for line in error.splitlines() if not line.startswith((" ", "Traceback"))]
+        return {"status": "fail", "exception": "\n".join(said) or "The provider failed."}
+    return {"status": "error", "reason": error}

@@ -1,5 +1,6 @@
 """What the other runners have in common: a program that is launched, and leaves rows behind."""
 
+import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -10,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from evalgate.environments.environment import Environment
+from evalgate.errors import UsageError
 from evalgate.prose import listed
 from evalgate.records.cases import Case
 from evalgate.redaction import excerpt
@@ -124,6 +127,22 @@ class Tool(ABC):
             why = next(filter(None, [*(row.reason for row in rows), *gaps.values()]), "no reason")
             raise BrokenLaunch(f"{self.name} skipped every case: {why.rstrip('.')}.")
         return Reported(rows, gaps)
+
+
+def node_program(name: str, environment: Environment) -> str:
+    """The project's own copy comes before one on PATH. `npx` would download one."""
+    # This makes a checkout ready, with its packages.
+    variables = environment.variables()
+    trees = (environment.folder, environment.home)
+    folders = (folder for tree in trees for folder in (tree, *tree.parents))
+    copies = (folder / "node_modules/.bin" / name for folder in folders)
+    found = next(filter(shutil.which, map(str, copies)), None)
+    if program := found or shutil.which(name, path=variables.get("PATH")):
+        return program
+    raise UsageError(
+        f"{name} is neither in `node_modules` nor on PATH. Install it, as with "
+        f"`npm install --save-dev {name}`."
+    )
 
 
 @contextmanager

@@ -87,9 +87,8 @@ from app import ask
 @pytest.mark.asyncio
 @pytest.mark.flaky(reruns=2)
 @pytest.mark.parametrize("question", {QUESTIONS})
-async def test_bot(question, record_property):
+async def test_bot(question):
     output = await asyncio.to_thread(ask, question)
-    record_property("output", output)
     assert question in output
 """,
     )
@@ -131,38 +130,57 @@ def promptfoo(project):
         "tests": tests,
     }
     project.write("promptfooconfig.yaml", json.dumps(settings))
-    _install(project, "promptfoo")
+    install(project, "promptfoo", "promptfoo")
     configure(project, {"type": "promptfoo"})
     return "{}"
 
 
-def vitest(project):
-    project.write(
-        "bot.test.mjs",
-        f"""
-import {{ readFileSync }} from "node:fs";
-import {{ describe, expect, test }} from "vitest";
-
-async function ask(question) {{
-  const content = `${{readFileSync("prompt.txt")}}|${{question}}`;
-  const body = JSON.stringify({{ messages: [{{ role: "user", content }}] }});
-  const url = `${{process.env.OPENAI_BASE_URL}}/chat/completions`;
-  const reply = await fetch(url, {{ method: "POST", body }});
-  if (!reply.ok) throw new Error(`status ${{reply.status}}`);
+NODE_APP = """
+async function ask(question) {
+  const content = `${require("node:fs").readFileSync("prompt.txt")}|${question}`;
+  const body = JSON.stringify({ messages: [{ role: "user", content }] });
+  const url = `${process.env.OPENAI_BASE_URL}/chat/completions`;
+  const reply = await fetch(url, { method: "POST", body });
+  if (!reply.ok) throw new Error(`status ${reply.status}`);
   return (await reply.json()).choices[0].message.content;
-}}
+}
+module.exports = { ask };
+"""
 
+
+def node_tests(project, tool, tests):
+    """`tests` may use `ask`, and the functions that vitest and jest have in common."""
+    kind = tool.partition("-")[0]
+    if kind == "vitest":
+        imports = 'import { beforeAll, describe, expect, test } from "vitest";\n'
+        imports += 'import { ask } from "./app.cjs";\n'
+    else:
+        imports = 'const { ask } = require("./app.cjs");\n'
+    project.write("package.json", "{}")
+    project.write("app.cjs", NODE_APP)
+    project.write("bot.test.js", imports + tests)
+    install(project, tool, kind)
+    configure(project, {"type": kind})
+
+
+def _node_suite(project, tool):
+    tests = f"""
 describe("bot", () => {{
-  test.for({QUESTIONS})("%s", {{ retry: 1 }}, async (question, {{ task }}) => {{
-    task.meta.output = await ask(question);
-    expect(task.meta.output).toContain(question);
+  test.each({QUESTIONS})("%s", async (question) => {{
+    expect((await ask(question)).includes(question)).toBe(true);
   }});
 }});
-""",
-    )
-    _install(project, "vitest")
-    configure(project, {"type": "command", "argv": ["node", recipe(project, "run_vitest.mjs")]})
-    return "bot.test.mjs > bot > {}"
+"""
+    node_tests(project, tool, tests)
+    return "bot.test.js > bot > {}"
+
+
+def vitest(project):
+    return _node_suite(project, "vitest")
+
+
+def jest(project):
+    return _node_suite(project, "jest")
 
 
 def recipe(project, name):
@@ -170,10 +188,12 @@ def recipe(project, name):
     return name
 
 
-def _install(project, tool):
-    """A link to the package alone, so that no checkout copies all that it depends on."""
+def install(project, tool, *packages):
+    """Links to the packages alone, so that no checkout copies all that they depend on."""
     project.write(".gitignore", "node_modules\n")
     installed, own = node_modules_with(tool), project.root / "node_modules"
-    (own / ".bin").mkdir(parents=True)
-    (own / tool).symlink_to(installed / tool)
-    (own / ".bin" / tool).symlink_to((installed / ".bin" / tool).resolve())
+    (own / ".bin").mkdir(parents=True, exist_ok=True)
+    for package in packages:
+        (own / package).symlink_to(installed / package)
+        if (program := installed / ".bin" / package).exists():
+            (own / ".bin" / package).symlink_to(program.resolve())

@@ -20,6 +20,7 @@ def asked(model, question):
         pytest.param(suites.deepeval, marks=slow),
         pytest.param(suites.promptfoo, marks=slow),
         pytest.param(suites.vitest, marks=slow),
+        pytest.param(suites.jest, marks=slow),
     ],
 )
 def test_a_suite_is_gated(project, model, keys, write_suite):

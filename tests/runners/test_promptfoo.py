@@ -6,7 +6,7 @@ import os
 import pytest
 
 from tests.runners import suites
-from tests.support.model_server import Raw
+from tests.support.model_server import Raw, completion
 
 PROVIDER = """
 module.exports = class {
@@ -89,3 +89,32 @@ def test_a_missing_program_or_configuration_is_named(project):
     without = [each for each in folders if not os.access(f"{each}/promptfoo", os.X_OK)]
     ran = project.evalgate("run", env={"PATH": os.pathsep.join(without)}, expect=2)
     assert "npm install --save-dev promptfoo" in ran.stderr
+
+
+@pytest.mark.slow
+def test_assertions_are_fingerprinted_and_a_judges_tokens_count(project, model, keys):
+    suites.promptfoo(project)
+    verdict = {"content": json.dumps({"pass": True, "score": 1, "reason": "Fine."})}
+    used = {"prompt_tokens": 900, "completion_tokens": 100, "total_tokens": 1000}
+    own = {"prompt_tokens": 90, "completion_tokens": 10, "total_tokens": 100}
+    model.answer = lambda request: completion(
+        verdict, usage=used if "is polite" in str(request.body) else own
+    )
+    judged = {"description": "judged", "assert": [{"type": "llm-rubric", "value": "is polite"}]}
+    plain = {"description": "plain", "assert": [{"type": "contains", "value": "Fine."}]}
+    tests = [test | {"vars": {"q": "Why?"}} for test in (judged, plain)]
+    configure(project, "one", "Say", tests)
+    before = project.json("run", "--trials", 1, env=keys, expect=0)
+    total = before.suite["summary"]["total_usage"]
+    assert total["input_tokens"] + total["output_tokens"] == 4 * 100 + 2 * 1000
+
+    tests[0]["description"], plain["assert"][0]["value"] = "renamed", "F"
+    configure(project, "another", "Tell", tests, {"id": "openai:chat:second"})
+    after = project.json("run", "--trials", 1, env=keys, expect=0).cases
+
+    assert [
+        name
+        for name, case in after.items()
+        if case["fingerprint"] in {each["fingerprint"] for each in before.cases.values()}
+    ] == [name for name in after if name.startswith("renamed")]
+    assert len(after) == 8

@@ -257,3 +257,112 @@ def test_deepeval_gives_scores_and_its_judges_outage_is_no_failure(project, mode
     [journal] = (project.root / ".git").rglob("trials.jsonl")
     assert json.loads(journal.read_text().splitlines()[0])["scores"] == {"Exact Match": 0}
     assert project.git("status", "--porcelain") == ""
+
+
+ANSWERS = """
+import pytest
+from types import SimpleNamespace as Object
+
+GREETING = "Hello"
+def ask(question): return f"about {question}"
+def ok(*_): return False
+
+@pytest.mark.parametrize("question", ["it"])
+def test_named(question):
+    answer = ask(question)
+    assert ok(answer)
+
+@pytest.mark.parametrize("case", [{"q": "it"}])
+def test_inline(case): assert ok(GREETING, "and", case["q"], ask(case["q"]))
+
+def test_any_name():
+    asked = "it"
+    got = ask(asked)
+    assert ok(got.upper())
+
+def test_judged():
+    result = Object(text="The judge's reason")
+    reply = Object(choices=[Object(message=Object(content=ask("it")))])
+    assert ok(result)
+
+@pytest.fixture
+def result(): return {"messages": [Object(content="it"), Object(content=ask("it"))]}
+
+def test_graph_in_a_fixture(result): assert ok(result)
+
+@pytest.mark.asyncio
+async def test_passes():
+    expected_answer = "about"
+    response = ask("it")
+    assert expected_answer in response
+
+def test_recorded(record_property):
+    answer = "something else"
+    record_property("output", ask("it"))
+    assert ok(answer)
+"""
+
+
+def test_a_test_shows_its_answer_with_no_edit(project):
+    write(project, ANSWERS)
+    cases = by_function(project.json("run", "--trials", 1))
+    shown = {
+        name: case["failure"]["output"] if case["failure"] else case["passing_output"]
+        for name, case in cases.items()
+    }
+    assert len(shown) == 7
+    assert shown == dict.fromkeys(cases, "about it")
+
+
+BEFORE = """
+import pytest
+from unittest import mock
+
+def test_loosened(): assert len('answer') == 6
+def test_mocked(): assert 1
+def test_renamed(): assert 'a' in ['a', 'b']
+
+@pytest.mark.parametrize('q', ['kept', 'edited'])
+def test_rows(q): assert q
+"""
+AFTER = '''
+import pytest
+from unittest import mock
+
+def test_loosened(): assert len("answer") >= 6
+
+@mock.patch("os.sep", "/")
+def test_mocked(): assert 1
+
+class TestBot:
+    @pytest.mark.xfail
+    def test_another_name(self) -> None:
+        """What it is for."""
+        assert "a" in [
+            "a",  # The first.
+            "b",
+        ]
+
+@pytest.mark.parametrize("q", ["new", "kept", "otherwise"], ids=str.upper)
+def test_questions(q: str): assert q
+'''
+
+
+def test_a_fingerprint_is_a_tests_own_source(project):
+    def fingerprints():
+        cases = project.json("run", "--trials", 1, expect=0).cases
+        return {case["fingerprint"]: name.rpartition("::")[2] for name, case in cases.items()}
+
+    write(project, BEFORE)
+    before = fingerprints()
+    (project.root / "test_it.py").unlink()
+    project.write("evals/test_moved.py", AFTER)
+    after = fingerprints()
+
+    assert {name: after.get(fingerprint) for fingerprint, name in before.items()} == {
+        "test_loosened": None,
+        "test_mocked": None,
+        "test_renamed": "test_another_name",
+        "test_rows[kept]": "test_questions[KEPT]",
+        "test_rows[edited]": None,
+    }

@@ -81,34 +81,3 @@ def test_a_recipe_tells_the_endings_apart(project, model, keys, tool, file, suit
     asked = sorted(request.user.rpartition("|")[2] for request in model.requests)
     assert asked == ["down", "down", "right", "wrong"]
     assert project.git("status", "--porcelain") == ""
-
-
-VITEST_TRAPS = """
-import { beforeAll, describe, expect, test } from "vitest";
-
-let attempts = 0;
-test("passes on a retry", { retry: 2 }, () => expect(++attempts).toBe(2));
-test.fails("is meant to fail", () => { throw new Error("status 500"); });
-test("crashes", () => undefined.field);
-const long = "a question that is longer than forty characters, ";
-test.each([{ q: `${long}one` }, { q: `${long}two` }])("$q", () => {});
-describe("an index", () => {
-  beforeAll(() => undefined.field);
-  test("is not built", () => {});
-});
-test("is awaited", () => expect(Promise.reject(new Error("status 500"))).resolves.toBe(1));
-"""
-
-
-@pytest.mark.slow
-def test_the_vitest_recipe_hides_no_failure(project):
-    suites.vitest(project)
-    project.write("bot.test.mjs", VITEST_TRAPS)
-
-    *cases, awaited = project.json("run", "--trials", 1, expect=3).cases.values()
-    failures = [case["failure"] and case["failure"]["check"] for case in cases]
-    assert failures == ["runner", "crash", None, None, "crash"]
-    assert "status 500" in awaited["error"]
-
-    project.write("broken.test.mjs", 'import "./missing.mjs";')
-    assert "exited with 1" in project.evalgate("run", expect=3).stderr

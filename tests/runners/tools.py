@@ -26,6 +26,7 @@ NODE_TOOLS = {
     "vitest": ["vitest@3.2"],
     "vitest-4": ["vitest@4"],
     "jest": ["jest@30"],
+    "vercel-ai": ["ai@6", "@ai-sdk/openai@3"],
     "promptfoo": ["promptfoo@0.121.20"],
     "hook-managers": ["husky@9", "lefthook@2"],
 }

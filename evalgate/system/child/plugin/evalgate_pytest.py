@@ -1,16 +1,19 @@
 """The plugin that evalgate gives the user's pytest. It selects tests and logs how each one ends.
 
 This runs under the user's own interpreter, so it needs only pytest and Python 3.8's standard
-library. It is alone in its folder, because that folder goes on PYTHONPATH.
+library. It is the only Python file in its folder, because that folder goes on PYTHONPATH.
 """
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import dataclasses
 import enum
 import functools
+import hashlib
 import importlib
+import inspect
 import json
 import os
 import py_compile
@@ -35,6 +38,17 @@ _NOT_TAGS = {
 # The rest of a deepeval case is what the application answered, which differs in each launch.
 _ASKED_IN_DEEPEVAL = ("input", "expected_output", "scenario", "expected_outcome")
 _DEEPEST = 20
+# A marker changes nothing in what a test asserts, and parameters are fingerprinted one by one.
+_MARKING = {"mark", "parametrize", "parameterized"}
+_NOT_BEHAVIOUR = {"ctx", "kind", "annotation", "returns", "type_comment"}
+# What tests call the answer of the system under test. Earlier names win.
+_ANSWER_NAMES = ("answer", "actual", "output", "reply", "response", "completion", "result", "out")
+_NOT_AN_ANSWER = re.compile("expected|reference|prompt|question|query|^@py_format|^self$", re.I)
+# Where SDKs and frameworks keep the text of a reply.
+_TEXT_PLACES = (
+    *("output_text", "final_output", "actual_output", "answer", "output", "response"),
+    *("choices", "messages", "message", "content", "text"),
+)
 
 # The test that is running.
 _running: list[Any] = []
@@ -89,6 +103,23 @@ def pytest_runtest_setup(item: Any) -> None:
     _running[:] = [item]
 
 
+@pytest.hookimpl(hookwrapper=True, trylast=True)
+def pytest_runtest_call(item: Any) -> Generator[None, Any, None]:
+    """Keeps the test's frame, whose variables hold the answer even if the test passes."""
+    code = getattr(item, "evalgate_code", None)
+
+    def keep_frame(frame: Any, *_: Any) -> None:
+        if frame.f_code is code:
+            item.evalgate_frame = frame
+            sys.setprofile(None)
+
+    if code and sys.getprofile() is None:
+        sys.setprofile(keep_frame)
+    yield
+    if sys.getprofile() is keep_frame:
+        sys.setprofile(None)
+
+
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None]:
     report = (yield).get_result()
@@ -103,6 +134,10 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None
     else:
         wrong = isinstance(error, (AssertionError, pytest.fail.Exception))
         ending = {"outcome": "wrong" if wrong else "crashed", **_raised(error)}
+    # The test's own objects may raise when they are looked at.
+    with contextlib.suppress(Exception):
+        if call.when == "call":
+            ending["said"] = _answer_in(item, error)
     properties = [(str(name), _plain(value)) for name, value in item.user_properties]
     _log("phase", id=_id_of(item), seconds=report.duration, properties=properties, **ending)
 
@@ -142,17 +177,117 @@ def _described(item: Any) -> dict[str, Any]:
         "id": _id_of(item),
         "function": f"{item.parent.nodeid}::{item.originalname}" if parameters else "",
         "parameters": parameters,
+        "traits": [part.partition("[")[0] for part in _id_of(item).split("::")],
         "input": next(iter(asked.values())) if len(asked) == 1 else asked or None,
         "expected": parameters.get("expected"),
         "tags": sorted({mark.name for mark in item.iter_markers()} - _NOT_TAGS),
         "file": os.path.relpath(path, _FOLDER),
         "line": (line or 0) + 1,
     }
+    # Such items as doctests have no function, and are known by their id.
+    with contextlib.suppress(AttributeError, OSError, SyntaxError, TypeError):
+        test["source"] = _source_of(item)
     # A condition that cannot be evaluated fails the test itself, when it runs.
     with contextlib.suppress(Exception, pytest.fail.Exception):
         if skip := importlib.import_module("_pytest.skipping").evaluate_skip_marks(item):
             test.update(status="skip", reason=skip.reason)
     return test
+
+
+def _source_of(item: Any) -> str:
+    """A digest of the test's function, without its name, docstring, markers, layout or comments."""
+    code = item.evalgate_code = inspect.unwrap(item.function).__code__
+    if code.co_name == item.originalname:
+        function = _functions_in(code.co_filename).get(code.co_firstlineno)
+    else:
+        # A decorator hides the function, or the test is another name for it.
+        named = [f for f in _functions_in(str(item.path)).values() if f.name == item.originalname]
+        function = named[0] if len(named) == 1 else None
+    if function is None:
+        return ""
+    decorators = [each for each in function.decorator_list if not _only_marks(each)]
+    given = [each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)]
+    body = function.body[1:] if ast.get_docstring(function) is not None else function.body
+    shape = _shape([decorators, sorted({*given} - {"self"}), function.args.defaults, body])
+    return hashlib.sha256(json.dumps(shape).encode()).hexdigest()[:16]
+
+
+@functools.lru_cache(maxsize=None)  # noqa: UP033 - Python 3.8 has no `cache`
+def _functions_in(file: str) -> dict[int, Any]:
+    """By their first line, which is that of the first decorator."""
+    return {
+        min(each.lineno for each in (node, *node.decorator_list)): node
+        for node in ast.walk(ast.parse(Path(file).read_bytes()))
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))
+    }
+
+
+def _only_marks(decorator: ast.AST) -> bool:
+    called = ast.walk(getattr(decorator, "func", decorator))
+    names = {getattr(part, "attr", None) or getattr(part, "id", None) for part in called}
+    return bool(names & _MARKING) and "usefixtures" not in names
+
+
+def _shape(node: Any) -> Any:
+    """Like `ast.dump`, but without the empty fields, which each version of Python adds to."""
+    if isinstance(node, list):
+        return [_shape(part) for part in node]
+    if not isinstance(node, ast.AST):
+        return ascii(node)
+    fields = [(name, part) for name, part in ast.iter_fields(node) if name not in _NOT_BEHAVIOUR]
+    return [
+        type(node).__name__,
+        *([name, _shape(part)] for name, part in fields if part not in (None, [])),
+    ]
+
+
+def _answer_in(item: Any, error: BaseException | None) -> str:
+    """The value among the test's variables that is likeliest to be what the model said."""
+    raised_in = [frame for frame, _ in traceback.walk_tb(error.__traceback__)] if error else []
+    own = [frame for frame in raised_in if frame.f_code.co_filename == str(item.path)]
+    frames = [*filter(None, [vars(item).pop("evalgate_frame", None)]), *own]
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    variables = [each for frame in frames for each in frame.f_locals.items()]
+    variables = [
+        (name, value)
+        for name, value in variables
+        if name not in parameters and not _NOT_AN_ANSWER.search(name)
+    ]
+    for usual in _ANSWER_NAMES:
+        for name, value in variables:
+            if usual in name.lower().split("_") and (text := _text_of(value) or _data_in(value)):
+                return text
+    # What the test was given or spells out is the question or the expectation. The variables
+    # include those in which pytest keeps the values within a failed `assert`.
+    written = json.dumps(_plain([parameters, *(_constants_of(frame) for frame in frames)]))
+    texts = (_text_of(value) for name, value in variables if name not in item.fixturenames)
+    return next((text for text in texts if text and json.dumps(text) not in written), "")
+
+
+def _constants_of(frame: Any) -> list[Any]:
+    used = [frame.f_globals.get(name) for name in frame.f_code.co_names]
+    return [
+        *frame.f_code.co_consts,
+        *(each for each in used if isinstance(each, (str, list, dict))),
+    ]
+
+
+def _text_of(value: Any, depth: int = 0) -> str:
+    """The text of a reply, or of the last message in a list."""
+    if isinstance(value, str):
+        return value
+    if value is None or callable(value) or depth > len(_TEXT_PLACES):
+        return ""
+    if isinstance(value, (list, tuple)):
+        return _text_of(value[-1], depth + 1) if value else ""
+    is_mapping = isinstance(value, Mapping)
+    parts = (value.get(at) if is_mapping else getattr(value, at, None) for at in _TEXT_PLACES)
+    return next(filter(None, (_text_of(part, depth + 1) for part in parts)), "")
+
+
+def _data_in(value: Any) -> str:
+    """A structured answer as JSON. Empty for any other object."""
+    return json.dumps(_plain(value), ensure_ascii=False) if _fields_of(value) else ""
 
 
 def _why_skipped(report: Any) -> str:

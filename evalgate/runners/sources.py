@@ -1,0 +1,223 @@
+"""Which part of a test file is a test's own source, whatever its name, layout and comments.
+
+A JavaScript test is read here, as what its framework holds has been through a compiler. The pytest
+plugin reads a Python test itself, since the project's Python may have newer syntax than ours.
+"""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from evalgate.config.runners import NODE_TEST_ENDINGS
+
+_TOKEN = re.compile(
+    r"""
+    (?P<blank> \s+ | //[^\n]* | /\*.*?\*/ )
+    | (?P<string> "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*' )
+    | [\w$]+ | => | .
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_PATTERN = re.compile(r"/(?:[^/\\\n\[]|\\.|\[(?:[^\]\\\n]|\\.)*\])+/\w*")
+# After these, a slash starts a regular expression. Elsewhere it divides, or closes a JSX tag.
+_BEFORE_A_PATTERN = {*"(,=:[!&|?{;", "=>", "return", "await"}
+_TEMPLATE_TEXT = re.compile(r"(?:[^`\\$]|\\.|\$(?!\{))*", re.DOTALL)
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+# What `test.each` fills in.
+_PLACEHOLDER = re.compile(r"%[sdifjopO#$]|\$[\w.#$]+")
+# The parentheses after these hold a table or a condition, and the test's own come next.
+_MODIFIERS = ("each", "for", "skipIf", "runIf")
+_TESTS, _BLOCKS = ("test", "it"), ("describe", "suite")
+
+
+@dataclass
+class _Token:
+    """A word, a sign, a string in double quotes, or an opening bracket with all that it holds."""
+
+    text: str
+    start: int
+    end: int
+    inside: list["_Token"] = field(default_factory=list)
+
+    def words(self) -> Iterator[str]:
+        """Without what a formatter adds or removes: semicolons, and needless commas or brackets."""
+        yield self.text
+        for token, after in zip(self.inside, [*self.inside[1:], None], strict=False):
+            if token.text == "(" and len(token.inside) == 1 and after and after.text == "=>":
+                yield from token.inside[0].words()
+            elif token.text != ";" and (token.text != "," or after):
+                yield from token.words()
+        if self.text in _CLOSERS:
+            yield _CLOSERS[self.text]
+
+
+@dataclass
+class _Call:
+    # The first word of `test.concurrent.each(table)`.
+    callee: _Token
+    parentheses: _Token
+
+    @cached_property
+    def arguments(self) -> list[list[_Token]]:
+        found: list[list[_Token]] = [[]]
+        for token in self.parentheses.inside:
+            if token.text == ",":
+                found.append([])
+            else:
+                found[-1].append(token)
+        return [*filter(None, found)]
+
+    def filled_in(self, title: str) -> list[str] | None:
+        """The parts of a title that the first argument leaves open. None if it does not fit."""
+        strings = [
+            part.text[1:-1]
+            for token in self.arguments[0]
+            for part in (token.inside if token.text == "`" else [token])
+            if part.text.startswith('"')
+        ]
+        if strings == [title]:
+            return []
+        rest, parts = title, []
+        for piece in (piece for string in strings for piece in _PLACEHOLDER.split(string) if piece):
+            before, found, rest = rest.partition(piece)
+            if not found:
+                return None
+            parts.append(before)
+        return [*filter(None, [*parts, rest])]
+
+
+class NodeTest(NamedTuple):
+    # Its code after the title. Empty where that was not found.
+    words: list[str]
+    # What a table or a loop put into the titles of its blocks, and into its own.
+    block_values: list[str]
+    title_values: list[str]
+
+
+class NodeTestFile:
+    """The tests in a file of JavaScript or TypeScript."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
+        self._calls = sorted(
+            _calls_in(_tokens(text, 0, None)[0]), key=lambda c: c.parentheses.start
+        )
+
+    def test_at(self, line: int, column: int, titles: Sequence[str]) -> NodeTest:
+        """The test that is defined there. `titles` are those of its blocks, and then its own."""
+        known = 0 < line <= len(self._line_starts)
+        at = self._line_starts[line - 1] + max(column - 2, 0) if known else len(self._text)
+        later = (call for call in self._calls if call.parentheses.start >= at)
+        if (test := next(later, None)) is None:
+            return NodeTest([], [*titles[:-1]], [titles[-1]])
+        # A number is the test's timeout.
+        rest = [each for each in test.arguments[1:] if not each[0].text[0].isdigit()]
+        words = _Token("(", 0, 0, [token for each in rest for token in each]).words()
+        start = test.parentheses.start
+        blocks = [c for c in self._calls if c.parentheses.start < start < c.parentheses.end]
+        values = [value for title in titles[:-1] for value in _values_in(title, blocks)]
+        return NodeTest([*words], values, _values_in(titles[-1], [test]))
+
+    def own_lines(self) -> set[int]:
+        spans = []
+        for call in self._calls:
+            if call.callee.text in _TESTS:
+                spans.append((call.parentheses.start, call.parentheses.end))
+            elif call.callee.text in _BLOCKS:
+                spans.append((call.parentheses.start, call.arguments[0][-1].end))
+        own = {
+            line for start, end in spans for line in range(self._line(start), self._line(end) + 1)
+        }
+        return own | _lines_like(r"(//|/?\*).*|[\])};,\s]*", self._text)
+
+    def _line(self, offset: int) -> int:
+        return self._text.count("\n", 0, offset) + 1
+
+
+def lines_of_tests(path: str, text: str) -> set[int]:
+    """The lines of a file whose edit either shows in a test's fingerprint, or changes no test."""
+    if path.endswith(NODE_TEST_ENDINGS):
+        return NodeTestFile(text).own_lines()
+    try:
+        nodes = ast.walk(ast.parse(text)) if path.endswith(".py") else iter(())
+    except (SyntaxError, ValueError):
+        return set()
+    own = _lines_like(r"(#.*)?", text)
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith(
+            "test"
+        ):
+            first = min(each.lineno for each in (node, *node.decorator_list))
+            own.update(range(first, (node.end_lineno or first) + 1))
+        elif isinstance(node, ast.ClassDef) and node.name.startswith("Test"):
+            own.add(node.lineno)
+    return own
+
+
+def _lines_like(pattern: str, text: str) -> set[int]:
+    lines = enumerate(text.split("\n"), 1)
+    return {number for number, line in lines if re.fullmatch(pattern, line.strip())}
+
+
+def _values_in(title: str, calls: Sequence[_Call]) -> list[str]:
+    """By the call that spells out most of the title. One that none explains is all value."""
+    readings = [parts for call in calls if (parts := call.filled_in(title)) is not None]
+    return min(readings, key=lambda parts: len("".join(parts)), default=[title])
+
+
+def _calls_in(tokens: Sequence[_Token]) -> Iterator[_Call]:
+    """Those that have a first argument and more, as a test and a block of tests do."""
+    callee = None
+    for before, token in zip([None, *tokens], tokens, strict=False):
+        if token.text.isidentifier() and not (before and before.text == "."):
+            callee = token
+        if token.text == "(" and callee and before and before.text not in _MODIFIERS:
+            call = _Call(callee, token)
+            if len(call.arguments) > 1:
+                yield call
+        yield from _calls_in(token.inside)
+
+
+def _tokens(text: str, at: int, closer: str | None) -> tuple[list[_Token], int]:
+    """From `at` to the closing bracket, and the offset after that."""
+    tokens: list[_Token] = []
+    while found := _TOKEN.match(text, at):
+        start, at, word = at, found.end(), found[0]
+        inside: list[_Token] = []
+        if word == closer:
+            break
+        if found["blank"]:
+            continue
+        if found["string"]:
+            word = _quoted(word[1:-1])
+        elif word in _CLOSERS:
+            inside, at = _tokens(text, at, _CLOSERS[word])
+        elif word == "`":
+            inside, at = _template(text, at)
+            word, inside = (inside[0].text, []) if len(inside) == 1 else (word, inside)
+        elif word == "/" and (not tokens or tokens[-1].text in _BEFORE_A_PATTERN):
+            pattern = _PATTERN.match(text, start) or found
+            word, at = pattern[0], pattern.end()
+        tokens.append(_Token(word, start, at, inside))
+    return tokens, at
+
+
+def _template(text: str, at: int) -> tuple[list[_Token], int]:
+    """The pieces of text and the expressions in a template literal, and the offset after it."""
+    parts = []
+    while found := _TEMPLATE_TEXT.match(text, at):
+        parts.append(_Token(_quoted(found[0]), at, found.end()))
+        if not text.startswith("${", found.end()):
+            return parts, found.end() + 1
+        inside, at = _tokens(text, found.end() + 2, "}")
+        parts.append(_Token("{", found.end(), at, inside))
+    return parts, at
+
+
+def _quoted(string: str) -> str:
+    """The same for each kind of quotes."""
+    return '"' + re.sub(r"""\\(["'`])""", r"\1", string) + '"'
