@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -51,6 +51,8 @@ class ExternalRunner:
     find_cases: Callable[[], Listing]
     # The cases were listed by another commit's suite than the one that runs.
     foreign: bool = False
+    # What its launches have shown that a reader of the results should know.
+    notes: set[str] = field(default_factory=set)
 
     @cached_property
     def listing(self) -> Listing:
@@ -139,7 +141,17 @@ class _Launcher:
         self._stop_if_futile(launched, trials, len(again))
         # A program that cannot select its cases runs them all, and all are paid for.
         usage = total_usage(row.spent(self._pricing) for row in launched.rows.values())
+        self._note_uncounted_judges(launched)
         return _Attempt(trials, again, usage or NOTHING_USED)
+
+    def _note_uncounted_judges(self, launched: Launched) -> None:
+        rows, settings = launched.rows.values(), self._runner.settings
+        counted = self._tool.reports_judges or any(row.judge_usage for row in rows)
+        if any(row.usage for row in rows) and not (counted or settings.proxy or settings.reuse):
+            self._runner.notes.add(
+                "The cost is the `usage` that the tests report, and leaves out any judge that they "
+                "call. Set `proxy = true` to count every call."
+            )
 
     def _kept(self, cases: Sequence[Case]) -> Launched | None:
         try:

@@ -42,6 +42,7 @@ _BRACKETS = re.compile(rf" ?\[(?P<digest>#[0-9a-f]{{{_DIGEST_LENGTH}}})?[^\[]*\]
 
 class PromptfooTool(Tool):
     name = "promptfoo"
+    reports_judges = True
 
     def __init__(self, settings: PromptfooSettings, environment: Environment) -> None:
         self.folder = environment.folder

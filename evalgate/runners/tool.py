@@ -68,6 +68,8 @@ class Tool(ABC):
     # As a sentence starts with it.
     name: str
     folder: Path
+    # Whether its results always say what its own judges used.
+    reports_judges = False
 
     @abstractmethod
     def invocation(self, scratch: Path, wanted: Sequence[Case] | None) -> Invocation:

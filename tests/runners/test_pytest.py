@@ -258,6 +258,13 @@ def test_deepeval_gives_scores_and_its_judges_outage_is_no_failure(project, mode
     assert json.loads(journal.read_text().splitlines()[0])["scores"] == {"Exact Match": 0}
     assert project.git("status", "--porcelain") == ""
 
+    said = {"statements": ["a"], "verdicts": [{"verdict": "yes"}], "reason": "It is."}
+    model.answer = lambda request: json.dumps(said)
+    model.forget()
+    ran = project.json("run", "--trials", 1, "--case", "*judged", env=keys, expect=0)
+    [judged] = ran.cases.values()
+    assert judged["judge_usage"]["input_tokens"] == 10 * len(model.requests) > 0
+
 
 ANSWERS = """
 import pytest

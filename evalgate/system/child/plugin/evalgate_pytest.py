@@ -351,10 +351,25 @@ def _listen_to_deepeval() -> None:
     module.execute_test_cases, module.a_execute_test_cases = listening, a_listening
 
 
+def _used_by(metrics: list[Any]) -> dict[str, Any]:
+    """A figure that one of deepeval's metrics lacks is unknown for them all."""
+    names = {"input_tokens": "input_tokens", "output_tokens": "output_tokens"}
+    names["cost"] = "evaluation_cost"
+    parts = {key: [getattr(each, name, None) for each in metrics] for key, name in names.items()}
+    return {key: None if None in each else sum(each) for key, each in parts.items()}
+
+
 def _recorded(results: Any) -> Any:
     for result in results if _running else ():
         scores = {metric.name: metric.score for metric in result.metrics_data or ()}
         seen = {"input": result.input, "expected": result.expected_output, "scores": scores}
+        # A test may call `assert_test` several times, and pays for each.
+        _running[0].evalgate_judges = judges = [
+            *getattr(_running[0], "evalgate_judges", ()),
+            *(metric for metric in result.metrics_data or () if metric.evaluation_model),
+        ]
+        if judges:
+            _running[0].user_properties.append(("judge_usage", _used_by(judges)))
         # In front, so that the test's own `record_property` wins.
         _running[0].user_properties[:0] = [*seen.items(), ("output", result.actual_output)]
     return results
