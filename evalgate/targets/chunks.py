@@ -97,9 +97,7 @@ def _as_providers_chunk(chunk: Any) -> list[Message]:
         case {"type": "message_stop" | "content_block_start" | "content_block_stop"}:
             fields = {}
         # Ollama and Gemini send each chunk in the shape of a whole reply.
-        case {"message": dict(message), "done": bool()}:
-            fields = chunk | message
-        case {"candidates": list()}:
+        case {"message": dict(), "done": bool()} | {"candidates": list()}:
             return messages_in(chunk)[-1:]
         case _:
             return []

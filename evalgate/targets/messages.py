@@ -25,6 +25,7 @@ _THOUGHT_KEYS = (
 )
 _CALL_BLOCKS = ("tool_use", "tool_call", "tool-call", "function_call", "custom_tool_call")
 _RESULT_BLOCKS = ("tool_result", "tool-result", "tool-return", "retry-prompt")
+_BESIDE = ("model", "usage", "stopReason", "done_reason", "prompt_eval_count", "eval_count")
 _RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
 
 
@@ -102,6 +103,12 @@ def _message(value: Any) -> Message | None:
             "prompt_feedback": {"block_reason": str()}
         }:
             return Message("assistant", finish="content_filter")
+        # Ollama and Bedrock put the usage and the reason for stopping beside the message.
+        case {"message": dict(fields), "done": bool()} | {
+            "output": {"message": dict(fields)},
+            "stopReason": _,
+        }:
+            return _message({key: value[key] for key in value if key in _BESIDE} | fields)
         # Pydantic AI.
         case {"kind": "request" | "response" as kind, "parts": list()}:
             return _from_fields("user" if kind == "request" else "assistant", value)
@@ -155,7 +162,8 @@ def _from_fields(role: Role, fields: dict[str, Any]) -> Message:
 
 def _usage(about: dict[str, Any]) -> Any:
     if not (counted := _object(about.get("usage_metadata"))):
-        return about.get("usage") or about.get("token_usage")
+        of_ollama = about if "eval_count" in about else None
+        return about.get("usage") or about.get("token_usage") or of_ollama
     cache = _object(counted.get("input_token_details"))
     read, written = cache.get("cache_read"), cache.get("cache_creation")
     return counted | {

@@ -224,7 +224,6 @@ class ReplyReader:
             return _Chat(Reply(usage=Usage()), has_answer=False)
         is_beside = any(_kind(k) in _ANSWERS and value[k] and k not in chats for k in value)
         is_sure = chat.reply.output and (chat.has_question or _kind(key) in _ANSWERS)
-        # Bedrock and Ollama put the usage beside the message.
         if chat.reply.usage == Usage() and value.get("usage"):
             usage = self._pricing.reported(value["usage"])
             chat = chat._replace(reply=chat.reply.model_copy(update={"usage": usage}))

@@ -18,6 +18,7 @@ _VARIABLES = dict(os.environ)
 PYTHON_TOOLS = {
     "pytest": ["pytest", "pytest-xdist", "pytest-asyncio", "pytest-rerunfailures"],
     "deepeval": ["deepeval~=4.3.0"],
+    "agents": ["langchain", "langchain-openai", "langgraph", "openai-agents", "pydantic-ai-slim"],
     "inspect-ai": ["inspect-ai~=0.3.298", "openai"],
     "pydantic-evals": ["pydantic-evals~=2.82", "openai"],
 }

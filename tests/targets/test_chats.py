@@ -178,6 +178,21 @@ def test_usage_is_that_of_this_turns_messages_and_unknown_if_one_lacks_it():
     assert reader().returned([user(), used(3), assistant()]).usage.input_tokens is None
 
 
+def test_usage_and_the_reason_for_stopping_may_stand_beside_the_message():
+    ollama = {"done": True, "done_reason": "length", "prompt_eval_count": 3, "eval_count": 4}
+    bedrock = {"stopReason": "max_tokens", "usage": {"inputTokens": 3, "outputTokens": 4}}
+    for value in (
+        ollama | {"message": assistant()},
+        bedrock | {"output": {"message": assistant()}},
+    ):
+        reply = reader().returned(value)
+        assert (reply.usage.input_tokens, reply.usage.output_tokens, reply.truncated) == (
+            3,
+            4,
+            True,
+        )
+
+
 def test_how_the_model_stopped_is_read_as_for_a_model_target():
     def ended(**about):
         reply = reader().returned({"type": "ai", "content": "", "response_metadata": about})
@@ -186,6 +201,8 @@ def test_how_the_model_stopped_is_read_as_for_a_model_target():
     assert ended(finish_reason="stop") == ended(finish_reason="STOP") == (False, False)
     assert ended(finish_reason="length") == ended(finish_reason="MAX_TOKENS") == (False, True)
     assert ended(stop_reason="refusal") == ended(finish_reason="SAFETY") == (True, False)
+    with pytest.raises(TransientFault):
+        ended(finish_reason="insufficient_system_resource")
     with pytest.raises(TrialFault):
         ended(stop_reason="pause_turn")
     with pytest.raises(TransientFault, match="upstream 503"):
