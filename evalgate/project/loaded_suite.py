@@ -69,7 +69,7 @@ class LoadedSuite:
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader of its results should know of its calls."""
-        return (*self.calls.notes(),) if self.calls else ()
+        return (*sorted(self.runner.notes), *(self.calls.notes() if self.calls else ()))
 
     @cached_property
     def inputs(self) -> SuiteInputs:

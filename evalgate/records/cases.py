@@ -55,6 +55,8 @@ class Case(Record):
     line: int = 0
     # Of a runner's case: the fingerprint that version 0.2 gave it, which records may still hold.
     former_fingerprint: str = ""
+    # Of a runner's case: those that it has, with no edit, in a launch that says less about it.
+    partial_fingerprints: tuple[str, ...] = ()
     # Of a runner's case: what tells it from others with its fingerprint, such as its provider.
     traits: tuple[str, ...] = ()
 

@@ -51,7 +51,6 @@ class ExternalRunner:
     find_cases: Callable[[], Listing]
     # The cases were listed by another commit's suite than the one that runs.
     foreign: bool = False
-    # What its launches have shown that a reader of the results should know.
     notes: set[str] = field(default_factory=set)
 
     @cached_property

@@ -44,6 +44,10 @@ class NativeRunner:
         settings, environment = self.checks
         return fingerprints(settings, self.cases, environment.folder)
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return ()
+
     def check_files(self) -> set[str]:
         settings, environment = self.checks
         return own_files(settings, self.cases, environment.folder)

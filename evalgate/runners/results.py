@@ -45,6 +45,7 @@ _PARTIAL_LISTS = re.compile(r"(^|_)(fail\w*|errors?|passed|passes|skipped|wrong|
 _OUTCOMES = ("passed", "pass", "is_correct", "correct", "did_pass", "is_pass", "test_pass")
 # These may hold something else, such as the answer itself, so they count only if all can be read.
 _MAYBE_OUTCOMES = ("success", "ok", "status", "outcome", "verdict", "result", "grade", "match")
+_TOTALS = ("total", "totals", "overall", "average", "mean")
 _SCORES = ("score", "accuracy")
 _LABELS = (*names.MAYBE_ID, "case", "test", "case_name", "test_name", "scenario", "title")
 # In results, these often hold the application's whole prompt, which is no part of the case.
@@ -290,9 +291,7 @@ class _Table:
         self._fields = {key: self._field_for(key) for key in _USUAL_NAMES}
         self._prompt = next(self._called((*_PROMPTS, "text")), None)
         self._ids = self._id_fields()
-        naming = [*self._ids, self._fields["input"], self._prompt]
-        # A line of totals has neither an id nor an input.
-        self._records = [r for r in records if any(_get(r, each) is not None for each in naming)]
+        self._records = [*filter(self._is_a_case, records)]
         self._status = self._status_field()
 
     @property
@@ -328,6 +327,15 @@ class _Table:
                 'in `fields = { status = "passed" }`. If it is a score, set `threshold` too.'
             )
         return [self._row(record) for record in self._records]
+
+    def _is_a_case(self, record: Json) -> bool:
+        """A line of totals has no input, and either no id or one such as "TOTAL"."""
+        if any(_get(record, path) is not None for path in (self._fields["input"], self._prompt)):
+            return True
+        parts = [part for path in self._ids if (part := _get(record, path)) is not None]
+        if self.has_inputs and _get(record, self._fields["exception"]) is None:
+            return any(as_text(part).lower() not in _TOTALS for part in parts)
+        return bool(parts)
 
     def _has(self, path: str) -> bool:
         return path in self._paths or bool(self._values(path))
@@ -384,7 +392,8 @@ class _Table:
         keys = {key: _get(record, path) for key, path in self._fields.items()}
         if keys["input"] is None and (prompt := _get(record, self._prompt)) is not None:
             # It is shown, but an edit to it must not pass for an edit to the case.
-            keys |= {"input": prompt, "parameters": keys["parameters"] or [keys["expected"]]}
+            own = {} if keys["expected"] is None else {"expected": keys["expected"]}
+            keys |= {"input": prompt, "parameters": keys["parameters"] or own}
         parts = [as_text(part) for path in self._ids if (part := _get(record, path)) is not None]
         keys["id"] = " / ".join(parts) or derive_id(keys["input"])
         where = f"`{self._name}`, case `{excerpt(keys['id'], 80)}`"

@@ -116,6 +116,16 @@ class Row(Record):
         """The fingerprint that version 0.2 gave this case. It must never change."""
         return digest(self.function or self.id, self.content)
 
+    @property
+    def partial_fingerprints(self) -> tuple[str, ...]:
+        """A script may give a case's input or expectation only if it fails, or only if it ends."""
+        if self.source:
+            return ()
+        omissions = (["expected"], ["input"], ["input", "expected", "parameters"])
+        less = [self.model_copy(update=dict.fromkeys(keys)) for keys in omissions]
+        less.append(self.model_copy(update={"parameters": {}}))
+        return (self.former_fingerprint, *(row.fingerprint for row in less))
+
     def unless_an_outage(self) -> Self:
         """A failure is not the case's own if its exception tells of a service that was down."""
         if self.status == "fail" and tells_of_an_outage(self.exception):
@@ -127,6 +137,7 @@ class Row(Record):
         return Case(
             id=self.id,
             former_fingerprint=self.former_fingerprint,
+            partial_fingerprints=self.partial_fingerprints,
             traits=self.traits,
             **described | {"tags": redact_json(self.tags)},
         )

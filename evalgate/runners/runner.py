@@ -1,6 +1,6 @@
 """What every source of trials is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 from evalgate.config.suites import Suite
@@ -18,6 +18,10 @@ class Runner(Protocol):
 
     @property
     def fingerprints(self) -> Mapping[str, str]: ...
+
+    @property
+    def notes(self) -> Collection[str]:
+        """What its trials have shown that a reader of the results should know."""
 
     def check_files(self) -> set[str]:
         """The files that grading reads, relative to the configuration."""

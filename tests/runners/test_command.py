@@ -71,6 +71,7 @@ def test_the_launch_that_lists_the_cases_is_their_first_trial(fresh):
     assert ran.suite["calls"] == 15
     assert ran.cases["a"]["input"] == "about a"
     assert ran.cases["a"]["usage"]["cost"] == pytest.approx(0.05)
+    assert "leaves out any judge" in ran.suite["notes"][0]
     [journal] = (fresh.root / ".git").rglob("trials.jsonl")
     assert json.loads(journal.read_text().splitlines()[0])["scores"] == {"f1": 0.5}
 

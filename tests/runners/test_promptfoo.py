@@ -5,6 +5,8 @@ import os
 
 import pytest
 
+from evalgate.runners.promptfoo import rows_of
+from evalgate.targets.prices import Pricing
 from tests.runners import suites
 from tests.support.model_server import Raw, completion
 
@@ -17,6 +19,45 @@ module.exports = class {
   }
 };
 """
+
+
+def rows(folder, providers, **keys):
+    """The rows for one test under each provider, from as much of a results file as is read."""
+    check = {"type": "python", "value": f"file://{folder}/check.py"}
+    test = {"description": "hours", "vars": {"q": "When?"}, "assert": [check]}
+    results = [
+        {"testIdx": 0, "promptIdx": at, "provider": {"id": name}, "testCase": test, "success": True}
+        | keys
+        for at, name in enumerate(providers)
+    ]
+    columns = [{"raw": "{{q}}", "label": "{{q}}", "provider": name} for name in providers]
+    document = {"config": {}, "results": {"results": results, "prompts": columns}}
+    return rows_of(document, set(), folder)
+
+
+def test_a_case_is_known_again_behind_a_new_provider_and_in_another_checkout(tmp_path):
+    [alone] = rows(tmp_path / "base", ["old"])
+    new, old = rows(tmp_path / "change", ["new", "old"])
+
+    assert [alone.id, new.id, old.id] == ["hours", "hours [provider 1]", "hours [provider 2]"]
+    assert alone.fingerprint == old.fingerprint
+    assert alone.traits == old.traits != new.traits
+
+
+@pytest.mark.parametrize(
+    ("keys", "status", "judge_tokens"),
+    [
+        ({"gradingResult": {"tokensUsed": {"prompt": 0, "completion": 0}}}, "pass", None),
+        ({"success": False, "gradingResult": {"tokensUsed": {"prompt": 900}}}, "fail", 900),
+        ({"success": False, "error": "Expected no 'status 429'"}, "fail", None),
+        ({"success": False, "failureReason": 2, "error": "API error: 500"}, "error", None),
+        ({"gradingResult": {"componentResults": [{"reason": "API error: 429"}]}}, "error", None),
+    ],
+)
+def test_a_result_becomes_a_trial(tmp_path, keys, status, judge_tokens):
+    trial = rows(tmp_path, ["one"], **keys)[0].trial("hours", Pricing(None))
+    used = trial.judge_usage and trial.judge_usage.input_tokens
+    assert (trial.status, used) == (status, judge_tokens)
 
 
 def configure(project, model_name, prompt, tests, *more_providers):

@@ -10,6 +10,8 @@ from tests.runners.suites import APP, configure, deepeval
 from tests.runners.tools import python_with
 from tests.support.model_server import Raw
 
+pytestmark = pytest.mark.slow
+
 EVERY_ENDING = """
 import dataclasses, os, pathlib, unittest
 import pytest
@@ -106,7 +108,6 @@ def ending(case):
     return case["failure"]["check"] if case["failure"] else "pass"
 
 
-@pytest.mark.slow
 def test_each_way_that_a_test_can_end_with_and_without_xdist(project, model, keys):
     model.answer = lambda request: Raw(429) if "down" in request.user else "about hours"
     project.write(
@@ -157,7 +158,6 @@ def test_each_way_that_a_test_can_end_with_and_without_xdist(project, model, key
     assert len(model.requests) == 1
 
 
-@pytest.mark.slow
 def test_a_break_is_confirmed_under_xdist(project, keys):
     id_of = suites.pytest(project).format
     project.evalgate("baseline", "--case", "*hours*", "--case", "*refund*", env=keys, expect=0)
@@ -172,7 +172,6 @@ def test_a_break_is_confirmed_under_xdist(project, keys):
     assert ran.cases[id_of("hours")]["confirmation"]["basis"] == "control"
 
 
-@pytest.mark.slow
 def test_bytecode_is_kept_for_installed_packages_alone(project):
     write(project, "import app, sdk\ndef test_one(): pass")
     project.commit()
@@ -184,7 +183,6 @@ def test_bytecode_is_kept_for_installed_packages_alone(project):
     assert project.git("status", "--porcelain") == ""
 
 
-@pytest.mark.slow
 def test_a_suite_that_cannot_run_names_the_cause(project):
     write(project, "def test_one(): pass")
     project.write("test_other.py", "def test_two(): pass")
@@ -209,7 +207,6 @@ def test_a_suite_that_cannot_run_names_the_cause(project):
     assert "No module named pytest" in project.evalgate("check", expect=2).stderr
 
 
-@pytest.mark.slow
 def test_a_case_that_shifts_positional_ids_is_no_regression(project):
     tests = """
 import pytest
@@ -241,7 +238,6 @@ def test_judged(): assert_test(ANSWERED_ON_IMPORT, [AnswerRelevancyMetric()])
 """
 
 
-@pytest.mark.slow
 def test_deepeval_gives_scores_and_its_judges_outage_is_no_failure(project, model, keys):
     deepeval(project)
     project.write("evals/test_bot.py", JUDGED)

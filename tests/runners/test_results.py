@@ -118,7 +118,10 @@ SHAPES = {
         "".join(f"{json.dumps(row)}\n" for row in [*ROWS, {"passed": 1, "total": 2}]),
         {"name": "out.jsonl"},
     ),
-    "CSV": ("\ufeffid,Question,Passed\r\na,Why?,True\r\nb,How?,False\r\n", {"name": "out.csv"}),
+    "CSV": (
+        "\ufeffid,Question,Passed\r\na,Why?,True\r\nb,How?,False\r\nTOTAL,,1\r\n",
+        {"name": "out.csv"},
+    ),
     "YAML": ("cases:\n- {name: a, ok: yes}\n- {name: b, ok: no}\n", {"name": "out.yaml"}),
     "JUnit": (
         '<testsuite><testcase name="a"/><testcase name="b"><failure/></testcase></testsuite>',
@@ -170,6 +173,15 @@ def test_a_fingerprint_follows_the_question_and_not_the_id_or_the_prompt(report)
     assert fingerprint(question="Why?") != fingerprint(question="Why?", expected="So.")
     assert fingerprint(prompt="Be kind. Why?") == fingerprint(prompt="Be rude. Why?")
     assert fingerprint(expected="yes") != fingerprint(expected="yes", id="another")
+
+
+@pytest.mark.parametrize("left_out", [["expected"], ["question"], ["question", "expected"]])
+def test_a_row_that_says_less_may_be_the_same_case(report, left_out):
+    keys = {"id": "a", "passed": False, "question": "Why?", "expected": "So."}
+    [whole], [less] = report([keys]), report([keys | dict.fromkeys(left_out)])
+    [edited] = report([keys | {"expected": "Because."}])
+    assert less.fingerprint in whole.case().partial_fingerprints
+    assert edited.fingerprint not in whole.case().partial_fingerprints
 
 
 @pytest.mark.parametrize(
