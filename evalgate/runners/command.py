@@ -15,7 +15,7 @@ from evalgate.environments.environment import Environment
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case
 from evalgate.runners.results import NoOutcome, read_report, read_results
-from evalgate.runners.rows import Row, digest
+from evalgate.runners.rows import ResultRow, digest
 from evalgate.runners.tool import BrokenLaunch, Invocation, Mistake, Reported, Tool
 from evalgate.system import janitor
 from evalgate.system.modules import existing
@@ -82,7 +82,7 @@ class CommandTool(Tool):
         )
         return Reported(rows, {"": why})
 
-    def _rows_of(self, report: "_Report", code: int) -> list[Row]:
+    def _rows_of(self, report: "_Report", code: int) -> list[ResultRow]:
         if not (written := report.written()):
             stale = " What is there is stale: it is from before the launch." * report.had_files
             if code:
@@ -93,7 +93,7 @@ class CommandTool(Tool):
                 f"The runner did not write `{report.pattern}`.{stale} Correct `results`, which is "
                 "relative to the configuration."
             )
-        tables: list[list[Row]] = []
+        tables: list[list[ResultRow]] = []
         refusals: list[NoOutcome] = []
         for file in written:
             try:

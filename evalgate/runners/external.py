@@ -23,7 +23,7 @@ from evalgate.runners.command import CommandTool
 from evalgate.runners.frameworks import NodeTestTool, PytestTool
 from evalgate.runners.listing import Listing
 from evalgate.runners.promptfoo import PromptfooTool
-from evalgate.runners.rows import Row, unmeasured
+from evalgate.runners.rows import ResultRow, unmeasured
 from evalgate.runners.tool import Launched, Tool
 from evalgate.targets.caller import NOTHING_USED, LaunchCaller
 from evalgate.targets.prices import Pricing
@@ -187,7 +187,7 @@ class _Launcher:
             raise FatalFault(trials[0].error or "")
 
 
-def _moved(ours: Mapping[str, str], theirs: Mapping[str, Row]) -> dict[str, str | None]:
+def _moved(ours: Mapping[str, str], theirs: Mapping[str, ResultRow]) -> dict[str, str | None]:
     """`ours` are fingerprints. pytest numbers dicts, so an inserted case shifts those after it."""
     their_ids = {row.fingerprint: name for name, row in theirs.items()}
     displaced = {their_ids[each] for each in ours.values() if each in their_ids}

@@ -16,7 +16,7 @@ from evalgate.config.runners import NodeTestSettings, PytestSettings
 from evalgate.environments.environment import Environment
 from evalgate.errors import UserCodeCrash
 from evalgate.records.cases import Case
-from evalgate.runners.rows import Row, digest, from_properties, tells_of_an_outage
+from evalgate.runners.rows import ResultRow, digest, from_properties, tells_of_an_outage
 from evalgate.runners.sources import NodeTestFile
 from evalgate.runners.tool import (
     BrokenLaunch,
@@ -118,7 +118,7 @@ class _Framework(Tool):
                 raise BrokenLaunch(why) if self._outage_in(each) else Mistake(why)
         return gaps
 
-    def _row(self, test: Event, phases: Sequence[Event], calls: Sequence[Event]) -> Row:
+    def _row(self, test: Event, phases: Sequence[Event], calls: Sequence[Event]) -> ResultRow:
         """The first failure decides, so that a rerun cannot hide it."""
         for outcome in ("crashed", "wrong"), ("passed",), ("skipped",):
             if phase := next((each for each in phases if each["outcome"] in outcome), None):
@@ -128,8 +128,8 @@ class _Framework(Tool):
                     "output": phase.get("said", "\n\n".join(said)),
                 }
                 recorded = from_properties(phase.get("properties", ()))
-                return Row(**seen | test | recorded | self._status(phase, calls))
-        return Row(**{"status": "error", "reason": "It was collected, but not run."} | test)
+                return ResultRow(**seen | test | recorded | self._status(phase, calls))
+        return ResultRow(**{"status": "error", "reason": "It was collected, but not run."} | test)
 
     def _status(self, phase: Event, calls: Sequence[Event]) -> dict[str, str]:
         reason, outcome = phase["reason"], phase["outcome"]

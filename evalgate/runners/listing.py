@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from evalgate.config.suites import Suite
 from evalgate.errors import InconclusiveError, UsageError
 from evalgate.records.cases import Case
-from evalgate.runners.rows import Row
+from evalgate.runners.rows import ResultRow
 from evalgate.runners.tool import Launched, Tool
 
 
@@ -23,7 +23,7 @@ class Listing:
     cases: Sequence[Case]
     fingerprints: Mapping[str, str]
     # What each case was listed from, and those that are left out for being skipped.
-    rows: Mapping[str, Row] = field(default_factory=dict)
+    rows: Mapping[str, ResultRow] = field(default_factory=dict)
     # They stand for the first trials of a run.
     launches: Sequence[Launched] = ()
 
@@ -58,12 +58,12 @@ def _usable(launched: Launched) -> Launched:
     return launched
 
 
-def _may_lack_content(row: Row) -> bool:
+def _may_lack_content(row: ResultRow) -> bool:
     return row.status == "error" and row.content is None
 
 
-def _best_rows(launches: Sequence[Launched]) -> dict[str, Row]:
-    rows: dict[str, Row] = {}
+def _best_rows(launches: Sequence[Launched]) -> dict[str, ResultRow]:
+    rows: dict[str, ResultRow] = {}
     for launched in launches:
         for name, row in launched.rows.items():
             if name not in rows or (row.measured and not rows[name].measured):

@@ -17,7 +17,7 @@ from evalgate.config.runners import PromptfooSettings
 from evalgate.environments.environment import Environment
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case
-from evalgate.runners.rows import Row, digest
+from evalgate.runners.rows import ResultRow, digest
 from evalgate.runners.tool import BrokenLaunch, Invocation, Launched, Reported, Tool, node_program
 from evalgate.templates import as_text
 
@@ -114,7 +114,7 @@ def _description_in(case: str) -> str | None:
     return None if brackets["digest"] else case[: brackets.start()]
 
 
-def rows_of(document: Json, wanted: set[str], folder: Path) -> list[Row]:
+def rows_of(document: Json, wanted: set[str], folder: Path) -> list[ResultRow]:
     """`wanted` are ids from a launch of all tests, in which more of them may have been alike."""
     results = document["results"]["results"]
     results.sort(key=lambda result: (result["testIdx"], result["promptIdx"]))
@@ -175,7 +175,7 @@ def _column_names(result: Json, columns: Sequence[Json]) -> list[str]:
     return [name.replace("[", "(") for name in names]
 
 
-def _row(name: str, variables: Json, result: Json, column: Json, folder: Path) -> Row:
+def _row(name: str, variables: Json, result: Json, column: Json, folder: Path) -> ResultRow:
     response, metadata = result.get("response") or {}, result["testCase"].get("metadata") or {}
     tags, provider = metadata.get("tags") or [], result["provider"]
     judged = _tokens((result.get("gradingResult") or {}).get("tokensUsed"))
@@ -197,7 +197,7 @@ def _row(name: str, variables: Json, result: Json, column: Json, folder: Path) -
         "judge_usage": judged if any(judged.values()) else None,
         "latency": (result.get("latencyMs") or 0) / 1000,
     }
-    return Row.model_validate(keys | _status(result)).unless_an_outage()
+    return ResultRow.model_validate(keys | _status(result)).unless_an_outage()
 
 
 def _tokens(used: Json | None) -> Json:

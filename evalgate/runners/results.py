@@ -25,7 +25,7 @@ from evalgate.datasets.rows import documents_in, format_of, is_table, read_rows,
 from evalgate.errors import UsageError
 from evalgate.prose import listed
 from evalgate.redaction import excerpt
-from evalgate.runners.rows import Row, from_properties, tells_of_an_outage
+from evalgate.runners.rows import ResultRow, from_properties, tells_of_an_outage
 from evalgate.runners.tool import BrokenLaunch, Mistake
 from evalgate.templates import MissingField, as_text, lookup
 
@@ -87,13 +87,13 @@ _STATUS_WORDS = {
 _STATUSES = {word: status for status, words in _STATUS_WORDS.items() for word in words}
 
 
-def read_results(data: bytes) -> list[Row]:
+def read_results(data: bytes) -> list[ResultRow]:
     text = data.decode("utf-8-sig", errors="replace").lstrip()
     rows = _junit(data) if text.startswith("<") else _jsonl(data)
     return [row.unless_an_outage() for row in rows]
 
 
-def _jsonl(data: bytes) -> Iterator[Row]:
+def _jsonl(data: bytes) -> Iterator[ResultRow]:
     lines = data.decode("utf-8-sig", errors="replace").rstrip().split("\n")
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -110,7 +110,7 @@ def _jsonl(data: bytes) -> Iterator[Row]:
         yield _row(keys, where)
 
 
-def _junit(data: bytes) -> Iterator[Row]:
+def _junit(data: bytes) -> Iterator[ResultRow]:
     try:
         root = ElementTree.fromstring(data.lstrip())
     except (ElementTree.ParseError, LookupError, ValueError) as error:
@@ -155,9 +155,9 @@ def _number_or_text(named: ElementTree.Element) -> str | float:
     return text
 
 
-def _row(keys: dict[str, Any], where: str) -> Row:
+def _row(keys: dict[str, Any], where: str) -> ResultRow:
     try:
-        return Row.model_validate(keys | dict.fromkeys(_NOT_FROM_PROGRAMS))
+        return ResultRow.model_validate(keys | dict.fromkeys(_NOT_FROM_PROGRAMS))
     except ValidationError as error:
         raise Mistake(f"{where}: {explain(error, keys)}") from None
 
@@ -166,7 +166,7 @@ class NoOutcome(Mistake):
     """The file is whole, and nothing in it says how each case ended."""
 
 
-def read_report(file: Path, name: str, settings: CommandRunnerSettings) -> list[Row]:
+def read_report(file: Path, name: str, settings: CommandRunnerSettings) -> list[ResultRow]:
     """Messages call the file `name`."""
     try:
         check_size(file.stat().st_size, name)
@@ -306,7 +306,7 @@ class _Table:
     def is_readable(self) -> bool:
         return bool(self._records and self._status)
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[ResultRow]:
         has = f"Its rows have {listed(self._paths, 12)}."
         if not self._records:
             raise NoOutcome(
@@ -388,7 +388,7 @@ class _Table:
                 return path
         return None
 
-    def _row(self, record: Json) -> Row:
+    def _row(self, record: Json) -> ResultRow:
         keys = {key: _get(record, path) for key, path in self._fields.items()}
         if keys["input"] is None and (prompt := _get(record, self._prompt)) is not None:
             # It is shown, but an edit to it must not pass for an edit to the case.

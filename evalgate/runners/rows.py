@@ -48,7 +48,7 @@ def tells_of_an_outage(exception: str) -> bool:
     return bool(_OUTAGE.search(exception))
 
 
-class Row(Record):
+class ResultRow(Record):
     model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 
     id: str = Field(min_length=1)

@@ -16,7 +16,7 @@ from evalgate.errors import UsageError
 from evalgate.prose import listed
 from evalgate.records.cases import Case
 from evalgate.redaction import excerpt
-from evalgate.runners.rows import Row
+from evalgate.runners.rows import ResultRow
 from evalgate.system import janitor
 from evalgate.system.model_calls import Route, routed
 from evalgate.system.processes import LoggedProcess, how_it_ended
@@ -36,7 +36,7 @@ class Invocation(NamedTuple):
 
 
 class Reported(NamedTuple):
-    rows: Sequence[Row]
+    rows: Sequence[ResultRow]
     # Why cases whose ids start with each key may exist though they have no row.
     gaps: Mapping[str, str] = {}
 
@@ -46,7 +46,7 @@ class Launched:
     # The ids asked for; None for all.
     asked: frozenset[str] | None
     end_of_log: str
-    rows: Mapping[str, Row] = field(default_factory=dict)
+    rows: Mapping[str, ResultRow] = field(default_factory=dict)
     gaps: Mapping[str, str] = field(default_factory=dict)
     # With a fault there is no row, and one gap covers every id.
     fault: Literal["broken", "mistake", "hung"] | None = None
