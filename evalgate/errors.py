@@ -58,5 +58,9 @@ class FatalFault(CallFault):
     """No further call can succeed, as with a bad key or a spent quota, so the run stops."""
 
 
+class RefusedSettings(FatalFault):
+    """The provider cannot serve the target as it is configured. For this change, that is exit 2."""
+
+
 class UserCodeCrash(CallFault):
     """The user's own code raised, exited or hung. That fails the trial."""

@@ -6,9 +6,8 @@ from evalgate.config.suites import Suite
 from evalgate.progress import Progress
 from evalgate.project.options import CheckOptions, RunOptions
 from evalgate.project.workspace import Workspace
-from evalgate.store.answers import AnswerStore
+from evalgate.store.answers import AnswerStore, Replays
 from evalgate.traffic.calls import SuiteCalls
-from evalgate.traffic.replays import Replays
 
 
 def calls_for(

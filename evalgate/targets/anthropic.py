@@ -74,7 +74,7 @@ def reply(body: Any, pricing: Pricing) -> Reply:
     )
 
 
-def said(body: Any) -> list[dict[str, Any]]:
+def said(body: Any, *, with_tools: bool) -> list[dict[str, Any]]:
     # The API refuses blank text, though it may give some.
     blocks = [each for each in body["content"] if each["type"] != "text" or each["text"].strip()]
     only_thought = all(each["type"].endswith("thinking") for each in blocks)

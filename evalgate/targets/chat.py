@@ -6,20 +6,27 @@ from functools import partial
 from typing import Any
 
 from evalgate.config.targets import ModelSettings
-from evalgate.errors import TrialFault
+from evalgate.errors import CallFault, RefusedSettings, TrialFault
 from evalgate.records.trials import Reply
 from evalgate.system.http_errors import BadRequest, ContentFiltered, RejectedParameter
 from evalgate.system.model_calls import current_launch
 from evalgate.system.transport import JsonEndpoint
 from evalgate.targets.credentials import Variables, model_address
 from evalgate.targets.prices import pricing_of
-from evalgate.targets.provider_replies import read_reply
-from evalgate.targets.wire import wire_for
+from evalgate.targets.wire import read_reply, wire_for
 
 Messages = Sequence[dict[str, Any]]
 
 # A long input is reported as too high a token limit, and is the fault of one case.
 _ABOUT_LENGTH = re.compile(r"context|too long|input.?(tokens|length)", re.I)
+_TOOLS_REFUSED = re.compile(
+    r"\btools?\b.{0,60}\b(not supported|unsupported|reasoning_effort)|not support.{0,20}\btool"
+    r"|reasoning_effort.{0,80}\btools\b",
+    re.I,
+)
+_FOR_REASONING = (
+    'Add `api = "responses"` to the target, or `params = { reasoning_effort = "none" }`.'
+)
 
 
 class ChatModel:
@@ -49,12 +56,8 @@ class ChatModel:
         send = partial(self.endpoint.exchange, request.body, seconds)
         launch = current_launch.get()
         said = launch.ask(request, send, self._read) if launch else self._read(send())
-        fault = said.fault
-        first_refusal = fault if isinstance(fault, BadRequest) and not self._has_answered else None
-        if first_refusal and (name := self._parameter_blamed(first_refusal)):
-            raise RejectedParameter(f"{fault} Change `{name}` in `params`.")
-        if fault:
-            raise fault
+        if fault := said.fault:
+            raise fault if self._has_answered else self._first_fault(fault)
         assert said.reply
         self._has_answered = True
         return said.reply, said.body
@@ -62,10 +65,18 @@ class ChatModel:
     def close(self) -> None:
         self.endpoint.close()
 
-    def _parameter_blamed(self, fault: BadRequest) -> str | None:
-        """Servers name a parameter in a field, in quotes, or before a colon."""
-        if isinstance(fault, ContentFiltered) or _ABOUT_LENGTH.search(str(fault)):
-            return None
-        named = re.findall(r"[`'\"](\w+)[`'\".\[]|: (\w+)[\w.]*:", f"'{fault.parameter}' {fault}")
-        words = (word for pair in named for word in pair)
-        return next((word for word in words if word in self.settings.params), None)
+    def _first_fault(self, fault: CallFault) -> CallFault:
+        """Before any answer, a refusal may be about the settings, which every request carries."""
+        said, params = str(fault), self.settings.params
+        refused = isinstance(fault, BadRequest | RejectedParameter)
+        if not refused or isinstance(fault, ContentFiltered) or _ABOUT_LENGTH.search(said):
+            return fault
+        if "tools" in params and _TOOLS_REFUSED.search(said):
+            fix = _FOR_REASONING if "reasoning_effort" in said else "Use a model that takes tools."
+            return RefusedSettings(f"`{self.settings.model}` refuses these tools. {fix}\n{said}")
+        if not isinstance(fault, BadRequest):
+            return fault
+        # Servers name a parameter in a field, in quotes, or before a colon.
+        named = re.findall(r"[`'\"](\w+)[`'\".\[]|: (\w+)[\w.]*:", f"'{fault.parameter}' {said}")
+        name = next((word for pair in named for word in pair if word in params), None)
+        return RejectedParameter(f"{said} Change `{name}` in `params`.") if name else fault

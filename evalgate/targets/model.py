@@ -1,8 +1,10 @@
 """A model behind a provider's API: a case is turned into its messages."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from evalgate import templates
 from evalgate.config.targets import ModelSettings
@@ -16,7 +18,6 @@ from evalgate.targets.conversation import Conversation
 from evalgate.targets.credentials import Variables, base_url
 from evalgate.targets.images import with_images
 from evalgate.targets.prompt import Prompt
-from evalgate.targets.public_services import is_public_service
 from evalgate.targets.replies import FILTERED
 from evalgate.targets.target import Target
 from evalgate.targets.tools import results_for, with_tools
@@ -26,6 +27,19 @@ if TYPE_CHECKING:
 
 # No API takes a next turn until every tool call has been answered.
 _NO_RESULT = "No result is available."
+# Providers and gateways that serve models to the public. No change can be deployed behind them.
+_PUBLIC_HOSTS = re.compile(
+    r"""
+    (\w+\.)?api\.openai\.com | api\.anthropic\.com | openrouter\.ai | ai-gateway\.vercel\.sh
+    | generativelanguage\.googleapis\.com | ([\w-]+-)?aiplatform\.googleapis\.com
+    | [\w-]+\.(openai|cognitiveservices|services\.ai)\.azure\.com | models\.github\.ai
+    | bedrock-runtime\.[\w-]+\.amazonaws\.com | router\.huggingface\.co
+    | integrate\.api\.nvidia\.com
+    | api\.(mistral|x|fireworks|cerebras|perplexity|together|cohere|moonshot|sambanova)\.ai
+    | api\.(groq|deepseek|deepinfra|cohere)\.com | api\.together\.xyz
+    """,
+    re.VERBOSE,
+)
 
 
 class ModelTarget(Target):
@@ -58,7 +72,7 @@ class ModelTarget(Target):
         known = self._results(reply, case)
         if case.turns or known:
             texts = [known.get(place, _NO_RESULT) for place in range(len(reply.tool_calls))]
-            said = model.wire.said(body)
+            said = model.wire.said(body, with_tools="tools" in self._settings.params)
             conversation.history = [*messages, *said, *model.wire.results(said, texts)]
         return reply
 
@@ -119,6 +133,11 @@ class ModelTarget(Target):
             for place, call in enumerate(step.tool_calls)
             if call.name in results and not isinstance(call.arguments, str)
         }
+
+
+def is_public_service(url: str) -> bool:
+    address = urlsplit(url)
+    return address.scheme == "https" and bool(_PUBLIC_HOSTS.fullmatch(address.hostname or ""))
 
 
 def _saying(case: Case, text: str) -> Case:

@@ -18,8 +18,8 @@ _FILTERED = ("content_filter", "safety", "prohibited_content", "blocklist", "rec
 _PROVIDER_FAILED = re.compile(
     r"error|resource|abort|cancel|interrupt|timed?_?out|overload|unavailable", re.I
 )
-# DeepSeek and OpenRouter need their reasoning back while a tool loop lasts.
-_SENT_BACK = ("tool_calls", "reasoning_content", "reasoning_details")
+# Once a request has tools, DeepSeek and OpenRouter need these back on every message that had them.
+_REASONING = ("reasoning_content", "reasoning_details")
 
 
 def request(
@@ -66,13 +66,17 @@ def require_finished(choice: dict[str, Any]) -> None:
         raise TransientFault(f"An error from the model: its reply ended with `{reason!s:.60}`.")
 
 
-def said(body: Any) -> list[dict[str, Any]]:
+def said(body: Any, *, with_tools: bool) -> list[dict[str, Any]]:
     message = body["choices"][0].get("message") or {}
-    content = message.get("content") or message.get("refusal")
-    if not message.get("tool_calls"):
-        return [{"role": "assistant", "content": content}] if content else []
-    kept = {key: message[key] for key in _SENT_BACK if message.get(key)}
-    return [{"role": "assistant", "content": content, **kept}]
+    content, calls = message.get("content") or message.get("refusal"), message.get("tool_calls")
+    sent_back = {
+        "role": "assistant",
+        "content": content,
+        **({"tool_calls": calls} if calls else {}),
+    }
+    if with_tools or calls:
+        sent_back |= {key: message[key] for key in _REASONING if message.get(key) is not None}
+    return [sent_back] if content or calls else []
 
 
 def tool(function: dict[str, Any]) -> dict[str, Any]:

@@ -76,7 +76,7 @@ def reply(body: Any, pricing: Pricing) -> Reply:
     )
 
 
-def said(body: Any) -> list[dict[str, Any]]:
+def said(body: Any, *, with_tools: bool) -> list[dict[str, Any]]:
     items: list[dict[str, Any]] = body["output"]
     thoughts = [item for item in items if item["type"] == "reasoning"]
     is_kept = body.get("store") is not False or all(i.get("encrypted_content") for i in thoughts)

@@ -16,17 +16,15 @@ from evalgate.errors import CallFault, FatalFault, TransientFault, TrialFault
 from evalgate.progress import Progress
 from evalgate.records.trials import Usage, total_usage
 from evalgate.redaction import redact
-from evalgate.store.answers import Answer, Entry
+from evalgate.store.answers import Answer, Entry, Replays
 from evalgate.system import deadlines
 from evalgate.system.model_calls import Received, Request
 from evalgate.targets.caller import NOTHING_USED, B
-from evalgate.targets.provider_replies import ProviderReply
+from evalgate.targets.wire import ProviderReply
 from evalgate.traffic.budget import Budget
 from evalgate.traffic.coverage import Coverage
 from evalgate.traffic.pace import Outage, Pace
-from evalgate.traffic.replays import Replays
-from evalgate.traffic.replies import holds_a_secret
-from evalgate.traffic.requests import key_of
+from evalgate.traffic.requests import holds_a_secret, key_of
 
 T = TypeVar("T")
 Read = Callable[[Received], ProviderReply]

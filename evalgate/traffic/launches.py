@@ -6,12 +6,12 @@ from typing import cast
 
 from evalgate.errors import CallFault, TransientFault
 from evalgate.records.trials import Reply, total_usage
+from evalgate.store.answers import Replays
 from evalgate.system.http_errors import is_outage
 from evalgate.system.model_calls import Received, Request, Route, launching
 from evalgate.targets.caller import B
-from evalgate.targets.provider_replies import ProviderReply
+from evalgate.targets.wire import ProviderReply
 from evalgate.traffic.calls import Call, LaunchCalls, Read, SuiteCalls
-from evalgate.traffic.replays import Replays
 
 # Long enough for an error that has been passed on to be noted. Other trials' calls go on.
 _SHARED_SECONDS = 0.05

@@ -15,13 +15,22 @@ import httpx
 from evalgate.errors import CallFault, FatalFault, TransientFault
 from evalgate.records.trials import MAX_REPLY_BYTES, Usage
 from evalgate.store.answers import Answer
-from evalgate.system.connections import FAILURES, NOT_CONNECTED, Line, decoded, headers_of
 from evalgate.system.deadlines import Deadline
 from evalgate.system.model_calls import Received, Request, Route, current_launch
-from evalgate.system.transport import cause_of, line_to, not_connected, proxy_for
+from evalgate.system.transport import (
+    FAILURES,
+    NOT_CONNECTED,
+    Line,
+    cause_of,
+    decoded,
+    headers_of,
+    line_to,
+    not_connected,
+    proxy_for,
+)
 from evalgate.targets.credentials import PROVIDERS
 from evalgate.targets.prices import Pricing
-from evalgate.targets.provider_replies import ProviderReply, read_reply
+from evalgate.targets.wire import ProviderReply, read_reply
 from evalgate.traffic.addresses import destinations, past_other_proxies
 from evalgate.traffic.calls import Call, LaunchCalls, NotSent, SuiteCalls
 from evalgate.traffic.relay import Client, ClientGone, the_relay

@@ -1,14 +1,17 @@
-"""Which requests are paid for, and which two are the same request."""
+"""Which requests are paid for, which two are the same, and whose replies hold a secret."""
 
 import hashlib
 import json
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from evalgate.redaction import names_a_secret, redact
-from evalgate.system.model_calls import Request
+from evalgate.redaction import holds_secret, names_a_secret, redact
+from evalgate.system.model_calls import Received, Request
+from evalgate.system.streams import Stream
 
 _TEXT_PATH = re.compile(
     r"(?!.*/threads/).*[/:](completions|responses(/compact)?|messages|embed(dings|Content)?"
@@ -25,6 +28,7 @@ _OF_ONE_SENDING = re.compile(
     r"|trace(parent|state)|baggage|sentry-trace|b3|x-(b3|datadog)-.*|x-amzn-trace-id",
     re.I,
 )
+_SHORTEST_CREDENTIAL = 8
 
 
 class Kind(Enum):
@@ -66,7 +70,7 @@ def key_of(request: Request) -> str:
     return hashlib.sha256(head + b"\n" + request.body).hexdigest()[:32]
 
 
-def credentials_in(request: Request) -> list[str]:
+def _credentials_in(request: Request) -> list[str]:
     """An application may have its key from somewhere that evalgate does not know of."""
     fields = [*request.headers, *parse_qsl(urlsplit(request.url).query)]
     return [value.rpartition(" ")[2] for name, value in fields if _is_credential(name)]
@@ -74,3 +78,30 @@ def credentials_in(request: Request) -> list[str]:
 
 def _is_credential(name: str) -> bool:
     return bool(_CREDENTIAL.search(name)) or names_a_secret(name.replace("-", "_"))
+
+
+def holds_a_secret(request: Request, received: Received, body: Any) -> bool:
+    stream = body if isinstance(body, Stream) else None
+    texts = [received.content.decode(errors="replace"), *_joined_texts(stream)]
+    keys = [key for key in _credentials_in(request) if len(key) >= _SHORTEST_CREDENTIAL]
+    return any(holds_secret(text, keys) for text in texts)
+
+
+def _joined_texts(stream: Stream | None) -> list[str]:
+    """Each field's pieces put together, since a stream may give a secret a few letters a time."""
+    pieces = defaultdict(list)
+    for event in stream.events if stream else ():
+        for field, piece in _texts("", event.text if event.value is None else event.value):
+            pieces[field].append(piece)
+    return [*map("".join, pieces.values())]
+
+
+def _texts(field: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield field, value
+    elif isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _texts(f"{field}.{name}", inner)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _texts(field, inner)

@@ -8,18 +8,26 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from evalgate.errors import CallFault, FatalFault, TransientFault, TrialFault, UserCodeCrash
+from evalgate.errors import (
+    CallFault,
+    FatalFault,
+    RefusedSettings,
+    TransientFault,
+    TrialFault,
+    UsageError,
+    UserCodeCrash,
+)
 from evalgate.records.cases import Case
 from evalgate.records.trials import Trial
 from evalgate.redaction import redact
 from evalgate.runners.runner import Launcher, Runner
+from evalgate.store.answers import Replays
 from evalgate.system.deadlines import trial_clock
 from evalgate.system.model_calls import launching
 from evalgate.targets.caller import B
 from evalgate.traffic.budget import BudgetSpent
 from evalgate.traffic.calls import Call, SuiteCalls
 from evalgate.traffic.launches import Launch
-from evalgate.traffic.replays import Replays
 
 T = TypeVar("T")
 
@@ -53,7 +61,7 @@ class SideCalls:
         self.answers: defaultdict[str, _Answers] = defaultdict(_Answers)
         # Why this side gave up.
         self.stopped: str | None = None
-        self._essential = essential
+        self.essential = essential
 
     def caller(self, case: str, launch: Launch | None = None) -> "TrialCalls":
         return TrialCalls(self, case, launch or Launch(self.suite))
@@ -104,7 +112,7 @@ class SideCalls:
     def give_up(self, service: str, reason: str) -> FatalFault:
         named = reason if service == "target" else f"The {service}: {reason}"
         self.stopped = self.stopped or redact(named)
-        if self._essential:
+        if self.essential:
             self.suite.stop(self.stopped)
         return FatalFault(reason)
 
@@ -179,6 +187,8 @@ class TrialCalls:
             try:
                 return attempt(seconds)
             except FatalFault as fault:
+                if isinstance(fault, RefusedSettings) and side.essential:
+                    raise UsageError(redact(str(fault))) from None
                 if isinstance(fault, BudgetSpent) or suite.stopped:
                     raise
                 raise side.give_up(service, str(fault)) from None

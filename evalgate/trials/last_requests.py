@@ -14,8 +14,8 @@ from evalgate.errors import EvalgateError
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.tree_state import content_digest
 from evalgate.records.record import Record
+from evalgate.store.answers import Replays
 from evalgate.traffic.calls import Call
-from evalgate.traffic.replays import Replays
 
 # With fewer than this share of the cases making a request that they made before, requests vary.
 _HARDLY_ANY = 0.1

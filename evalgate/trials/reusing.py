@@ -12,8 +12,8 @@ from evalgate.records.results import SuiteResult
 from evalgate.records.reuse import Reuse
 from evalgate.records.runs import MeasuredCase
 from evalgate.records.trials import Reply, Trial, TurnReply, Version, total_usage
+from evalgate.store.answers import GivenAgain, Replays
 from evalgate.traffic.calls import Call, NotSent, SuiteCalls
-from evalgate.traffic.replays import GivenAgain, Replays
 from evalgate.trials.calls import Drawn
 from evalgate.trials.last_requests import LastRequests
 

@@ -21,13 +21,15 @@ PYTHON_TOOLS = {
     "agents": ["langchain", "langchain-openai", "langgraph", "openai-agents", "pydantic-ai-slim"],
     "inspect-ai": ["inspect-ai~=0.3.298", "openai"],
     "pydantic-evals": ["pydantic-evals~=2.82", "openai"],
+    "litellm": ["litellm"],
+    "frameworks": ["langchain-openai", "langchain-anthropic", "llama-index-llms-openai"],
 }
 # The last releases that run on Node 20.
 NODE_TOOLS = {
     "vitest": ["vitest@3.2"],
     "vitest-4": ["vitest@4"],
     "jest": ["jest@30"],
-    "vercel-ai": ["ai@6", "@ai-sdk/openai@3"],
+    "vercel-ai": ["ai@6", "@ai-sdk/openai@3", "@ai-sdk/anthropic@3", "openai@6"],
     "promptfoo": ["promptfoo@0.121.20"],
     "hook-managers": ["husky@9", "lefthook@2"],
 }

@@ -70,6 +70,8 @@ def said(request, text, model="m-1"):
     """`text`, in the form that the request asks for."""
     write = _anthropic if request.path.endswith("/messages") else _openai
     whole, events = write(text, model)
+    if write is _openai and "stream_options" not in request.body:
+        events = [event for event in events if '"usage"' not in event]
     if not request.body.get("stream"):
         return Raw(body=whole, headers={"content-type": "application/json"})
     return Raw(body="".join(events).encode(), headers={"content-type": "text/event-stream"})

@@ -1,6 +1,6 @@
 import pytest
 
-from evalgate.targets.public_services import is_public_service
+from evalgate.targets.model import is_public_service
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import gzip
 import json
 import threading
+import tracemalloc
 from contextlib import closing
 
 import httpx
@@ -10,11 +11,12 @@ import pytest
 
 from evalgate.config.suites import Suite
 from evalgate.progress import Progress
+from evalgate.targets.credentials import PROVIDERS
 from evalgate.traffic.budget import Budget
 from evalgate.traffic.calls import SuiteCalls
 from evalgate.traffic.launches import Launch
 from tests.support.model_server import ModelServer, Raw, completion, cut_off
-from tests.support.sdk_models import variables_for
+from tests.support.sdk_models import said, variables_for
 
 ASKED = {"model": "m", "messages": [{"role": "user", "content": "héllo"}]}
 
@@ -107,3 +109,43 @@ def test_what_is_no_model_call_is_passed_on_and_not_counted(client, model, calls
     model.answer = lambda request: Raw(body={"id": "batch"})
     assert client.post("/batches", json={}).json() == {"id": "batch"}
     assert calls.made == 0
+    assert calls.notes()[-1] == "Requests to `/v1/batches` were passed on, and not counted."
+
+
+def test_speech_is_counted_and_its_cost_is_said_to_be_unknown(client, model, calls):
+    model.answer = lambda request: Raw(body=b"\xff\xfb", headers={"content-type": "audio/mpeg"})
+    assert client.post("/audio/speech", json={}).content == b"\xff\xfb"
+
+    calls.let_all_end()
+    assert (calls.made, calls.used.cost) == (1, None)
+    assert "the replies to /v1/audio/speech do not give them" in calls.notes()[-1]
+
+
+def test_a_reply_that_expands_past_the_limit_is_passed_on_and_not_read(client, model, calls):
+    bomb = gzip.compress(bytes(100 * 2**20), 6)
+    model.answer = lambda request: Raw(200, bomb, {"content-encoding": "gzip"})
+    tracemalloc.start()
+    try:
+        with client.stream("POST", "/chat/completions", json=ASKED) as reply:
+            assert b"".join(reply.iter_raw()) == bomb
+        calls.let_all_end()
+        assert tracemalloc.get_traced_memory()[1] < 50 * 2**20
+    finally:
+        tracemalloc.stop()
+    assert "over 16 MB is not read or stored" in calls.notes()[-1]
+
+
+@pytest.mark.parametrize("is_openai", [True, False])
+def test_only_openai_is_asked_for_a_streams_usage_and_the_client_never_sees_it(
+    client, model, calls, monkeypatch, is_openai
+):
+    if is_openai:
+        monkeypatch.setitem(PROVIDERS, "openai", model.url)
+    model.answer = lambda request: said(request, "right")
+    reply = client.post("/chat/completions", json=ASKED | {"stream": True})
+
+    calls.let_all_end()
+    assert ("stream_options" in model.requests[0].body) == is_openai
+    assert "usage" not in reply.text
+    assert reply.text.endswith("data: [DONE]\n\n")
+    assert calls.used.output_tokens == (5 if is_openai else None)

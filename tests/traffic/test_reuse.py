@@ -1,12 +1,13 @@
 """`reuse`: N stored answers for N trials, and fresh evidence for every block."""
 
+import itertools
 import json
 import time
 
 import pytest
 
 from tests.support.applications import eventually
-from tests.support.model_server import completion
+from tests.support.model_server import Raw, completion
 from tests.support.sdk_models import CALL_COST, said
 from tests.traffic.proxied import BOT, FORMS, answers_in
 
@@ -261,6 +262,59 @@ def test_an_error_is_not_stored(scripted):
     scripted.set_up({"a": "EP"}, settings=f"{REUSE}\nconcurrency = 1")
     scripted.evalgate("run", expect=0)
     assert (len(scripted.model.requests), len(answers_in(scripted))) == (10, 5)
+
+
+def test_a_success_that_is_a_fault_is_unmeasured_and_is_not_replayed(scripted):
+    scripted.set_up("a", settings=f"{REUSE}\nretries = 0")
+    scripted.model.answer = lambda _: completion({"content": "ri"}, "insufficient_system_resource")
+    scripted.evalgate("run", expect=3)
+    assert answers_in(scripted) == []
+
+
+def test_a_trial_is_made_afresh_when_the_provider_has_lost_a_stored_answers_id(app):
+    known, numbers = set(), itertools.count()
+
+    def answer(request):
+        if (earlier := request.user.partition(" ")[2].rstrip("!")) and earlier not in known:
+            return Raw(400, {"error": {"message": f"Previous response {earlier} not found."}})
+        known.add(name := f"resp_{next(numbers)}")
+        return completion({"content": "right" if earlier else name}, id=name)
+
+    app.model.answer = answer
+    app.set_up(PROXIED, bot=BOT.replace("ask(text)", 'ask("after " + ask(text))'), ids="a")
+    app.evalgate("run", expect=0)
+    known.clear()
+    app.edit("bot.py", "ask(text))", 'ask(text) + "!")')
+
+    ran = app.json("run", expect=0)
+    assert (ran.suite["summary"]["pass_rate"], ran.suite["calls"]) == (1, 5 * 3)
+    again = app.json("run", expect=0)
+    assert (again.suite["summary"]["pass_rate"], again.suite["calls"]) == (1, 0)
+
+
+@pytest.mark.parametrize("settings", [PROXIED, "proxy = true"])
+def test_a_stream_that_the_application_drops_is_stored_or_the_report_says_so(app, settings):
+    def slowly(request):
+        def write(handler):
+            handler.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n")
+            for event in said(request, "right" * 9).body.splitlines(keepends=True):
+                handler.wfile.write(event)
+                time.sleep(0.02)
+
+        return write
+
+    app.model.answer = slowly
+    app.set_up(f"{settings}\ntrials = 1", ids="a")
+    app.edit("client.py", '"model": "m",', '"stream": True, "stream_options": {},')
+    app.edit(
+        "client.py", "return json.load(", "return connection.getresponse().read(1) and 'right' #"
+    )
+    first = app.json("run", expect=0)
+
+    if "reuse" in settings:
+        assert (first.suite["notes"], app.json("run", expect=0).suite["calls"]) == ([], 0)
+    else:
+        assert "the application stopped reading the stream" in first.suite["notes"][0]
 
 
 def test_a_damaged_entry_is_a_miss(scripted):

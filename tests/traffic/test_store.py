@@ -30,6 +30,20 @@ def test_the_oldest_answers_go_until_the_rest_fit_and_other_files_stay(tmp_path)
     assert (store.folder / KEY / "notes.txt").exists()
 
 
+def test_a_store_is_scanned_only_when_a_sample_shows_the_need(tmp_path, monkeypatch):
+    store = AnswerStore(tmp_path)
+    for number in range(200):
+        store.add(f"{number:032x}", Answer("", b"small"))
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "prune", lambda *_: pytest.fail("It looked at every file."))
+        store.prune_if_due(before=0)
+
+    store.prune_if_due(before=0, most_bytes=100 * 8192)
+    assert len([*store.folder.iterdir()]) == 80
+    store.prune_if_due(before=time.time())
+    assert not any(store.folder.iterdir())
+
+
 def test_joining_two_stores_does_not_bring_replaced_answers_back(tmp_path):
     main, own = AnswerStore(tmp_path / "main"), AnswerStore(tmp_path / "own")
     main.add(KEY, Answer("", b"old"))

@@ -12,6 +12,7 @@ from evalgate.progress import Progress
 from evalgate.records.trials import Usage
 from evalgate.traffic.budget import Budget, BudgetSpent
 from evalgate.traffic.calls import SuiteCalls
+from evalgate.traffic.pace import Outage
 from evalgate.trials.calls import SideCalls
 
 BUSY = TransientFault("Busy.")
@@ -23,7 +24,8 @@ class Side:
     def __init__(self, budget=None, essential=True, **settings):
         target = {"type": "command", "argv": ["true"]}
         suite = Suite(dataset="d", target=target, **settings)
-        self.suite = SuiteCalls(suite, budget or Budget(), Progress())
+        self.progress = Progress()
+        self.suite = SuiteCalls(suite, budget or Budget(), self.progress)
         self.calls = SideCalls(self.suite, essential=essential)
         self.pauses = []
         self.suite.halt.wait = self.pauses.append
@@ -201,3 +203,39 @@ def test_a_case_that_alone_is_always_rate_limited_stops_slowing_the_others():
     assert [side.call(limited) for _ in range(5)] == [TrialFault] * 5
     assert (len(slowed), side.suite.made) == (8, 8 + 5 * 3)
     assert side.call(*[limited] * 5, 0, case="b") is None
+
+
+def limited_for(side, seconds, skip_ahead, fault):
+    """A new case gets this fault every ten seconds."""
+    side.suite.paces["target"].wait = time.monotonic
+    for moment in range(0, seconds + 1, 10):
+        side.call(fault, case=str(moment))
+        skip_ahead(10)
+
+
+def test_a_minute_in_which_every_attempt_failed_ends_the_suite(skip_ahead):
+    side, said = Side(retries=0), []
+    side.progress.waiting = said.append
+    limited_for(side, 100, skip_ahead, TransientFault("HTTP 429.", rate_limited=True))
+
+    assert side.suite.made == 7
+    assert side.suite.stopped.endswith("has failed for a minute. The last: HTTP 429.")
+    assert said[0] == "Waiting for the target, which has failed every call for 10 s: HTTP 429."
+
+
+def test_a_wait_that_the_provider_names_is_no_part_of_that_minute(skip_ahead):
+    side = Side(retries=0)
+    limited_for(side, 100, skip_ahead, TransientFault("Wait.", retry_after=9, rate_limited=True))
+    assert (side.suite.stopped, side.suite.made) == (None, 11)
+
+
+@pytest.mark.parametrize(("last", "ends"), [(None, False), (BUSY, True)])
+def test_an_attempt_that_is_under_way_at_the_end_of_the_minute_decides(skip_ahead, last, ends):
+    outage, ended = Outage(), []
+    outage.begin_attempt()
+    for _ in range(8):
+        outage.begin_attempt()
+        outage.end_attempt(BUSY, lambda: ended.append("early"))
+        skip_ahead(10)
+    outage.end_attempt(last, lambda: ended.append("at last"))
+    assert ended == ["at last"] * ends
