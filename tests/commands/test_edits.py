@@ -81,7 +81,7 @@ def test_removed_changed_and_regressed_are_told_apart(scripted):
 
 def test_an_edited_case_still_regresses_against_the_control(scripted):
     scripted.recorded("ab")
-    scripted.edit("cases.jsonl", '"a", "expected": "right"', '"a", "expected": "righ"')
+    scripted.edit("cases.jsonl", '"a", "expected": "right"', '"a", "expected": "Right."')
     scripted.change(a="F")
 
     assert scripted.json("check", expect=1).verdicts["a"] == "regressed"
@@ -105,7 +105,7 @@ def test_a_check_edited_to_pass_everything_changes_its_cases(scripted):
 
 def test_a_case_left_stale_on_the_base_is_named_and_blocks_no_later_change(scripted):
     scripted.recorded("ab")
-    scripted.edit("cases.jsonl", '"a", "expected": "right"', '"a", "expected": "righ"')
+    scripted.edit("cases.jsonl", '"a", "expected": "right"', '"a", "expected": "Right."')
     scripted.merge()
 
     ran = scripted.evalgate("check", "--fail-on", "changed", expect=0)

@@ -38,7 +38,7 @@ def test_a_case_is_the_same_under_another_id(scripted, mode, ids):
 @in_every_mode
 def test_an_edited_case_that_breaks_is_tried_as_the_base_has_it(scripted, mode):
     scripted.recorded("abcd", **MODES[mode])
-    write_cases(scripted, "abcd", expected="righ")
+    write_cases(scripted, "abcd", expected="Right.")
     scripted.change(a="F")
 
     ran = scripted.json("check", expect=1)
@@ -90,7 +90,7 @@ def test_a_helper_that_both_the_application_and_a_check_import(scripted, mode, b
 def test_what_an_earlier_change_left_unrecorded_is_guarded_or_named(scripted, earlier, mode, code):
     scripted.recorded("abcd", **MODES[mode])
     if earlier == "edit":
-        write_cases(scripted, "abcd", expected="righ")
+        write_cases(scripted, "abcd", expected="Right.")
     else:
         scripted.evalgate("accept", "--suite", "main", "--reason", "A new tone", expect=0)
     scripted.merge()

@@ -3,7 +3,7 @@ def test_a_case_is_newly_recorded_only_as_it_stands_in_the_dataset(scripted):
     scripted.set_cases(["a", "fixed", "new", "edited"])
     scripted.change(fixed="P")
     scripted.evalgate("baseline", expect=0)
-    scripted.edit("cases.jsonl", '"edited", "expected": "right"', '"edited", "expected": "righ"')
+    scripted.edit("cases.jsonl", '"edited", "expected": "right"', '"edited", "expected": "Right."')
 
     ran = scripted.json("check", expect=0)
 

@@ -36,7 +36,7 @@ class History:
         self.project.commit()
 
     def edit(self, text):
-        self.cases[text]["expected"] = self.random.choice(["rig", "righ", "Right", "RIGHT"])
+        self.cases[text]["expected"] = self.random.choice(["right.", "Right.", "Right", "RIGHT"])
 
     def rename(self, text):
         self.cases[text]["id"] = f"{text}{len(self.steps)}"
