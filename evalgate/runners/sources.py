@@ -6,7 +6,7 @@ plugin reads a Python test itself, since the project's Python may have newer syn
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -112,7 +112,11 @@ class NodeTestFile:
         known = 0 < line <= len(self._line_starts)
         at = self._line_starts[line - 1] + max(column - 2, 0) if known else len(self._text)
         later = (call for call in self._calls if call.parentheses.start >= at)
-        if (test := next(later, None)) is None:
+        there = next(later, None)
+        # vitest 4 gives a wrong place for a table in a template literal. The title shows that.
+        titled = (call for call in self._calls if call.callee.text in _TESTS)
+        misplaced = there is None or there.filled_in(titles[-1]) is None
+        if (test := (misplaced and _best_fit(titles[-1], titled)) or there) is None:
             return NodeTest([], [*titles[:-1]], [titles[-1]])
         # A number is the test's timeout.
         rest = [each for each in test.arguments[1:] if not each[0].text[0].isdigit()]
@@ -163,10 +167,17 @@ def _lines_like(pattern: str, text: str) -> set[int]:
     return {number for number, line in lines if re.fullmatch(pattern, line.strip())}
 
 
+def _best_fit(title: str, calls: Iterable[_Call]) -> _Call | None:
+    """The call whose first argument spells out most of the title, if any spells out a part."""
+    fits = [
+        (parts, call) for call in calls if (parts := call.filled_in(title)) not in (None, [title])
+    ]
+    return min(fits, key=lambda fit: len("".join(fit[0] or ())))[1] if fits else None
+
+
 def _values_in(title: str, calls: Sequence[_Call]) -> list[str]:
-    """By the call that spells out most of the title. One that none explains is all value."""
-    readings = [parts for call in calls if (parts := call.filled_in(title)) is not None]
-    return min(readings, key=lambda parts: len("".join(parts)), default=[title])
+    call = _best_fit(title, calls)
+    return call.filled_in(title) or [] if call else [title]
 
 
 def _calls_in(tokens: Sequence[_Token]) -> Iterator[_Call]:

@@ -44,6 +44,12 @@ def test_what_a_loop_puts_in_a_title_is_a_parameter(title, shown, values):
     assert read(f"test.each(a, b)({title}, () => {{}})", shown).title_values == values
 
 
+def test_a_test_is_found_by_its_title_when_its_place_is_wrong():
+    file = NodeTestFile("it.each`a`('row $a', one);\nit('another', two);")
+    for line in 2, 99:
+        assert file.test_at(line, 1, ["row 7"]).words == ["(", "one", ")"]
+
+
 @pytest.mark.parametrize(
     ("path", "text", "others"),
     [

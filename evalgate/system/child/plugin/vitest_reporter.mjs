@@ -27,8 +27,11 @@ function endingOf(test, file) {
 export default class Reporter {
   onInit(vitest) {
     this.vitest = vitest;
-    for (const { config } of [vitest, ...vitest.projects]) {
+    for (const project of [vitest, ...vitest.projects]) {
+      const { config, vite = project.server } = project;
       config.setupFiles = [...new Set([SETUP, ...config.setupFiles])];
+      // For a test in a DOM environment, Vite serves no other file from outside the project.
+      vite.config.server.fs.allow.push(SETUP);
       config.includeTaskLocation = true;
       // Otherwise a message shows 40 characters of an answer, and `$name` in a title as few.
       config.chaiConfig = { ...config.chaiConfig, truncateThreshold: 0 };
@@ -39,7 +42,13 @@ export default class Reporter {
     shared.log("started");
   }
 
+  // vitest 2 calls only this, and vitest 3 calls both.
+  onFinished(files, unhandled) {
+    if (!this.hasEnded) this.onTestRunEnd(files, unhandled);
+  }
+
   onTestRunEnd(_, unhandled) {
+    this.hasEnded = true;
     for (const file of this.vitest.state.getFiles().filter((each) => !each.meta.evalgateUnwanted)) {
       this.report(file);
     }
