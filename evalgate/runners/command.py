@@ -32,7 +32,7 @@ class CommandTool(Tool):
         self._argv = environment.program(settings.argv)
         self._variables = environment.variables()
         self._variables.pop("EVALGATE_CASES", None)
-        self._report = _Report(self.folder, settings.results) if settings.results else None
+        self._report = _Report(environment, settings.results) if settings.results else None
 
     def test_files(self) -> set[str]:
         words = self._settings.files()
@@ -113,9 +113,9 @@ class CommandTool(Tool):
 class _Report:
     """The place in the user's tree to which a script writes its results."""
 
-    def __init__(self, folder: Path, pattern: str) -> None:
+    def __init__(self, environment: Environment, pattern: str) -> None:
         self.pattern = pattern
-        self._folder = folder
+        self._folder, self._home = environment.folder, environment.home
         # The size and times of each file that was there when the launch began.
         self._before: dict[Path, tuple[int, ...]] = {}
         self.had_files = False
@@ -127,6 +127,10 @@ class _Report:
             theirs = self._matches()
             self.had_files = bool(theirs)
             try:
+                # A script may count on a folder that git ignores, and so a checkout lacks.
+                for parent in reversed(Path(self.pattern).parents):
+                    if (self._home / parent).is_dir():
+                        (self._folder / parent).mkdir(exist_ok=True)
                 for number, file in enumerate(theirs):
                     copy = shutil.copy2(file, scratch / f"kept-{number}", follow_symlinks=False)
                     janitor.watch((str(copy), str(file)))

@@ -46,18 +46,29 @@ _OUTCOMES = ("passed", "pass", "is_correct", "correct", "did_pass", "is_pass", "
 # These may hold something else, such as the answer itself, so they count only if all can be read.
 _MAYBE_OUTCOMES = ("success", "ok", "status", "outcome", "verdict", "result", "grade", "match")
 _TOTALS = ("total", "totals", "overall", "average", "mean")
+_CASE_HOLDERS = ("case", "test", "test_case", "sample", "example", "item", "row")
 _SCORES = ("score", "accuracy")
 _LABELS = (*names.MAYBE_ID, "case", "test", "case_name", "test_name", "scenario", "title")
 # In results, these often hold the application's whole prompt, which is no part of the case.
 _PROMPTS = ("prompt", "messages", "instruction")
 _USUAL_NAMES = {
-    "input": tuple(name for name in (*names.INPUT, "message") if name not in (*_PROMPTS, "text")),
-    "expected": tuple(name for name in names.EXPECTED if name not in ("answer", "outputs")),
+    "input": tuple(name for name in names.INPUT if name not in (*_PROMPTS, "text")),
+    "expected": tuple(
+        name for name in names.EXPECTED if name not in ("answer", "outputs", "target")
+    ),
     "output": (
         *("output", "actual", "actual_output", "actual_answer", "model_output", "model_answer"),
         *("response", "reply", "prediction", "predicted", "completion", "got", "answer"),
     ),
-    "reason": ("reason", "reasons", "failure_reason", "failures", "explanation", "feedback"),
+    "reason": (
+        "reason",
+        "reasons",
+        "failure_reason",
+        "failures",
+        "explanation",
+        "feedback",
+        "message",
+    ),
     "exception": ("exception", "error", "error_message"),
     "tags": names.TAGS,
     "scores": ("scores", "metrics", "score"),
@@ -352,7 +363,10 @@ class _Table:
 
     def _field_for(self, key: str) -> str | None:
         given: str | None = getattr(self._given, key)
-        return next(self._called(_USUAL_NAMES[key]), None) if given is None else given
+        found = self._called(_USUAL_NAMES[key])
+        if key in ("input", "expected"):
+            found = filter(_is_of_the_case, found)
+        return next(found, None) if given is None else given
 
     def _id_fields(self) -> Sequence[str]:
         """Empty where ids are derived from the inputs."""
@@ -360,8 +374,8 @@ class _Table:
             return [*filter(None, self._given.id)]
         for path in self._called((*names.ID, *_LABELS)):
             values, name = self._values(path), names.plain(path)
-            # A random id, or that of a provider's reply, is another in each launch.
-            lasts = name != "uuid" and name.partition(".")[0] in (name, "case", "test", "sample")
+            # A random id is another in each launch.
+            lasts = name != "uuid" and _is_of_the_case(path)
             is_plain = values and all(isinstance(value, str | int) for value in values)
             if lasts and is_plain and (name in names.ID or len(set(values)) == len(values)):
                 return [path]
@@ -446,6 +460,12 @@ class _Table:
             "usage": flat | (keys["usage"] if isinstance(keys["usage"], dict) else {}),
             "judge_usage": keys["judge_usage"] if isinstance(keys["judge_usage"], dict) else None,
         }
+
+
+def _is_of_the_case(path: str) -> bool:
+    """A field within a request or a reply, such as `request.input`, changes with the system."""
+    holder, is_nested, _ = path.partition(".")
+    return not is_nested or names.plain(holder) in _CASE_HOLDERS
 
 
 def _was_raised(error: str) -> bool:

@@ -279,7 +279,7 @@ def test_named(question):
 def test_inline(case): assert ok(GREETING, "and", case["q"], ask(case["q"]))
 
 def test_any_name():
-    asked = "it"
+    asked, api_key = "it", "made up".upper()
     got = ask(asked)
     assert ok(got.upper())
 

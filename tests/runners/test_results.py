@@ -172,6 +172,8 @@ def test_a_fingerprint_follows_the_question_and_not_the_id_or_the_prompt(report)
     assert fingerprint(question="Why?") == fingerprint(question="Why?", id="renamed")
     assert fingerprint(question="Why?") != fingerprint(question="Why?", expected="So.")
     assert fingerprint(prompt="Be kind. Why?") == fingerprint(prompt="Be rude. Why?")
+    assert fingerprint(request={"input": "Be kind."}) == fingerprint(request={"input": "Be rude."})
+    assert fingerprint(case={"input": "Why?"}) != fingerprint(case={"input": "How?"})
     assert fingerprint(expected="yes") != fingerprint(expected="yes", id="another")
 
 

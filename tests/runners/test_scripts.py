@@ -9,14 +9,13 @@ import pytest
 from tests.runners.suites import configure
 
 SCRIPT = """
-import json, os, pathlib, sys, time
+import json, pathlib, sys, time
 
 broken = pathlib.Path("prompt.txt").read_text().split()
 rows = [
     {"question": q, "answer": "no idea" if q in broken else f"about {q}", "passed": q not in broken}
     for q in ("refund", "hours")
 ]
-os.makedirs("out", exist_ok=True)
 %s
 sys.exit(any(not row["passed"] for row in rows))
 """

@@ -43,7 +43,9 @@ _MARKING = {"mark", "parametrize", "parameterized"}
 _NOT_BEHAVIOUR = {"ctx", "kind", "annotation", "returns", "type_comment"}
 # What tests call the answer of the system under test. Earlier names win.
 _ANSWER_NAMES = ("answer", "actual", "output", "reply", "response", "completion", "result", "out")
-_NOT_AN_ANSWER = re.compile("expected|reference|prompt|question|query|^@py_format|^self$", re.I)
+_NOT_AN_ANSWER = re.compile(
+    "expected|reference|prompt|question|query|key|token|secret|password|^@py_format|^self$", re.I
+)
 # Where SDKs and frameworks keep the text of a reply.
 _TEXT_PLACES = (
     *("output_text", "final_output", "actual_output", "answer", "output", "response"),
