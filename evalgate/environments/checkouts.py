@@ -122,10 +122,9 @@ def _export(repository: Repository, commit: str, folder: Path, index: Path) -> N
     if not (folder / ".gitmodules").exists():
         return
     for entry in repository.entries(commit):
-        if entry.mode == SUBMODULE and (repository.root / entry.path / ".git").exists():
-            submodule = Repository(repository.root / entry.path)
-            if submodule.resolve(entry.sha):
-                _export(submodule, entry.sha, folder / entry.path, index)
+        submodule = repository.submodule(entry) if entry.mode == SUBMODULE else None
+        if submodule and submodule.resolve(entry.sha):
+            _export(submodule, entry.sha, folder / entry.path, index)
 
 
 class Carrier:

@@ -1,17 +1,20 @@
-"""Every question that evalgate asks of git.
+"""Every question that evalgate asks of git. None touches the user's tree, index or stash.
 
-Only git's own commands are used, which read every kind of repository. Nothing here touches the
-user's tree, index or stash.
+They go through GitPython's `Git`, which runs git's own commands and keeps no state between them.
+Its `Repo` and object model are left alone: they fail in SHA-256 and reftable repositories, and are
+not safe in threads.
 """
 
 import base64
+import contextlib
 import os
 import posixpath
-import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from evalgate import redaction
 from evalgate.errors import InconclusiveError, UsageError
@@ -41,6 +44,8 @@ _REPOSITORY_VARIABLES = (
     "GIT_WORK_TREE",
 )
 _NETWORK_SECONDS = 600
+_QUIET_FETCH = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+_NO_GIT = "git was not found. Install it and put it on PATH."
 # For the commits that evalgate makes itself, where the user may have set no name.
 OWN_IDENTITY = {
     f"GIT_{role}_{part}": value
@@ -79,21 +84,35 @@ def run_git(
 ) -> bytes:
     for name in _REPOSITORY_VARIABLES:
         os.environ.pop(name, None)
-    # In English, since some of git's messages are told apart by their words.
-    variables = {**os.environ, "LC_ALL": "C", "LANGUAGE": "C", "GIT_OPTIONAL_LOCKS": "0", **env}
-    argv = ["git", "-C", str(folder), *args]
     try:
-        done = subprocess.run(
-            argv, input=stdin, env=variables, capture_output=True, timeout=seconds, check=False
-        )
-    except FileNotFoundError:
-        raise UsageError("git was not found. Install it and put it on PATH.") from None
-    except subprocess.TimeoutExpired:
-        raise GitError(f"`git {args[0]}` did not end within {seconds:g} seconds.") from None
-    if done.returncode:
-        said = redaction.excerpt(os.fsdecode(done.stderr).strip(), 600)
-        raise GitError(f"`git {args[0]}` failed: {said}")
-    return done.stdout
+        # Importing it is slow, and looks for the program.
+        import git
+    except ImportError as error:
+        if "git executable" not in str(error):
+            raise
+        raise UsageError(_NO_GIT) from None
+    with tempfile.TemporaryFile() if stdin else contextlib.nullcontext() as given:
+        if given:
+            given.write(stdin)
+            given.seek(0)
+        try:
+            # Given the folder itself, GitPython would run elsewhere if it could not enter it.
+            status, output, said = git.Git().execute(
+                ["git", "-C", str(folder), *args],
+                istream=given,
+                env={**_settings(), **env},
+                kill_after_timeout=seconds,
+                with_extended_output=True,
+                with_exceptions=False,
+                stdout_as_string=False,
+                strip_newline_in_stdout=False,
+            )
+        except git.GitCommandNotFound:
+            raise UsageError(_NO_GIT) from None
+    if status:
+        raise GitError(f"`git {args[0]}` failed: {redaction.excerpt(said.strip(), 600)}")
+    assert isinstance(output, bytes)
+    return output
 
 
 class Repository:
@@ -118,10 +137,10 @@ class Repository:
     def git(self, *args: str, **how: Any) -> str:
         return os.fsdecode(run_git(self.root, *args, **how)).removesuffix("\n")
 
-    def ask(self, *args: str) -> str | None:
+    def ask(self, *args: str, **how: Any) -> str | None:
         """For commands that answer "no" by failing."""
         try:
-            return self.git(*args)
+            return self.git(*args, **how)
         except GitError:
             return None
 
@@ -129,7 +148,9 @@ class Repository:
         return self.git(*args).split("\0")[:-1]
 
     def resolve(self, revision: str) -> str | None:
-        return self.ask("rev-parse", "-q", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        # A partial clone would otherwise fetch a missing commit, with all of its history.
+        question = ("rev-parse", "-q", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        return self.ask(*question, env={"GIT_NO_LAZY_FETCH": "1"})
 
     def require(self, revision: str) -> str:
         if commit := self.resolve(revision):
@@ -215,14 +236,36 @@ class Repository:
             return None
         rest = path.removeprefix(entry.path)
         if entry.mode == SUBMODULE:
-            cloned = rest and (self.root / entry.path / ".git").exists()
-            return Repository(self.root / entry.path).read(entry.sha, rest[1:]) if cloned else None
+            submodule = self.submodule(entry) if rest else None
+            return submodule.read(entry.sha, rest[1:]) if submodule else None
         content = run_git(self.root, "cat-file", "blob", entry.sha)
         if entry.mode != LINK:
             return None if rest else content
         beside = self.root / posixpath.dirname(entry.path)
         linked = os.path.relpath(beside / f"{os.fsdecode(content)}{rest}", self.root)
         return None if linked.split("/")[0] == ".." else self.read(commit, linked, links - 1)
+
+    def submodule(self, entry: Entry) -> "Repository | None":
+        """The user's clone of it, if there is one. The entry's commit is fetched if need be."""
+        if not (self.root / entry.path / ".git").exists():
+            return None
+        clone = Repository(self.root / entry.path)
+        if not clone.resolve(entry.sha) and (remote := clone.main_remote()):
+            depth = "--depth=1" if clone.is_shallow() else None
+            for source in dict.fromkeys([remote, clone._address_for_token(remote)]):
+                with contextlib.suppress(GitError):
+                    clone.fetch(source, entry.sha, depth=depth)
+                    break
+        return clone
+
+    def _address_for_token(self, remote: str) -> str:
+        """actions/checkout clones a submodule's SSH address over HTTPS, and so must we."""
+        server = os.environ.get("GITHUB_SERVER_URL", "")
+        address, over_ssh = (
+            self.git("remote", "get-url", remote),
+            f"git@{urlsplit(server).hostname}:",
+        )
+        return address.replace(over_ssh, f"{server}/") if address.startswith(over_ssh) else remote
 
     def blobs(self, shas: Sequence[str]) -> list[bytes]:
         output = run_git(self.root, "cat-file", "--batch", stdin="\n".join(shas).encode())
@@ -237,21 +280,34 @@ class Repository:
         """The commit's files, through an index of our own: no worktree is registered."""
         from evalgate.system.processes import LoggedProcess
 
+        self._fetch_missing_files(commit)
         # A filter such as git-lfs may fetch. It must not outlive us, nor wait for a password.
-        env = {**os.environ, "GIT_INDEX_FILE": str(index), **_remote_settings()}
+        env = {**os.environ, "GIT_INDEX_FILE": str(index), **_settings()}
         git = ("git", "-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
         for step in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={folder}/"]):
             with LoggedProcess([*git, *step], self.root, env) as process:
                 if process.exit_code(wait=_NETWORK_SECONDS) != 0:
                     raise GitError(f"git cannot check out {commit[:7]}. {process.end_of_log()}")
 
+    def _fetch_missing_files(self, commit: str) -> None:
+        """A partial clone would otherwise make a request of its remote for each file."""
+        promisors = self.ask("config", "--name-only", "--get-regexp", r"^remote\..*\.promisor$")
+        if not promisors:
+            return
+        remote = promisors.splitlines()[0].removeprefix("remote.").removesuffix(".promisor")
+        objects = self.git("rev-list", "--objects", "--missing=print", f"{commit}^{{tree}}")
+        if missing := [line[1:] for line in objects.splitlines() if line.startswith("?")]:
+            # With no negotiation, as the remote takes the clone to have its commits' files.
+            fetch = ("-c", "fetch.negotiationAlgorithm=noop", "fetch", *_QUIET_FETCH, "--stdin")
+            # If this fails the checkout asks again, and its error says more.
+            self.ask(*fetch, remote, stdin="\n".join(missing).encode(), seconds=_NETWORK_SECONDS)
+
     def remote(self, *args: str) -> str:
-        """A command that reaches a remote. It never waits for a password."""
-        return self.git(*args, env=_remote_settings(), seconds=_NETWORK_SECONDS)
+        """A command that reaches a remote, and so is given a time limit."""
+        return self.git(*args, seconds=_NETWORK_SECONDS)
 
     def fetch(self, remote: str, *refspecs: str, depth: str | None = None) -> None:
-        quiet = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
-        self.remote("fetch", *quiet, *([depth] if depth else []), "--", remote, *refspecs)
+        self.remote("fetch", *_QUIET_FETCH, *([depth] if depth else []), "--", remote, *refspecs)
 
 
 def _entries(lines: list[str]) -> list[Entry]:
@@ -259,8 +315,9 @@ def _entries(lines: list[str]) -> list[Entry]:
     return [Entry(about.split()[0], about.split()[2], path) for about, _, path in parts]
 
 
-def _remote_settings() -> dict[str, str]:
-    return {"GIT_TERMINAL_PROMPT": "0", **_token_settings()}
+def _settings() -> dict[str, str]:
+    """In a partial clone any command may fetch, so each gets the token and none may prompt."""
+    return {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", **_token_settings()}
 
 
 def _token_settings() -> dict[str, str]:
