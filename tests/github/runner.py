@@ -1,6 +1,6 @@
 """Runs the steps of action.yml, or of a recipe, as GitHub's runner would.
 
-`run:` steps go to bash as written. The few actions that they use are played here.
+`run:` steps go to their shell as written. The few actions that they use are played here.
 """
 
 import re
@@ -17,7 +17,7 @@ from tests.support.tables import assert_tables_render
 
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
-BASH = [shutil.which("bash"), "--noprofile", "--norc", "-eo", "pipefail"]
+SHELLS = {"bash": ["bash", "--noprofile", "--norc", "-eo", "pipefail"], "sh": ["sh", "-e"]}
 _TOKEN = re.compile(r"'[^']*'|[\w.\-]+|&&|\|\||[=!]=|[()]|\S")
 
 
@@ -54,6 +54,8 @@ class Job:
     artifacts: Path
     # What actions/setup-python provides.
     fetched_python: str = sys.executable
+    # The ids of steps to leave out.
+    skipped: list = field(default_factory=list)
     exit_code: int = 0
     log: str = ""
     summary: str = ""
@@ -67,7 +69,7 @@ class Job:
             name: expand(inputs.get(name, spec["default"]), contexts)
             for name, spec in declared.items()
         }
-        steps = ACTION["runs"]["steps"]
+        steps = [step for step in ACTION["runs"]["steps"] if step.get("id") not in self.skipped]
         last = [step.get("id") for step in steps].index(until) + 1 if until else None
         self.run_steps(steps[:last], contexts)
         for name, spec in ACTION["outputs"].items():
@@ -101,7 +103,7 @@ class Job:
                 "GITHUB_STEP_SUMMARY": str(summary),
             }
             done = subprocess.run(
-                [*BASH, script],
+                [*SHELLS[step.get("shell", "bash")], script],
                 cwd=self.workspace / expand(step.get("working-directory", "."), contexts),
                 env=environment,
                 stdin=subprocess.DEVNULL,
