@@ -13,7 +13,7 @@ from evalgate.prose import listed
 from evalgate.reports.escaping import inert
 
 if TYPE_CHECKING:
-    from evalgate.project.pushes import Push
+    from evalgate.project.base_commit import Push
     from evalgate.system.git import Repository
 
 _STOPPED = """
@@ -66,7 +66,7 @@ def uninstall() -> None:
 @click.argument("url", required=False)
 def run(configs: tuple[str, ...], remote: str, url: str | None) -> int:
     """Check a push. git and hook managers call this."""
-    from evalgate.project.pushes import pushes_from
+    from evalgate.project.base_commit import pushes_from
     from evalgate.system.git import Repository
 
     repository = Repository(Path.cwd())
@@ -82,7 +82,7 @@ def run(configs: tuple[str, ...], remote: str, url: str | None) -> int:
 
 def _stops(repository: "Repository", push: "Push", places: tuple[str, ...]) -> bool:
     from evalgate.project.finding import configs_in
-    from evalgate.project.pushes import touches_nothing
+    from evalgate.project.watch import touches_nothing
 
     configs = configs_in(repository, push.commit, places)
     touched = [each for each in configs if not touches_nothing(repository, push, each)]

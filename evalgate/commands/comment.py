@@ -6,8 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from evalgate.errors import CallFault, UsageError
-from evalgate.github import job
-from evalgate.github.event import Event, current_event
+from evalgate.github.event import Event, append_summary, current_event, run_url, set_outputs
 from evalgate.records.record import parse_stored
 from evalgate.records.results import Result
 from evalgate.redaction import redact
@@ -25,11 +24,11 @@ def publish_to_job(result: Result, warn: Warn) -> list[str]:
     """Writes the job summary and the step's outputs, and returns annotations to print."""
     verdicts = Counter(case.verdict for suite in result.suites for case in suite.cases)
     try:
-        job.append_summary(lambda room: fit_markdown(result, room))
+        append_summary(lambda room: fit_markdown(result, room))
     except (OSError, UsageError) as error:
         warn(f"The job summary was not written: {error}")
     try:
-        job.set_outputs(
+        set_outputs(
             {
                 "result": result.result,
                 "regressed": verdicts["regressed"],
@@ -68,9 +67,15 @@ def post_saved_result(path: Path, *, key: str | None, pull_request: int | None, 
 
 def _post(result: Result, key: str | None, pull_request: int | None, warn: Warn) -> None:
     # These import httpx, which a check that posts nothing does not need.
-    from evalgate.github.client import Refused
-    from evalgate.github.comment import REPORT_LIMIT, Marker, patiently, put_comment
-    from evalgate.github.destination import advice, connect, find_pull_request
+    from evalgate.github.client import Refused, connect
+    from evalgate.github.comment import (
+        REPORT_LIMIT,
+        Marker,
+        advice,
+        find_pull_request,
+        patiently,
+        put_comment,
+    )
 
     event = current_event()
     run = event.run if event else (0, 0)
@@ -109,7 +114,7 @@ def _head(result: Result, event: Event | None) -> str:
 
 def _footer(head: str, event: Event | None) -> str:
     parts = [f"For the pull request as of `{head[:7]}`"] if head else []
-    if event and (url := job.run_url(event.run[0])):
+    if event and (url := run_url(event.run[0])):
         parts.append(f"[logs and full report]({url})")
     if event and event.trigger:
         parts.append("as reported by the pull request's own run, which its author controls")

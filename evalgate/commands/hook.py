@@ -17,10 +17,10 @@ from evalgate.errors import (
     UsageError,
 )
 from evalgate.progress import Progress
+from evalgate.project.base_commit import Push
 from evalgate.project.finding import Committed, committed_config
 from evalgate.project.loaded_suite import load_suite
 from evalgate.project.options import CheckOptions, RunOptions
-from evalgate.project.pushes import Push
 from evalgate.project.revision import Revision
 from evalgate.project.scope import Scope
 from evalgate.project.workspace import Workspace

@@ -1,5 +1,7 @@
 """The part of GitHub's REST API that a pull-request comment needs."""
 
+import os
+import re
 import time
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,9 +10,9 @@ from typing import Any, TypeVar
 import httpx
 from pydantic import AliasPath, Field, ValidationError
 
-from evalgate.errors import CallFault, TransientFault
+from evalgate.errors import CallFault, TransientFault, UsageError
 from evalgate.records.record import Record
-from evalgate.redaction import excerpt
+from evalgate.redaction import excerpt, hide
 from evalgate.system.transport import trusted_certificates
 
 _ACTIONS_BOT = "github-actions[bot]"
@@ -137,6 +139,42 @@ class Client:
                 raise _fault(response)
             url = str(response.next_request.url)
         raise Refused("the API kept redirecting. Check GITHUB_API_URL.")
+
+
+def connect() -> Client:
+    """The repository comes from the environment alone: a saved result does not get to choose."""
+    token = os.environ.get("GITHUB_TOKEN", "").strip()
+    hide(token)
+    if not token:
+        raise UsageError(
+            "GITHUB_TOKEN is not set. In a workflow, give the step "
+            "`env: GITHUB_TOKEN: ${{ github.token }}`."
+        )
+    if not re.fullmatch(r"[!-~]+", token):
+        raise UsageError("GITHUB_TOKEN holds characters that no token has. Set it again.")
+    repository = os.environ.get("GITHUB_REPOSITORY", "").strip()
+    if not re.fullmatch(r"[\w.\-]+/[\w.\-]+", repository):
+        raise UsageError("GITHUB_REPOSITORY does not name a repository. Set it to OWNER/NAME.")
+    api_url = os.environ.get("GITHUB_API_URL", "").strip() or "https://api.github.com"
+    if not _is_address(api_url):
+        raise UsageError(
+            "GITHUB_API_URL is not an address. For Enterprise Server, set it to "
+            "https://HOST/api/v3."
+        )
+    try:
+        return Client(api_url, repository, token)
+    except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+        raise UsageError(
+            f"The proxy or certificate variables cannot be used ({error}). Fix or unset them."
+        ) from None
+
+
+def _is_address(text: str) -> bool:
+    try:
+        url = httpx.URL(text)
+    except httpx.InvalidURL:
+        return False
+    return url.scheme in ("http", "https") and bool(url.host)
 
 
 def _origin(url: str) -> tuple[str, str, int | None]:

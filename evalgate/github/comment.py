@@ -1,4 +1,4 @@
-"""One comment for each pull request and key, which always shows the newest run."""
+"""Which pull request gets the report, and its one comment for each key, kept at the newest run."""
 
 import hashlib
 import re
@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from time import sleep
 from typing import Self, TypeVar
 
-from evalgate.errors import TransientFault
+from evalgate.errors import TransientFault, UsageError
 from evalgate.github.client import Client, Comment, Refused
+from evalgate.github.event import Event, Trigger
+from evalgate.records.results import Origin
 
 # GitHub takes 65,536 characters. The rest is for the marker, the footer and redactions.
 REPORT_LIMIT = 64_000
@@ -105,3 +107,61 @@ def patiently(action: Callable[[], T]) -> T:
                 raise Refused(f"{fault} It asks for {wait:.0f} s more; run again later.") from None
             sleep(wait)
     return action()
+
+
+def find_pull_request(
+    client: Client, event: Event | None, claimed: Origin | None, given: int | None
+) -> int:
+    """The caller's number, else the event's, else the one in the result, once GitHub agrees."""
+    if event and event.trigger:
+        number = given or (claimed.pull_request if claimed else None)
+        if number is None:
+            raise Refused("the result was not made for a pull request.")
+        _verify(client, number, claimed, event.trigger)
+        return number
+    if given:
+        return given
+    if event and event.origin:
+        return event.origin.pull_request
+    if claimed:
+        if client.pull_request(claimed.pull_request).head != claimed.head:
+            raise Refused(
+                f"the result is not for the newest commit of pull request {claimed.pull_request}. "
+                "Pass --pr to post it anyway."
+            )
+        return claimed.pull_request
+    if event:
+        raise Refused(f"this `{event.name}` event has no pull request.")
+    raise UsageError("No pull request is known here. Name it: `evalgate comment FILE --pr N`.")
+
+
+def _verify(client: Client, number: int, claimed: Origin | None, trigger: Trigger) -> None:
+    """A fork wrote the result, and could name anyone's pull request in it."""
+    if claimed and claimed.head != trigger.head:
+        raise UsageError(
+            "The result is for another commit than the run that started this job. "
+            "Post only that run's own artifact."
+        )
+    pull_request = client.pull_request(number)
+    if not trigger.head_repository or pull_request.head_repository != trigger.head_repository:
+        raise UsageError(
+            f"Pull request {number} comes from another repository than the run that started "
+            "this job. Post only that run's own artifact."
+        )
+    if pull_request.head != trigger.head:
+        raise Refused(f"pull request {number} is now at another commit than the one measured.")
+
+
+def advice(refusal: Refused, event: Event | None) -> str:
+    if refusal.status == 401:
+        return "GITHUB_TOKEN is wrong or has expired."
+    if refusal.status == 403 and event and event.from_fork:
+        return (
+            "A fork's run cannot write: the report is in the job summary, and the "
+            "fork-comment recipe in evalgate's docs can post it."
+        )
+    if refusal.status == 403:
+        return "Give the job `permissions: pull-requests: write`."
+    if refusal.status == 404:
+        return "Check the repository and the number, and that the token can see them."
+    return ""

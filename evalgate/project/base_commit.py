@@ -1,12 +1,12 @@
 """Which commit a change is judged against: the one where it is going.
 
 `choose_base` answers for every command. A CI system and the pre-push hook differ only in how much
-they know of the change's `Destination`.
+they know of the change's `Destination`. Little is imported, so that an idle push is not held up.
 """
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -47,6 +47,14 @@ class Destination(NamedTuple):
     scheduled: bool = False
 
 
+class Push(NamedTuple):
+    """One branch or tag that is being pushed."""
+
+    ref: str
+    commit: str
+    base: Base
+
+
 def find_base(
     workspace: "Workspace", revision: str | None, event: Event | None, *others: "Workspace"
 ) -> Base:
@@ -66,6 +74,40 @@ def find_base(
         configs = [each.in_repository(each.project.path.name) for each in every]
         base = choose_base(history, said, configs, has_edits=has_edits)
     return base._replace(is_change=False) if said.scheduled else base
+
+
+def pushes_from(
+    repository: Repository,
+    remote: str,
+    lines: str,
+    environment: Mapping[str, str],
+    configs: Sequence[str] = (".",),
+) -> list[Push]:
+    """What a push brings to the remote, each with its base. Nothing is fetched.
+
+    `lines` is what git gives a pre-push hook. pre-commit consumes that, and sets variables instead.
+    """
+    updates = [line.rsplit(" ", 3)[1:] for line in lines.splitlines() if line.count(" ") >= 3]
+    if not updates and "PRE_COMMIT_REMOTE_BRANCH" in environment:
+        remote = environment.get("PRE_COMMIT_REMOTE_NAME", remote)
+        pushed = environment.get("PRE_COMMIT_TO_REF") or environment["PRE_COMMIT_LOCAL_BRANCH"]
+        there = environment.get("PRE_COMMIT_FROM_REF", "0")
+        updates = [[pushed, environment["PRE_COMMIT_REMOTE_BRANCH"], there]]
+    found: dict[tuple[str, str | None], Push] = {}
+    for pushed, ref, there in updates:
+        # Deletions, notes and tags of anything but a commit have nothing to judge.
+        is_code = ref.startswith(("refs/heads/", "refs/tags/", "refs/for/")) and pushed.strip("0")
+        commit = repository.resolve(pushed) if is_code else None
+        if not commit or (ref.startswith("refs/tags/") and _is_there(repository, remote, commit)):
+            continue
+        name = ref.split("/", 2)[2]
+        # A tag or a ref for review keeps its full name, so that it is taken for no branch.
+        branch, before = ref.removeprefix("refs/heads/"), there if there.strip("0") else None
+        going = Destination(branch=branch, before=before, unpushed=True)
+        base = choose_base(RemoteHistory(repository, commit, remote, offline=True), going, configs)
+        if base.commit != commit:
+            found.setdefault((commit, base.commit), Push(name, commit, base))
+    return list(found.values())
 
 
 def choose_base(
@@ -228,3 +270,7 @@ def _said_by_gitlab(head: str) -> Destination:
         before=variable("COMMIT_BEFORE_SHA"),
         scheduled=variable("PIPELINE_SOURCE") == "schedule",
     )
+
+
+def _is_there(repository: Repository, remote: str, commit: str) -> bool:
+    return not repository.git("rev-list", "-n1", commit, "--not", f"--remotes={remote}")

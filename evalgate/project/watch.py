@@ -3,9 +3,14 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
+from evalgate.errors import UsageError
+from evalgate.project.base_commit import Push
+from evalgate.project.finding import Committed
 from evalgate.project.globs import entering, matcher
 from evalgate.project.inputs import SuiteInputs
+from evalgate.project.sources import TreeFiles
 from evalgate.prose import listed
+from evalgate.system.git import NO_COMMIT, Repository
 
 if TYPE_CHECKING:
     from evalgate.project.loaded_suite import LoadedSuite
@@ -25,17 +30,42 @@ def may_skip(suite: "LoadedSuite", base: "Revision | None", options: "CheckOptio
     # A suite that is new always runs. Any other edit to `watch` is an edit to the configuration,
     # which every suite depends on, so only this side's patterns need to be asked.
     was = base.suite(suite.name)
-    return skip_for(suite.inputs, base.changed) if was and was.watch is not None else Skip(False)
+    return _skip_for(suite.inputs, base.changed) if was and was.watch is not None else Skip(False)
 
 
-def skip_for(inputs: SuiteInputs, changed: Iterable[str]) -> Skip:
-    """The rule itself, which the hook applies before it loads anything."""
+def _skip_for(inputs: SuiteInputs, changed: Iterable[str]) -> Skip:
     if inputs.suite.watch is None or any(map(inputs.dependence, changed)):
         return Skip(False)
     if idle := idle_patterns(inputs):
         note = f"`{inputs.name}` was not skipped, as {listed(idle)} in `watch` matches no file."
         return Skip(False, (f"{note} Correct it, or take it out.",))
     return Skip(True)
+
+
+def touches_nothing(repository: Repository, push: Push, committed: Committed) -> bool:
+    """True only where `check` would skip every suite of the pushed commit.
+
+    What a suite depends on is read from the working tree. That holds for the commit too as long as
+    the two differ in nothing that it depends on, so those differences count as changes.
+    """
+    suites = committed.config.suites if committed.config else {}
+    if not (push.base.commit and suites) or any(each.watch is None for each in suites.values()):
+        return False
+    changed = repository.changed_between(push.base.commit, push.commit)
+    changed += repository.status(untracked=False).changed
+    if (head := repository.head()) == NO_COMMIT:
+        return False
+    if head != push.commit:
+        changed += repository.changed_between(head, push.commit)
+    files = TreeFiles(repository, repository.root)
+    try:
+        return all(
+            _skip_for(SuiteInputs(files, committed.path, name, suite), changed).allowed
+            for name, suite in suites.items()
+        )
+    except UsageError:
+        # Checking it gives the error, for this configuration alone.
+        return False
 
 
 def idle_patterns(inputs: SuiteInputs) -> list[str]:

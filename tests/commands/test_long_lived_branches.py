@@ -9,8 +9,7 @@ import pytest
 import yaml
 
 from evalgate.github.event import current_event
-from evalgate.project.base_commit import find_base
-from evalgate.project.pushes import pushes_from
+from evalgate.project.base_commit import find_base, pushes_from
 from evalgate.project.workspace import Workspace
 from tests.support.project import EVALGATE
 

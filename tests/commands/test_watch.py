@@ -5,11 +5,11 @@ import json
 import pytest
 
 from evalgate.progress import Progress
-from evalgate.project.base_commit import Base
+from evalgate.project.base_commit import Base, Push
 from evalgate.project.finding import configs_in
 from evalgate.project.inputs import Dependence, shapes_dependencies
 from evalgate.project.loaded_suite import load_suite
-from evalgate.project.pushes import Push, touches_nothing
+from evalgate.project.watch import touches_nothing
 from evalgate.project.workspace import Workspace
 from tests.support.project import Project
 

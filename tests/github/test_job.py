@@ -1,7 +1,7 @@
 import pytest
 
 from evalgate.commands.comment import publish_to_job
-from evalgate.github.job import SUMMARY_BYTES
+from evalgate.github.event import SUMMARY_BYTES
 from tests.github import samples
 from tests.github.samples import result
 
