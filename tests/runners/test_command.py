@@ -50,7 +50,7 @@ class Suite(Project):
 @pytest.fixture
 def fresh(project):
     suite = Suite(project.root)
-    configure(suite, {"type": "command", "argv": ["sh", "run.sh"]}, watch=["broken"])
+    configure(suite, {"type": "command", "argv": ["sh", "run.sh"]}, watch=["run.sh"])
     suite.does("rows a b c")
     suite.commit()
     return suite
