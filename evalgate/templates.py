@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w[\w .\-]*?)\s*\}\}")
@@ -21,13 +21,15 @@ def placeholders(template: str) -> list[str]:
 
 
 def lookup(values: Any, path: str) -> Any:
-    """The value under `path`: a key as written, or dotted keys and list indexes."""
+    """Return the value under `path`: a key as written, or dotted keys and list indexes."""
     if isinstance(values, Mapping) and path in values:
         return values[path]
-    for step in re.findall(r"[^.\[\]]+", path):
+    for depth, step in enumerate(re.findall(r"[^.\[\]]+", path)):
         try:
+            # A table holds a field's object as JSON text.
+            values = json.loads(values) if depth and isinstance(values, str) else values
             values = values[int(step) if isinstance(values, list) else step]
-        except (LookupError, TypeError, ValueError):
+        except (LookupError, TypeError, ValueError, RecursionError):
             raise MissingField(path) from None
     return values
 
@@ -46,11 +48,27 @@ def render(template: str, values: Mapping[str, Any], *, keep_unknown: bool = Fal
 
 def render_json(template: Any, values: Mapping[str, Any]) -> Any:
     """Fill every string in a JSON template. A lone placeholder keeps its value's type."""
-    if isinstance(template, dict):
-        return {key: render_json(item, values) for key, item in template.items()}
-    if isinstance(template, list):
-        return [render_json(item, values) for item in template]
-    if not isinstance(template, str):
-        return template
-    alone = _PLACEHOLDER.fullmatch(template)
-    return lookup(values, alone[1]) if alone else render(template, values)
+
+    def fill(text: str) -> Any:
+        alone = _PLACEHOLDER.fullmatch(text)
+        return lookup(values, alone[1]) if alone else render(text, values)
+
+    return map_texts(template, fill)
+
+
+def map_texts(value: Any, change: Callable[[str], Any]) -> Any:
+    """Copy a JSON value, with `change` applied to every string in it but the keys."""
+    if isinstance(value, dict):
+        return {key: map_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Yield every string in a JSON value but the keys."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)

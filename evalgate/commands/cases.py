@@ -12,7 +12,8 @@ def cases_of_suite(workspace: Workspace, name: str | None, progress: Progress) -
     settings = workspace.project.config.suites[name]
     if settings.runner:
         return Dataset(tuple(load_suite(workspace, name, progress).cases), (), {}, ())
-    dataset = load_dataset(workspace.project.folder, settings.dataset, settings.fields)
+    folder = workspace.project.folder
+    dataset = load_dataset(folder, settings.dataset, settings.fields, settings.encoding)
     for warning in dataset.warnings:
         progress.warn(warning)
     return dataset

@@ -36,7 +36,7 @@ _NOT_WITH_A_RUNNER = (
     "variants",
 )
 _TOOL_KEYS = ("tools_file", "tool_results", "max_steps")
-_PROMPT_KEYS = {"system", "system_file", "prompt", "prompt_file", *_TOOL_KEYS}
+_PROMPT_KEYS = {"system", "system_file", "prompt", "prompt_file", "template", *_TOOL_KEYS}
 # A variant that sets the first of a pair does not inherit the second.
 _SUPERSEDES = {
     "system": "system_file",
@@ -76,6 +76,8 @@ class Fields(Settings):
     tags: Names | None = None
     checks: str | None = None
     images: Names | None = None
+    # Fields that are only data, whatever their names suggest.
+    data: Names | None = None
 
 
 class Suite(EnvironmentSettings, TrafficSettings):
@@ -120,10 +122,12 @@ class Suite(EnvironmentSettings, TrafficSettings):
         return self.model_copy(update={"target": varied})
 
     @model_validator(mode="after")
-    def _judge_has_no_tools(self) -> Self:
+    def _judge_has_no_keys_of_a_target(self) -> Self:
         for key in _TOOL_KEYS:
             if self.judge and key in self.judge.model_fields_set:
                 raise ValueError(f"a judge calls no tools. Move `{key}` to the target.")
+        if self.judge and self.judge.template:
+            raise ValueError("a judge has no prompt to render. Move `template` to the target.")
         return self
 
     @model_validator(mode="before")

@@ -111,6 +111,8 @@ class ModelSettings(TargetSettings):
     system_file: str | None = None
     prompt: str | None = None
     prompt_file: str | None = None
+    # The language of both prompts. Unset, a file's ending decides.
+    template: Literal["jinja", "plain"] | None = None
     params: dict[str, Any] = {}
     tools_file: str | None = None
     tool_results: dict[str, Any] = {}

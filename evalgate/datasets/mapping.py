@@ -121,7 +121,8 @@ class _Inference:
             raise ValueError(
                 f"the file is over the limit of {limits.MAX_COLUMNS:,} field names. Nest some."
             )
-        self.taken = {key for name in named_in(fields) for key in self._spellings(name)}
+        chosen = (*named_in(fields), *(fields.data or ()))
+        self.taken = {key for name in chosen for key in self._spellings(name)}
 
     def run(self, name: str) -> FieldMap:
         fields, found = self.fields, FieldMap(self.keys)

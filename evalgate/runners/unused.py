@@ -15,7 +15,7 @@ from evalgate.datasets import names
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case, Turn
 from evalgate.targets.http import HttpSettings
-from evalgate.targets.prompt import fields_sent, unused_syntax
+from evalgate.targets.prompt import fields_sent
 from evalgate.templates import placeholders
 
 _FOR_THE_MODEL = re.compile(
@@ -31,7 +31,6 @@ def unused(suite: Suite, cases: Sequence[Case], folder: Path) -> Iterator[str]:
     # A prompt that cannot be read is reported when the target opens.
     with suppress(UsageError):
         if isinstance(suite.target, ModelSettings):
-            yield from unused_syntax(suite.target, folder)
             sent = fields_sent(suite.target, folder)
     if isinstance(suite.target, HttpSettings):
         yield from _images_left_out(suite.target, cases)

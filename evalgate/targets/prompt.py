@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from difflib import get_close_matches
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from evalgate import templates
 from evalgate.config.loading import read_text
@@ -19,27 +20,38 @@ from evalgate.targets.target import require_fields
 
 Messages = list[dict[str, Any]]
 
+_JINJA_ENDING = re.compile(r"\.(j2|jinja2?)\Z", re.IGNORECASE)
+_TAG = re.compile(r"\{%[-+]?\s*[a-z]+\b(?s:.{0,500}?)%\}")
 _JSON_MESSAGES = re.compile(r'\s*(\{\s*"messages"\s*:\s*)?\[\s*\{\s*"(role|content)"')
 _YAML_MESSAGES = re.compile(r"(?m)^(-\s+\{?\s*(role|content)|messages):")
 # Jinja's and Nunjucks' tags and comments, Handlebars' blocks, and expressions in either.
 _LOGIC = re.compile(
-    r"\{%-?\s*[a-z]+\b[^\n]*?%\}|\{#\s.*?\s#\}|\{\{[#^>!][^{}\n]*\}\}"
-    r"|\{\{-?\s*\w[\w.]*\s*(?:[|(\[~]| if )[^{}\n]*\}\}"
+    _TAG.pattern + r"|\{#-?\s(?s:.{0,2000}?)\s-?#\}|\{\{[#^>!-][^{}\n]*\}\}"
+    r"""|\{\{\s*(?:\w[\w.]*|'[^'\n]*'|"[^"\n]*")\s*(?:[|(\[~+*]|[=!]=| if | or ['"])[^{}\n]*\}\}"""
 )
+_SEND_AS_TEXT = 'set `template = "plain"` on the target to send it as text.'
 
 
 @dataclass(frozen=True)
 class _Template:
+    """The system prompt or the user's, as the configuration or a file has it."""
+
     # What errors call it.
     name: str
     role: str
     text: str
+    # None where neither the target's `template` nor the file's ending says.
+    language: Literal["jinja", "plain"] | None
 
     @cached_property
     def messages(self) -> Messages:
-        if _JSON_MESSAGES.match(self.text):
+        if not self.text:
+            return []
+        is_yaml = _JINJA_ENDING.sub("", self.name).endswith((".yaml", ".yml"))
+        # With a tag between them, messages must be refused, and not be sent as one text.
+        if _JSON_MESSAGES.match(_TAG.sub("", self.text)):
             written = self._json()
-        elif self.name.endswith((".yaml", ".yml")) and _YAML_MESSAGES.search(self.text):
+        elif is_yaml and _YAML_MESSAGES.search(self.text):
             written = self._yaml()
         else:
             return [{"role": self.role, "content": self.text}]
@@ -47,6 +59,61 @@ class _Template:
         if not is_chat(messages) or not all(map(_says_something, messages)):
             raise UsageError(f"{self.name}: give each chat message a `role` and text as `content`.")
         return messages
+
+    def fields(self, messages: Messages | None = None) -> list[str]:
+        """Return the fields that its messages name, or that the given ones among them do."""
+        texts = templates.texts_in(self.messages if messages is None else messages)
+        if self.language != "jinja":
+            return [name for text in texts for name in templates.placeholders(text)]
+        from evalgate.targets import jinja
+
+        return [name for text in texts for name in jinja.names_in(text, self.name)]
+
+    def filled(self, values: dict[str, Any], case: Case) -> Messages:
+        """Each string is filled by itself, so that no case's text can add or end a message."""
+        if self.language == "jinja":
+            from evalgate.targets import jinja
+
+            fill = partial(jinja.render, values=values, case=case, place=self.name)
+            return [templates.map_texts(message, fill) for message in self.messages]
+        fill = partial(templates.render, values=values)
+        return [
+            templates.map_texts(message, partial(fill, keep_unknown=self._is_lenient(message)))
+            for message in self.messages
+        ]
+
+    def require_understood(self, cases: Sequence[Case]) -> None:
+        """Refuse logic that would be sent as text, and a name that a case would leave unfilled."""
+        if self.language == "jinja":
+            return
+        if self.language is None and (found := _LOGIC.search(self.text)):
+            line = self.text.count("\n", 0, found.start()) + 1
+            raise UsageError(
+                f"{self.name}:{line}: `{found[0]:.60}` is template logic, and only {{{{name}}}} "
+                f'is filled in. Set `template = "jinja"` to render it, or {_SEND_AS_TEXT}'
+            )
+        lenient = [message for message in self.messages if self._is_lenient(message)]
+        strict = [message for message in self.messages if message not in lenient]
+        require_fields(cases, self.fields(strict), self.name)
+        if self.language is None and (names := self.fields(lenient)):
+            self._refuse_slips(names, cases)
+
+    def _is_lenient(self, message: dict[str, Any]) -> bool:
+        """System prompts often show braces as examples, so unknown names there stay as written."""
+        return self.role == "system" or message["role"] in ("system", "developer")
+
+    def _refuse_slips(self, names: list[str], cases: Sequence[Case]) -> None:
+        """A name that is close to a field's, or that other cases have, is no mere example."""
+        known = {field.lower() for case in cases for field in case.variables()}
+        meant = [
+            name
+            for name in dict.fromkeys(names)
+            if get_close_matches(name.partition(".")[0].lower(), known, n=1, cutoff=0.75)
+        ]
+        try:
+            require_fields(cases, meant, self.name)
+        except UsageError as error:
+            raise UsageError(f"{error} If it is only an example, {_SEND_AS_TEXT}") from None
 
     def _json(self) -> Any:
         try:
@@ -67,7 +134,7 @@ class _Template:
     def _invalid(self, kind: str, line: int, cause: str) -> UsageError:
         return UsageError(
             f"{self.name}:{line}: these chat messages are not valid {kind}: {cause}. "
-            "Fix them, and keep each {{name}} inside quotes."
+            "Fix them, and keep each {{name}}, and any logic, inside the quotes of one message."
         )
 
 
@@ -75,11 +142,14 @@ def _says_something(message: dict[str, Any]) -> bool:
     return isinstance(message.get("content"), str | list) or "tool_calls" in message
 
 
-def _templates(settings: ModelSettings, folder: Path) -> tuple[_Template | None, _Template | None]:
-    def read(key: str, role: str, text: str | None, file: str | None) -> _Template | None:
-        if file:
-            return _Template(file, role, read_text(folder, file))
-        return None if text is None else _Template(f"the target's `{key}`", role, text)
+def _templates(settings: ModelSettings, folder: Path) -> tuple[_Template, _Template]:
+    """Read the system prompt and the user's. One that is not set has no messages."""
+
+    def read(key: str, role: str, text: str | None, file: str | None) -> _Template:
+        if not file:
+            return _Template(f"the target's `{key}`", role, text or "", settings.template)
+        language = settings.template or ("jinja" if _JINJA_ENDING.search(file) else None)
+        return _Template(file, role, read_text(folder, file), language)
 
     return (
         read("system", "system", settings.system, settings.system_file),
@@ -88,20 +158,8 @@ def _templates(settings: ModelSettings, folder: Path) -> tuple[_Template | None,
 
 
 def fields_sent(settings: ModelSettings, folder: Path) -> list[str]:
-    return templates.placeholders(
-        " ".join(each.text for each in _templates(settings, folder) if each)
-    )
-
-
-def unused_syntax(settings: ModelSettings, folder: Path) -> Iterator[str]:
-    """A warning for each template that was written for another template language."""
-    for template in filter(None, _templates(settings, folder)):
-        if found := _LOGIC.search(template.text):
-            line = template.text.count("\n", 0, found.start()) + 1
-            yield (
-                f"{template.name}:{line}: `{found[0]:.60}` is sent as it stands, since only "
-                "{{name}} is filled in. For logic, build the prompt in a `python` target."
-            )
+    """Return the fields, or the paths into them, that a model target's prompts name."""
+    return [name for template in _templates(settings, folder) for name in template.fields()]
 
 
 class Prompt:
@@ -109,7 +167,15 @@ class Prompt:
 
     def __init__(self, settings: ModelSettings, folder: Path, cases: Sequence[Case]) -> None:
         self._system, self._prompt = _templates(settings, folder)
-        self._require_filled(cases)
+        for template in (self._system, self._prompt):
+            template.require_understood(cases)
+        names = self._system.fields() + self._prompt.fields()
+        if settings.prompt is not None or settings.prompt_file is not None:
+            self._require_asked(cases, names)
+        if "jinja" in (self._system.language, self._prompt.language):
+            # Only rendering shows which names a case needs, and it must fail before any call.
+            for case in cases:
+                self.messages(case)
 
     def messages(self, case: Case) -> Messages:
         opening, turn = self._parts(case)
@@ -122,63 +188,33 @@ class Prompt:
     def _parts(self, case: Case) -> tuple[Messages, Messages]:
         """What comes before the user's last message, and the rest."""
         values = labelled(case.variables(), case.images)
-        system, prompt = _written(self._system), _written(self._prompt)
-        opening = _filled(system, values, keep_unknown=True)
+        opening = self._system.filled(values, case)
         earlier: Messages = []
         attached: list[Any] = []
+        last: dict[str, Any] = {}
         if is_chat(values["input"]):
             *earlier, last = values["input"]
             content = last.get("content")
-            if not prompt or last["role"] != "user" or not isinstance(content, str | list):
-                examples = _filled(prompt[: _last_user(prompt)], values)
+            is_question = last["role"] == "user" and isinstance(content, str | list)
+            if not (self._prompt.messages and is_question):
+                examples = self._prompt.filled(values, case)[: _last_user(self._prompt.messages)]
                 return [*opening, *examples, *earlier], [last]
             text, attached = _text_and_rest(content)
             values = values | {"input": text}
-        else:
-            last, prompt = {}, prompt or [{"role": "user", "content": "{{input}}"}]
-        at, prompt = _last_user(prompt), _filled(prompt, values)
+        as_it_is = [{"role": "user", "content": templates.as_text(values["input"])}]
+        prompt = self._prompt.filled(values, case) or as_it_is
+        at = _last_user(prompt)
         asked = last | prompt[at]
         if attached:
             asked["content"] = [*attached, *as_parts(asked["content"])]
         return [*opening, *prompt[:at], *earlier], [asked, *prompt[at + 1 :]]
 
-    def _require_filled(self, cases: Sequence[Case]) -> None:
-        system, prompt = _written(self._system), _written(self._prompt)
-        if self._prompt is None or not cases:
-            return
-        name = self._prompt.name
+    def _require_asked(self, cases: Sequence[Case], names: Sequence[str]) -> None:
+        prompt, name = self._prompt.messages, self._prompt.name
         if prompt and not any(message["role"] == "user" for message in prompt):
             raise UsageError(f"No message in {name} is the user's. Add one with {{{{input}}}}.")
-        if not _names([*system, *prompt]) and not all(case.images for case in cases):
+        if not names and not all(case.images for case in cases):
             raise UsageError(f"Every case would be sent the same: add {{{{input}}}} to {name}.")
-        require_fields(cases, _names([each for each in prompt if not _is_system(each)]), name)
-
-
-def _written(template: _Template | None) -> Messages:
-    return template.messages if template and template.text else []
-
-
-def _filled(prompt: Messages, values: dict[str, Any], *, keep_unknown: bool = False) -> Messages:
-    # System prompts often show braces as examples, so unknown names stay as written.
-    return [_rendered(each, values, keep_unknown or _is_system(each)) for each in prompt]
-
-
-def _rendered(value: Any, values: dict[str, Any], keep_unknown: bool) -> Any:
-    if isinstance(value, dict):
-        return {key: _rendered(value[key], values, keep_unknown) for key in value}
-    if isinstance(value, list):
-        return [_rendered(item, values, keep_unknown) for item in value]
-    if isinstance(value, str):
-        return templates.render(value, values, keep_unknown=keep_unknown)
-    return value
-
-
-def _names(prompt: Messages) -> list[str]:
-    return templates.placeholders(" ".join(templates.as_text(m.get("content")) for m in prompt))
-
-
-def _is_system(message: dict[str, Any]) -> bool:
-    return message["role"] in ("system", "developer")
 
 
 def _last_user(prompt: Messages) -> int:

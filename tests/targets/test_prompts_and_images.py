@@ -191,9 +191,6 @@ def test_messages_that_cannot_be_sent_are_refused_before_any_call(
 @pytest.mark.parametrize(
     ("case", "prompt", "warning"),
     [
-        ({}, "{{input}}\n{% if vip %}Be kind.{% endif %}", "p.md:2: `{% if vip %}` is sent as"),
-        ({}, "{{input}} {{ id | upper }}", "`{{ id | upper }}` is sent as"),
-        ({}, "{{#each docs}}{{/each}} {{input}}", "`{{#each docs}}` is sent as"),
         ({"instruction": "Translate"}, "{{input}}", "`instruction` is not sent to the model"),
         ({"expected_words": ["a"]}, "{{input}}", "`expected_words` is read by no check"),
     ],
@@ -210,3 +207,10 @@ def test_fields_in_use_and_braces_in_examples_get_no_warning(run):
         checks='[{ type = "contains", value = "{{expected_words}}" }]',
     )
     assert "warning" not in ran.stderr
+
+
+def test_logic_is_refused_before_any_call_until_its_language_is_named(run, model):
+    case, system = {"input": "q", "vip": True}, "{% if vip %}Be kind.{% endif %}"
+    assert 'template = "jinja"' in run(case, system=system, expect=2).stderr
+    run(case, system=system, template="jinja")
+    assert [each.body["messages"][0]["content"] for each in model.requests] == ["Be kind."]
