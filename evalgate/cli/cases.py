@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     "choices",
     metavar="NAME=COLUMN",
     multiple=True,
-    help="Try COLUMN as the id, input, expected, tags, checks or images. Repeatable.",
+    help="Try COLUMN as the id, input, expected, tags, checks, images or data. Repeatable.",
 )
 @click.option(
     "--encoding", metavar="NAME", help="Try this encoding. Default: the suite's, or UTF-8."
@@ -77,20 +77,24 @@ def _from_files(
     from evalgate.config.suites import Fields
     from evalgate.datasets import preview
     from evalgate.datasets.loading import load_dataset
+    from evalgate.datasets.misreadings import says_what_is_right
 
     found, warnings = preview.suite_of(files, config, suite)
     for warning in warnings:
         warn(warning)
-    folder, fields = Path.cwd(), Fields()
+    folder, fields, uses = Path.cwd(), Fields(), None
     if found:
+        from evalgate.runners.suite_dataset import uses_of
+
         folder, fields, encoding = found[0], found[1].fields, encoding or found[1].encoding
+        uses = uses_of(found[1], folder)
     if folder != Path.cwd():
         # An image's path may be relative to the configuration.
         files = tuple(os.path.relpath(name, folder) for name in files)
-    dataset = load_dataset(folder, files, preview.with_choices(fields, choices), encoding)
+    dataset = load_dataset(folder, files, preview.with_choices(fields, choices), encoding, uses)
     for warning in dataset.warnings:
         warn(warning)
-    if not any(map(preview.says_what_is_right, dataset.cases)):
+    if not any(map(says_what_is_right, dataset.cases)):
         warn(
             "no case has `expected` or `checks`, so the suite needs `checks`. If a field holds the "
             "answers, try `--field expected=NAME`, and set it in the suite's `fields`."

@@ -13,7 +13,7 @@ from evalgate.config.checks import AnyCheck, parse_check
 from evalgate.datasets.appending import append_cases
 from evalgate.datasets.ids import asked, derive_id
 from evalgate.datasets.loading import find_files
-from evalgate.datasets.typed_values import typed_expected, typed_input
+from evalgate.datasets.new_cases import typed_expected, typed_input
 from evalgate.errors import InconclusiveError, MissingKeyError, UsageError
 from evalgate.outputs.reading import name_of, open_suite, read_outputs
 from evalgate.progress import Progress

@@ -1,10 +1,11 @@
 """`evalgate cases` with no file: the cases of a configured suite."""
 
-from evalgate.datasets.loading import Dataset, load_dataset
+from evalgate.datasets.loading import Dataset
 from evalgate.outputs.reading import only_suite
 from evalgate.progress import Progress
 from evalgate.project.loaded_suite import load_suite
 from evalgate.project.workspace import Workspace
+from evalgate.runners.suite_dataset import dataset_of
 
 
 def cases_of_suite(workspace: Workspace, name: str | None, progress: Progress) -> Dataset:
@@ -12,8 +13,7 @@ def cases_of_suite(workspace: Workspace, name: str | None, progress: Progress) -
     settings = workspace.project.config.suites[name]
     if settings.runner:
         return Dataset(tuple(load_suite(workspace, name, progress).cases), (), {}, ())
-    folder = workspace.project.folder
-    dataset = load_dataset(folder, settings.dataset, settings.fields, settings.encoding)
+    dataset = dataset_of(settings, workspace.project.folder)
     for warning in dataset.warnings:
         progress.warn(warning)
     return dataset

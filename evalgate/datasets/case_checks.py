@@ -1,46 +1,52 @@
 """A row's checks, in whichever style they are written."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 from evalgate.config.checks import AnyCheck, parse_check
-from evalgate.datasets import foreign_checks, json_reader, limits, names
-from evalgate.datasets.documents import Malformed, Row
-from evalgate.datasets.foreign_checks import Lacking, Table
+from evalgate.datasets import json_reader, limits, names, promptfoo
+from evalgate.datasets.documents import Malformed, Row, typed
+from evalgate.datasets.promptfoo import Lacking, Written
 from evalgate.datasets.rows import documents_in
-from evalgate.datasets.scalars import typed
 from evalgate.templates import as_text
 
 _YES, _NO = ("true", "yes", "y", "1"), ("false", "no", "n", "0")
 _TEXT_OPTIONS = ("rubric", "name", "stdin", "argv", "phrases")
-# promptfoo settings that change what is sent or what passes.
-_TEST_SETTINGS = ("threshold", "provider", "provider_output", "assert_scoring_function")
-_TEST_COLUMNS = ("__prefix", "__suffix", "__threshold", "__config", "__provider")
+# The argument that each of pydantic-evals' evaluators takes when it is given just one.
+_EVALUATORS = {
+    "EqualsExpected": "evaluation_name",
+    "Equals": "value",
+    "Contains": "value",
+    "LLMJudge": "rubric",
+    "MaxDuration": "seconds",
+}
+# These name a result, or say what our judge is shown anyway.
+_IMMATERIAL = ("evaluation_name", "as_strings", "include_input", "include_expected_output")
 
 # A promptfoo assertion and the case's variables, as a check.
-Translate = Callable[[Any, Table], Table]
+Translate = Callable[[Any, Written], Written]
 
 
 class CheckReader:
     """Reads the checks of one file."""
 
     def __init__(
-        self, keys: Sequence[str], assertions: Translate = foreign_checks.from_assertion
+        self, keys: Sequence[str], assertions: Translate = promptfoo.from_assertion
     ) -> None:
         self.keys, self._assertions = keys, assertions
         # Other tools' checks that we do not have, gathered so that one error names them all.
         self.lacking: dict[str, Row] = {}
 
-    def read(self, row: Row, variables: Table) -> tuple[AnyCheck, ...]:
+    def read(self, row: Row, variables: Written) -> tuple[AnyCheck, ...]:
         found = [(key, row.values[key]) for key in self.keys if key in row.values]
-        default = default_test(row)
+        default = promptfoo.default_test(row)
         if row.shared:
             found += [("assert", default.get("assert"))]
             found += [("evaluators", row.shared.get("evaluators"))]
         if any(key[:2] == "__" or (key == "assert" and value) for key, value in found):
-            for setting in _test_settings(default | row.values):
+            for setting in promptfoo.lacking_settings(default | row.values):
                 self.lacking.setdefault(setting, row)
         checks: list[AnyCheck] = []
         for key, value in found:
@@ -48,8 +54,8 @@ class CheckReader:
                 if len(checks) == limits.MAX_CHECKS:
                     raise ValueError(f"it is over the limit of {limits.MAX_CHECKS:,} checks.")
                 try:
-                    table = _with_types(key, _table(key, item, variables, self._assertions))
-                    checks.append(_parsed(key, json.dumps(table)))
+                    check = _with_types(key, _check(key, item, variables, self._assertions))
+                    checks.append(_parsed(key, json.dumps(check)))
                 except Lacking as error:
                     self.lacking.setdefault(str(error), row)
         return tuple(checks)
@@ -63,34 +69,18 @@ def _parsed(key: str, written: str) -> AnyCheck:
         raise ValueError(f"in `{key}`: {error}") from None
 
 
-def as_written(check: AnyCheck) -> Table:
+def as_written(check: AnyCheck) -> Written:
     options = check.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     return {"type": check.type} | options
 
 
-def default_test(row: Row) -> Table:
-    default = (row.shared or {}).get("defaultTest") or {}
-    if not isinstance(default, dict):
-        raise ValueError("`defaultTest` is not a mapping. Write it out in this file.")
-    return default
-
-
 def text_list(value: Any) -> list[Any]:
-    """A list, one value, or a cell that holds a JSON list of text."""
+    """Return the items of a list, of a cell that holds a JSON list of text, or of one value."""
     if isinstance(value, str) and value.lstrip().startswith("["):
         items = json_reader.in_cell(value)
         if isinstance(items, list) and all(isinstance(item, str) for item in items):
             return items
     return value if isinstance(value, list) else [value]
-
-
-def _test_settings(test: Table) -> Iterator[str]:
-    for key, value in test.items():
-        name = names.plain(key)
-        if name == "options" and isinstance(value, dict):
-            yield from (f"options.{option}" for option in value if option != "runSerially")
-        elif (name in _TEST_SETTINGS or name.startswith(_TEST_COLUMNS)) and value:
-            yield key
 
 
 def _items(key: str, value: Any) -> list[Any]:
@@ -105,15 +95,15 @@ def _items(key: str, value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _table(key: str, item: Any, variables: Table, assertions: Translate) -> Table:
+def _check(key: str, item: Any, variables: Written, assertions: Translate) -> Written:
     style = names.plain(key)
     if names.is_promptfoo_expectation(key):
-        style, item = "assert", foreign_checks.from_expected_cell(as_text(item))
+        style, item = "assert", promptfoo.from_expected_cell(as_text(item))
     match style:
         case "assert":
             return assertions(item, variables)
         case "evaluators":
-            return foreign_checks.from_evaluator(item)
+            return _from_evaluator(item)
         case "must":
             return {"type": "contains", "value": [_wording(key, part) for part in item]}
         case "must_match" | "must_not_match":
@@ -131,6 +121,36 @@ def _table(key: str, item: Any, variables: Table, assertions: Translate) -> Tabl
     return item if isinstance(item, dict) else {"type": item}
 
 
+def _from_evaluator(evaluator: Any) -> Written:
+    if isinstance(evaluator, str):
+        evaluator = {evaluator: {}}
+    if not isinstance(evaluator, dict) or len(evaluator) != 1:
+        raise ValueError(f"`{as_text(evaluator):.60}` should name one evaluator. Check the indent.")
+    ((name, given),) = evaluator.items()
+    if name not in _EVALUATORS:
+        raise Lacking(name)
+    given = given if isinstance(given, dict) else {_EVALUATORS[name]: given}
+    options = {key: value for key, value in given.items() if key not in _IMMATERIAL}
+    value = options.pop(_EVALUATORS[name], None)
+    if value is None and name != "EqualsExpected":
+        raise ValueError(f"the evaluator `{name}` has no `{_EVALUATORS[name]}`. Add it.")
+    check: Written
+    if name == "LLMJudge":
+        check = {"type": "judge", "rubric": value}
+    elif name == "MaxDuration":
+        check = {"type": "latency", "max": value}
+    elif name == "Contains" and isinstance(value, dict):
+        check = {"type": "json", "value": value}
+    elif name == "Contains":
+        exact = typed(options.pop("case_sensitive", True)) not in (False, "no", "off")
+        check = {"type": "contains", "value": value, "ignore_case": not exact, "strip": False}
+    else:
+        check = promptfoo.exactly(value)
+    if options:
+        raise Lacking(f"{name} with {next(iter(options))}")
+    return check
+
+
 def _wording(key: str, value: Any) -> str:
     if names.is_blank(value) or isinstance(value, dict | list):
         raise ValueError(f"`{key}` takes text, not `{as_text(value):.60}`. Quote it, or remove it.")
@@ -142,24 +162,27 @@ def _structure(key: str, cell: str) -> Any:
     if (value := json_reader.in_cell(cell)) is not cell:
         return value
     try:
-        values = [document.value for document in documents_in(cell, "yaml")]
+        documents = list(documents_in(cell, "yaml"))
     except Malformed as error:
         raise ValueError(f"in `{key}`: {error}") from None
+    for doubt in (doubt for document in documents for doubt in document.doubts):
+        raise ValueError(f"in `{key}`: {doubt.cause.format(value=doubt.value)}")
+    values = [document.value for document in documents]
     return values[0] if len(values) == 1 else values or [None]
 
 
-def _with_types(key: str, table: Table) -> Table:
-    """Text where a check wants text, and numbers and booleans where it compares JSON."""
-    kind = names.plain(as_text(table.get("type"))).removeprefix("not_")
-    table = dict(table)
-    if isinstance(table.get("schema"), str):
-        table["schema"] = _structure(key, table["schema"])
-    for option, value in table.items():
+def _with_types(key: str, check: Written) -> Written:
+    """Give a check text where it wants text, and numbers and booleans where it compares JSON."""
+    kind = names.plain(as_text(check.get("type"))).removeprefix("not_")
+    check = dict(check)
+    if isinstance(check.get("schema"), str):
+        check["schema"] = _structure(key, check["schema"])
+    for option, value in check.items():
         if option in _TEXT_OPTIONS or (option == "value" and kind in ("regex", "similarity")):
-            table[option] = _text(value)
+            check[option] = _text(value)
         elif option != "value" or kind in ("json", "tool_call") or isinstance(value, dict):
-            table[option] = typed(value)
-    return table
+            check[option] = typed(value)
+    return check
 
 
 def _text(value: Any) -> Any:

@@ -1,7 +1,9 @@
-"""What the readers produce, and where the records are in a JSON or YAML document."""
+"""What the readers of every format produce, and where the rows are in a JSON or YAML document."""
 
+import json
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from evalgate.datasets import names
@@ -28,10 +30,15 @@ class Doubt(NamedTuple):
     # May name `{value}`.
     cause: str
     value: str = ""
+    # The keys that lead to a value which is probably misread. If the test depends on that value
+    # it is refused. Any other doubt is a warning.
+    path: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One record of a file, in any format, before its fields are given a meaning."""
+
     line: int
     values: dict[str, Any]
     # The keys beside the list of cases, such as promptfoo's `defaultTest`.
@@ -39,6 +46,23 @@ class Row:
     doubts: tuple[Doubt, ...] = ()
     # The tool whose record this was converted from, in a shape that evalgate does not write.
     converted_from: str | None = None
+    # The columns that a table's row ends before.
+    missing: tuple[str, ...] = ()
+
+
+class Unquoted(str):
+    """Unquoted YAML such as `1.10` or `True`, which stays text except where JSON is compared."""
+
+    __slots__ = ()
+
+
+def typed(value: Any) -> Any:
+    """Turn each `Unquoted` in the value into its number or boolean."""
+    if isinstance(value, Unquoted):
+        return json.loads(value.lower())
+    if isinstance(value, dict):
+        return {key: typed(item) for key, item in value.items()}
+    return [typed(item) for item in value] if isinstance(value, list) else value
 
 
 @dataclass(slots=True)
@@ -96,19 +120,23 @@ def line_at(text: str, offset: int) -> int:
 def rows_in(documents: Iterable[Document], text: str) -> Iterator[Row]:
     line, counted = 1, 0
     for document in documents:
-        key, shared = document.wrapper(text), None
+        key, shared, doubts = document.wrapper(text), None, document.doubts
         starts, values = [document.start], [document.value]
         if key in document.listings:
             starts, values = document.listings[key].items, document.value
         if key is not None:
             shared = dict(document.value)
             values = shared.pop(key)
-            document.doubts += _unused(document, shared, text)
-        for start, value in zip(starts, values, strict=True):
+            doubts = _doubts_of_cases(document, key) + _unused(document, shared, text)
+        doubts.sort(reverse=True)
+        for (start, end), value in zip(pairwise([*starts, len(text)]), values, strict=True):
             line, counted = line + text.count("\n", counted, start), start
             if isinstance(value, dict):
-                yield Row(line, value, shared, tuple(document.doubts))
-                document.doubts.clear()
+                own = []
+                next_line = line + text.count("\n", start, end) if doubts else 0
+                while doubts and (doubts[-1].line < next_line or end == len(text)):
+                    own.append(doubts.pop())
+                yield Row(line, value, shared, tuple(own))
             elif value is not None:
                 advice = USE_THE_RUNNER if "file://" in as_text(value) else "Name its fields."
                 raise Malformed(
@@ -116,6 +144,16 @@ def rows_in(documents: Iterable[Document], text: str) -> Iterator[Row]:
                     "a case is an object with named fields, such as `input` and `expected`, "
                     f"but this is `{as_text(value):.60}`. {advice}",
                 )
+
+
+def _doubts_of_cases(document: Document, wrapper: str) -> list[Doubt]:
+    """Return the doubts about the cases' own values, and refuse a value that they all share."""
+    for doubt in document.doubts:
+        key = doubt.path[0]
+        if key != wrapper and key in (*document.definitions, "defaultTest", "evaluators"):
+            raise Malformed(doubt.line, doubt.cause.format(value=doubt.value))
+    own = (doubt for doubt in document.doubts if doubt.path[0] == wrapper)
+    return [doubt._replace(path=doubt.path[1:]) for doubt in own]
 
 
 def _unused(document: Document, shared: dict[str, Any], text: str) -> list[Doubt]:

@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from evalgate.datasets import limits, names
-from evalgate.datasets.case_file import CaseFile
-from evalgate.datasets.cells import unpacked
 from evalgate.datasets.documents import Row
-from evalgate.datasets.mapping import value_at
+from evalgate.datasets.json_reader import unpacked
+from evalgate.datasets.mapping import CaseFile, value_at
 from evalgate.datasets.rows import LFS_POINTER
 from evalgate.records.cases import Case, Image, is_chat
 from evalgate.records.content import image_in, parts_of
 
-_ENDING = re.compile(r"(?i)\.(png|jpe?g|gif|webp|bmp|tiff?|heic|avif|svg)\Z")
 _ADDRESS = re.compile(r"https?://|data:image/")
 _FIELD = re.compile(
     r"(input_|user_)?(image|img|photo|picture|screenshot|attachment)s?"
@@ -29,16 +27,14 @@ _SIGNATURES = {
     "image/gif": rb"GIF8",
     "image/webp": rb"(?s)RIFF....WEBP",
 }
-_NOT_SENT = (
-    '`{key}` names an image, which is not sent. Set `fields = {{ images = "{key}" }}` to send '
-    'it, or `fields = {{ images = "" }}` if it is only data.'
-)
 
 
 class Images:
     def __init__(self, file: CaseFile) -> None:
         self._file, self._chosen = file, file.fields.images
-        self._keys = [key for key in file.found.keys if _FIELD.fullmatch(names.plain(key))]
+        data = {*map(names.plain, file.fields.data or ())}
+        named = (key for key in file.found.keys if _FIELD.fullmatch(names.plain(key)))
+        self._keys = [key for key in named if names.plain(key) not in data]
         self._read: dict[str, Image] = {}
 
     def __call__(self, case: Case, row: Row) -> Case:
@@ -56,25 +52,19 @@ class Images:
         for key, value in (*inside.items(), *((key, row.values.get(key)) for key in self._keys)):
             is_named = _FIELD.fullmatch(names.plain(key))
             for text in _texts(value):
-                is_path = _ENDING.search(text) and (is_named or text.startswith("file://"))
-                if is_path or (is_named and _ADDRESS.match(text)) or self._is_image_file(text):
+                is_path = names.IMAGE_ENDING.search(text) and (
+                    is_named or text.startswith("file://")
+                )
+                if (
+                    is_path
+                    or (is_named and _ADDRESS.match(text))
+                    or is_image_file(self._file, text)
+                ):
                     yield text
-        if isinstance(case.input, str) and self._is_image_file(case.input):
+        if isinstance(case.input, str) and is_image_file(self._file, case.input):
             yield case.input
         for message in case.input if is_chat(case.input) else ():
             yield from filter(None, map(image_in, parts_of(message)))
-        for key, value in case.extra.items():
-            if key not in self._keys and isinstance(value, str) and self._is_image_file(value):
-                self._file.warn(case.line, _NOT_SENT, key=key)
-
-    def _is_image_file(self, text: str) -> bool:
-        return len(text) < 1000 and bool(_ENDING.search(text)) and self._find(text) is not None
-
-    def _find(self, written: str) -> Path | None:
-        name = written.removeprefix("file://").replace("\\", "/")
-        folder = self._file.folder
-        places = ((folder / self._file.name).parent / name, folder / name)
-        return next(filter(os.path.isfile, places), None)
 
     def _image(self, written: str) -> Image:
         if _ADDRESS.match(written):
@@ -84,7 +74,7 @@ class Images:
         return self._read[written]
 
     def _load(self, written: str) -> Image:
-        if (path := self._find(written)) is None:
+        if (path := _find(self._file, written)) is None:
             raise ValueError(
                 f"the image `{written:.200}` is neither beside the dataset nor beside the "
                 'configuration. Correct the path, or set `fields = { images = "" }`.'
@@ -106,9 +96,14 @@ class Images:
         return Image(source=written, digest=digest, path=path.absolute(), media_type=kind)
 
 
-def is_text_file(text: str) -> bool:
-    """promptfoo puts such a file's content in its place, as we do for images alone."""
-    return text.startswith("file://") and not _ENDING.search(text)
+def is_image_file(file: CaseFile, text: str) -> bool:
+    return len(text) < 1000 and bool(names.IMAGE_ENDING.search(text) and _find(file, text))
+
+
+def _find(file: CaseFile, written: str) -> Path | None:
+    name = written.removeprefix("file://").replace("\\", "/")
+    places = ((file.folder / file.name).parent / name, file.folder / name)
+    return next(filter(os.path.isfile, places), None)
 
 
 def _texts(value: Any) -> list[str]:

@@ -1,9 +1,14 @@
-"""JSON and JSONL, a record at a time, so that each has its own line and limits."""
+"""JSON, JSONL, and the lists and objects that a table's cells hold as text.
 
+A file is read a record at a time, so that each has its own line and limits.
+"""
+
+import ast
 import json
 import math
 import re
 import sys
+import warnings
 from collections.abc import Iterator
 from json.decoder import JSONArray, JSONObject  # type: ignore[attr-defined]
 from typing import Any
@@ -15,6 +20,8 @@ from evalgate.datasets.documents import Document, Listing, Malformed, line_at, r
 _GAP = re.compile(r"(?:[\s\ufeff]+|(?:#|//)[^\n]*)*+")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_LONGEST_LITERAL = 100_000
+_QUOTED = re.compile(r"""('(?:\\.|[^'\\])*'?|"(?:\\.|[^"\\])*"?)(\s+(?=['"]))?""")
 
 
 def documents(text: str, *, one_a_line: bool) -> Iterator[Document]:
@@ -30,12 +37,30 @@ def documents(text: str, *, one_a_line: bool) -> Iterator[Document]:
 
 
 def in_cell(cell: str) -> Any:
-    """The value that a table's cell spells in JSON, or else the cell itself."""
+    """Return the value that a table's cell spells in JSON, or else the cell itself."""
     try:
         value, end = _record(cell.strip(), 0)
     except Malformed:
         return cell
     return value if end == len(cell.strip()) else cell
+
+
+def unpacked(value: Any) -> Any:
+    """Return the list or object that text spells, as JSON or as pandas does, or else `value`."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
+        return value
+    if (inner := in_cell(value)) is not value or len(value) > _LONGEST_LITERAL:
+        return inner
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return in_cell(json.dumps(ast.literal_eval(_with_commas(value.strip()))))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return value
+
+
+def _with_commas(literal: str) -> str:
+    """NumPy writes `['a' 'b']`, which Python would take for the one text `ab`."""
+    return _QUOTED.sub(lambda found: found[1] + "," * bool(found[2]), literal)
 
 
 def _document(text: str, start: int, one_a_line: bool) -> tuple[Document, int]:

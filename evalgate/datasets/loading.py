@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from evalgate.config.suites import Fields
 from evalgate.datasets import limits
 from evalgate.datasets.building import CaseBuilder
 from evalgate.datasets.documents import Row
-from evalgate.datasets.ids import asked, tell_apart
-from evalgate.datasets.mapping import named_in
+from evalgate.datasets.ids import asked, settle_ids
+from evalgate.datasets.mapping import CaseFile, named_in
+from evalgate.datasets.misreadings import Uses, review
 from evalgate.datasets.rows import format_of, read_rows
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case
@@ -33,47 +35,62 @@ class Dataset:
 
 
 def load_dataset(
-    folder: Path, patterns: Sequence[str], fields: Fields, encoding: str | None = None
+    folder: Path,
+    patterns: Sequence[str],
+    fields: Fields,
+    encoding: str | None = None,
+    uses: Uses | None = None,
 ) -> Dataset:
+    """Read the files. Without `uses`, a field that the suite may have a use for only warns."""
     # Suppressed, not chained, so that what was read is freed before the message is built.
     with suppress(MemoryError):
-        return _load(folder, patterns, fields, encoding)
+        return _load(folder, patterns, fields, encoding, uses)
     raise UsageError(f"{', '.join(patterns)}: this does not fit in memory. Split the suite.")
 
 
-def _load(folder: Path, patterns: Sequence[str], fields: Fields, encoding: str | None) -> Dataset:
-    files, warnings = find_files(folder, patterns)
-    sizes = [(folder / name).stat().st_size for name in files]
-    limits.check_size(sum(sizes), files[sizes.index(max(sizes))])
+def _load(
+    folder: Path, patterns: Sequence[str], fields: Fields, encoding: str | None, uses: Uses | None
+) -> Dataset:
+    paths, warnings = find_files(folder, patterns)
+    sizes = [(folder / name).stat().st_size for name in paths]
+    limits.check_size(sum(sizes), paths[sizes.index(max(sizes))])
+    files: list[CaseFile] = []
     cases: list[Case] = []
     unnamed: list[Case | None] = []
-    mappings = {}
-    for name in files:
+    for name in paths:
         rows = read_rows(folder / name, name, named_in(fields), encoding)
         if len(cases) + len(rows) > limits.MAX_CASES:
             raise UsageError(f"{name}: {limits.TOO_MANY}")
-        builder = CaseBuilder(rows, folder, name, fields)
+        files.append(CaseFile(rows, folder, name, fields))
+        builder = CaseBuilder(files[-1])
         cases += builder.build()
         unnamed += builder.unnamed
-        mappings[name] = builder.found.shown()
-        warnings += builder.file.warnings()
     settle_ids(cases, unnamed)
+    remaining = iter(cases)
+    for file in files:
+        review(file, list(islice(remaining, len(file.rows))), uses)
+        warnings += file.warnings()
     warnings += _repeated_inputs(cases)
-    first = mappings[files[0]]
-    others = {name: mapping for name, mapping in mappings.items() if mapping != first}
+    first = files[0].found.shown()
+    others = {file.name: file.found.shown() for file in files if file.found.shown() != first}
     shown = first | {"files": others} if others else first
-    return Dataset(tuple(cases), tuple(files), shown, tuple(warnings))
+    return Dataset(tuple(cases), tuple(paths), shown, tuple(warnings))
 
 
 def cases_from_rows(
-    rows: Sequence[Row], name: str, fields: Fields, folder: Path = Path()
+    rows: Sequence[Row], name: str, fields: Fields, uses: Uses | None = None
 ) -> list[Case]:
-    """A case for each row, in order. Ids may repeat, as they do in recorded outputs."""
-    return CaseBuilder(rows, folder, name, fields).build() if rows else []
+    """Make a case of each recorded output, in order. Unlike a dataset's, their ids may repeat."""
+    if not rows:
+        return []
+    file = CaseFile(rows, Path(), name, fields)
+    cases = CaseBuilder(file).build()
+    review(file, cases, uses, is_log=True)
+    return cases
 
 
 def find_files(folder: Path, patterns: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The files that the patterns name, and warnings about those left out."""
+    """Return the files that the patterns name, and warnings about those left out."""
     files: dict[Path, str] = {}
     warnings = []
     for pattern in patterns:
@@ -107,24 +124,6 @@ def _is_taken(name: str, pattern: str) -> bool:
 
 def _is_workbook(name: str) -> bool:
     return format_of(name) == "xlsx"
-
-
-def settle_ids(cases: list[Case], unnamed: Sequence[Case | None]) -> None:
-    """Makes derived ids distinct in place, and refuses other repeats."""
-    twins: dict[str, dict[int, Case]] = defaultdict(dict)
-    for index, case in enumerate(unnamed):
-        if case:
-            twins[case.id][index] = case
-    for group in (group for group in twins.values() if len(group) > 1):
-        for index, case_id in zip(group, tell_apart(list(group.values())), strict=True):
-            cases[index] = cases[index].model_copy(update={"id": case_id})
-    seen: dict[str, Case] = {}
-    for case in cases:
-        if (first := seen.setdefault(case.id, case)) is not case:
-            raise UsageError(
-                f"{case.where} repeats the id at {first.file}:{first.line}. Give each case its "
-                'own id, or set `fields = { id = "" }` to derive ids from the inputs.'
-            )
 
 
 def _repeated_inputs(cases: Sequence[Case]) -> list[str]:

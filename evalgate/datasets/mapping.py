@@ -1,14 +1,18 @@
 """Which of a file's fields are a case's id, input, expectation, tags and checks."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from evalgate.config.suites import FieldPart, Fields
 from evalgate.config.validation import nearest
 from evalgate.datasets import limits, names
 from evalgate.datasets.documents import USE_THE_RUNNER, Row
+from evalgate.datasets.json_reader import unpacked
+from evalgate.datasets.rows import is_table
 from evalgate.errors import UsageError
 from evalgate.records.cases import is_chat
 from evalgate.templates import MissingField, as_text, lookup
@@ -69,11 +73,11 @@ class FieldMap:
     # Fields that hold a conversation, for rows that have no input.
     turns: Source = field(default_factory=Source)
     expected: Source = field(default_factory=Source)
-    # Fields that take the place of `expected`, which is then at most `answer`.
+    # Fields that take the place of `expected`, which is then what some system once said.
     truths: Source = field(default_factory=Source)
     tags: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
-    # Those that `fields` names.
+    # The images that `fields` names.
     images: tuple[str, ...] = ()
     warnings: list[str] = field(default_factory=list)
 
@@ -91,8 +95,12 @@ class FieldMap:
 
 
 def value_at(values: dict[str, Any], key: str) -> Any:
+    """Return the value of a field, or of a dotted path into one, or else None."""
+    if key in values or "." not in key:
+        return values.get(key)
+    outer = key.partition(".")[0]
     try:
-        return values[key] if key in values else lookup(values, key) if "." in key else None
+        return lookup(values | {outer: unpacked(values.get(outer))}, key)
     except MissingField:
         return None
 
@@ -105,11 +113,44 @@ def named_in(fields: Fields) -> list[str]:
     return [name for name in named if name]
 
 
-def map_fields(rows: Sequence[Row], name: str, fields: Fields) -> FieldMap:
-    try:
-        return _Inference(rows, fields).run(name)
-    except ValueError as error:
-        raise UsageError(f"{name}:{rows[0].line}: {error}") from None
+class CaseFile:
+    """One dataset file while it is read: its rows, what its fields are, and its warnings."""
+
+    def __init__(self, rows: Sequence[Row], folder: Path, name: str, fields: Fields) -> None:
+        # The folder is the configuration's, to which `name` is relative.
+        self.rows, self.folder, self.name, self.fields = rows, folder, name, fields
+        self.is_table = is_table(name)
+        try:
+            inference = _Inference(rows, fields)
+            self.found = inference.run(name)
+        except ValueError as error:
+            raise UsageError(f"{name}:{rows[0].line}: {error}") from None
+        self._taken = inference.taken | self.found.mapped_keys() | set(self.found.checks)
+        # Fields that a later step of reading acts on, such as `choices` and `expected_tools`.
+        self.claimed: set[str] = set()
+        self._first_warnings: dict[str, str] = {}
+        self._warning_counts: Counter[str] = Counter()
+
+    def claim(self, wanted: Iterable[str]) -> list[str]:
+        """Take those of the wanted fields that have no other use, as the file spells them."""
+        free = [key for key in self.found.keys if key not in self._taken]
+        keys = [key for name in wanted for key in free if names.plain(key) == name]
+        self.claimed.update(keys)
+        return keys
+
+    def warn(self, line: int, cause: str, **particulars: Any) -> None:
+        """Note a warning. Each `cause` is shown once, filled with its first line's particulars."""
+        if cause not in self._first_warnings:
+            text = cause.format(**particulars) if particulars else cause
+            self._first_warnings[cause] = f"{self.name}:{line}: {text}"
+        self._warning_counts[cause] += 1
+
+    def warnings(self) -> list[str]:
+        shown = list(self.found.warnings)
+        for cause, text in self._first_warnings.items():
+            more = self._warning_counts[cause] - 1
+            shown.append(f"{text} ({more} more like it)" if more else text)
+        return shown
 
 
 class _Inference:
@@ -132,9 +173,8 @@ class _Inference:
         found.checks = self._checks()
         found.tags = self._all(fields.tags, names.TAGS[:few])
         found.expected = self._source(fields.expected, names.EXPECTED[:few])
-        weak = all(names.plain(key) == "answer" for key in found.expected.keys)
-        if weak and fields.expected is None and not free_columns:
-            found.truths = Source(self._all(None, names.TRUTHS)[:1])
+        if fields.expected is None and not free_columns:
+            found.truths = self._truths({names.plain(key) for key in found.expected.keys})
         found.id = self._source(fields.id, names.ID[:few])
         if isinstance(fields.input, tuple):
             found.input_parts = tuple(self._named(part)[0] for part in fields.input)
@@ -165,6 +205,16 @@ class _Inference:
         if fields.id is None and not found.id.keys and not free_columns:
             self._maybe_id(found, name)
         return found
+
+    def _truths(self, expected: set[str]) -> Source:
+        in_mlflow = "expectations" in self._all(None, ["expectations"]) and any(
+            value_at(row.values, names.MLFLOW_TRUTH) is not None for row in self.rows
+        )
+        if expected <= {"answer"} and (keys := self._all(None, names.TRUTHS)):
+            return Source(keys[:1])
+        return Source(
+            (names.MLFLOW_TRUTH,) if in_mlflow and expected <= {"answer", "outputs"} else ()
+        )
 
     def _checks(self) -> tuple[str, ...]:
         if self.fields.checks == "":

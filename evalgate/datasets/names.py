@@ -21,6 +21,8 @@ TRUTHS = (
     *("expected_outputs", "expected_answers", "gold_answer", "gold_answers", "golden_answer"),
     *("golden_answers", "correct_answers", "answer_key"),
 )
+# Where MLflow keeps the right answer. Beside it, `outputs` is what some system once said.
+MLFLOW_TRUTH = "expectations.expected_response"
 TAG_LISTS = ("tags", "tag", "categories")
 TAGS = (*TAG_LISTS, "category", "mode", "failure_mode")
 CHECKS = ("checks", "assert", "evaluators", "must", "refuse", "must_match", "must_not_match")
@@ -35,6 +37,7 @@ WRAPPERS = (
     *("cases", "tests", "test_cases", "examples", "goldens", "samples", "evals", "questions"),
     *("data", "rows", "records", "items", "eval_cases"),
 )
+IMAGE_ENDING = re.compile(r"(?i)\.(png|jpe?g|gif|webp|bmp|tiff?|heic|avif|svg)\Z")
 
 
 @lru_cache(maxsize=4096)
@@ -53,7 +56,7 @@ def is_known(name: str) -> bool:
 
 
 def is_known_beside_cases(name: str) -> bool:
-    """Used, refused by name, or only a label of the file."""
+    """Say whether a key beside the list of cases is used, refused by name, or a mere label."""
     labels = ("title", "version", "$schema", "eval_set_id", "creation_timestamp", "license")
     return plain(name) in (*DOCUMENTATION, *labels, "default_test", "evaluators", "scenarios")
 

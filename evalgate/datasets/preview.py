@@ -23,7 +23,7 @@ _WIDTH = 100
 def suite_of(
     patterns: Sequence[str], config: Path | None, suite: str | None
 ) -> tuple[tuple[Path, Suite] | None, list[str]]:
-    """The suite that is named or that uses these files, with its folder, and any warning."""
+    """Return the suite that is named or that uses these files, with its folder, and any warning."""
     if suite is not None:
         named = load_project(config)
         return (named.folder, named.config.suites[named.suite_names([suite])[0]]), []
@@ -48,7 +48,7 @@ def suite_of(
 
 
 def with_choices(fields: Fields, choices: Sequence[str]) -> Fields:
-    """`choices` are `NAME=COLUMN`; `input`, `tags` and `images` may be given more than once."""
+    """`choices` are `NAME=COLUMN`; those that take a list may be given more than once."""
     columns: dict[str, list[str]] = {}
     for choice in choices:
         part, equals, column = choice.partition("=")
@@ -56,16 +56,11 @@ def with_choices(fields: Fields, choices: Sequence[str]) -> Fields:
             raise UsageError(f"`--field {choice}` should be NAME=COLUMN, as in `input=question`.")
         if part not in _PARTS:
             raise UsageError(f"`--field {choice}`: a case has no `{part}`. {nearest(part, _PARTS)}")
-        if part in columns and part not in ("input", "tags", "images"):
+        if part in columns and part not in ("input", "tags", "images", "data"):
             raise UsageError(f"`--field {part}` is given twice. Keep one.")
         columns.setdefault(part, []).append(column)
     chosen = {part: names[0] if len(names) == 1 else names for part, names in columns.items()}
     return Fields.model_validate(dict(fields) | chosen)
-
-
-def says_what_is_right(case: Case) -> bool:
-    in_turns = any(turn.expected is not None or turn.checks for turn in case.turns)
-    return in_turns or case.expected is not None or bool(case.checks)
 
 
 def to_json(dataset: Dataset) -> str:
@@ -79,7 +74,7 @@ def to_json(dataset: Dataset) -> str:
 
 
 def _further_parts(case: Case) -> dict[str, Any]:
-    """Only those that the case has."""
+    """Return the parts that few cases have, so that the JSON of the others stays short."""
     turns = [
         dict(turn) | {"checks": [as_written(check) for check in turn.checks]} for turn in case.turns
     ]

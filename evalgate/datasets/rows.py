@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path, PurePath
 
 from evalgate.datasets import json_reader, limits, table_reader
-from evalgate.datasets.adk import from_adk
+from evalgate.datasets.conversions import converted
 from evalgate.datasets.documents import Document, Malformed, Row, line_at, rows_in
 from evalgate.errors import UsageError
 
@@ -35,12 +35,10 @@ _NAME_THE_ENCODING = (
 def read_rows(
     path: Path, name: str, columns: Collection[str] = (), encoding: str | None = None
 ) -> list[Row]:
-    """At least one row. Errors call the file `name`."""
+    """Return at least one row. Errors call the file `name`, and `columns` mark a table's header."""
     data, kind = read_data(path, name), format_of(path)
     if kind == "xlsx":
-        from evalgate.datasets import workbook_reader
-
-        rows = _listed(workbook_reader.rows(data, name, columns), name)
+        rows = _listed(table_reader.rows_of_workbook(data, name, columns), name)
     else:
         rows = parse_rows(text_of(data, name, encoding), kind, name, columns)
     if not rows:
@@ -96,7 +94,7 @@ def decoded(data: bytes, name: str, encoding: str | None) -> str:
 
 
 def text_of(data: bytes, name: str, encoding: str | None = None) -> str:
-    """With one kind of line end, so that a checkout on Windows has the same cases and ids."""
+    """Decode a file with one kind of line end, so that Windows gets the same cases and ids."""
     text = decoded(data, name, encoding).replace("\r\n", "\n").replace("\r", "\n")
     if (at := text.find("\0")) >= 0:
         raise UsageError(
@@ -114,8 +112,8 @@ def text_of(data: bytes, name: str, encoding: str | None = None) -> str:
 
 def parse_rows(text: str, kind: str, name: str, columns: Collection[str] = ()) -> list[Row]:
     if kind in DELIMITERS:
-        return _listed(table_reader.rows(text, DELIMITERS[kind], columns), name)
-    return _listed(map(from_adk, rows_in(documents_in(text, kind), text)), name)
+        return _listed(table_reader.rows_of_text(text, DELIMITERS[kind], columns), name)
+    return _listed(map(converted, rows_in(documents_in(text, kind), text)), name)
 
 
 def _listed(found: Iterator[Row], name: str) -> list[Row]:

@@ -1,30 +1,41 @@
-"""CSV and TSV as spreadsheets save them. Every cell is text."""
+"""CSV, TSV and Excel workbooks, as spreadsheets save them. Every cell is text."""
 
 import csv
+import io
 import re
+import warnings
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import islice, takewhile
-from operator import itemgetter
+from datetime import datetime, time
+from itertools import islice
+from typing import Any
 
 from evalgate.datasets import limits, names
 from evalgate.datasets.documents import Doubt, Malformed, Row
+from evalgate.errors import UsageError
 
 _ROWS_SEARCHED = 30
 _CHARACTERS_SEARCHED = 200_000
-_BRACKET = re.compile(r"[{\[(]")
-_SHORT = "this row has fewer cells than the header; the rest are empty."
-_SECOND_HEADER = (
-    "this row looks like a header, but is read as a case, since line {value} is taken for the "
-    "header. If the rows above it are titles, put a blank row under them."
-)
+# The bracket of a smiley opens nothing.
+_OPENING = re.compile(r"[{\[]|(?<![:;-])\(")
+_TITLE = "this row is left out as a title, since line {value} is the header."
 _SPLIT = (
     "`{value:.40}` opens a bracket that a later cell closes, so the columns may have shifted. "
-    'Put the whole value in quotes, and double each quote inside it ("").'
+    "Put the whole value in quotes, even if it is just this cell, and double each quote inside it."
 )
+_OTHER_SHEETS = "only one sheet is read: {value}. Give each sheet of cases a file of its own."
+_PICTURES = "pictures in a workbook are not read. Save each as a file, and name it under `image`."
+_FORMATTED = "cell {value} is read as its plain number, not as Excel shows it. Store it as text."
+# Without its format, 50% is 0.5 and 007 is 7. An amount without its currency is the same number.
+_ALTERS_THE_VALUE = re.compile(r"%|^00")
+_CURRENCY = re.compile(r"[$€£¥]")
 
 # A row's line, and its cells.
 Cells = tuple[int, list[str]]
+# By line, the cells whose format alters their value: each one's column, from 1, and its name.
+_Altered = dict[int, list[tuple[int, str]]]
 
 
 @dataclass(frozen=True)
@@ -37,77 +48,101 @@ class Header:
 
 
 def find_header(text: str, delimiter: str, wanted: Collection[str] = ()) -> Header | None:
-    """The row that best names fields, under the delimiter that suits it. Rows above are titles."""
-    ranked = [
-        (rank, Header(line, [cell.strip() for cell in cells], mark))
+    """Return the row that best names fields, under the delimiter that suits it."""
+    found = [
+        header
         for mark in dict.fromkeys(delimiter + ",;\t|")
-        for rank, line, cells in _possible_headers(_first_rows(text, mark), wanted)
+        for header in _possible_headers(_first_rows(text, mark), mark)
     ]
-    if not ranked:
+    if not found:
         return None
-    header = max(ranked, key=itemgetter(0))[1]
+    header = max(found, key=lambda header: _rank(header, wanted))
     written = next(islice(_lines(text), header.line - 1, None))
     return replace(header, spaced=f"{header.delimiter} " in written)
 
 
-def rows(text: str, delimiter: str, wanted: Collection[str]) -> Iterator[Row]:
+def rows_of_text(text: str, delimiter: str, wanted: Collection[str]) -> Iterator[Row]:
+    """`wanted` names the columns that the suite's `fields` ask for, which marks the header."""
     header = find_header(text, delimiter, wanted)
     if header is None:
         # Either there are no rows, or the first is broken and this says how.
         for line, _ in _filled_rows(text, Header(1, [], delimiter)):
             raise Malformed(line, "no header was found. Start the file with the columns' names.")
         return
-    doubts = _skipped(_first_rows(text, header.delimiter), header)
-    yield from _under(header, islice(_filled_rows(text, header), 1, None), doubts)
+    doubts = _titles(list(_first_rows(text, header.delimiter)), header, wanted)
+    lines: list[str] = []
+    for row in _under(header, islice(_filled_rows(text, header), 1, None), doubts):
+        if column := _split_column(row.values):
+            lines, cell = lines or text.split("\n"), row.values[column]
+            height = sum(each.count("\n") for each in row.values.values())
+            quoted = '"' + cell.replace('"', '""') + '"'
+            if quoted not in "\n".join(lines[row.line - 1 : row.line + height]):
+                row = replace(row, doubts=(*row.doubts, Doubt(row.line, _SPLIT, cell, (column,))))
+        yield row
 
 
-def rows_of_sheet(sheet: Sequence[Cells], wanted: Collection[str]) -> Iterator[Row]:
-    """`sheet` has the rows that are not blank, all of one width."""
-    if ranked := list(_possible_headers(sheet[:_ROWS_SEARCHED], wanted)):
-        _, line, cells = max(ranked, key=itemgetter(0))
-        header = Header(line, [cell.strip() for cell in cells], "")
-        yield from _under(header, (row for row in sheet if row[0] > line), _skipped(sheet, header))
-
-
-def names_an_input(first_rows: Iterable[Sequence[str]], wanted: Collection[str]) -> bool:
-    inputs = {*map(names.plain, wanted), *names.INPUT, "turns"}
-    searched = islice(first_rows, _ROWS_SEARCHED)
-    return any(names.plain(cell) in inputs for cells in searched for cell in cells)
-
-
-def _possible_headers(
-    first_rows: Iterable[Cells], wanted: Collection[str]
-) -> Iterator[tuple[tuple[int, int, int], int, list[str]]]:
-    wanted = {names.plain(name) for name in wanted}
-    widest, header_line, previous = 0, 0, 0
+def _possible_headers(first_rows: Iterable[Cells], delimiter: str) -> Iterator[Header]:
+    """Titles may stand above a header, but none is wider than it."""
+    widest = 0
     for line, cells in first_rows:
-        filled = {names.plain(cell) for cell in cells if cell.strip()}
-        known = sum(cell in wanted or names.is_known(cell) for cell in filled)
-        # Under a header, values that happen to be fields' names are still values.
-        set_apart = previous < line - 1 and _names_both(cells)
-        after_title = previous == header_line and {"input", "expected"} <= filled
-        starts_table = not header_line or set_apart or after_title
-        if len(filled) > widest or (known > 1 and len(filled) == widest and starts_table):
-            yield (min(known, 2) * 2 or int(len(filled) > 1), -line, len(filled)), line, cells
-            header_line = 0 if filled.isdisjoint((*wanted, *names.INPUT)) else line
-        widest, previous = max(widest, len(filled)), line
+        if (width := len(_names_in(cells))) >= widest:
+            widest = width
+            yield Header(line, [cell.strip() for cell in cells], delimiter)
 
 
-def _names_both(cells: Iterable[str]) -> bool:
-    """An input and an expectation."""
-    named = {*map(names.plain, cells)}
-    return not (named.isdisjoint(names.INPUT) or named.isdisjoint(names.EXPECTED + names.TRUTHS))
+def _rank(header: Header, wanted: Collection[str]) -> tuple[int, ...]:
+    """Of two rows that name fields equally well, the upper one ranks higher."""
+    named = _names_in(header.cells)
+    known = min(sum(map(names.is_known, named)), 2)
+    chosen = len(named & _names_in(wanted))
+    return chosen, _names_a_test(named), known or len(named) > 1, -header.line, len(named)
 
 
-def _skipped(first_rows: Iterable[Cells], header: Header) -> list[Doubt]:
-    """A title is narrower than the table."""
-    cause = "this row is left out, as line {value} is taken for the header. Delete it, or move it."
-    width = sum(map(bool, header.cells))
-    return [
-        Doubt(line, cause, str(header.line))
-        for line, cells in takewhile(lambda row: row[0] < header.line, first_rows)
-        if sum(bool(cell.strip()) for cell in cells) >= width
-    ]
+def _names_in(cells: Iterable[str]) -> set[str]:
+    return {names.plain(cell) for cell in cells if cell.strip()}
+
+
+def _names_a_test(named: set[str]) -> bool:
+    """Say whether the names include both what is asked and what is right."""
+    if any(map(names.is_promptfoo_expectation, named)):
+        return True
+    right = (*names.EXPECTED, *names.TRUTHS, *names.CHECKS)
+    return not named.isdisjoint(names.INPUT) and not named.isdisjoint(right)
+
+
+def _titles(first_rows: Sequence[Cells], header: Header, wanted: Collection[str]) -> list[Doubt]:
+    """Refuse a file in which another row could be the header, and name each wide title."""
+    named = _names_in(header.cells)
+    wide = [(line, cells) for line, cells in first_rows if len(_names_in(cells)) >= len(named)]
+    above = [(line, cells) for line, cells in wide if line < header.line]
+    after_a_blank_row = all(line != header.line - 1 for line, _ in first_rows)
+    is_set_apart = after_a_blank_row and sum(map(names.is_known, named)) > 1
+    # One title straight above evalgate's own names is a title.
+    is_our_own = header.line == 2 and {"input", "expected"} <= named
+    rivals = [] if is_set_apart or is_our_own else above[:1]
+    # A title such as `Prompt,v2` names a field too. The real header then looks like a first case.
+    if len(named) > 1 and not _names_a_test(named):
+        below = [row for row in wide if row[0] > header.line][:1]
+        rivals += [row for row in below if _repeats_the_input(row[1], header)]
+    for line, cells in rivals:
+        if named.isdisjoint(_names_in(wanted) - _names_in(cells)):
+            upper, lower = sorted([(line, cells), (header.line, header.cells)])
+            column = next((c for c in upper[1] if names.plain(c) in names.INPUT), upper[1][0])
+            raise Malformed(
+                lower[0],
+                f"the header could be this row or line {upper[0]}. If it is this row, delete the "
+                f"titles above it. If it is line {upper[0]}, name its columns in the suite, as in "
+                f'`fields = {{ input = "{column.strip():.60}" }}`.',
+            )
+    return [Doubt(line, _TITLE, str(header.line)) for line, _ in above]
+
+
+def _repeats_the_input(cells: Sequence[str], header: Header) -> bool:
+    """Say whether the row's input is itself a word for an input, such as `question`."""
+    return any(
+        len(cell) > 1 and {names.plain(name), names.plain(cell)} <= {*names.INPUT}
+        for name, cell in zip(header.cells, cells, strict=False)
+    )
 
 
 def _under(header: Header, body: Iterable[Cells], doubts: list[Doubt]) -> Iterator[Row]:
@@ -116,6 +151,7 @@ def _under(header: Header, body: Iterable[Cells], doubts: list[Doubt]) -> Iterat
     width = len(header.cells)
     padding, first_line = None, 0
     for line, cells in body:
+        # Files that were joined repeat the header.
         if [cell.strip("\ufeff ") for cell in cells] == header.cells:
             continue
         # A delimiter after every row is a habit; after one row, it is a cell that has slipped.
@@ -128,24 +164,20 @@ def _under(header: Header, body: Iterable[Cells], doubts: list[Doubt]) -> Iterat
             raise _too_wide(first_line, width + padding, header)
         _check_unnamed(line, cells, header, columns[0][0])
         values = {name: cells[index] if index < len(cells) else "" for index, name in columns}
-        if len(cells) <= columns[-1][0]:
-            doubts.append(Doubt(line, _SHORT))
-        if header.delimiter and (split := _split_value(cells)):
-            doubts.append(Doubt(line, _SPLIT, split))
-        if line <= _ROWS_SEARCHED and _names_both(cells) and not _names_both(header.cells):
-            doubts.append(Doubt(line, _SECOND_HEADER, str(header.line)))
-        yield Row(line, values, doubts=tuple(doubts))
+        missing = tuple(name for index, name in columns if index >= len(cells))
+        yield Row(line, values, doubts=tuple(doubts), missing=missing)
         doubts.clear()
 
 
-def _split_value(cells: list[str]) -> str | None:
-    """The first part of a list or an object that a later cell closes."""
-    for index, cell in enumerate(cells):
-        for opening, closing in ("{}", "[]", "()") if _BRACKET.search(cell) else ():
-            if cell.count(opening) > cell.count(closing) and any(
-                later.count(closing) > later.count(opening) for later in cells[index + 1 :]
+def _split_column(values: dict[str, str]) -> str | None:
+    """Return the column whose cell opens a bracket that a later cell closes."""
+    cells = list(values.values())
+    for index, (column, cell) in enumerate(values.items()):
+        for left, right in ("{}", "[]", "()") if _OPENING.search(cell) else ():
+            if cell.count(left) > cell.count(right) and any(
+                later.count(right) > later.count(left) for later in cells[index + 1 :]
             ):
-                return cell
+                return column
     return None
 
 
@@ -159,7 +191,7 @@ def _first_rows(text: str, delimiter: str) -> Iterator[Cells]:
 
 
 def _filled_rows(text: str, header: Header, strict: bool = True) -> Iterator[Cells]:
-    """From the header on."""
+    """Yield the rows that are not blank, from the header on."""
     csv.field_size_limit(limits.MAX_RECORD_CHARACTERS)
     line, lines = header.line, islice(_lines(text), header.line - 1, None)
     reader = csv.reader(
@@ -208,3 +240,108 @@ def _too_wide(line: int, count: int, header: Header) -> Malformed:
         f"this row has {count} cells, but the header on line {header.line} has "
         f"{len(header.cells)}. Put quotes around a cell that holds {mark}.",
     )
+
+
+def rows_of_workbook(data: bytes, name: str, wanted: Collection[str]) -> Iterator[Row]:
+    import zipfile
+
+    doubts: list[Doubt] = []
+    altered: _Altered = defaultdict(list)
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            limits.check_size(sum(part.file_size for part in archive.infolist()), name)
+            if any(part.startswith("xl/media/") for part in archive.namelist()):
+                doubts.append(Doubt(1, _PICTURES))
+        with warnings.catch_warnings(action="ignore"):
+            sheet = list(_sheet_of_cases(data, name, wanted, doubts, altered))
+    except (UsageError, Malformed, MemoryError):
+        raise
+    except Exception as error:
+        # A damaged file fails in whichever of zipfile, the XML parser and openpyxl meets it first.
+        raise UsageError(
+            f"{name}: this cannot be read as a workbook ({error}). "
+            "Save it as .xlsx, without a password."
+        ) from None
+    width = max((len(cells) for _, cells in sheet), default=0)
+    sheet = [(line, cells + [""] * (width - len(cells))) for line, cells in sheet]
+    first_rows = sheet[:_ROWS_SEARCHED]
+    found = _possible_headers(first_rows, "")
+    if not (header := max(found, key=lambda header: _rank(header, wanted), default=None)):
+        return
+    doubts += _titles(first_rows, header, wanted)
+    for row in _under(header, (row for row in sheet if row[0] > header.line), doubts):
+        formats = [
+            Doubt(row.line, _FORMATTED, cell, (header.cells[column - 1],))
+            for column, cell in altered[row.line]
+        ]
+        yield replace(row, doubts=(*row.doubts, *formats))
+
+
+def _sheet_of_cases(
+    data: bytes, name: str, wanted: Collection[str], doubts: list[Doubt], altered: _Altered
+) -> Iterator[Cells]:
+    """Yield the filled rows of the first visible sheet that has a column for the input."""
+    try:
+        from openpyxl import load_workbook
+    except ImportError:
+        raise UsageError(
+            f"{name}: reading a workbook needs an extra. Save it as CSV or, in a checkout of "
+            "evalgate, run: pip install '.[xlsx]'"
+        ) from None
+    # One view has each formula's stored result; only the other says which cells are formulas.
+    with (
+        closing(load_workbook(io.BytesIO(data), read_only=True, data_only=True)) as results,
+        closing(load_workbook(io.BytesIO(data), read_only=True)) as formulas,
+    ):
+        visible = [each for each in results.worksheets if each.sheet_state == "visible"]
+        first = next((each for each in visible if _has_cases(each, wanted)), visible[0])
+        others = [each for each in visible if each is not first]
+        if filled := [f"`{each.title}`" for each in others if any(map(any, each.values))]:
+            doubts.append(Doubt(1, _OTHER_SHEETS, f"`{first.title}`, not {', '.join(filled)}"))
+        views: list[Any] = [first, formulas[first.title]]
+        for view in views:
+            # Some programs write a wrong size for the sheet.
+            view.reset_dimensions()
+        for line, (row, sources) in enumerate(zip(*(view.rows for view in views), strict=True), 1):
+            cells = [_text(*pair) for pair in zip(row, sources, strict=True)]
+            for cell in (cell for cell in row if type(cell.value) in (int, float)):
+                if _ALTERS_THE_VALUE.search(cell.number_format or ""):
+                    altered[line].append((cell.column, cell.coordinate))
+                elif _CURRENCY.search(cell.number_format or ""):
+                    doubts.append(Doubt(line, _FORMATTED, cell.coordinate))
+            while cells and not cells[-1].strip():
+                cells.pop()
+            if len(cells) > limits.MAX_COLUMNS:
+                raise Malformed(line, f"this row is over {limits.MAX_COLUMNS:,} columns. Cut it.")
+            if cells:
+                yield line, cells
+
+
+def _has_cases(sheet: Any, wanted: Collection[str]) -> bool:
+    sheet.reset_dimensions()
+    texts = ([cell for cell in row if isinstance(cell, str)] for row in sheet.values)
+    inputs = {*_names_in(wanted), *names.INPUT, "turns"}
+    return any(inputs & _names_in(cells) for cells in islice(filter(None, texts), _ROWS_SEARCHED))
+
+
+def _text(cell: Any, source: Any) -> str:
+    from openpyxl.utils.escape import unescape
+
+    value = cell.value
+    # A formula whose result is empty text has the type "str".
+    if cell.data_type == "e" or (
+        value is None and source.data_type == "f" and cell.data_type == "n"
+    ):
+        raise Malformed(
+            source.row,
+            f"cell {source.coordinate} holds {value or 'a formula with no stored result'}. "
+            "Type its value, or correct it in a spreadsheet program and save.",
+        )
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        # Excel keeps 15 digits. The rest are noise from binary fractions.
+        return str(value) if isinstance(value, int) else f"{value:.15g}"
+    if isinstance(value, datetime) and value.time() == time():
+        value = value.date()
+    return "" if value is None else re.sub(r"\r\n?", "\n", unescape(str(value)))

@@ -4,6 +4,8 @@
 stands, and has no budget for aliases. `yaml.safe_load` also turns `no` into false.
 """
 
+import json
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,8 +13,15 @@ from typing import Any
 import yaml
 
 from evalgate.datasets import limits
-from evalgate.datasets.documents import Document, Doubt, Listing, Malformed, line_at, repeated_key
-from evalgate.datasets.scalars import from_unquoted
+from evalgate.datasets.documents import (
+    Document,
+    Doubt,
+    Listing,
+    Malformed,
+    Unquoted,
+    line_at,
+    repeated_key,
+)
 from evalgate.templates import as_text
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -24,8 +33,14 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _FALSE_SPACE = re.compile(r"(?m)(:|^[ -]*)[\xa0\u202f]")
 # People leave a space after the `#` of a comment, and none in `Order #12`.
 _TEXT_AS_COMMENT = re.compile(r"[ \t]+(#(?:[^\s#]| \d+$).*)", re.MULTILINE)
+_COMMENT = (
+    "YAML takes `{value:.40}` for a comment, and leaves it out. If it is text, put the whole value "
+    "in quotes. If it is a comment, move it to a line of its own."
+)
 # What a value weighs beyond its text, so that many tiny ones reach the limits too.
 _VALUE_SIZE = 16
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_WORDS = {"true": True, "false": False, "null": None}
 
 
 def documents(text: str) -> Iterator[Document]:
@@ -48,6 +63,17 @@ def documents(text: str) -> Iterator[Document]:
     except yaml.MarkedYAMLError as error:
         at = error.problem_mark.index if error.problem_mark else 0
         raise Malformed(line_at(text, at), builder.case + _explain(error, text, at)) from None
+
+
+def _from_unquoted(written: str) -> Any:
+    """Give the value a type only where that loses nothing of how it was written."""
+    if written in ("", "~"):
+        return None
+    if written in _WORDS:
+        return _WORDS[written]
+    if _NUMBER.fullmatch(written) and math.isfinite(number := json.loads(written)):
+        return number if repr(number) == written else Unquoted(written)
+    return Unquoted(written) if written.lower() in _WORDS else written
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str, at: int) -> str:
@@ -81,6 +107,8 @@ class _Builder:
         self.end = 0
         # How errors name the case being read, once its id has gone by.
         self.case = ""
+        # The keys that lead to the value being read.
+        self.path: list[str] = []
 
     def next(self) -> Any:
         event = next(self.events)
@@ -105,8 +133,8 @@ class _Builder:
         self._grow(event, _VALUE_SIZE + len(getattr(event, "value", "")), depth, ceiling)
         if isinstance(event, yaml.ScalarEvent):
             unquoted = event.tag in _TYPED_TAGS or not (event.style or event.tag)
-            value = from_unquoted(event.value) if unquoted else event.value
-            self._doubt_comment(event)
+            value = _from_unquoted(event.value) if unquoted else event.value
+            self._doubt_comment(event, value)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._list(event, depth, ceiling, key)
         else:
@@ -141,7 +169,9 @@ class _Builder:
             if (key := event.value) in members:
                 raise self._refuse(event, f"{repeated_key(key)} If an item starts here, add `- `.")
             anchors = len(self.anchors)
+            self.path.append(key)
             value = self.node(self.next(), depth + 1, ceiling, key)
+            self.path.pop()
             if not depth and len(self.anchors) > anchors:
                 self.document.definitions.add(key)
             if key in ("id", "name") and depth in (1, 2) and not self.case:
@@ -155,12 +185,14 @@ class _Builder:
                 merged = source | merged
         return merged | members
 
-    def _doubt_comment(self, event: Any) -> None:
-        if not event.style and (found := _TEXT_AS_COMMENT.match(self.text, event.end_mark.index)):
-            cause = (
-                "YAML takes `{value:.40}` for a comment. If it is text, put the value in quotes."
-            )
-            self.document.doubts.append(Doubt(event.end_mark.line + 1, cause, found[1]))
+    def _doubt_comment(self, event: Any, value: Any) -> None:
+        found = None if event.style else _TEXT_AS_COMMENT.match(self.text, event.end_mark.index)
+        if not found or not self.path or self.path[-1] == "type":
+            return
+        # A setting such as `max: 400 #characters` is whole without the words after it.
+        if not isinstance(value, int | float) or found[1][1].isdigit():
+            line = event.end_mark.line + 1
+            self.document.doubts.append(Doubt(line, _COMMENT, found[1], tuple(self.path)))
 
     def _new_ceiling(self) -> int:
         return self.size + limits.MAX_RECORD_CHARACTERS

@@ -24,6 +24,7 @@ from evalgate.project.workspace import Workspace
 from evalgate.prose import listed
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
+from evalgate.runners.suite_dataset import uses_of
 from evalgate.targets.prices import Pricing
 from evalgate.targets.replies import context_from, model_reply, reply_from, tool_calls_from
 from evalgate.targets.wire import provider_reply
@@ -167,7 +168,8 @@ def _cases(rows: list[Row], name: str, suite: LoadedSuite) -> list[Case]:
         rows = [_with_input(row, id_key, by_id, name) for row in rows]
     by_input = {_gist(case.input): case for case in reversed(suite.cases)}
     cases = []
-    for case in cases_from_rows(rows, name, fields):
+    uses = uses_of(suite.settings, suite.workspace.project.folder)
+    for case in cases_from_rows(rows, name, fields, uses):
         gist, known = _gist(case.input), by_id.get(case.id)
         # Production ids may collide with the dataset's, so the input must agree too.
         known = known if known and _gist(known.input) == gist else by_input.get(gist)

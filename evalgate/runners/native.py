@@ -8,7 +8,6 @@ from functools import cached_property
 from evalgate.checks.fingerprints import fingerprints, own_files
 from evalgate.checks.grader import Grader
 from evalgate.config.suites import Suite
-from evalgate.datasets.loading import load_dataset
 from evalgate.environments.environment import Environment
 from evalgate.errors import UserCodeCrash
 from evalgate.progress import Progress
@@ -16,7 +15,7 @@ from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, Trial
 from evalgate.redaction import redact_json
 from evalgate.runners.conversing import converse
-from evalgate.runners.unused import unused
+from evalgate.runners.suite_dataset import dataset_of
 from evalgate.targets.caller import Caller
 from evalgate.targets.target import open_target
 from evalgate.targets.tools import require_known_tools
@@ -33,9 +32,8 @@ class NativeRunner:
 
     @classmethod
     def load(cls, settings: Suite, environment: Environment, progress: Progress) -> "NativeRunner":
-        folder = environment.folder
-        dataset = load_dataset(folder, settings.dataset, settings.fields, settings.encoding)
-        for warning in (*dataset.warnings, *unused(settings, dataset.cases, folder)):
+        dataset = dataset_of(settings, environment.folder)
+        for warning in dataset.warnings:
             progress.warn(warning)
         return cls(dataset.cases, (settings, environment), (settings, environment))
 

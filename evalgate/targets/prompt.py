@@ -47,6 +47,12 @@ class _Template:
     def messages(self) -> Messages:
         if not self.text:
             return []
+        if self.language is None and (found := _LOGIC.search(self.text)):
+            line = self.text.count("\n", 0, found.start()) + 1
+            raise UsageError(
+                f"{self.name}:{line}: `{found[0]:.60}` is template logic, and only {{{{name}}}} "
+                f'is filled in. Set `template = "jinja"` to render it, or {_SEND_AS_TEXT}'
+            )
         is_yaml = _JINJA_ENDING.sub("", self.name).endswith((".yaml", ".yml"))
         # With a tag between them, messages must be refused, and not be sent as one text.
         if _JSON_MESSAGES.match(_TAG.sub("", self.text)):
@@ -82,16 +88,10 @@ class _Template:
             for message in self.messages
         ]
 
-    def require_understood(self, cases: Sequence[Case]) -> None:
-        """Refuse logic that would be sent as text, and a name that a case would leave unfilled."""
+    def require_filled(self, cases: Sequence[Case]) -> None:
+        """Refuse a name that a case would leave unfilled. Jinja does that as it renders."""
         if self.language == "jinja":
             return
-        if self.language is None and (found := _LOGIC.search(self.text)):
-            line = self.text.count("\n", 0, found.start()) + 1
-            raise UsageError(
-                f"{self.name}:{line}: `{found[0]:.60}` is template logic, and only {{{{name}}}} "
-                f'is filled in. Set `template = "jinja"` to render it, or {_SEND_AS_TEXT}'
-            )
         lenient = [message for message in self.messages if self._is_lenient(message)]
         strict = [message for message in self.messages if message not in lenient]
         require_fields(cases, self.fields(strict), self.name)
@@ -168,7 +168,7 @@ class Prompt:
     def __init__(self, settings: ModelSettings, folder: Path, cases: Sequence[Case]) -> None:
         self._system, self._prompt = _templates(settings, folder)
         for template in (self._system, self._prompt):
-            template.require_understood(cases)
+            template.require_filled(cases)
         names = self._system.fields() + self._prompt.fields()
         if settings.prompt is not None or settings.prompt_file is not None:
             self._require_asked(cases, names)

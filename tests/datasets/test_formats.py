@@ -94,8 +94,8 @@ def test_nan_is_a_missing_value(load):
 
 
 def test_a_short_row_is_filled_with_a_warning(load):
-    dataset = load("a.csv", "input,expected\np,1\nq\n")
-    assert [case.expected for case in dataset.cases] == ["1", None]
+    dataset = load("a.csv", "input,expected,tags,checks\np,1,t,\nq,2\n")
+    assert [case.tags for case in dataset.cases] == [("t",), ()]
     assert dataset.warnings[0].startswith("a.csv:3: this row has fewer cells")
 
 

@@ -7,32 +7,15 @@ import regex
 
 from evalgate.config.checks import parse_check
 from evalgate.records.cases import Turn
+from evalgate.templates import render
 
 RUNNER = 'runner = { type = "promptfoo"'
+MLFLOW = {"expected_response": "new"}
 CHAT = [{"role": "user", "content": "Capital of Peru?"}, {"role": "assistant", "content": "Lima"}]
 
 
 def calls(*wanted, **options):
     return (parse_check({"type": "tool_call", "value": list(wanted), **options}),)
-
-
-@pytest.mark.parametrize("row", ["prompt,answer", "input,expected"])
-def test_values_under_a_header_are_never_a_second_header(load, row):
-    dataset = load("a.csv", f"text,intent\nhi,greet\n{row}\nbye,leave\n")
-    assert [case.input for case in dataset.cases] == ["hi", row.partition(",")[0], "bye"]
-    # Two rows of titles over a table look just the same.
-    [warning] = dataset.warnings
-    assert warning.startswith("a.csv:3: this row looks like a header, but is read as a case")
-
-
-def test_titles_that_open_with_the_name_of_a_field_end_at_a_blank_row(load):
-    dataset = load("a.csv", "Prompt,v2\nOwner,QA\n\nQuestion,Best Answer\nhi,hello\n")
-    assert [(case.input, case.expected) for case in dataset.cases] == [("hi", "hello")]
-
-
-def test_a_full_row_above_the_header_is_named(load):
-    dataset = load("a.csv", "utterance,intent\nhi,greet\nprompt,answer\nbye,leave\n")
-    assert dataset.warnings[0].startswith("a.csv:1: this row is left out, as line 3 is")
 
 
 @pytest.mark.parametrize(
@@ -44,6 +27,8 @@ def test_a_full_row_above_the_header_is_named(load):
         ("a.jsonl", [{"question": "q", "expected": "e", "ground_truths": ["x"]}], "e"),
         ("a.csv", "question,answer,Gold Answers\nq,old,['new']\n", "new"),
         ("a.jsonl", [{"inputs": {"q": "q"}, "outputs": {"answer": "a"}}], "a"),
+        ("a.jsonl", [{"inputs": "q", "outputs": "old", "expectations": MLFLOW}], "new"),
+        ("a.csv", f"inputs,expectations\nq,{MLFLOW}\n", "new"),
         ("a.jsonl", [{"inputs": {"q": "q"}, "outputs": {"city": "a"}}], {"city": "a"}),
         ("a.csv", "input,expected\nq,\"['a', 'b']\"\n", ["a", "b"]),
         ("a.csv", "input,expected\nq,['a b' 'c']\n", ["a b", "c"]),
@@ -66,23 +51,13 @@ def test_several_truths_are_alternatives(load):
     ("name", "content", "warning"),
     [
         ("a.csv", 'input,expected\nq,"[""a"", ""b""]"\n', 'a.csv:2: `["a", "b"]` is compared'),
-        ("a.csv", 'input,expected,tags\np,1,\n{"a": 1, "b": 2},yes\n', 'a.csv:3: `{"a": 1` opens'),
-        ("a.yaml", "- input: p\n- input: q\n  expected: Room #4b\n", "a.yaml:3: YAML takes `#4b`"),
-        ("a.yaml", "- input: q\n  expected: #fff\n", "a.yaml:2: YAML takes `#fff`"),
         ("a.yaml", "system: Be brief.\ncases: [{input: q}]\n", "does not use `system`"),
         ("a.yaml", "providers: [echo]\ntests: [{vars: {a: b}}]\n", RUNNER),
         ("a.jsonl", [{"input": "q", "outputs": {"answer": 1, "n": 2}}], '"outputs.answer"'),
         ("a.jsonl", [{"messages": CHAT}], 'set `fields = { expected = "messages" }`'),
-        ("a.jsonl", [{"input": "q", "choices": ["a", "b"], "target": "z"}], "`choices` is only"),
-        ("a.jsonl", [{"input": "file://q.txt"}], "is sent as it stands"),
-        ("a.jsonl", [{"vars": {"a": ["x", "y"]}}], "a test of each item"),
+        ("a.jsonl", [{"input": "q", "choices": ["a", "b"], "target": "z"}], "`choices` is not"),
         ("a.csv", "input,__expected\nq,note: soon\n", "`note:` is no type of assertion"),
         ("a.csv", "input,__expected\nq,is-refusal\n", RUNNER),
-        (
-            "a.yaml",
-            "- {input: q, assert: [{type: is-json, value: {type: string, format: date}}]}",
-            RUNNER,
-        ),
     ],
 )
 def test_what_is_not_used_as_it_may_be_meant_is_named(load, name, content, warning):
@@ -151,6 +126,7 @@ def test_an_adk_eval_set(load):
         return {"parts": [{"text": text}], "role": "user"}
 
     roll = {"userContent": said("Roll"), "finalResponse": said("4")}
+    roll["finalResponse"]["parts"].insert(0, {"text": "A die has six sides.", "thought": True})
     roll["intermediateData"] = {"toolUses": [{"name": "roll", "args": {"sides": 6}}]}
     cases = [
         {"eval_id": "one", "conversation": [roll], "session_input": {"state": {"a": 1}}},
@@ -173,6 +149,7 @@ def test_an_adk_eval_set(load):
         ("a.yaml", "tests: [file://more.yaml]\n"),
         ("a.yaml", "- vars: {a: {b: ['file://doc.txt']}}\n"),
         ("a.yaml", "- vars: {a: x, b: 'say {{ a | upper }}'}\n"),
+        ("a.yaml", "- vars: {a: [x, y]}\n"),
         ("a.csv", "doc,__expected\nfile://doc.txt,x\n"),
         ("a.csv", "input,__expected\nq,icontain: x\n"),
         ("a.csv", "input,__expected\nq,is-polite: very\n"),
@@ -194,3 +171,28 @@ def test_promptfoo_assertions_keep_their_meaning(load):
     pattern = check(type="regex", value=r"^\w+[$]\$$").value
     found = [bool(regex.search(pattern, text)) for text in ("ab$$", "ab$$\n", "äb$$")]
     assert found == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "<think>Peru, so…</think>\nLima",
+        [{"type": "reasoning", "text": "Peru, so…"}, {"type": "text", "text": "Lima"}],
+        [{"text": "Peru, so…", "thought": True}, {"text": "Lima"}],
+    ],
+)
+def test_a_thought_is_no_part_of_a_reference(load, content):
+    rows = [{"messages": [CHAT[0], {"role": "assistant", "content": content}]}]
+    assert load("a.jsonl", rows, expected="messages").cases[0].expected == "Lima"
+
+
+@pytest.mark.parametrize("cell", ['{""question"": ""Why?"", ""id"": 1}', "{'question': 'Why?'}"])
+def test_an_object_in_the_input_cell_gives_templates_its_fields(load, cell):
+    (case,) = load("a.csv", f'id,inputs\na,"{cell}"\n').cases
+    assert render("{{id}}: {{question}}", case.variables()) == "a: Why?"
+    assert case.input == cell.replace('""', '"')
+
+
+def test_a_path_reaches_into_a_cell(load):
+    (case,) = load("a.csv", 'input\n"{""a"": {""b"": [7]}}"\n').cases
+    assert render("{{input.a.b.0}} {{a.b.0}}", case.variables()) == "7 7"

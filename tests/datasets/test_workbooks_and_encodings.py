@@ -34,7 +34,7 @@ def test_a_workbook_reads_as_its_csv_does(load):
 
 def test_other_sheets_and_number_formats_are_named(load):
     def change(book):
-        book.active["B2"].number_format = "0%"
+        book.active["B2"].number_format = "$0.00"
         book.create_sheet("More").append(["input"])
         book.create_sheet("Blank")
         book.create_sheet("Cover", 0).append(["Our cases, May"])
@@ -44,6 +44,18 @@ def test_other_sheets_and_number_formats_are_named(load):
     ).warnings
     assert "`Sheet`, not `Cover`, `More`." in sheets
     assert shown.startswith("a.xlsx:2: cell B2 is read as its plain number")
+
+
+@pytest.mark.parametrize("shown", ["0%", "00000"])
+def test_a_format_that_alters_a_value_is_refused_where_the_test_uses_it(load, refusal, shown):
+    def saved(cell):
+        def change(book):
+            book.active[cell].number_format = shown
+
+        return workbook(["input", "expected", "score"], ["q", 5, 5], change=change)
+
+    assert "cell B2 is read as its plain number" in refusal("a.xlsx", saved("B2"))
+    assert "cell C2" in load("a.xlsx", saved("C2")).warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -188,18 +188,6 @@ def test_messages_that_cannot_be_sent_are_refused_before_any_call(
     assert not model.requests
 
 
-@pytest.mark.parametrize(
-    ("case", "prompt", "warning"),
-    [
-        ({"instruction": "Translate"}, "{{input}}", "`instruction` is not sent to the model"),
-        ({"expected_words": ["a"]}, "{{input}}", "`expected_words` is read by no check"),
-    ],
-)
-def test_what_nothing_acts_on_is_named(run, project, case, prompt, warning):
-    project.write("p.md", prompt)
-    assert warning in run({"input": "q"} | case, prompt_file="p.md").stderr
-
-
 def test_fields_in_use_and_braces_in_examples_get_no_warning(run):
     ran = run(
         {"input": "q", "instruction": "Translate", "expected_words": ["fine"], "region": "EU"},

@@ -1,21 +1,61 @@
-"""A new case as a record with a file's own field names, in the shape that its other cases have."""
+"""A case to be added, in the shape and with the field names that a file's other cases have."""
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from evalgate.config.checks import AnyCheck, parse_check
-from evalgate.datasets import names
+from evalgate.datasets import json_reader, names
 from evalgate.datasets.case_checks import as_written
-from evalgate.datasets.case_file import CaseFile
-from evalgate.datasets.cells import unpacked
 from evalgate.datasets.ids import derive_id
+from evalgate.datasets.json_reader import unpacked
+from evalgate.datasets.mapping import CaseFile
+from evalgate.errors import UsageError
+from evalgate.prose import listed
 from evalgate.records.cases import Case, is_chat
 from evalgate.templates import as_text
 
 
+def typed_input(text: str, cases: Sequence[Case]) -> Any:
+    """Read text from the command line as the kind of input that the other cases have."""
+    inputs = [case.input for case in cases if not case.turns]
+    if (value := _structure(text, inputs)) is not None:
+        return value
+    if inputs and all(map(is_chat, inputs)):
+        shared = takewhile(lambda message: message["role"] == "system", inputs[0])
+        system = [message for message in shared if all(message in chat for chat in inputs)]
+        return [*system, {"role": "user", "content": text}]
+    if inputs and all(isinstance(each, dict) for each in inputs):
+        keys = list(dict.fromkeys(key for each in inputs for key in each))
+        if len(keys) != 1:
+            raise UsageError(
+                f"The suite's inputs are objects of {listed(keys)}. Give `--input` as JSON."
+            )
+        return {keys[0]: text}
+    return text
+
+
+def typed_expected(text: str, cases: Sequence[Case]) -> Any:
+    others = [case.expected for case in cases if case.expected is not None]
+    if (value := _structure(text, others)) is not None:
+        return value
+    value = json_reader.in_cell(text.lower())
+    for kinds in ((bool,), (int, float)):
+        if type(value) in kinds and any(type(other) in kinds for other in others):
+            return value
+    return text
+
+
+def _structure(text: str, others: Sequence[Any]) -> Any:
+    """JSON is taken as JSON only in a dataset that has such values."""
+    value = json_reader.in_cell(text)
+    is_wanted = any(isinstance(other, dict | list) for other in others)
+    return value if is_wanted and isinstance(value, dict | list) else None
+
+
 def as_held(case: Case, file: CaseFile) -> Case:
-    """As it will be read back. promptfoo has no `expected`, so there it becomes an assertion."""
+    """Return the case as it will be read back. In a promptfoo file, `expected` is an assertion."""
     if _is_one_turn(case, file):
         case = case.model_copy(update={"input": [{"role": "user", "content": case.input}]})
     if case.expected is None or not _assertions_key(file):
@@ -66,12 +106,12 @@ def _is_one_turn(case: Case, file: CaseFile) -> bool:
 
 
 def _expectation(case: Case, file: CaseFile) -> tuple[Sequence[str], str, Any]:
-    """The file's keys for it, the key to use if there is none, and its value."""
+    """Return the file's keys for the expectation, the key to use if it has none, and the value."""
     found, expected = file.found, case.expected
     if key := _assertions_key(file):
         text = as_text(expected)
-        listed = [{"type": "icontains", "value": text}]
-        return [key], key, listed if key == "assert" else f"icontains:{text}"
+        assertions = [{"type": "icontains", "value": text}]
+        return [key], key, assertions if key == "assert" else f"icontains:{text}"
     source = found.truths if found.truths.keys else found.expected
     if source.keys == found.input.keys and is_chat(case.input):
         return source.keys, "", [*case.input, {"role": "assistant", "content": expected}]

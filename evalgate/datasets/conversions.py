@@ -1,5 +1,10 @@
-"""Google ADK's eval sets: each of the `eval_cases` as a row of our own kind."""
+"""Records that another tool shapes in its own way, as rows with evalgate's field names.
 
+To read one more tool's files, add a function to `_CONVERTERS`. Keep what cannot be converted
+under a name that says what it is: an expectation that no check reads is refused later.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,30 +13,40 @@ from evalgate.datasets.documents import Doubt, Malformed, Row
 
 _NOT_USED = "of an ADK case, evalgate does not use {value}."
 _READ = (
-    *("user_content", "final_response", "intermediate_data"),
+    *("user_content", "final_response", "intermediate_data", "rubrics"),
     *("invocation_id", "creation_timestamp", "app_details"),
 )
 
 
-def from_adk(row: Row) -> Row:
-    """Any other row is returned as it is."""
+def converted(row: Row) -> Row:
+    """Return the row as it is, unless a converter knows its shape."""
+    return next(filter(None, (convert(row) for convert in _CONVERTERS)), row)
+
+
+def _from_adk(row: Row) -> Row | None:
+    """Convert one of the `eval_cases` in an eval set of Google's ADK."""
     if "eval_id" not in row.values and "evalId" not in row.values:
-        return row
+        return None
     case = _plain(row.values)
     if any(name in case for name in (*names.INPUT, "turns")) or not _is_adk(case):
-        return row
+        return None
     if not isinstance(case.get("conversation"), list):
         raise Malformed(
             row.line, "this ADK case has no `conversation`, and evalgate does not simulate users."
         )
     invocations = [_plain(each) for each in case.pop("conversation")]
+    said = (part for each in invocations for part in _parts(each.get("user_content")))
+    if lost := [key for part in said for key in part if part[key] and key != "text"]:
+        raise Malformed(
+            row.line,
+            f"only the user's `text` is sent from an ADK case, and this one has `{lost[0]:.40}`. "
+            "Remove that part, or write the case in another file, with an `image`.",
+        )
+    if rubrics := [rubric for each in invocations for rubric in _listed(each.get("rubrics"))]:
+        case["rubrics"] = [*_listed(case.get("rubrics")), *rubrics]
     unused = {key for each in invocations for key in each if each[key] and key not in _READ}
-    unused |= {key for key in ("rubrics", "final_session_state") if case.get(key)}
     if _plain(case.get("session_input")).get("state"):
         unused.add("session_input.state")
-    for each in invocations:
-        parts = _parts(each.get("user_content"))
-        unused |= {key for part in parts for key in part if part[key] and key != "text"}
     case.pop("creation_timestamp", None)
     turns = [_turn(each) for each in invocations]
     values = {"id": case.pop("eval_id"), **case}
@@ -60,7 +75,8 @@ def _turn(invocation: dict[str, Any]) -> dict[str, Any]:
 
 
 def _text(content: Any) -> str | None:
-    return "\n".join(str(part["text"]) for part in _parts(content) if part.get("text")) or None
+    said = (part for part in _parts(content) if part.get("text") and not part.get("thought"))
+    return "\n".join(str(part["text"]) for part in said) or None
 
 
 def _parts(content: Any) -> list[dict[str, Any]]:
@@ -74,3 +90,6 @@ def _listed(value: Any) -> list[Any]:
 def _plain(value: Any) -> dict[str, Any]:
     """ADK writes its keys in snake case or in camel case."""
     return {names.plain(key): value[key] for key in value} if isinstance(value, dict) else {}
+
+
+_CONVERTERS: tuple[Callable[[Row], Row | None], ...] = (_from_adk,)
