@@ -83,7 +83,7 @@ class Document:
     # Lists under the top-level keys; None is the key of a document that is itself a list.
     listings: dict[str | None, Listing]
     doubts: list[Doubt] = field(default_factory=list)
-    # Top-level keys that hold YAML anchors, and so are used through their aliases.
+    # Top-level keys that hold YAML anchors.
     definitions: set[str] = field(default_factory=set)
 
     def wrapper(self, text: str) -> str | None:
@@ -125,8 +125,14 @@ def rows_in(documents: Iterable[Document], text: str) -> Iterator[Row]:
         if key in document.listings:
             starts, values = document.listings[key].items, document.value
         if key is not None:
-            shared = dict(document.value)
-            values = shared.pop(key)
+            values = document.value[key]
+            # What is only there to hold anchors is used through their aliases.
+            anchors = {
+                name
+                for name in document.definitions
+                if not names.is_known(name) and not names.is_known_beside_cases(name)
+            }
+            shared = {k: v for k, v in document.value.items() if k != key and k not in anchors}
             doubts = _doubts_of_cases(document, key) + _unused(document, shared, text)
         doubts.sort(reverse=True)
         for (start, end), value in zip(pairwise([*starts, len(text)]), values, strict=True):
@@ -160,7 +166,7 @@ def _unused(document: Document, shared: dict[str, Any], text: str) -> list[Doubt
     unused = [
         f"`{key:.40}`"
         for key, value in shared.items()
-        if value and key not in document.definitions and not names.is_known_beside_cases(key)
+        if value and not names.is_known_beside_cases(key)
     ]
     cause = "beside the cases, evalgate does not use {value}. The suite's `target` is what runs."
     if {"prompts", "providers"} & shared.keys():

@@ -25,7 +25,7 @@ from evalgate.templates import placeholders
 # Short names are near too many honest words, so they are watched only in files that use them.
 _CHECK_NAMES = ("checks", "evaluators", "must_match", "must_not_match", "__expected")
 _EXPECTED_NAMES = ("expected", "expected_output", "expected_answer", "ground_truth")
-_CHECK_SYNONYM = re.compile(r"assert(s|ions?)|(must|should)_(not|(not_)?(contain|include|match)).*")
+_CHECK_SYNONYM = re.compile(r"assert(s|ions?)")
 _OPTIONS = {
     field.alias or name for kind in get_args(AnyCheck) for name, field in kind.model_fields.items()
 } - {"type", "name"}
@@ -41,6 +41,8 @@ _FOR_A_CHECK = re.compile(
     rf"{_FORBIDS}|{_FOR_A_JUDGE}|expect(s|ed|ation)?(_\w+)?|(must|should)_\w+|final_session_state"
     r"|contains|required_((key)?words|phrases|terms|facts|strings|tools)"
 )
+# No suite is needed to know that these are checks.
+_A_DEMAND = re.compile(r"(must|should)_(not|(not_)?(contain|include|match)).*")
 # Beside an expectation, another reference answer is plain data.
 _AN_ANSWER = re.compile(
     r"answers|(ground_truth|gold(en)?|ideal|correct|desired|reference|target|true|accept(ed|able))"
@@ -120,6 +122,8 @@ def review(
         in_assertions = placeholders(" ".join(promptfoo.assertion_texts(file.found.checks, row)))
         used = {*named, *checked.get(case.id, ()), *in_assertions}
         _review_values(file, row, case, used)
+        if row.missing and not is_log:
+            _review_short_row(file, row, case)
         for path, cause, refused, meant in found:
             key = ".".join(path)
             if path and (_is_used(path, used) or data & {names.plain(key), names.plain(path[0])}):
@@ -148,22 +152,24 @@ def _is_used(path: tuple[str, ...], used: Collection[str]) -> bool:
 def _review_values(file: CaseFile, row: Row, case: Case, used: Collection[str]) -> None:
     """A value that the file's reader doubts is refused if the test depends on it."""
     found = file.found
-    right = {*found.expected.keys, *found.truths.keys, *found.checks}
-    acted_on = {*right, *found.input.keys, *found.input_parts, *found.turns.keys, *file.claimed}
-    for doubt in row.doubts:
-        # The fields of a converted row have other names than those in the file.
-        key = doubt.path[0] if doubt.path else None
-        if key and (key in acted_on or _is_used((key,), used) or key not in row.values):
-            cause = doubt.cause.format(value=doubt.value)
-            raise UsageError(f"{file.name}:{doubt.line}: case `{case.id}`: {cause}")
-        file.warn(doubt.line, doubt.cause, value=doubt.value)
+    acted_on = {*found.input.keys, *found.input_parts, *found.turns.keys, *file.claimed}
+    acted_on |= {*found.expected.keys, *found.truths.keys, *found.checks}
+    for line, cause, value, path in row.doubts:
+        # Merged or converted, a value no longer stands under the name that it was written under.
+        is_moved = path and (path[0] == "<<" or row.converted_from)
+        if is_moved or (path and (path[0] in acted_on or _is_used(path[:1], used))):
+            raise UsageError(f"{file.name}:{line}: case `{case.id}`: {cause.format(value=value)}")
+        file.warn(line, cause, value=value)
+
+
+def _review_short_row(file: CaseFile, row: Row, case: Case) -> None:
+    right = {*file.found.expected.keys, *file.found.truths.keys, *file.found.checks}
     if (lost := [key for key in row.missing if key in right]) and not says_what_is_right(case):
         raise UsageError(
             f"{case.where}: this row has fewer cells than the header, and ends before `{lost[0]}`. "
             "Fill that in or, if it is meant to be empty, end the row with an empty cell for it."
         )
-    if row.missing:
-        file.warn(row.line, "this row has fewer cells than the header; the rest are empty.")
+    file.warn(row.line, "this row has fewer cells than the header; the rest are empty.")
 
 
 def _review_shared(shared: dict[str, Any], last: Case, data: Collection[str]) -> None:
@@ -193,14 +199,19 @@ class _Suspects:
         synonyms = {key: "checks" for key in free if _CHECK_SYNONYM.fullmatch(names.plain(key))}
         self._near_checks = synonyms | _near(free, check_names) if self._wants_checks else {}
         self._near_expected = _near(free, expected_names) if self._wants_expected else {}
+        # Most fields have names that suggest nothing, which is found out once for all the rows.
+        self._suggestive = {*self._near_checks, *self._near_expected} | {
+            key for key in found.keys if _is_answer(key) or _FOR_A_CHECK.fullmatch(names.plain(key))
+        }
 
     def of(self, row: Row, case: Case) -> Iterator[_Suspect]:
         # A turn has `checks` and `expected` of its own.
         turns = self._file.found.turns.keys if case.turns else ()
         values = {key: value for key, value in row.values.items() if key not in turns}
         for key, value in case.extra.items():
-            if key in values and not names.is_blank(value) and value not in ([], {}, "[]"):
-                yield from self._unchecked(key, value, case)
+            if key in values and not _is_empty(value):
+                if key in self._suggestive or isinstance(value, dict | list):
+                    yield from self._unchecked(key, value, case)
                 yield from self._unsent(key, value, case)
         ends_with_a_reply = is_chat(case.input) and case.input[-1]["role"] == "assistant"
         if ends_with_a_reply and self._file.fields.expected is None and case.expected is None:
@@ -215,13 +226,15 @@ class _Suspects:
         name = names.plain(key)
         if key in self._file.claimed or key in self._file.found.truths.keys:
             return
-        if key in self._near_checks:
+        if self._wants_checks and _A_DEMAND.fullmatch(name):
+            yield _unread((key,), case)._replace(refused=_Refused.ALWAYS)
+        elif key in self._near_checks:
             yield _Suspect((key,), _MISSPELT, meant=(self._near_checks | self._near_expected)[key])
         elif key in self._near_expected and case.expected is None:
             yield _Suspect((key,), _MISSPELT, meant=self._near_expected[key])
         elif self._wants_checks and _is_checks(value) and "value" in _first(value):
             yield _Suspect((key,), _MISSPELT, meant="checks")
-        elif _AN_ANSWER.fullmatch(name) or name in names.EXPECTED + names.TRUTHS:
+        elif _is_answer(key):
             is_wanted = self._file.fields.expected is None and name not in ("answer", "outputs")
             if is_wanted and case.expected is None and not case.turns:
                 yield _unread((key,), case)
@@ -229,7 +242,9 @@ class _Suspects:
             # MLflow's `expectations` holds several, and a check may read just one of them.
             inner = unpacked(value) if name == "expectations" else None
             if isinstance(inner, dict):
-                yield from (_unread((key, part), case) for part in inner if inner[part])
+                yield from (
+                    _unread((key, part), case) for part in inner if not _is_empty(inner[part])
+                )
             elif self._wants_expected or not name.startswith("expect"):
                 yield _unread((key,), case)
 
@@ -275,6 +290,16 @@ class _Suspects:
             for key in keys[keys.index("checks") + 1 :]:
                 if key in _OPTIONS and key in case.extra:
                     yield _Suspect((key,), _AFTER_CHECKS)
+
+
+def _is_answer(key: str) -> bool:
+    name = names.plain(key)
+    return name in names.EXPECTED + names.TRUTHS or bool(_AN_ANSWER.fullmatch(name))
+
+
+def _is_empty(value: Any) -> bool:
+    """Exports write an empty list for a field that a case does not use."""
+    return names.is_blank(value) or value in ([], {}, "[]", "{}")
 
 
 def _refused_if(condition: bool) -> _Refused:

@@ -47,6 +47,7 @@ def plain(name: str) -> str:
     return re.sub(r"[\s\-]+", "_", words).lower()
 
 
+@lru_cache(maxsize=4096)
 def is_promptfoo_expectation(name: str) -> bool:
     return re.fullmatch(r"__expected\d*", plain(name)) is not None
 

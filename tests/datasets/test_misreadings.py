@@ -53,7 +53,7 @@ def ways_out(message):
         (CASE | {"should_escalate": False}, "`should_escalate` looks like"),
         (CASE | {"grading_criteria": "Is kind."}, 'type = "judge"'),
         (CASE | {"expectations": ["Is kind."]}, 'type = "judge"'),
-        (CASE | {"must_include": ["x"]}, "`must_include` would be ignored"),
+        (CASE | {"must_include": ["x"]}, 'value = "{{must_include}}"'),
         ({"input": "q", "expcted": "a"}, "Did you mean `expected`?"),
         ({"input": "q", "ideal_answer": "a"}, 'expected = "ideal_answer"'),
         ({"inputs": "q", "expectations": FACTS}, "`expectations.expected_facts` looks like"),
@@ -193,6 +193,7 @@ def test_a_value_that_is_cut_short_is_refused(read, name, text, cause):
     [
         ("a.yaml", "- input: 'Order #12'\n  expected: a # why\n", 0),
         ("a.yaml", "- input: q\n  checks:\n  - type: length #short\n    max: 9 #letters\n", 0),
+        ("a.yaml", "forbidden: &f [x]\ncases: [{input: q, must_not_match: *f}]", 0),
         ("a.yaml", "- input: q\n  description: Fixes #12\n", 1),
         ("a.csv", 'input,expected\n"print(",x)\nSad :(,Smile :)\n', 0),
         ("a.csv", "input,expected\np,1\nq,\n", 0),
