@@ -15,9 +15,11 @@ test-all: test test-slow test-lowest
 test-slow: .venv/dev
 	$(BIN)/pytest -q -n auto -m slow
 
+# Here each command builds its pydantic models on first use, as it does for users.
 # The command reference is written with the newest click, which shortens help in another way.
 test-lowest: $(LOWEST)/ready
-	$(LOWEST)/bin/pytest -q -n auto -m 'not slow' -k 'not the_command_reference_is_current'
+	EVALGATE_TESTS_LAZY_MODELS=1 $(LOWEST)/bin/pytest -q -n auto -m 'not slow' \
+		-k 'not the_command_reference_is_current'
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -30,8 +30,6 @@ LIBRARIES += ["encodings.idna", "encodings.utf_8_sig"]
 
 
 def import_everything():
-    import pydantic
-
     import evalgate
 
     own = [module.name for module in pkgutil.walk_packages(evalgate.__path__, "evalgate.")]
@@ -40,6 +38,12 @@ def import_everything():
         # A command that needs this module meets the error again, and reports it.
         with contextlib.suppress(Exception):
             importlib.import_module(name)
+
+
+def build_models():
+    """A real command builds each on first use, so this saves time and can hide a crash."""
+    import pydantic
+
     models = pydantic.BaseModel.__subclasses__()
     for model in models:
         models += model.__subclasses__()
@@ -88,6 +92,8 @@ if __name__ == "__main__":
     atexit.register(leave)
     gc.disable()
     import_everything()
+    if not os.environ.get("EVALGATE_TESTS_LAZY_MODELS"):
+        build_models()
     gc.freeze()
     gc.enable()
     serve(int(sys.argv[2]))

@@ -24,6 +24,7 @@ def _read_at_start(variables):
 _USUAL = _read_at_start(os.environ)
 # macOS's system libraries are not safe in a fork.
 _ENABLED = sys.platform == "linux" and not os.environ.get("EVALGATE_TESTS_NO_FORK")
+_FOR_THE_SERVER = {"EVALGATE_TESTS_LAZY_MODELS": os.environ.get("EVALGATE_TESTS_LAZY_MODELS", "")}
 _idle = deque()
 
 
@@ -36,7 +37,7 @@ class _Server:
             self.process = subprocess.Popen(
                 [sys.executable, program, EVALGATE, str(theirs.fileno())],
                 cwd="/",
-                env=_USUAL,
+                env=_USUAL | _FOR_THE_SERVER,
                 pass_fds=[theirs.fileno()],
                 # Python sets up its streams for the kind of file that it finds at the start.
                 stdin=subprocess.DEVNULL,
