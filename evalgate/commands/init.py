@@ -11,7 +11,6 @@ from pathlib import Path
 
 from evalgate.config.loading import find_project, parse_config
 from evalgate.config.suites import Config, Fields
-from evalgate.config.validation import Settings
 from evalgate.datasets.loading import find_files, load_dataset
 from evalgate.environments.env_files import read_env_files
 from evalgate.errors import UsageError
@@ -162,9 +161,8 @@ def _extras(config: Config) -> Iterator[str]:
 
 def _secrets(folder: Path, config: Config) -> Iterator[str]:
     """The names alone, from the settings and from the variables that the application has here."""
-    # Before pydantic 2.14, `model_dump` crashes on a nested table whose class is not yet built.
     settings = json.dumps(
-        config, default=lambda value: dict(value) if isinstance(value, Settings) else str(value)
+        config.model_dump(exclude_defaults=True, serialize_as_any=True), default=str
     )
     yield from re.findall(r'"api_key_env": "(\w+)"', settings)
     yield from filter(names_a_secret, re.findall(r"\$\{(\w+)\}", settings))
