@@ -7,8 +7,8 @@ from evalgate.baselines.suite_baseline import SuiteBaseline
 from evalgate.checks.planning import parts_of
 from evalgate.config.checks import Length
 from evalgate.config.suites import Policy
-from evalgate.project.globs import matching
 from evalgate.project.loaded_suite import LoadedSuite
+from evalgate.project.watch import idle_patterns
 from evalgate.prose import counted, listed
 from evalgate.records.checkup import Finding
 from evalgate.starter.dependencies import dependencies_of, setup_for
@@ -81,11 +81,9 @@ def shared_dependencies(suite: LoadedSuite) -> Iterator[Finding]:
 
 
 def idle_watch(suite: LoadedSuite) -> Iterator[Finding]:
-    workspace = suite.workspace
-    for pattern in suite.settings.watch or ():
-        if not matching([pattern], workspace.prefix, workspace.files.tracked):
-            text = f"`{pattern}` matches no file, so a change that it was meant for is skipped."
-            yield _warning("watch", text, "Correct it in `watch`.")
+    for pattern in idle_patterns(suite.inputs):
+        text = f"`{pattern}` matches no file, so the suite is never skipped."
+        yield _warning("watch", text, "Correct it in `watch`.")
 
 
 def hook(repository: Repository) -> Finding:
