@@ -29,19 +29,22 @@ FAILURES = (
     *(httpcore.ProxyError, httpcore.UnsupportedProtocol, httpx.DecodingError),
 )
 _CONNECT_SECONDS, _IDLE_SECONDS = 10.0, 5.0
+_JSON = json.JSONEncoder(default=str)
 _HEADERS = {"content-type": "application/json", "user-agent": "evalgate"}
 
 
 class Line(httpcore.SyncBackend):
-    """One connection that another thread can cut. A shared pool is rescanned for each request."""
+    """One connection that another thread can cut."""
 
     def __init__(self, tls: ssl.SSLContext, proxy: str | None) -> None:
+        # It only makes connections, since a pool would rescan them around every request.
         self._pool = httpcore.ConnectionPool(
             tls,
             _proxy_at(proxy) if proxy else None,
             keepalive_expiry=_IDLE_SECONDS,
             network_backend=self,
         )
+        self._connection: httpcore.ConnectionInterface | None = None
         self._socket: socket.socket | None = None
 
     def send(
@@ -64,7 +67,15 @@ class Line(httpcore.SyncBackend):
             content=body,
             extensions={"timeout": {"connect": min(seconds, _CONNECT_SECONDS)}},
         )
-        return contextlib.closing(self._pool.handle_request(request))
+        connection = self._connection
+        if not connection or not connection.is_idle() or connection.has_expired():
+            self.close()
+            connection = self._connection = self._pool.create_connection(request.url.origin)
+        try:
+            return contextlib.closing(connection.handle_request(request))
+        except BaseException:
+            self.close()
+            raise
 
     def abort(self) -> None:
         if self._socket:
@@ -72,7 +83,9 @@ class Line(httpcore.SyncBackend):
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
     def close(self) -> None:
-        self._pool.close()
+        if self._connection:
+            self._connection.close()
+        self._connection = None
 
     def connect_tcp(self, *where: Any, **how: Any) -> httpcore.NetworkStream:
         return self._opened(super().connect_tcp(*where, **how))
@@ -238,7 +251,7 @@ def not_connected(error: Exception, origin: str) -> CallFault:
 
 
 def _encoded(payload: object) -> bytes:
-    return payload if isinstance(payload, bytes) else json.dumps(payload, default=str).encode()
+    return payload if isinstance(payload, bytes) else _JSON.encode(payload).encode()
 
 
 def cause_of(error: Exception) -> str:

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from evalgate.config.suites import Suite
@@ -342,10 +343,13 @@ class SuiteCalls:
             longest = _LONGEST_RELAYED_HOLD if call.relayed else self.settings.timeout
             pause = 0.5 if fault.retry_after is None else fault.retry_after
             pace.refused(sent_at, pause if pause <= longest else _LONGEST_RELAYED_HOLD)
-        ended = f"Every call to the {call.service} has failed for a minute. The last: {fault}"
-        outage.end_attempt(fault, give_up=lambda: self.stop(ended))
+        outage.end_attempt(fault, give_up=partial(self._give_up_after, call))
         if isinstance(fault, TransientFault) and not self.stopped:
             self._say_what_is_awaited(call.service, fault, outage.seconds)
+
+    def _give_up_after(self, last: Call) -> None:
+        service = last.service
+        self.stop(f"Every call to the {service} has failed for a minute. The last: {last.fault}")
 
     def _say_what_is_awaited(self, service: str, fault: TransientFault, failing: float) -> None:
         named, now = fault.retry_after or 0, time.monotonic()

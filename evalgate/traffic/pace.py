@@ -93,8 +93,9 @@ class Outage:
 
     def await_the_last_attempts(self) -> None:
         """Once the time is up, no attempt starts until those under way have had their chance."""
-        with self._changed:
-            self._changed.wait_for(lambda: not (self._under_way and self._time_is_up()))
+        if self._time_is_up():
+            with self._changed:
+                self._changed.wait_for(lambda: not (self._under_way and self._time_is_up()))
 
     def begin_attempt(self) -> None:
         with self._changed:
