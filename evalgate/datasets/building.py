@@ -253,6 +253,11 @@ def _with_turns(case: Case, turns: tuple[Turn, ...], file: CaseFile) -> Case:
                 turn.model_copy(update={"expected": None if names.is_blank(each) else each})
                 for turn, each in zip(turns, references, strict=True)
             )
+        elif case.expected is None:
+            raise ValueError(
+                f"there are {len(turns)} turns and {len(references)} `references`. Give one for "
+                'each turn, or set `fields = { expected = "references" }` if the last needs all.'
+            )
         else:
             cause = "there are {turns} turns and {count} references, so the last reply needs all."
             file.warn(case.line, cause, turns=len(turns), count=len(references))

@@ -16,7 +16,7 @@ from evalgate.datasets import names, promptfoo
 from evalgate.datasets.documents import Row
 from evalgate.datasets.images import is_image_file
 from evalgate.datasets.json_reader import unpacked
-from evalgate.datasets.mapping import CaseFile, named_in
+from evalgate.datasets.mapping import CaseFile, named_in, value_at
 from evalgate.datasets.rows import format_of
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case, is_chat
@@ -52,10 +52,7 @@ _PART_OF_THE_QUESTION = re.compile(r"instructions?|(chat_|conversation_)?history
 _SYSTEM_PROMPT = re.compile(r"system(_prompt|_message)?")
 
 _MISSPELT = "`{key}` would be ignored, and its check lost. Did you mean `{meant}`?"
-_UNREAD = (
-    "`{key}` looks like an expectation, and no check reads it. "
-    "Name it in one of the suite's `checks`, as in `{{ {meant} }}`."
-)
+_UNREAD = "`{key}` looks like an expectation, and no check reads it. {meant}"
 _THE_ANSWER = ' If it is the right answer, set `fields = {{ expected = "{key}" }}`.'
 _UNSENT = "`{key}` is not sent to the model. To send it, put {{{{{key}}}}} in the prompt."
 _IMAGE = '`{key}` names an image, which is not sent. Set `fields = {{ images = "{key}" }}`.'
@@ -99,7 +96,7 @@ class _Refused(Enum):
 class _Suspect(NamedTuple):
     # A field, or a key inside one. It is empty where no use of a field would put the case right.
     path: tuple[str, ...]
-    # It may name the path as `{key}`, and what it should have been as `{meant}`.
+    # It may name the path as `{key}`, and what would put it right as `{meant}`.
     cause: str
     refused: _Refused = _Refused.ALWAYS
     meant: str = ""
@@ -199,6 +196,7 @@ class _Suspects:
         synonyms = {key: "checks" for key in free if _CHECK_SYNONYM.fullmatch(names.plain(key))}
         self._near_checks = synonyms | _near(free, check_names) if self._wants_checks else {}
         self._near_expected = _near(free, expected_names) if self._wants_expected else {}
+        self._advice: dict[tuple[str, ...], str] = {}
         # Most fields have names that suggest nothing, which is found out once for all the rows.
         self._suggestive = {*self._near_checks, *self._near_expected} | {
             key for key in found.keys if _is_answer(key) or _FOR_A_CHECK.fullmatch(names.plain(key))
@@ -227,7 +225,7 @@ class _Suspects:
         if key in self._file.claimed or key in self._file.found.truths.keys:
             return
         if self._wants_checks and _A_DEMAND.fullmatch(name):
-            yield _unread((key,), case)._replace(refused=_Refused.ALWAYS)
+            yield self._unread((key,), case)._replace(refused=_Refused.ALWAYS)
         elif key in self._near_checks:
             yield _Suspect((key,), _MISSPELT, meant=(self._near_checks | self._near_expected)[key])
         elif key in self._near_expected and case.expected is None:
@@ -237,16 +235,26 @@ class _Suspects:
         elif _is_answer(key):
             is_wanted = self._file.fields.expected is None and name not in ("answer", "outputs")
             if is_wanted and case.expected is None and not case.turns:
-                yield _unread((key,), case)
+                yield self._unread((key,), case)
         elif self._wants_checks and _FOR_A_CHECK.fullmatch(name):
             # MLflow's `expectations` holds several, and a check may read just one of them.
             inner = unpacked(value) if name == "expectations" else None
             if isinstance(inner, dict):
                 yield from (
-                    _unread((key, part), case) for part in inner if not _is_empty(inner[part])
+                    self._unread((key, part), case) for part in inner if not _is_empty(inner[part])
                 )
             elif self._wants_expected or not name.startswith("expect"):
-                yield _unread((key,), case)
+                yield self._unread((key,), case)
+
+    def _unread(self, path: tuple[str, ...], case: Case) -> _Suspect:
+        if path not in self._advice:
+            self._advice[path] = _advice(path, self._file.rows)
+        name = names.plain(path[-1])
+        may_be_the_answer = case.expected is None and (
+            _is_answer(name) or name.startswith("expect")
+        )
+        cause = _UNREAD + _THE_ANSWER if may_be_the_answer else _UNREAD
+        return _Suspect(path, cause, _Refused.IN_A_SUITE, self._advice[path])
 
     def _unsent(self, key: str, value: Any, case: Case) -> Iterator[_Suspect]:
         name, uses = names.plain(key), self._uses
@@ -306,17 +314,21 @@ def _refused_if(condition: bool) -> _Refused:
     return _Refused.IN_A_SUITE if condition else _Refused.NEVER
 
 
-def _unread(path: tuple[str, ...], case: Case) -> _Suspect:
-    """Suggest the check that suits the field's name."""
-    name, cause = names.plain(path[-1]), _UNREAD
+def _advice(path: tuple[str, ...], rows: Sequence[Row]) -> str:
+    """Suggest the check that suits the field's name, in a place where it will work."""
+    name, field = names.plain(path[-1]), "{{" + ".".join(path) + "}}"
     if re.fullmatch(_FORBIDS, name) or "not" in name.split("_"):
-        check = 'type = "not_contains", value = "{{%s}}"'
+        check, own = f'type = "not_contains", value = "{field}"', "must_not_match"
     elif re.fullmatch(_FOR_A_JUDGE, name):
-        check = 'type = "judge", rubric = "The output meets this: {{%s}}"'
+        check, own = f'type = "judge", rubric = "The output meets this: {field}"', None
     else:
-        check = 'type = "contains", value = "{{%s}}"'
-        cause += _THE_ANSWER if case.expected is None else ""
-    return _Suspect(path, cause, _Refused.IN_A_SUITE, check % ".".join(path))
+        check, own = f'type = "contains", value = "{field}"', "must"
+    # A suite's check needs the field in every case.
+    if not any(_is_empty(value_at(row.values, ".".join(path))) for row in rows):
+        return f"Name it in one of the suite's `checks`, as in `{{ {check} }}`."
+    if own:
+        return f"Rename it `{own}`, or write it under the case's `checks`."
+    return f'Give the case the check `{{"type": "judge", "rubric": "{field}"}}`.'
 
 
 def _misplaced_expected(values: dict[str, Any], case: Case) -> Iterator[_Suspect]:

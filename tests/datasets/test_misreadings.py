@@ -88,6 +88,16 @@ def test_a_field_that_a_check_reads_is_never_refused(read, check):
     assert read(CASE | {"must_include": ["x"]}, checks=[check]).warnings == ()
 
 
+def test_a_field_that_few_cases_have_gets_a_way_out_that_spares_the_others(read):
+    def rows(**fields):
+        return [CASE | fields, {"input": "p", "expected": "b"}]
+
+    assert "Rename it `must_not_match`" in refusal(read, rows(forbidden=["x"]), "a.json")
+    assert "Rename it `must`" in refusal(read, rows(must_include=["x"]), "a.json")
+    check = re.search(r'`(\{"type".*?)` ?\.', refusal(read, rows(rubric="Kind."), "a.json"))[1]
+    assert read(rows(rubric="Kind.", checks=[json.loads(check)]), "a.json").warnings == ()
+
+
 def test_a_check_answers_only_for_what_it_reads(read):
     about_something_else = [{"type": "python", "function": "own:check"}]
     assert "`forbidden`" in refusal(read, CASE | {"forbidden": "x"}, checks=about_something_else)
@@ -127,6 +137,12 @@ def test_what_an_adk_case_cannot_be_held_to_is_refused(read):
 
     assert "`rubrics` looks like" in refusal(read, case(rubrics=[{"rubric_id": "kind"}]))
     assert "`inline_data`" in refusal(read, case({"inline_data": {"data": "AA=="}}))
+
+
+def test_references_that_do_not_match_the_turns_are_refused(read):
+    record = {"turns": ["p", "q"], "references": ["a"]}
+    (settings,) = ways_out(refusal(read, record))
+    assert read(record, **settings).cases[0].expected == ["a"]
 
 
 def test_promptfoo_says_when_a_list_is_one_value(read):
