@@ -25,9 +25,10 @@ from evalgate.prose import listed
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.runners.suite_dataset import uses_of
+from evalgate.targets.conversation import Conversation
 from evalgate.targets.prices import Pricing
-from evalgate.targets.replies import context_from, model_reply, reply_from, tool_calls_from
-from evalgate.targets.wire import provider_reply
+from evalgate.targets.replies import context_from, model_reply, tool_calls_from
+from evalgate.targets.returned import ReplyReader
 from evalgate.templates import as_text
 
 OUTPUT_NAMES = ("output", "actual_output", "model_output", "response", "completion", "prediction")
@@ -77,22 +78,20 @@ def outputs_in(
     """A row that is one of the suite's cases, by id or by input, gets what it lacks from it."""
     output_key = _output_key(rows, name, output_field)
     keys = {part: key for part in _REPLY_PARTS if (key := key_among(rows, [part]))}
-    replies = []
-    for row in rows:
-        try:
-            replies.append(_reply(row, output_key, keys, suite.settings.target))
-        except ValueError as error:
-            raise UsageError(f"{name}:{row.line}: {error}. Fix it, or delete the row.") from None
     taken = {output_key, output_key.partition(".")[0], *keys.values()}
     rest = [
         replace(row, values={key: row.values[key] for key in row.values if key not in taken})
         for row in rows
     ]
-    cases = _cases(rest, name, suite)
-    return [
-        Output(case, reply.model_copy(update={"context": _context(row)}))
-        for row, case, reply in zip(rest, cases, replies, strict=True)
-    ]
+    outputs = []
+    for row, others, case in zip(rows, rest, _cases(rest, name, suite), strict=True):
+        try:
+            reply = _reply(row, case, output_key, keys, suite.settings.target)
+        except ValueError as error:
+            raise UsageError(f"{name}:{row.line}: {error}. Fix it, or delete the row.") from None
+        context = _context(others) or reply.context
+        outputs.append(Output(case, reply.model_copy(update={"context": context})))
+    return outputs
 
 
 def _output_key(rows: Sequence[Row], name: str, chosen: str | None) -> str:
@@ -111,7 +110,9 @@ def _output_key(rows: Sequence[Row], name: str, chosen: str | None) -> str:
     )
 
 
-def _reply(row: Row, output_key: str, keys: dict[str, str], target: TargetSettings) -> Reply:
+def _reply(
+    row: Row, case: Case, output_key: str, keys: dict[str, str], target: TargetSettings
+) -> Reply:
     parts = {part: row.values.get(key) for part, key in keys.items()}
     parts = {part: value for part, value in parts.items() if not names.is_blank(value)}
     calls = tool_calls_from(_unpacked(parts.get("tool_calls")))
@@ -123,22 +124,26 @@ def _reply(row: Row, output_key: str, keys: dict[str, str], target: TargetSettin
     milliseconds = figures.pop("latency_ms", None)
     latency = figures.pop("latency", None if milliseconds is None else milliseconds / 1000)
     usage = (usage if isinstance(usage, dict) else {}) | figures
-    reply = _answer_in(output, target)
+    reply = _answer_in(output, case, target)
     used = reply.usage if reply.usage and not usage else Pricing(target.price).reported(usage)
     return reply.model_copy(
         update={"tool_calls": calls or reply.tool_calls, "latency": latency, "usage": used}
     )
 
 
-def _answer_in(output: Any, target: TargetSettings) -> Reply:
-    """Logs often hold a provider's whole reply, of which only the message is graded."""
+def _answer_in(output: Any, case: Case, target: TargetSettings) -> Reply:
+    """A logged reply is read as it would be in a run, so that its envelope is not graded."""
+    # Of a conversation, only the last reply is logged.
+    asked = case.turns[-1].user if case.turns else case.input
+    last_turn = Conversation(case.model_copy(update={"input": asked, "turns": ()}))
+    reader = ReplyReader(last_turn, Pricing(target.price), "the target")
+    output = "" if output is None else output
     try:
-        if reply := provider_reply(_unpacked(output), Pricing(target.price)):
-            return reply
+        if isinstance(target, ModelSettings):
+            return reader.chat(_unpacked(output)) or model_reply(as_text(output))
+        return reader.returned(output)
     except CallFault as fault:
         raise ValueError(f"this row holds no answer ({str(fault).rstrip('.')})") from None
-    read = model_reply if isinstance(target, ModelSettings) else reply_from
-    return read("" if output is None else as_text(output))
 
 
 def _unpacked(value: Any) -> Any:

@@ -105,11 +105,12 @@ def test_a_command_that_prints_json(target):
         printing(f"Loading\n{printed}", format="json")
 
 
-def test_grade_reads_the_message_in_a_providers_whole_reply(project):
+def test_grade_reads_a_logged_reply_as_a_run_would(project):
     text = [{"type": "output_text", "text": "No"}]
     replies = [
         COMPLETION,
         json.dumps(COMPLETION),
+        {"messages": [{"type": "tool", "content": "yes"}, {"type": "ai", "content": "No"}]},
         {"id": "yes-2", "type": "message", "content": [{"type": "text", "text": "No"}]},
         {"id": "yes-3", "object": "response", "output": [{"type": "message", "content": text}]},
     ]
@@ -129,7 +130,7 @@ def test_grade_reads_the_message_in_a_providers_whole_reply(project):
     cases = project.json("grade", "logged.jsonl").cases
 
     passed = {name for name, case in cases.items() if case["candidate"]["passes"]}
-    assert passed == {"No0", "No1", "No2", "No3"}
+    assert passed == {"No0", "No1", "No2", "No3", "No4"}
 
 
 ASKED = "Paris or Rome?"

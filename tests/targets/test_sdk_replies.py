@@ -129,6 +129,16 @@ def test_the_providers_sdks(target, tmp_path, model, monkeypatch):
         assert summary(reply) == (SAID, [("price", ARGUMENTS)], *tokens), source
 
 
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("path", ["chat/completions", "responses", "messages", "gemini"])
+def test_a_service_that_passes_on_a_providers_reply_needs_no_path(target, model, path, stream):
+    model.answer = provider
+    case, url = Case(id="a", input="Tea?"), f"{model.origin}/{'stream/' * stream}{path}"
+    service = target(case, type="http", url=url, body={"messages": [], "stream": stream})
+
+    assert summary(service.reply(Conversation(case), 30)) == (SAID, [("price", ARGUMENTS)], 10, 5)
+
+
 def agent_model(request):
     """Calls the tool unless it has just answered."""
     is_answered = request.body["messages"][-1]["role"] == "tool"
