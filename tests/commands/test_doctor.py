@@ -158,6 +158,7 @@ def test_what_the_suite_cannot_see(app):
         assert words in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["pytest", "command"])
 def test_a_runner_makes_one_trial_on_each_side(app, tmp_path, kind):
     log = f"open({str(tmp_path / 'ran')!r}, 'a').write"

@@ -108,6 +108,7 @@ def test_a_dry_run_says_when_it_cannot_know_the_cases(fresh):
     assert fresh.launches == []
 
 
+@pytest.mark.slow
 def test_shards_history_and_cases_work(suite):
     suite.write("broken", "c\n")
     suite.commit()
@@ -122,6 +123,7 @@ def test_shards_history_and_cases_work(suite):
     assert "3 cases from the runner" in suite.said("cases", expect=0)
 
 
+@pytest.mark.slow
 def test_the_hook_refuses_a_break(suite):
     remote = Project.create(suite.root.parent / "remote", "--bare")
     suite.git("remote", "add", "origin", remote.root)

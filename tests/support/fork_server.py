@@ -26,7 +26,7 @@ LIBRARIES = [
     "tabulate",
     "yaml",
 ]
-LIBRARIES += ["encodings.idna", "encodings.utf_8_sig"]
+LIBRARIES += ["Stemmer", "text_to_num", "encodings.idna", "encodings.utf_8_sig"]
 
 
 def import_everything():
