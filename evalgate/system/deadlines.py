@@ -48,7 +48,7 @@ class Deadline:
 
     def __enter__(self) -> Self:
         with _lock:
-            _start_watching()
+            _start_the_timer()
             _running.add(self)
         return self
 
@@ -67,10 +67,10 @@ def expire(before: float = float("inf")) -> None:
 
 
 @cache
-def _start_watching() -> None:
-    def watch() -> None:
+def _start_the_timer() -> None:
+    def tick() -> None:
         while True:
             time.sleep(_TICK)
             expire(time.monotonic())
 
-    threading.Thread(target=watch, name="deadlines", daemon=True).start()
+    threading.Thread(target=tick, name="deadlines", daemon=True).start()

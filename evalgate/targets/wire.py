@@ -87,7 +87,7 @@ def read_reply(
     wires: tuple[Wire, ...] = (openai, openai_responses, anthropic)
     wire = next((each for each in wires if path.endswith(each.PATH)), None)
     try:
-        body = _body(received)
+        body = _body(received, must_be_json=bool(wire))
     except CallFault as fault:
         return ProviderReply(fault=fault)
     is_stream = isinstance(body, Stream)
@@ -108,7 +108,7 @@ def read_reply(
     return ProviderReply(pricing.reported(used, model), model, None, body)
 
 
-def _body(received: Received) -> Any:
+def _body(received: Received, *, must_be_json: bool) -> Any:
     try:
         return received.json()
     except CallFault:
@@ -117,8 +117,8 @@ def _body(received: Received) -> Any:
             raise
         if stream := read_stream(kind, text.decode(errors="replace")):
             return stream
-        # Speech, and Bedrock's streams, are answers that are not text.
-        if text and kind.startswith(("audio/", "image/", "application/vnd.", "application/octet")):
+        # Another API may answer with speech or plain text. A web page is a gateway's error.
+        if text and not (must_be_json or "json" in kind or "html" in kind):
             return None
         raise
 

@@ -57,7 +57,7 @@ class Budget:
         if self._max_cost is not None and self._unpriced:
             return (
                 f"`--max-cost` cannot be kept, as the cost of the {self._unpriced}'s calls is "
-                "unknown. Set its `price`, or use `--max-calls`."
+                "unknown. Give it a `price` if it has none, or use `--max-calls`."
             )
         if self._max_cost is not None and self._highest_cost is not None and not self._affordable():
             return f"`--max-cost {self._max_cost:g}` was reached."

@@ -58,6 +58,7 @@ class Call:
     # What identifies its request, where that is needed.
     key: str = ""
 
+    status: int | None = None
     usage: Usage | None = None
     model: str | None = None
     fault: CallFault | None = None
@@ -157,7 +158,7 @@ class SuiteCalls:
             if self.outdates(request, received, launches):
                 outdated = TrialFault("A stored answer is out of date.", status=received.status)
                 said = said._replace(fault=outdated)
-            call.model, call.fault = said.model, said.fault
+            call.status, call.model, call.fault = received.status, said.model, said.fault
             if storable and not said.fault:
                 self._store(call, request, received, said)
             return said
@@ -343,9 +344,11 @@ class SuiteCalls:
             longest = _LONGEST_RELAYED_HOLD if call.relayed else self.settings.timeout
             pause = 0.5 if fault.retry_after is None else fault.retry_after
             pace.refused(sent_at, pause if pause <= longest else _LONGEST_RELAYED_HOLD)
-        outage.end_attempt(fault, give_up=partial(self._give_up_after, call))
-        if isinstance(fault, TransientFault) and not self.stopped:
-            self._say_what_is_awaited(call.service, fault, outage.seconds)
+        # An application may be able to use a success that evalgate cannot read.
+        failure = None if call.relayed and call.status == 200 else fault
+        outage.end_attempt(failure, give_up=partial(self._give_up_after, call))
+        if isinstance(failure, TransientFault) and not self.stopped:
+            self._say_what_is_awaited(call.service, failure, outage.seconds)
 
     def _give_up_after(self, last: Call) -> None:
         service = last.service

@@ -36,7 +36,7 @@ class Coverage:
                     "variables that your clients read."
                 )
         for cause, calls in self.without_usage.items():
-            yield f"The tokens of {counted(calls, 'model call')} are unknown: {cause}."
+            yield f"The cost of {counted(calls, 'model call')} is unknown: {cause}."
         if self.passed_by:
             yield f"Requests to {listed(sorted(self.passed_by))} were passed on, and not counted."
 

@@ -183,8 +183,8 @@ class _Exchange:
             self._unread = self._unread or "the application stopped reading the stream"
         if self._unread or (self._kind is Kind.MEDIA and received.succeeded and said.fault):
             said = ProviderReply(Usage())
-        if self.began and said.usage and said.usage.input_tokens is None:
-            self._suite.coverage.without_usage[self._unread or self._why_no_usage()] += 1
+        if self.began and said.usage and (why := self._why_unknown(said.usage)):
+            self._suite.coverage.without_usage[why] += 1
         return said
 
     def as_asked(self, events: bytes) -> bytes:
@@ -243,10 +243,14 @@ class _Exchange:
             self._unread = "the reply could not be decompressed"
         return bytes(plain)
 
-    def _why_no_usage(self) -> str:
-        if self._stream and self.path.endswith("/chat/completions"):
-            return 'a stream gives them only with `stream_options={"include_usage": true}`'
-        return f"the replies to {self.path} do not give them"
+    def _why_unknown(self, usage: Usage) -> str | None:
+        if self._kind is Kind.MEDIA and usage.cost is None:
+            return f"a `price` does not apply to {self.path}"
+        if usage.input_tokens is not None or usage.cost is not None:
+            return None
+        if self._stream and self.path.endswith("/chat/completions") and not self._unread:
+            return 'a stream gives its tokens only with `stream_options={"include_usage": true}`'
+        return self._unread or f"the replies to {self.path} give no tokens"
 
 
 def _this_launch() -> LaunchCalls:

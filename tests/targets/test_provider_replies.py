@@ -84,6 +84,12 @@ def test_a_success_that_is_not_what_was_asked_for_is_a_fault(body, streamed):
     assert isinstance(read(body, streamed=streamed).fault, TransientFault)
 
 
+@pytest.mark.parametrize(("kind", "is_fault"), [("text/plain", False), ("text/html", True)])
+def test_an_api_of_another_kind_may_answer_in_plain_text(kind, is_fault):
+    said = read_reply(Received("here", 200, {"content-type": kind}, b"Hi"), "/chat", Pricing(None))
+    assert bool(said.fault) == is_fault
+
+
 def test_tools_that_the_model_refuses_are_a_mistake_in_the_settings(scripted):
     said = "Function tools with reasoning_effort are not supported for m in /v1/chat/completions."
     scripted.write("tools.json", '[{"name": "look_up", "parameters": {"type": "object"}}]')

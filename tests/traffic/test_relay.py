@@ -118,7 +118,7 @@ def test_speech_is_counted_and_its_cost_is_said_to_be_unknown(client, model, cal
 
     calls.let_all_end()
     assert (calls.made, calls.used.cost) == (1, None)
-    assert "the replies to /v1/audio/speech do not give them" in calls.notes()[-1]
+    assert "a `price` does not apply to /v1/audio/speech" in calls.notes()[-1]
 
 
 def test_a_reply_that_expands_past_the_limit_is_passed_on_and_not_read(client, model, calls):
