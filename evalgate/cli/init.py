@@ -16,11 +16,6 @@ _FLAGS = {
     "command": {"command"},
     "http": {"url", "command"},
 }
-_NEXT = (
-    "Run `evalgate doctor`, which tries one case and says what is missing.",
-    "Run `evalgate baseline`, and commit these files with baselines/.",
-    "Make a change, and run `evalgate check`.",
-)
 
 
 @click.command("init")
@@ -42,8 +37,8 @@ def command(
 ) -> None:
     """Write a configuration and a GitHub workflow here.
 
-    With no flag, it gates the pytest or promptfoo evals that it finds, or else writes a prompt and
-    three cases for an OpenAI model.
+    With no flag, it gates the evals that it finds: pytest, vitest, jest, promptfoo or a script. In
+    a repository with no code, it writes a prompt and three cases for an OpenAI model.
     """
     from evalgate.cli.progress import progress
     from evalgate.commands.init import init, installed_from
@@ -66,13 +61,10 @@ def command(
         show(inert(found))
     for path, is_new in started.files.items():
         show(inert(f"Wrote {path}" if is_new else f"Kept {path}, which exists"))
-    steps = enumerate(filter(None, [started.to_fill_in, *_NEXT]), 1)
-    show("\nNext:\n" + "\n".join(f"  {number}. {step}" for number, step in steps))
-    workflow, is_new = started.files.popitem()
-    if is_new and action == ACTION_PLACEHOLDER:
-        show(
-            inert(f"\nFor CI, replace OWNER in {workflow} with the owner of evalgate's repository.")
-        )
+    if started.steps:
+        show("\nNext:")
+    for number, step in enumerate(started.steps, 1):
+        show(inert(f"  {number}. {step}"))
 
 
 def _kind(target: str | None, given: set[str]) -> str:

@@ -3,8 +3,8 @@
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib import metadata, resources
 from pathlib import Path
@@ -12,54 +12,72 @@ from pathlib import Path
 from evalgate.config.loading import find_project, parse_config
 from evalgate.config.suites import Config, Fields
 from evalgate.datasets.loading import find_files, load_dataset
-from evalgate.environments.env_files import read_env_files
+from evalgate.datasets.rows import is_table, read_data, read_rows
 from evalgate.errors import UsageError
 from evalgate.progress import Progress
-from evalgate.prose import counted
-from evalgate.redaction import names_a_secret
-from evalgate.runners.detection import existing_suites
+from evalgate.project.sources import SOURCE_ENDINGS
+from evalgate.prose import counted, listed
 from evalgate.starter.dependencies import Dependencies, dependencies_of, missing_runners, setup_for
+from evalgate.starter.existing import Survey, line_to_run, survey
+from evalgate.starter.model_use import Code
 from evalgate.starter.suite import NewSuite, setting
-from evalgate.starter.workflow import workflow, workflow_path
+from evalgate.starter.workflow import ACTION_PLACEHOLDER, secrets_of, workflow, workflow_path
 from evalgate.system.files import replace_file
 from evalgate.system.git import Repository
 
 _BARE_PROMPT = "Answer accurately and briefly.\n"
+_NOT_THE_PROJECT = {"node_modules", "site-packages", ".venv", "venv"}
 
 
 @dataclass
 class Started:
-    # Each file, with whether it was written. The workflow is the last.
-    files: dict[str, bool] = field(default_factory=dict)
+    # Sentences on what the project has.
     found: list[str] = field(default_factory=list)
-    to_fill_in: str = ""
+    # Each file, with whether it was written.
+    files: dict[str, bool] = field(default_factory=dict)
+    # What the user does next, in order.
+    steps: list[str] = field(default_factory=list)
 
 
 def init(folder: Path, action: str, wanted: NewSuite | None, progress: Progress) -> Started:
-    """With nothing `wanted`, the evals that the project has are gated, or else a starter suite."""
+    """With nothing `wanted`, the project's own evals are gated. An empty one gets an example."""
     repository, started = Repository(folder), Started()
     root, project = repository.root, find_project(folder)
     dependencies = dependencies_of(folder, root)
+    environment = _environment(folder, dependencies)
+    every = _files_of(repository)
+    own = [path.relative_to(folder).as_posix() for path in every if path.is_relative_to(folder)]
+    code = Code(folder, own)
     if project and project.folder == folder:
         if wanted:
-            table = wanted.configuration(_environment(folder, dependencies))
             raise UsageError(
                 f"{project.path.name} exists, and is never overwritten. For another suite, add "
-                f"this to it:\n\n{table}"
+                f"this to it:\n\n{wanted.configuration(environment)}"
             )
         files, config = {project.path: ""}, project.config
     else:
-        files = _first_suites(repository, folder, wanted, dependencies, started, progress)
+        existing = survey(code)
+        started.found += _described(existing, is_gated=not wanted)
+        if existing.suites and not wanted:
+            tables = (table + environment for table in existing.tables())
+            files = {folder / "evalgate.toml": "\n".join(tables)}
+            started.steps += filter(None, (suite.to_fill_in for suite in existing.suites))
+        elif not wanted and any(path.name.endswith((*SOURCE_ENDINGS, ".ipynb")) for path in every):
+            return _nothing_to_gate(code, existing, started)
+        else:
+            suite = wanted or NewSuite(kind="openai")
+            files = _new_suite(repository, folder, suite, environment, started, progress)
         config = _checked(files[folder / "evalgate.toml"])
     kinds = {suite.target.type for suite in config.suites.values()}
     dependencies += missing_runners(kinds, dependencies, folder)
-    files[workflow_path(root, folder)] = workflow(
-        root, folder, action, dependencies, _secrets(folder, config), _extras(config)
-    )
+    files[workflow_path(root, folder)] = workflow(root, code, config, action, dependencies)
     for path, text in files.items():
         is_new = started.files[os.path.relpath(path, folder)] = not os.path.lexists(path)
         if is_new:
             replace_file(path, [text.encode()])
+    started.steps += _first_check(folder, dependencies)
+    if started.files[name := os.path.relpath(workflow_path(root, folder), folder)]:
+        started.steps += _for_ci(name, action, secrets_of(code, config))
     return started
 
 
@@ -71,27 +89,44 @@ def installed_from() -> str | None:
     return f"{found[1]}@{commit}" if found and commit else None
 
 
-def _first_suites(
+def _files_of(repository: Repository) -> list[Path]:
+    """Those that git does not ignore, less installed packages."""
+    names = [entry.path for entry in repository.tracked()] + repository.status().untracked
+    own = (repository.root / n for n in names if _NOT_THE_PROJECT.isdisjoint(n.split("/")))
+    return [path for path in own if os.access(path, os.R_OK) and path.is_file()]
+
+
+def _described(existing: Survey, *, is_gated: bool) -> Iterator[str]:
+    for suite, table in zip(existing.suites, existing.tables(), strict=True):
+        yield f"Found {suite.description}." + ("" if is_gated else f" To gate that too:\n{table}")
+    for package in sorted(existing.packages):
+        line = f"cd {shlex.quote(package)} && evalgate init"
+        yield f"Found evals in `{package}`, which has its own dependencies. Run `{line}`."
+    for reason, paths in existing.passed_over.items() if is_gated else ():
+        yield f"Passed over {listed(paths, 3)}: {reason}."
+
+
+def _nothing_to_gate(code: Code, existing: Survey, started: Started) -> Started:
+    started.found.append(f"Found no evals{' here' * bool(existing.packages)}, and wrote nothing.")
+    if not existing.packages:
+        started.steps += [
+            "If you have no cases yet, put questions and expected answers in a CSV file.",
+            f"Run `{line_to_run(code)}`. `evalgate init --help` has the other kinds of target.",
+        ]
+    return started
+
+
+def _new_suite(
     repository: Repository,
     folder: Path,
-    wanted: NewSuite | None,
-    dependencies: Sequence[Dependencies],
+    suite: NewSuite,
+    environment: str,
     started: Started,
     progress: Progress,
 ) -> dict[Path, str]:
-    environment, config = _environment(folder, dependencies), folder / "evalgate.toml"
-    existing = existing_suites(folder, _own_files(repository, folder))
-    if existing and not wanted:
-        started.found += [f"Found {suite.description}." for suite in existing]
-        return {config: "\n".join(suite.configuration + environment for suite in existing)}
-    started.found += [
-        f"Found {suite.description}. To gate them too, add:\n{suite.configuration}"
-        for suite in existing
-    ]
-    suite = wanted or NewSuite(kind="openai")
     suite = replace(suite, datasets=[_within(repository, folder, each) for each in suite.datasets])
     starter = resources.files("evalgate.starter")
-    files = {config: suite.configuration(environment)}
+    files = {folder / "evalgate.toml": suite.configuration(environment)}
     if suite.prompt_file:
         prompt = _BARE_PROMPT if suite.datasets else (starter / "assistant.md").read_text()
         files[folder / suite.prompt_file] = prompt
@@ -99,14 +134,24 @@ def _first_suites(
         started.found += _read(repository, folder, suite.datasets, progress)
     else:
         files[folder / "datasets/assistant.jsonl"] = (starter / "assistant.jsonl").read_text()
-    started.to_fill_in = suite.to_fill_in
+    started.steps += filter(None, [suite.to_fill_in])
     return files
 
 
-def _own_files(repository: Repository, folder: Path) -> list[str]:
-    every = [entry.path for entry in repository.tracked()] + repository.status().untracked
-    paths = (repository.root / name for name in every)
-    return [path.relative_to(folder).as_posix() for path in paths if path.is_relative_to(folder)]
+def _first_check(folder: Path, dependencies: Sequence[Dependencies]) -> Iterator[str]:
+    # These two keep their environments outside the project, where evalgate would not look.
+    tools = {each.installer.install.split()[0] for each in dependencies} & {"poetry", "pipenv"}
+    run = f"{min(tools)} run " if tools and not (folder / ".venv").is_dir() else ""
+    yield f"Run `{run}evalgate doctor`, which tries one case and says what is missing."
+    yield "Commit these files."
+    yield f"Change a prompt, and run `{run}evalgate check`. It fails if a case that passed breaks."
+
+
+def _for_ci(name: str, action: str, secrets: Sequence[str]) -> Iterator[str]:
+    if secrets:
+        yield f"For pull requests, add {listed(secrets)} to the repository's secrets on GitHub."
+    if action == ACTION_PLACEHOLDER:
+        yield f"In {name}, replace OWNER with the owner of evalgate's repository."
 
 
 def _within(repository: Repository, folder: Path, dataset: str) -> str:
@@ -121,15 +166,17 @@ def _within(repository: Repository, folder: Path, dataset: str) -> str:
 def _read(
     repository: Repository, folder: Path, datasets: Sequence[str], progress: Progress
 ) -> Iterator[str]:
-    """What is wrong inside a file only warns, as the cure may be a key of the configuration."""
-    for name in find_files(folder, datasets)[0]:
+    """Columns that cannot be read only warn, as their cure is a key of the file to be written."""
+    names = find_files(folder, datasets)[0]
+    for name in names:
         if repository.ask("check-ignore", "--", str(folder / name)):
             progress.warn(f"git ignores {name}, so CI will not have it. Take it out of .gitignore.")
     try:
         dataset = load_dataset(folder, datasets, Fields())
     except UsageError as error:
-        if not re.search(r"`(fields|encoding)\b|\.fields\b", str(error)):
-            raise
+        # No key cures a file that cannot be opened, or JSON or YAML that does not parse.
+        for name in names:
+            (read_data if is_table(name) else read_rows)(folder / name, name)
         progress.warn(str(error))
         return
     for warning in dataset.warnings:
@@ -140,7 +187,7 @@ def _read(
 def _environment(folder: Path, dependencies: Sequence[Dependencies]) -> str:
     lines = setting("env_file", ".env") if (folder / ".env").is_file() else ""
     if argv := setup_for(folder, dependencies):
-        lines += "# Give the base its own dependencies, so that an upgrade is blamed or cleared.\n"
+        lines += "# To test upgrades too, let the commit that you compare with install its own:\n"
         lines += f"# {setting('setup', argv)}"
     return lines
 
@@ -149,23 +196,3 @@ def _checked(text: str) -> Config:
     config = parse_config(text.encode(errors="surrogateescape"), "Nothing was written")
     assert config
     return config
-
-
-def _extras(config: Config) -> Iterator[str]:
-    for suite in config.suites.values():
-        if any(name.lower().endswith(".xlsx") for name in suite.dataset):
-            yield "xlsx"
-        if suite.embeddings and suite.embeddings.type == "local":
-            yield "embeddings"
-
-
-def _secrets(folder: Path, config: Config) -> Iterator[str]:
-    """The names alone, from the settings and from the variables that the application has here."""
-    settings = json.dumps(
-        config.model_dump(exclude_defaults=True, serialize_as_any=True), default=str
-    )
-    yield from re.findall(r'"api_key_env": "(\w+)"', settings)
-    yield from filter(names_a_secret, re.findall(r"\$\{(\w+)\}", settings))
-    for file in filter(Path.is_file, (folder / ".env", folder / ".env.example")):
-        with suppress(UsageError):
-            yield from filter(names_a_secret, read_env_files([file]))

@@ -174,6 +174,10 @@ class Sources:
         name = Path(path.removesuffix("/__init__.py")).stem
         return not self.complete or any(name in text for text in self.texts.values())
 
+    def named_by(self, path: str) -> set[str]:
+        """The paths that one file may import or run, without following them any further."""
+        return {*self._follow(path)}
+
     def reads(self, path: str) -> bool:
         """Whether a line that is about the file looks as if it reads it."""
         return any(map(_READS.search, self._lines_about(path)))

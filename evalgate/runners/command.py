@@ -21,6 +21,7 @@ from evalgate.system import janitor
 from evalgate.system.modules import existing
 
 _SCRIPT_ENDINGS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".go")
+_OWN_PYTHON = ".venv/bin/python"
 
 
 class CommandTool(Tool):
@@ -29,7 +30,11 @@ class CommandTool(Tool):
     def __init__(self, settings: CommandRunnerSettings, environment: Environment) -> None:
         self.folder = environment.folder
         self._settings = settings
-        self._argv = environment.program(settings.argv)
+        program, *args = settings.argv
+        # As with pytest, the project's own environment need not be activated.
+        if program in ("python", "python3") and (environment.home / _OWN_PYTHON).exists():
+            program = _OWN_PYTHON
+        self._argv = environment.program([program, *args])
         self._variables = environment.variables()
         self._variables.pop("EVALGATE_CASES", None)
         self._report = _Report(environment, settings.results) if settings.results else None

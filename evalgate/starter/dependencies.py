@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import tomllib
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -56,6 +57,8 @@ _MANIFESTS = (
 )
 # A package's name as it starts a line or an item of a list, and not as in `[tool.pytest]`.
 _ASKS_FOR = rb"""(?m)(^|[\[{,])\s*["']?%b\b"""
+# The version that evalgate is tested with.
+_PROMPTFOO = "0.121.20"
 _FOR_TESTING = ("dev", "test", "tests", "eval", "evals")
 _REQUIREMENTS = re.compile(
     r"requirements(/base|[/_\-](dev|tests?|evals?))?\.txt|(dev|test)[_\-]requirements\.txt"
@@ -88,9 +91,10 @@ def missing_runners(
     declared = b"\n".join(map(Path.read_bytes, files))
     has_uv = any(each.installer.install.startswith("uv ") for each in dependencies)
     pip = "uv pip" if has_uv else "python -m pip"
+    promptfoo = f"promptfoo@{_promptfoo_version(folder)}"
     runners = {
-        "pytest": Dependencies("python", folder, Installer(f"{pip} install pytest")),
-        "promptfoo": Dependencies("node", folder, Installer("npm install --global promptfoo")),
+        "pytest": Dependencies("python", folder, Installer(f"{pip} install {_pytest(folder)}")),
+        "promptfoo": Dependencies("node", folder, Installer(f"npm install --global {promptfoo}")),
     }
     return [
         runner
@@ -105,7 +109,40 @@ def setup_for(folder: Path, dependencies: Iterable[Dependencies]) -> list[str]:
     return ["sh", "-c", " && ".join(installs)] if installs[1:] else shlex.split("".join(installs))
 
 
-def pyproject_in(folder: Path) -> dict[str, Any]:
+def python_version(folder: Path) -> str | None:
+    """That of the project's own environment, or else the lowest that its manifest allows."""
+    declared = [
+        *re.findall(r"(?m)^version(?:_info)? *= *(.*)", _text(folder / ".venv/pyvenv.cfg")),
+        *re.findall(r"(?m)^python_(?:full_)?version *= *(.*)", _text(folder / "Pipfile")),
+        *re.findall(r'"python_(?:full_)?version": (.*)', _text(folder / "Pipfile.lock")),
+        _tool(folder, "poetry").get("dependencies", {}).get("python", ""),
+        _pyproject_in(folder).get("project", {}).get("requires-python", ""),
+    ]
+    allowed = re.sub(r"(<=?|!=) *[\d.]+", "", " ".join(map(str, declared)))
+    return next(iter(re.findall(r"\b3\.\d+", allowed)), None)
+
+
+def _pytest(folder: Path) -> str:
+    installed = folder.glob(".venv/lib/*/site-packages/pytest-[0-9]*.dist-info")
+    return next((each.stem.replace("-", "==") for each in installed), "pytest")
+
+
+def _promptfoo_version(folder: Path) -> str:
+    """The one that the project's scripts name, or else the one that is installed here."""
+    scripts = [folder / "package.json", folder / "Makefile", *folder.glob(".github/workflows/*")]
+    found = re.findall(r"promptfoo@(\d[\w.]*)", " ".join(map(_text, scripts)))
+    program = shutil.which(folder / "node_modules/.bin/promptfoo") or shutil.which("promptfoo")
+    for above in Path(program).resolve().parents if program else ():
+        if above.name == "promptfoo":
+            found += re.findall(r'"version": *"(\d[\w.]*)"', _text(above / "package.json"))
+    return found[0] if found else _PROMPTFOO
+
+
+def _text(file: Path) -> str:
+    return file.read_text("utf-8-sig", "replace") if file.is_file() else ""
+
+
+def _pyproject_in(folder: Path) -> dict[str, Any]:
     """Empty where there is none that can be read."""
     with suppress(OSError, ValueError):
         return tomllib.loads((folder / "pyproject.toml").read_text("utf-8-sig"))
@@ -130,7 +167,9 @@ def _unpinned(language: Language, folder: Path) -> Iterator[Installer]:
             yield Installer("npm install")
     elif _tool(folder, "poetry"):
         yield _BY_LOCK_FILE["python"]["poetry.lock"]
-    elif "project" in pyproject_in(folder) and not _package(folder):
+    elif (folder / "Pipfile").is_file():
+        yield _BY_LOCK_FILE["python"]["Pipfile.lock"]._replace(install="pipenv install --dev")
+    elif "project" in _pyproject_in(folder) and not _package(folder):
         # An application that is no package, which pip would try to build.
         yield _BY_LOCK_FILE["python"]["uv.lock"]._replace(install="uv sync")
     elif package := _package(folder):
@@ -139,7 +178,7 @@ def _unpinned(language: Language, folder: Path) -> Iterator[Installer]:
 
 def _package(folder: Path) -> list[str]:
     """pip's arguments for the project itself, if it can be built."""
-    pyproject = pyproject_in(folder)
+    pyproject = _pyproject_in(folder)
     if not ("build-system" in pyproject or (folder / "setup.py").is_file()):
         return []
     offered = pyproject.get("project", {}).get("optional-dependencies", {})
@@ -148,4 +187,4 @@ def _package(folder: Path) -> list[str]:
 
 
 def _tool(folder: Path, name: str) -> Any:
-    return pyproject_in(folder).get("tool", {}).get(name, {})
+    return _pyproject_in(folder).get("tool", {}).get(name, {})

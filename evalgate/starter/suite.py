@@ -87,4 +87,8 @@ class NewSuite:
 
 
 def setting(key: str, value: str | Sequence[str]) -> str:
-    return f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
+    return f"{key} = {toml(value)}\n"
+
+
+def toml(value: str | Sequence[str]) -> str:
+    return json.dumps(value, ensure_ascii=False)

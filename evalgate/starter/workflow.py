@@ -6,8 +6,14 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
-from evalgate.starter.dependencies import Dependencies, pyproject_in
+from evalgate.config.suites import Config
+from evalgate.environments.env_files import readable_variables
+from evalgate.project.sources import Sources
+from evalgate.redaction import names_a_secret
+from evalgate.starter.dependencies import Dependencies, python_version
+from evalgate.starter.model_use import Code
 
 ACTION_PLACEHOLDER = "OWNER/evalgate@main"
 _CHECKOUT = "          persist-credentials: false\n"
@@ -15,7 +21,22 @@ _OWN_STEPS = (
     "      # If the suites call your own code, set up its language and dependencies here.\n"
 )
 _VERSION_FILES = {"python": (".python-version",), "node": (".nvmrc", ".node-version")}
-_VERSIONS = {"python": '"3.13"', "node": "lts/*"}
+_EXAMPLE_SECRET = "        env:\n          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}\n"
+_NO_SECRET = "        # Pass each key that the suites need from a secret, as in:\n" + re.sub(
+    r"(?m)^ {8}", "        # ", _EXAMPLE_SECRET
+)
+# How code and promptfoo name each provider: in an import, an address, or before a model's name.
+_KEYS = {
+    "OPENAI_API_KEY": r"(?<!azure)openai(?!_)|\bgpt-\d|deepeval|ragas|autoevals",
+    "ANTHROPIC_API_KEY": r"anthropic(?!_)|\bclaude-",
+    "AZURE_OPENAI_API_KEY": r"Azure(Chat)?OpenAI",
+    "GEMINI_API_KEY": r"google[./]genai|google import genai|\bgemini/",
+    "GOOGLE_API_KEY": r"google[./_\-]generative-?ai|langchain.google.genai|\bgoogle:",
+    "GOOGLE_GENERATIVE_AI_API_KEY": r"@ai-sdk/google",
+    "GROQ_API_KEY": r"\bgroq\b|_groq",
+    "MISTRAL_API_KEY": r"mistralai|\bmistral[:/\"']",
+    "OPENROUTER_API_KEY": r"openrouter(?!_)",
+}
 
 
 def workflow_path(root: Path, folder: Path) -> Path:
@@ -25,33 +46,80 @@ def workflow_path(root: Path, folder: Path) -> Path:
 
 
 def workflow(
-    root: Path,
-    folder: Path,
-    action: str,
-    dependencies: Sequence[Dependencies],
-    secrets: Iterable[str],
-    extras: Iterable[str],
+    root: Path, code: Code, config: Config, action: str, dependencies: Sequence[Dependencies]
 ) -> str:
     template = resources.files("evalgate.starter").joinpath("workflow.yml").read_text()
     languages = {each.language: each.folder for each in reversed(dependencies)}
     steps = "".join(_language(name, languages[name], root) for name in sorted(languages))
     steps += "".join(_install(each, root) for each in dependencies)
-    inputs = f"directory: {_within(root, folder)}\n"
-    if needed := ", ".join(sorted(set(extras))):
+    inputs = f"directory: {_within(root, code.folder)}\n"
+    if needed := ", ".join(sorted(set(_extras(config)))):
         inputs += f"          extras: {needed}\n"
-    # GitHub keeps that prefix for itself.
-    named = {name for name in secrets if re.fullmatch(r"(?!GITHUB_)[A-Z_][A-Z\d_]*", name)}
+    passed = "".join(
+        f"          {name}: ${{{{ secrets.{name} }}}}\n" for name in secrets_of(code, config)
+    )
+    # A required check is chosen by its job's name, so each package's job needs its own.
+    name = workflow_path(root, code.folder).stem
+    job = re.sub(r"[^ -~]", lambda letter: f"{ord(letter[0]):x}", name)
     return (
-        template.replace("name: evalgate\n", f"name: {workflow_path(root, folder).stem}\n", 1)
+        template.replace("name: evalgate\n", f"name: {name}\n", 1)
+        .replace("  evalgate:\n", f"  {job}:\n")
         .replace("directory: .\n", inputs)
         .replace(ACTION_PLACEHOLDER, action)
         .replace(_CHECKOUT, _CHECKOUT + textwrap.indent("".join(_checkout(root)), " " * 10))
         .replace(_OWN_STEPS, textwrap.indent(steps, " " * 6) or _OWN_STEPS)
-    ) + "".join(
-        f"          {name}: ${{{{ secrets.{name} }}}}\n"
-        for name in sorted(named)
-        if f" {name}:" not in template
+        .replace(_EXAMPLE_SECRET, f"        env:\n{passed}" if passed else _NO_SECRET)
     )
+
+
+def secrets_of(code: Code, config: Config) -> list[str]:
+    """The names of the keys that the suites' settings and code use. No value is kept."""
+    names = {*_keys_in_settings(config.model_dump(serialize_as_any=True))}
+    targets = [suite.target for suite in config.suites.values() if suite.target.runs_code]
+    if targets:
+        words = [word for target in targets for word in target.files()]
+        inside = tuple(f"{word.rstrip('/')}/" for word in words)
+        words += [path for path in code.texts if path.startswith(inside)]
+        texts = [*Sources(code.folder, ".", code.files, words).texts.values()]
+        texts += [code.texts[path] for path in code.reached_from(words)]
+        # Where the suites' own code cannot be followed to a key, any of the project's may be used.
+        names |= _keys_in_code(texts) or _keys_in_code(code.texts.values())
+        for file in (".env", ".env.example"):
+            # These often list every provider, used or not.
+            listed = {*filter(names_a_secret, readable_variables(code.folder / file))}
+            names |= listed - _KEYS.keys() if names & _KEYS.keys() else listed
+    # GitHub keeps that prefix for itself.
+    return sorted(name for name in names if re.fullmatch(r"(?!GITHUB_)[A-Z_][A-Z\d_]*", name))
+
+
+def _keys_in_settings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield from filter(names_a_secret, re.findall(r"\$\{(\w+)\}", value))
+    elif isinstance(value, dict):
+        if value.get("api_key_env"):
+            yield value["api_key_env"]
+        elif value.get("type") in ("openai", "anthropic"):
+            address = value.get("base_url")
+            if not address or f"api.{value['type']}.com" in address:
+                yield f"{value['type'].upper()}_API_KEY"
+        yield from _keys_in_settings([*value.values()])
+    elif isinstance(value, list | tuple):
+        yield from (name for each in value for name in _keys_in_settings(each))
+
+
+def _keys_in_code(texts: Iterable[str]) -> set[str]:
+    text = re.sub(r"(?m)^\s*(#|//).*", "", "\n".join(texts))
+    read = re.findall(r"""(?i:env\w*)(?:\.get)?\W{1,3}([A-Z][A-Z\d_]+)\b""", text)
+    implied = {name for name, sign in _KEYS.items() if re.search(sign, text, re.I)}
+    return {*filter(names_a_secret, read), *implied}
+
+
+def _extras(config: Config) -> Iterator[str]:
+    for suite in config.suites.values():
+        if any(name.lower().endswith(".xlsx") for name in suite.dataset):
+            yield "xlsx"
+        if suite.embeddings and suite.embeddings.type == "local":
+            yield "embeddings"
 
 
 def _checkout(root: Path) -> Iterator[str]:
@@ -64,10 +132,12 @@ def _checkout(root: Path) -> Iterator[str]:
 
 def _language(language: str, folder: Path, root: Path) -> str:
     files = [each / name for each in (folder, root) for name in _VERSION_FILES[language]]
-    if language == "python" and "requires-python" in pyproject_in(folder).get("project", {}):
-        files.append(folder / "pyproject.toml")
-    file = next(filter(Path.is_file, files), None)
-    version = f"version-file: {_within(root, file)}" if file else f"version: {_VERSIONS[language]}"
+    if file := next(filter(Path.is_file, files), None):
+        version = f"version-file: {_within(root, file)}"
+    elif language == "python":
+        version = f'version: "{python_version(folder) or "3.13"}"'
+    else:
+        version = "version: lts/*"
     return f"- uses: actions/setup-{language}@v7\n  with:\n    {language}-{version}\n"
 
 

@@ -1,6 +1,7 @@
 """`evalgate init` in projects as people have them."""
 
 import tomllib
+from pathlib import Path
 
 import pytest
 import yaml
@@ -9,12 +10,13 @@ from tests.github.test_workflow_files import lint
 from tests.support.project import Project
 
 CASES = "question,answer\nWhat is two and two?,four\n"
+ASKS = "def ask(): return post('/chat/completions')\n"
 WORKFLOW = ".github/workflows/evalgate.yml"
 PACKAGE = '[build-system]\n[project]\nname = "a"\n[project.optional-dependencies]\ndev = []\n'
 
 
 def steps(project, name=WORKFLOW):
-    return yaml.safe_load(project.read(name))["jobs"]["evalgate"]["steps"]
+    return yaml.safe_load(project.read(name))["jobs"][Path(name).stem]["steps"]
 
 
 def scripts(project, name=WORKFLOW):
@@ -65,21 +67,22 @@ def test_the_workflow_installs_the_extras_that_the_suites_need(project):
 
 
 def test_evals_that_exist_are_gated_as_they_are(project):
-    project.write("tests/evals/test_bot.py", "def test_greets(): pass\n")
+    project.write("tests/evals/test_bot.py", "def test_greets(): ask\n" + ASKS)
     project.write("tests/test_unit.py", "def test_unit(): pass\n")
-    project.write("promptfooconfig.yaml", "prompts: []\n")
+    project.write("promptfooconfig.yaml", "providers: [anthropic:messages:small]\n")
     project.write(".env", "ACME_API_KEY=never-written-out\nREGION=north\nGITHUB_TOKEN=x\n")
 
     said = project.evalgate("init", expect=0).stdout
 
-    assert "pytest tests in tests/evals" in said and not (project.root / "prompts").exists()
+    assert "pytest tests in `tests/evals`" in said and not (project.root / "prompts").exists()
     assert [*project.json("run", "--suite", "evals", "--trials", 1, expect=0).cases] == [
         "tests/evals/test_bot.py::test_greets"
     ]
     suites = tomllib.loads(project.read("evalgate.toml"))["suites"]
     assert suites["promptfoo"]["env_file"] == ".env"
-    assert scripts(project) == ["python -m pip install pytest", "npm install --global promptfoo"]
-    assert [*steps(project)[-1]["env"]] == ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ACME_API_KEY"]
+    assert scripts(project)[0] == "python -m pip install pytest"
+    assert scripts(project)[1].startswith("npm install --global promptfoo@0.")
+    assert [*steps(project)[-1]["env"]] == ["ACME_API_KEY", "ANTHROPIC_API_KEY"]
     assert "never-written-out" not in project.read(WORKFLOW)
 
 
@@ -112,10 +115,63 @@ def test_the_workflow_installs_the_projects_dependencies(project, files, install
     [("[tool.pytest.ini_options]", True), ('[dependency-groups]\ndev = ["pytest>=8"]', False)],
 )
 def test_pytest_is_installed_unless_the_project_asks_for_it(project, pyproject, added):
-    for name, text in {"uv.lock": "", "pyproject.toml": pyproject, "test_evals.py": ""}.items():
+    files = {"uv.lock": "", "pyproject.toml": pyproject, "test_evals.py": "def test_a(): pass"}
+    for name, text in files.items():
         project.write(name, text)
     project.evalgate("init", expect=0)
     assert ("uv pip install pytest" in scripts(project)) == added
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("pyproject.toml", '[tool.poetry.dependencies]\npython = "^3.11"'),
+        ("pyproject.toml", '[project]\nrequires-python = "<3.14,>=3.11"'),
+        ("Pipfile", '[requires]\npython_version = "3.11"'),
+    ],
+)
+def test_the_workflow_has_the_projects_python(project, name, text):
+    project.write(name, text)
+    project.evalgate("init", expect=0)
+    assert steps(project)[1]["with"] == {"python-version": "3.11"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "secrets"),
+    [
+        ([], ["OPENAI_API_KEY"]),
+        (["--target", "anthropic"], ["ANTHROPIC_API_KEY"]),
+        (["--model", "small", "--url", "http://127.0.0.1:1/v1"], []),
+        (["--function", "bot:answer"], ["ANTHROPIC_API_KEY", "SEARCH_TOKEN"]),
+    ],
+)
+def test_the_workflow_passes_only_the_keys_that_are_used(project, flags, secrets):
+    if flags:
+        project.write("bot.py", "import anthropic, os\nkey = os.environ['SEARCH_TOKEN']\n")
+        project.write("other.py", "import openai\n")
+        project.write(".env.example", "OPENAI_API_KEY=\nANTHROPIC_API_KEY=\n")
+    project.evalgate("init", *flags, expect=0)
+    assert [*steps(project)[-1].get("env", ())] == secrets
+
+
+def test_promptfoo_is_pinned_to_the_version_that_the_project_runs(project):
+    project.write("promptfooconfig.yaml", "")
+    project.write("Makefile", "evals:\n\tnpx promptfoo@0.118.3 eval\n")
+    project.evalgate("init", expect=0)
+    assert "npm install --global promptfoo@0.118.3" in scripts(project)
+
+
+def test_an_application_with_no_evals_gets_the_line_to_run_and_no_files(project):
+    project.write("shop/bot.py", "import litellm\ndef answer(q): return litellm.completion(q)\n")
+    project.write("tests/test_cart.py", "def test_total(): pass\n")
+    project.write("data/questions.csv", CASES)
+    project.commit()
+
+    said = project.evalgate("init", expect=0).stdout
+
+    assert "evalgate init --dataset data/questions.csv --function shop.bot:answer" in said
+    assert "Passed over `tests/test_cart.py`" in said
+    assert not project.git("status", "--short")
 
 
 def test_a_workspace_is_installed_from_its_top_and_the_workflow_lints(project):
