@@ -6,8 +6,9 @@ from typing import Any
 from evalgate.analysis.metrics import describe
 from evalgate.analysis.summary import rate_pairs, summarize
 from evalgate.gate.conclusion import Conclusion, conclude_all, conclude_run
-from evalgate.gate.sampler import Decision, Screened
+from evalgate.gate.holds import Hold
 from evalgate.gate.statistics import paired_change
+from evalgate.gate.verdicts import Decision
 from evalgate.records.results import CaseResult, Diff, GateWarning, Result, SuiteResult
 from evalgate.records.runs import MeasuredCase, RunHeader
 from evalgate.records.trials import Usage
@@ -19,24 +20,23 @@ def case_result(case: MeasuredCase, **comparison: Any) -> CaseResult:
     return CaseResult(**given, **comparison)
 
 
-def with_verdict(
-    case: MeasuredCase, screened: Screened, decision: Decision, **more: Any
-) -> CaseResult:
+def with_verdict(case: MeasuredCase, hold: Hold, decision: Decision, **more: Any) -> CaseResult:
     decided = decision.cases[case.id]
-    return case_result(
-        case,
-        baseline=screened.baseline,
-        verdict=decided.verdict,
-        stable=decided.stable,
-        signed_off_earlier=screened.retired,
-        confirmation=decided.confirmation,
-        evidence=decided.evidence,
-        **more,
-    )
+    said = {
+        "baseline": hold.record,
+        "verdict": decided.verdict,
+        "stable": decided.stable,
+        "edited": hold.edit is not None,
+        "unguarded": decided.unguarded,
+        "confirmation": decided.confirmation,
+        "evidence": decided.evidence,
+    }
+    given = (said | more).items()
+    return case_result(case, **{key: value for key, value in given if value not in (None, False)})
 
 
-def diff_of(cases: Sequence[CaseResult], edited: set[str], decision: Decision, **more: Any) -> Diff:
-    pairs = rate_pairs(cases, edited)
+def diff_of(cases: Sequence[CaseResult], decision: Decision, **more: Any) -> Diff:
+    pairs = rate_pairs(cases)
     return Diff(
         guarded=decision.guarded,
         group=decision.group,

@@ -11,9 +11,8 @@ from itertools import accumulate, pairwise, product
 from math import exp, log
 from typing import Literal
 
-from evalgate.gate.allowance import ALPHA
 from evalgate.gate.evidence import Pairs, Tally, doubt
-from evalgate.gate.sampler import Status
+from evalgate.gate.sampler import ALPHA, Status
 from evalgate.gate.statistics import log_likelihood
 from evalgate.records.runs import Rate
 

@@ -5,9 +5,8 @@ differ in their targets, so a suite inherits a case's runs only from one that th
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import product
 from typing import NamedTuple
 
 from evalgate.config.loading import find_project
@@ -15,12 +14,11 @@ from evalgate.errors import EvalgateError
 from evalgate.progress import Progress
 from evalgate.project.options import RunOptions
 from evalgate.project.workspace import Workspace
+from evalgate.records.cases import GRADING
+from evalgate.records.matching import Place, match
 from evalgate.records.runs import MeasuredCase
 from evalgate.store.runs import RunStore, StoredRun, best_first
 from evalgate.system.git import Commit
-
-# A configuration's folder, and a suite's name.
-Place = tuple[str, str]
 
 
 class Measurement(NamedTuple):
@@ -29,15 +27,25 @@ class Measurement(NamedTuple):
     cases: list[MeasuredCase]
 
 
+class _Seen(NamedTuple):
+    id_now: str
+    fingerprint: str
+    grading: int | None
+
+
 class Lineage:
     def __init__(self, workspace: Workspace, suite: str) -> None:
         self._workspace = workspace
-        self._place = (workspace.prefix, suite)
+        self._place = Place(workspace.prefix, suite)
         self._cases_at = cache(self._load)
         today = self._cases_at(self._place)
         # For each id and fingerprint that a case has had, its id now.
         self.ids = {name: name for name in today}
         self._fingerprints = {fingerprint: name for name, fingerprint in today.items()}
+        # Each case as the run after this one had it, by the id that it had there.
+        self._last_seen: dict[str, _Seen] = {}
+        # The fingerprint that a case's content has now, for one that another version gave it.
+        self._renewed: dict[str, str] = {}
         # Those that ran the same cases at the same commit as this suite.
         self._siblings: set[Place] = set()
 
@@ -45,11 +53,13 @@ class Lineage:
         self, commits: Sequence[Commit], *, every_run: bool
     ) -> Iterator[tuple[Commit, list[Measurement]]]:
         """Both are newest first. Without `every_run`, a commit has the best run of each suite."""
+        today = self._cases_at(self._place)
+        self._last_seen = {name: _Seen(name, each, GRADING) for name, each in today.items()}
         store = RunStore(self._workspace.repository.storage, None)
         for commit in commits:
             places: dict[Place, list[StoredRun]] = defaultdict(list)
             for run in best_first(store.runs(commit.sha)):
-                places[run.header.project, run.header.suite].append(run)
+                places[Place(run.header.project, run.header.suite)].append(run)
             chosen = {place: runs if every_run else runs[:1] for place, runs in places.items()}
             found = [self._renamed(run, run.cases()) for run in chosen.pop(self._place, [])]
             held = {case.id for each in found for case in each.cases}
@@ -60,24 +70,28 @@ class Lineage:
             yield commit, sorted(found, key=lambda each: each.run.header.id, reverse=True)
 
     def _renamed(self, run: StoredRun, cases: list[MeasuredCase]) -> Measurement:
-        """Content decides before an id does, since ids may have been shifted or swapped."""
-        today = self._cases_at(self._place)
-        names = {case.id: case.id for case in cases if today.get(case.id) == case.fingerprint}
-        taken = {*names}
-        choices: list[Callable[[MeasuredCase], str | None]] = [
-            lambda case: self._fingerprints.get(case.fingerprint),
-            lambda case: self.ids.get(case.id, case.id),
-        ]
-        for choice, case in product(choices, cases):
-            if case.id not in names and (name := choice(case)) and name not in taken:
-                names[case.id] = name
-                taken.add(name)
+        """Matches the run's cases with those of the runs after it, back from today's."""
+        later, renamed = self._last_seen, []
+        fingerprints = {name: seen.fingerprint for name, seen in later.items()}
+        found = match({case.id: case.fingerprint for case in cases}, fingerprints)
+        matched = {was: later.pop(name) for name, was in found.items()}
+        taken = {seen.id_now for seen in (*matched.values(), *later.values())}
         for case in cases:
-            # It has been removed, and another case has taken its id.
-            name = names.setdefault(case.id, f"{case.id} (earlier)")
+            # A case that has been removed may have lost its id to another.
+            unused = f"{case.id} (earlier)" if case.id in taken else case.id
+            name, fingerprint, grading = matched.get(case.id) or (
+                unused,
+                case.fingerprint,
+                case.grading,
+            )
+            if grading != case.grading:
+                self._renewed[case.fingerprint] = self._renewed.get(fingerprint, fingerprint)
+            later[case.id] = _Seen(name, case.fingerprint, case.grading)
             self.ids.setdefault(case.id, name)
             self._fingerprints.setdefault(case.fingerprint, name)
-        return Measurement(run, [case.model_copy(update={"id": names[case.id]}) for case in cases])
+            now = {"id": name, "fingerprint": self._renewed.get(case.fingerprint, case.fingerprint)}
+            renamed.append(case.model_copy(update=now))
+        return Measurement(run, renamed)
 
     def _inherited(self, place: Place, run: StoredRun, held: set[str]) -> Measurement:
         cases = [] if place in self._siblings else run.cases()

@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from evalgate.config.metrics import SPEND
-from evalgate.gate.metrics.figures import Mean, mean_of, over_cases, rounded, weighted_mean
+from evalgate.gate.means import Mean, mean_of, over_cases, rounded, weighted_mean
 from evalgate.records.comparison import MetricContrast, Variant
 from evalgate.records.metrics import Basis, Figure, MetricResult, MovedCase
 from evalgate.records.runs import MeasuredCase
@@ -39,8 +39,8 @@ def in_order(names: Iterable[str]) -> list[str]:
     return sorted(every - {*SPEND}) + [name for name in SPEND if name in every]
 
 
-def suite_mean(cases: Mapping[str, Figure], *, shares_launches: bool = False) -> Mean:
-    return mean_of(over_cases([*cases.values()]), len(cases), shares_launches=shares_launches)
+def suite_mean(cases: Mapping[str, Figure], *, by_launch: bool = False) -> Mean:
+    return mean_of(over_cases([*cases.values()]), len(cases), by_launch=by_launch)
 
 
 def describe(
@@ -48,7 +48,7 @@ def describe(
     earlier: Iterable[MeasuredCase] = (),
     recorded: Mapping[str, Before] = {},
     *,
-    shares_launches: bool = False,
+    by_launch: bool = False,
 ) -> tuple[MetricResult, ...]:
     """`earlier` are a stored run's cases. They stand in where the baseline has no figure."""
     unedited = {(case.id, case.fingerprint) for case in cases}
@@ -59,9 +59,9 @@ def describe(
         own, was = now.get(name, {}), then.get(name, {})
         before = recorded.get(name)
         if was and not before:
-            mean = suite_mean(was, shares_launches=shares_launches)
+            mean = suite_mean(was, by_launch=by_launch)
             before = Before(mean, "run", comparable=was.keys() == own.keys())
-        after = suite_mean(own, shares_launches=shares_launches) if own else None
+        after = suite_mean(own, by_launch=by_launch) if own else None
         # Machines and days differ in speed by more than the trials of one run do.
         compares = before and before.comparable and name != "latency"
         change = after.less(before.mean) if after and before and compares else None

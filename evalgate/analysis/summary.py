@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from evalgate.gate.statistics import mean_interval, pass_hat_k
@@ -16,12 +16,12 @@ def pass_rate(cases: Iterable[MeasuredCase]) -> float | None:
     return round(fmean(rates), 3) if rates else None
 
 
-def rate_pairs(cases: Iterable[CaseResult], edited: Collection[str]) -> list[tuple[float, float]]:
+def rate_pairs(cases: Iterable[CaseResult]) -> list[tuple[float, float]]:
     """The baseline's rate and this run's, for each case that asks the same of both."""
     pairs = (
         (case.baseline.rate, case.candidate.rate)
         for case in cases
-        if case.baseline and case.candidate and case.id not in edited
+        if case.baseline and case.candidate and not case.edited
     )
     return [(before, now) for before, now in pairs if before is not None and now is not None]
 
@@ -37,9 +37,7 @@ def spend_of(cases: Sequence[MeasuredCase]) -> Spend:
     )
 
 
-def summarize(
-    cases: Sequence[CaseResult], used: Usage | None = None, edited: Collection[str] = ()
-) -> Summary:
+def summarize(cases: Sequence[CaseResult], used: Usage | None = None) -> Summary:
     """Cases that are gone from the dataset are left out. `used` includes confirmation."""
     present = [case for case in cases if case.candidate]
     counts = [case.candidate for case in present if case.candidate]
@@ -57,14 +55,14 @@ def summarize(
         interval=mean_interval(rates),
         pass_k=pass_hat_k(counts, k) if k else None,
         k=k,
-        by_tag={tag: _tag_summary(tagged[tag], edited) for tag in sorted(tagged)},
+        by_tag={tag: _tag_summary(tagged[tag]) for tag in sorted(tagged)},
         spend=spend_of(present),
         total_usage=used,
     )
 
 
-def _tag_summary(cases: list[CaseResult], edited: Collection[str]) -> TagSummary:
-    pairs = rate_pairs(cases, edited)
+def _tag_summary(cases: list[CaseResult]) -> TagSummary:
+    pairs = rate_pairs(cases)
     return TagSummary(
         total=len(cases),
         failed=sum(rate < 1 for rate in rates_of(cases)),

@@ -1,18 +1,52 @@
-"""A suite as the base commit has it: the control's settings, and its versions of edited cases."""
+"""A suite as the base commit has it: its settings, its cases, and whether it can be a control."""
 
-from collections import Counter
+import glob
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from evalgate.baselines.suite_baseline import Place, SuiteBaseline
+from evalgate.checks.fingerprints import cases_that_name
 from evalgate.config.suites import Suite
 from evalgate.errors import EvalgateError
 from evalgate.progress import Progress
-from evalgate.project.globs import matching
 from evalgate.project.loaded_suite import LoadedSuite, load_suite
 from evalgate.project.revision import Revision
-from evalgate.records.cases import Case
+from evalgate.records.baselines import Baseline, BaselineCase
+from evalgate.records.cases import GRADING, Case
+from evalgate.records.matching import Place, match
+
+_DEFINES_CASES = {"dataset", "fields", "encoding", "checks", "judge", "embeddings"}
+_DATA = (".json", ".jsonl", ".csv", ".tsv", ".yaml", ".yml", ".xlsx", ".parquet")
+SAME_ADDRESS = "both sides would call the same address (`start` or `control_url` gives a control)"
+
+
+def why_no_control(base: Suite, today: Suite) -> str | None:
+    """Says so if the two sides' settings rule a control out."""
+    if base.control is False:
+        return "the base sets `control = false`"
+    target, parts = base.target.as_control(), {"method", "headers", "body"}
+    address = target.outside_address()
+    same_request = address is not None and (address, target.model_dump(include=parts)) == (
+        today.target.outside_address(),
+        today.target.model_dump(include=parts),
+    )
+    return SAME_ADDRESS if same_request or not (base.control or base.target.has_control) else None
+
+
+def recorded_fingerprints(baseline: Baseline | None, suite: LoadedSuite | None) -> dict[str, str]:
+    """Gives each entry's fingerprint as today's code would have written it for `suite`'s case."""
+    entries = baseline.cases if baseline else {}
+    fingerprints = {case: entry.fingerprint for case, entry in entries.items()}
+    if not (suite and entries):
+        return fingerprints
+    now = suite.fingerprints
+    if suite.settings.runner:
+        renewed = {case.former_fingerprint: now[case.id] for case in suite.cases}
+        return {case: renewed.get(each, each) for case, each in fingerprints.items()}
+    # Another version may have read the case otherwise, so its entry is taken to be current.
+    other = {case for case, entry in entries.items() if entry.grading != GRADING}
+    found = match(fingerprints, now) if other else {}
+    return fingerprints | {was: now[case] for case, was in found.items() if was in other}
 
 
 @dataclass(frozen=True)
@@ -20,52 +54,93 @@ class BaseSuite:
     revision: Revision
     name: str
     settings: Suite
-
-    @classmethod
-    def find(cls, base: Revision | None, baseline: SuiteBaseline) -> "BaseSuite | None":
-        """The suite of that name, or else the one that most of its cases came from."""
-        if base is None:
-            return None
-        sources = Counter(moved.place for moved in baseline.moved.values())
-        for place in (Place(base.prefix, baseline.suite), *dict(sources.most_common())):
-            revision = base if place.folder == base.prefix else base.in_folder(place.folder)
-            if settings := revision.suite(place.suite):
-                return cls(revision, place.suite, settings)
-        return None
+    # The suite of that name in the tree that is being checked, if its cases are known.
+    today: LoadedSuite | None = None
+    # A runner may be launched on the base, to learn its cases.
+    may_launch: bool = False
 
     @property
     def place(self) -> Place:
         return Place(self.revision.prefix, self.name)
 
-    def has_the_cases_of(self, today: LoadedSuite) -> bool:
-        """As far as can be told without a checkout."""
-        was, now = self.settings, today.settings
-        same_source = now.dataset and (was.dataset, was.fields) == (now.dataset, now.fields)
-        return bool(same_source) and not matching(
-            now.dataset, today.workspace.prefix, self.revision.changed
-        )
+    @cached_property
+    def baseline(self) -> Baseline | None:
+        return self.revision.baseline(self.name)
 
     @cached_property
     def loaded(self) -> LoadedSuite | None:
-        """This takes a checkout. A runner's tests cannot be parted from its system."""
-        if self.settings.runner:
+        """The base's own cases and checks, read by today's code. This takes a checkout."""
+        if self.settings.runner and not (self.may_launch and self.settings.control is not False):
             return None
         try:
-            return load_suite(self.revision.workspace, self.name, Progress())
+            suite = load_suite(self.revision.workspace, self.name, Progress())
+            return suite if suite.cases else None
         except EvalgateError:
             return None
 
     @cached_property
-    def by_fingerprint(self) -> Mapping[str, Case]:
-        suite = self.loaded
-        return {suite.fingerprints[case.id]: case for case in suite.cases} if suite else {}
-
-    def version_of(self, case: str, recorded: str) -> Case | None:
-        """The one that was recorded, by its fingerprint, or else the one with this id."""
-        if self.loaded and self.loaded.fingerprints.get(case) == recorded:
-            return self._by_id[case]
-        return self.by_fingerprint.get(recorded) or self._by_id.get(case)
+    def known(self) -> LoadedSuite | None:
+        """A suite with the base's cases: today's, if this change cannot have touched them."""
+        if not self.today or self._may_differ(self.today):
+            return self.loaded
+        # A runner's cases may come from anywhere, so its records must speak for the base.
+        return None if self.settings.runner else self.today
 
     @cached_property
-    def _by_id(self) -> Mapping[str, Case]:
-        return {case.id: case for case in self.loaded.cases} if self.loaded else {}
+    def by_id(self) -> Mapping[str, Case]:
+        return {case.id: case for case in self.known.cases} if self.known else {}
+
+    @cached_property
+    def with_edited_check_data(self) -> set[str]:
+        """Today's cases whose checks' code names a file that this change edits."""
+        if not self.today or self.today.settings.runner:
+            return set()
+        today, workspace = self.today, self.today.workspace
+        # A file that is new to git may be one that a check writes, such as a log.
+        edited = self.revision.changed - {*workspace.status.untracked}
+        data = [
+            path for path in edited if not (workspace.is_baseline(path) or path.endswith(".py"))
+        ]
+        data = [path for path in data if not today.inputs.in_dataset(path)]
+        return cases_that_name(data, today.settings, today.cases, workspace.project.folder)
+
+    def proves_gone(self, entry: BaselineCase) -> bool:
+        """Whether the base's tracked files show that this entry's case went earlier."""
+        if not self.known or self.settings.runner or entry.ignored_file:
+            return False
+        # An entry of another version does not say whether git ignored its case's file.
+        may_be_ignored = any(map(glob.has_magic, self.settings.dataset))
+        return entry.grading == GRADING or not (may_be_ignored or self.known.ignored_files)
+
+    def _may_differ(self, today: LoadedSuite) -> bool:
+        workspace, was, now = today.workspace, self.settings, today.settings
+        recorded = recorded_fingerprints(self.baseline, today)
+        same_settings = (was.model_dump(include=_DEFINES_CASES), was.runner, self.place.folder) == (
+            now.model_dump(include=_DEFINES_CASES),
+            now.runner,
+            workspace.prefix,
+        )
+        now_or_gone = (
+            today.fingerprints.get(case, each if now.runner else "")
+            for case, each in recorded.items()
+        )
+        if not same_settings or [*now_or_gone] != [*recorded.values()]:
+            return True
+        changed = {
+            name
+            for path in self.revision.changed
+            if not workspace.is_baseline(path)
+            for name in workspace.files.names_of(path)
+        }
+        if now.runner:
+            entries = self.baseline.cases if self.baseline else {}
+            if today.fingerprints.items() <= {c: e.fingerprint for c, e in entries.items()}.items():
+                return False
+            if any(path.endswith(_DATA) for path in changed):
+                return True
+        files = {*(case.file for case in today.cases), *today.runner.check_files()}
+        own = {workspace.in_repository(name) for name in files | today.runner.test_files() if name}
+        return bool(self.with_edited_check_data) or any(
+            today.inputs.in_dataset(path) or any(f"{each}/".startswith(f"{path}/") for each in own)
+            for path in changed
+        )

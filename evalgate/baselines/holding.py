@@ -1,99 +1,176 @@
-"""What each case is held to: which record, and which version of the case it describes."""
+"""Gathers the facts about each case, for `gate/holds.py` to say what the case is held to."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from functools import cache, cached_property
 
-from evalgate.baselines.base_suite import BaseSuite
-from evalgate.baselines.suite_baseline import SuiteBaseline
+from evalgate.baselines.base_suite import why_no_control
+from evalgate.baselines.suite_baseline import BaseCase, SuiteBaseline
 from evalgate.config.suites import Policy
-from evalgate.gate.sampler import Screened
+from evalgate.gate.confirmation import Records
+from evalgate.gate.holds import Edit, Hold, RecordState, SignOffState, is_stable, why_held
+from evalgate.gate.recording import record_status
 from evalgate.gate.statistics import fisher_lower
-from evalgate.gate.verdicts import is_stable
+from evalgate.project.inputs import shapes_dependencies
+from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.records.baselines import BaselineCase
-from evalgate.records.cases import Case
-from evalgate.records.runs import MeasuredCase, Rate
+from evalgate.records.cases import GRADING, Case
+from evalgate.records.runs import Counts, Rate
 
 _BEYOND_CHANCE = 0.01
 
 
-@dataclass
+@dataclass(frozen=True)
 class Holding:
     baseline: SuiteBaseline
-    base: BaseSuite | None
+    # None for a suite that this change deletes.
+    suite: LoadedSuite | None
     policy: Policy
-    # The base's version of each case that this change edited, under today's id.
-    base_versions: dict[str, Case] = field(default_factory=dict)
-    # Cases that differ from their record, though this change did not edit them.
-    edited_earlier: set[str] = field(default_factory=set)
+    # The base's `setup` may be run only to record the base. The hook would be too slow for that.
+    may_set_up: bool = True
+    # False for a check that looks for drift, whose job may have left files of its own in the tree.
+    is_change: bool = True
 
-    def screened(self, case: MeasuredCase) -> Screened:
-        accepted = self.baseline.signed_off(case.id) is not None
-        if accepted and (again := self._stable_record_in_tree(case)):
-            rate = _rate(again)
-            flags = {"accepted": True, "recorded_again": True, "base_holds": False}
-            return Screened(case.id, rate, case.candidate, **flags)
-        entry = self.baseline.deciding.cases.get(case.id)
-        if entry is None:
-            return Screened(case.id, None, case.candidate, accepted=accepted)
-        screened = Screened(
-            case.id,
-            _rate(entry),
-            case.candidate,
-            edited=entry.fingerprint != case.fingerprint,
-            accepted=accepted,
-            retired=entry.retired,
-            base_holds=self._base_holds(case.id, entry),
-        )
-        return self._beside_the_base(screened, case, entry) if screened.edited else screened
+    @cached_property
+    def holds(self) -> dict[str, Hold]:
+        """By today's ids, with the cases that are gone."""
+        cases = {case.id: case for case in self.suite.cases} if self.suite else {}
+        # A case whose removal an earlier change signed off is forgotten.
+        gone = [
+            name
+            for name in self.baseline.gone
+            if not ((entry := self.baseline.before[name].entry) and entry.retired)
+            or self.baseline.signed_off(name)
+            or self._was_read(self.baseline.before[name])
+        ]
+        return {name: self._hold(name, cases.get(name)) for name in (*cases, *gone)}
 
-    def newly_records(self, case: MeasuredCase) -> bool:
-        """Whether this change adds the case to the baseline, or makes it stable there."""
-        entry, before = self._record_in_tree(case), self.baseline.deciding.cases.get(case.id)
-        if not entry or entry == before:
+    @cached_property
+    def records(self) -> Records:
+        counts = [*filter(None, (hold.counts for hold in self.holds.values()))]
+        flaky = sum(record_status(record, self.policy) == "flaky" for record in counts)
+        return Records(len(counts), flaky)
+
+    @cached_property
+    def is_same_tree(self) -> bool:
+        """Whether the base differs from this tree only in its baselines."""
+        base, suite = self.baseline.base, self.suite
+        if not (base and suite):
             return False
-        return before is None or is_stable(entry, self.policy)
+        strays = () if self.is_change else suite.workspace.status.untracked
+        unused = {
+            p for p in strays if not (suite.inputs.may_be_new_input(p) or shapes_dependencies(p))
+        }
+        return all(map(suite.workspace.is_baseline, base.revision.changed - unused))
 
-    def contradicts_new_record(self, case: MeasuredCase) -> bool:
-        entry, now = self._stable_record_in_tree(case), case.candidate
-        if not (entry and now and now.measured and self.newly_records(case)):
+    @property
+    def has_nothing_to_compare(self) -> bool:
+        """Whether the base is this same tree, and no baseline says how the cases should fare."""
+        return self.is_same_tree and not (self.baseline.has_records or self.records.total)
+
+    @cached_property
+    def has_control(self) -> bool:
+        base = self.baseline.base
+        if not base or (base.settings.setup and not self.may_set_up):
+            return False
+        return not (self.suite and why_no_control(base.settings, self.suite.settings))
+
+    @cached_property
+    def base_versions(self) -> dict[str, Case]:
+        """The base's version of each case that this change edits, under today's id."""
+        base, before = self.baseline.base, self.baseline.before
+        return {
+            name: base.by_id[before[name].origin.id].model_copy(update={"id": name})
+            for name, hold in self.holds.items()
+            if base and hold.edit in ("row", "surroundings")
+        }
+
+    def newly_records(self, case: str) -> bool:
+        """Whether this change gives the case a record that the base lacks, or makes it stable."""
+        entry, was = self.baseline.current_in_tree(case), self.baseline.before.get(case)
+        if not entry or (was and entry == was.entry):
+            return False
+        is_recorded = was and was.entry and was.is_current and was.entry.grading == entry.grading
+        return not is_recorded or is_stable(entry, self.policy)
+
+    def contradicts_new_record(self, case: str, now: Counts | None) -> bool:
+        entry = self.baseline.current_in_tree(case)
+        if not (entry and now and now.failures and is_stable(entry, self.policy)):
             return False
         chance = fisher_lower(now.passes, now.measured, entry.passes, entry.measured)
-        strictly = self.policy == "strict" and now.failures > 0
-        return strictly or not now.passes or chance <= _BEYOND_CHANCE
+        is_plain = self.policy == "strict" or not now.passes or chance <= _BEYOND_CHANCE
+        return is_plain and self.newly_records(case)
 
-    def _record_in_tree(self, case: MeasuredCase) -> BaselineCase | None:
-        entry = self.baseline.in_tree.cases.get(case.id) if self.baseline.in_tree else None
-        current = entry and entry.fingerprint == case.fingerprint and not entry.retired
-        return entry if current and case.candidate else None
-
-    def _stable_record_in_tree(self, case: MeasuredCase) -> BaselineCase | None:
-        entry = self._record_in_tree(case)
-        return entry if entry and is_stable(entry, self.policy) else None
-
-    def _base_holds(self, case: str, entry: BaselineCase) -> bool:
-        if not (self.base and self.baseline.on_base):
-            return False
-        moved = self.baseline.moved.get(case)
-        if moved is None or moved.place == self.base.place:
-            return True
-        # It may have moved here in an earlier change, which left its record behind.
-        return entry.fingerprint in self.base.by_fingerprint
-
-    def _beside_the_base(
-        self, screened: Screened, case: MeasuredCase, entry: BaselineCase
-    ) -> Screened:
-        if not (self.base and self.base.loaded):
-            return screened
-        on_base = self.base.by_fingerprint
-        if case.fingerprint in on_base and entry.fingerprint not in on_base:
-            self.edited_earlier.add(case.id)
-        elif version := self.base.version_of(case.id, entry.fingerprint):
-            self.base_versions[case.id] = version.model_copy(update={"id": case.id})
-        return replace(
-            screened,
-            stale=entry.fingerprint not in on_base,
-            has_base_version=case.id in self.base_versions,
+    def _hold(self, name: str, case: Case | None) -> Hold:
+        was, own = self.baseline.before.get(name), self.baseline.current_in_tree(name)
+        state, entry = self._record(was, own)
+        sign_off: SignOffState | None = "signed" if self.baseline.signed_off(name) else None
+        edit = self._edit(case, was) if case and was else None
+        if sign_off and own and is_stable(own, self.policy):
+            sign_off, entry = "recorded again", own
+        if entry and entry is own:
+            edit = edit if state == "own" and not is_stable(own, self.policy) else None
+        reason = why_held(
+            state,
+            stable=bool(entry and is_stable(entry, self.policy)),
+            on_base=was is not None or (case is not None and self._may_be_on_base(case)),
+            has_control=self.has_control,
+            sign_off=sign_off,
         )
+        return Hold(reason, entry and _rate(entry.passes, entry.trials), edit)
+
+    def _record(
+        self, was: BaseCase | None, own: BaselineCase | None
+    ) -> tuple[RecordState, BaselineCase | None]:
+        state: RecordState = "missing"
+        if was and was.entry and was.is_current:
+            state = self._state_of(was.entry)
+            # The control is one suite, which may never have passed a case that came from another.
+            if not (self.baseline.base and was.origin.place == self.baseline.base.place):
+                return "own" if is_stable(was.entry, self.policy) else state, was.entry
+        if own and state != "current" and self.is_same_tree and self._state_of(own) == "current":
+            # It was recorded from the very code that the base has.
+            return "current", own
+        if own and not self.baseline.has_records:
+            return "own", own
+        # Counts that a sign-off has overtaken are still shown, though they hold nothing.
+        is_shown = (
+            was and was.entry and was.entry.trials and was.entry.fingerprint == was.fingerprint
+        )
+        return state, was.entry if was and (was.is_current or is_shown) else None
+
+    def _state_of(self, entry: BaselineCase) -> RecordState:
+        grades_itself = self.suite and self.suite.settings.runner
+        return "current" if grades_itself or entry.grading == GRADING else "other grading"
+
+    def _may_be_on_base(self, case: Case) -> bool:
+        base = self.baseline.base
+        if not (base and self.suite):
+            return False
+        return not base.known or case.file in self.suite.ignored_files
+
+    def _was_read(self, was: BaseCase) -> bool:
+        """Whether the base's own version of the case is at hand, and not just its record."""
+        base = self.baseline.base
+        return bool(base and was.origin.place == base.place and was.origin.id in base.by_id)
+
+    def _edit(self, case: Case, was: BaseCase) -> Edit | None:
+        base = self.baseline.base
+        assert self.suite
+        is_same = was.fingerprint == self.suite.fingerprints[case.id]
+        if is_same and not (base and case.id in base.with_edited_check_data):
+            return None
+        if not (base and base.loaded and self._was_read(was)) or base.settings.runner:
+            return "opaque"
+        return "surroundings" if self._in_base_surroundings[case.id] == was.fingerprint else "row"
+
+    @cached_property
+    def _in_base_surroundings(self) -> dict[str, str]:
+        """The fingerprints that today's rows would have among the base's checks and files."""
+        base = self.baseline.base
+        assert self.suite and base and base.loaded
+        return dict(base.loaded.with_cases(self.suite.cases).fingerprints)
 
 
-def _rate(entry: BaselineCase) -> Rate:
-    return Rate(passes=entry.passes, trials=entry.trials)
+@cache
+def _rate(passes: int, trials: int) -> Rate:
+    return Rate(passes=passes, trials=trials)

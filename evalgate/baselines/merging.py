@@ -36,7 +36,13 @@ def merge(
         else:
             dropped.append(name)
     rest = _combined(*(side.model_dump(exclude={"cases"}) for side in sides))
-    return Merged(Baseline.model_validate(rest | {"cases": cases}), contested, dropped)
+    of_suite = [
+        side.accepted
+        for side in (upstream, own)
+        if side.accepted and side.accepted != ancestor.accepted
+    ]
+    rest |= {"cases": cases, "accepted": _joined(of_suite) if of_suite else ancestor.accepted}
+    return Merged(Baseline.model_validate(rest), contested, dropped)
 
 
 def _of_both(

@@ -1,7 +1,7 @@
 """A suite's metrics against the base's: each before and now, and the verdict on each limit."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from evalgate.analysis.metrics import (
@@ -15,23 +15,26 @@ from evalgate.analysis.metrics import (
     with_moved,
 )
 from evalgate.baselines.base_suite import BaseSuite
+from evalgate.baselines.holding import Holding
 from evalgate.baselines.metric_records import of_cases, stored_mean
-from evalgate.baselines.suite_baseline import SuiteBaseline
 from evalgate.checks.planning import scoring_checks, why_not_given
 from evalgate.config.metrics import SPEND, Limit
 from evalgate.config.suites import Suite
-from evalgate.gate.allowance import Allowance
-from evalgate.gate.metrics.limited import Finding, Limited
-from evalgate.gate.metrics.limits import hold_to_limits
-from evalgate.gate.sampler import Sampler
+from evalgate.gate.holds import Reason, RecordState, SignOffState, why_held
+from evalgate.gate.limit_pairs import Limited, LimitFinding
+from evalgate.gate.limits import hold_to_limits
+from evalgate.gate.sampler import Allowance, Sampler
 from evalgate.project.loaded_suite import LoadedSuite
+from evalgate.project.options import CheckOptions
 from evalgate.prose import listed
-from evalgate.records.baselines import BaselineMetric
-from evalgate.records.cases import Case
+from evalgate.records.baselines import BaselineMetric, new_sign_off
+from evalgate.records.cases import GRADING, Case
 from evalgate.records.metrics import MetricResult
 from evalgate.records.runs import MeasuredCase
 
 _SUSPICIOUS_GAIN = 0.5
+# Of the recorded cases, the share whose mean may be set beside the recorded mean of them all.
+_FAIR_SHARE = 0.5
 _RECORD = "Run `evalgate baseline`, and commit its file"
 
 
@@ -39,14 +42,19 @@ def limits_in_force(base: BaseSuite | None, today: Suite) -> Mapping[str, Limit]
     return (base.settings if base else today).metrics
 
 
-@dataclass(frozen=True)
 class MetricCheck:
-    suite: LoadedSuite
-    baseline: SuiteBaseline
-    base: BaseSuite | None
-    measured: Sequence[MeasuredCase]
-    # Every case was run, with all of its trials.
-    whole: bool
+    def __init__(self, holding: Holding, cases: Sequence[Case], options: CheckOptions) -> None:
+        """`cases` are those to be run. The limits do not apply where the user chose them."""
+        assert holding.suite
+        self.suite, self.baseline, self.base = (
+            holding.suite,
+            holding.baseline,
+            holding.baseline.base,
+        )
+        self._applies, self._is_quick = not options.filtered, options.quick
+        self._holding, self._run = holding, {case.id for case in cases}
+        self._whole = len(cases) == len(self.suite.cases)
+        self._measured: Sequence[MeasuredCase] = ()
 
     @property
     def base_cases(self) -> dict[str, Case]:
@@ -54,10 +62,15 @@ class MetricCheck:
         return {case.id: case for case in self._scorer.cases} if self._by_the_base else {}
 
     def results(
-        self, sampler: Sampler, allowance: Allowance, earlier: Iterable[MeasuredCase]
+        self,
+        measured: Sequence[MeasuredCase],
+        sampler: Sampler,
+        allowance: Allowance,
+        earlier: Iterable[MeasuredCase],
     ) -> tuple[MetricResult, ...]:
+        self._measured = measured
         before = dict(self._before())
-        shown = describe(self.measured, earlier, before, shares_launches=self._by_launch)
+        shown = describe(self._measured, earlier, before, by_launch=self._by_launch)
         results = {metric.name: metric for metric in shown}
         limits = {**self.suite.settings.metrics, **self._limits}
         for name, finding in self._findings(sampler, allowance).items():
@@ -75,7 +88,7 @@ class MetricCheck:
 
     @property
     def _by_the_base(self) -> bool:
-        wanted = self.whole and self._limits and not self._by_launch
+        wanted = self._applies and self._limits and not self._by_launch
         return bool(wanted and self.base and self.base.loaded)
 
     @property
@@ -84,28 +97,34 @@ class MetricCheck:
 
     @cached_property
     def _now(self) -> Figures:
-        return figures_of(self.measured)
+        return figures_of(self._measured)
 
     @cached_property
     def _on_base(self) -> Mapping[str, BaselineMetric]:
         recorded = self.baseline.on_base
-        if self.base and self.baseline.moved and not (recorded and recorded.metrics):
-            recorded = self.base.revision.baseline(self.base.name)
+        if self.base and not (recorded and recorded.metrics):
+            recorded = self.base.baseline
         return (recorded and recorded.metrics) or {}
 
     @property
     def _in_tree(self) -> Mapping[str, BaselineMetric]:
         return (self.baseline.in_tree and self.baseline.in_tree.metrics) or {}
 
+    @property
+    def _recorded_fingerprints(self) -> list[str]:
+        if not self.baseline.has_records:
+            return [self.suite.fingerprints[case] for case in self.baseline.recorded_in_tree]
+        return [was.fingerprint for was in self.baseline.before.values() if was.is_current]
+
     def _before(self) -> Iterator[tuple[str, Before]]:
-        entries = self._on_base if self.baseline.on_base else self._in_tree
-        today = of_cases(case.fingerprint for case in self.measured)
-        recorded = of_cases(case.fingerprint for case in self.baseline.deciding.cases.values())
-        for name, entry in entries.items() if self.whole else ():
-            if mean := stored_mean(entry, shares_launches=self._by_launch):
+        entries = self._on_base if self.baseline.has_records else self._in_tree
+        today = of_cases(case.fingerprint for case in self._measured)
+        recorded = of_cases(self._recorded_fingerprints)
+        for name, entry in entries.items() if self._whole else ():
+            if mean := stored_mean(entry, by_launch=self._by_launch):
                 yield name, Before(mean, "baseline", today in (entry.fingerprint, recorded))
 
-    def _findings(self, sampler: Sampler, allowance: Allowance) -> dict[str, Finding]:
+    def _findings(self, sampler: Sampler, allowance: Allowance) -> dict[str, LimitFinding]:
         settled = {name: self._without_trials(name, sampler) for name in self._limits}
         found = {name: finding for name, finding in settled.items() if finding}
         for _ in found:
@@ -114,23 +133,27 @@ class MetricCheck:
         for name, finding in hold_to_limits(limited, sampler, allowance).items():
             found[name] = self._explained(name, finding)
         for name in self.suite.settings.metrics.keys() - self._limits.keys():
-            found[name] = Finding("not applied", "this change adds it, so it holds once merged")
-            if self.whole and name not in self._now and not self._hidden_by_reuse(name):
-                found[name] = Finding("unmeasured", self._why_not_given(name, self._now))
+            found[name] = LimitFinding(
+                "not applied", "this change adds it, so it holds once merged"
+            )
+            if self._applies and name not in self._now and not self._hidden_by_reuse(name):
+                found[name] = LimitFinding("unmeasured", self._why_not_given(name, self._now))
         return found
 
-    def _without_trials(self, name: str, sampler: Sampler) -> Finding | None:
-        if not self.whole:
-            return Finding("not applied", "only part of the suite was run")
-        if (reason := self._signed_off(name)) and not self._recorded_again(name):
-            return Finding("accepted", reason)
+    def _without_trials(self, name: str, sampler: Sampler) -> LimitFinding | None:
+        if not self._applies:
+            return LimitFinding("not applied", "only part of the suite was run")
+        if self._hold(name)[0] is Reason.SIGNED_OFF:
+            return LimitFinding("accepted", self._signed_off(name) or "")
+        if (self._is_quick or not self._whole) and self._is_no_worse_than_recorded(name):
+            return LimitFinding("within", "the cases that ran are within it, beside the baseline")
         if self.base and not (self._by_launch or self._by_the_base):
-            return Finding("unmeasured", "the base's cases and checks cannot be loaded")
+            return LimitFinding("unmeasured", "the base's cases and checks cannot be loaded")
         if self._by_the_base and (why := sampler.why_no_base_version()):
-            return Finding("unmeasured", f"the base's checks cannot run: {why}")
+            return LimitFinding("unmeasured", f"the base's checks cannot run: {why}")
         given = self._now if self._by_launch or name in SPEND else self._scored_by
         if name not in given and not self._hidden_by_reuse(name):
-            return Finding("unmeasured", self._why_not_given(name, given))
+            return LimitFinding("unmeasured", self._why_not_given(name, given))
         return None
 
     def _why_not_given(self, name: str, given: Collection[str]) -> str:
@@ -144,59 +167,77 @@ class MetricCheck:
 
     def _hidden_by_reuse(self, name: str) -> bool:
         """Stored answers have no latency, and fresh trials will."""
-        return name == "latency" and any(case.reused for case in self.measured)
+        return name == "latency" and any(case.reused for case in self._measured)
+
+    def _is_no_worse_than_recorded(self, name: str) -> bool:
+        """Saves a check that is meant to be cheap its pairs. A whole check always draws them."""
+        entry, now = self._hold(name)[1], self._now.get(name)
+        if not (entry and entry.mean is not None and now and self._has_same_checks(name)):
+            return False
+        is_fair = len(now) >= _FAIR_SHARE * entry.cases
+        return is_fair and self._limits[name].excess(entry.mean, suite_mean(now).value) <= 0
 
     def _signed_off(self, name: str) -> str | None:
-        """The reason, if this change signs the metric off."""
-        now, was = (side.get(name) for side in (self._in_tree, self._on_base))
-        serial = was.accepted.serial if was and was.accepted else 0
-        return (
-            now.accepted.reason if now and now.accepted and now.accepted.serial > serial else None
-        )
+        """Gives the reason, if this change signs the metric off."""
+        return new_sign_off(self._in_tree.get(name), self._on_base.get(name))
 
-    def _recorded_again(self, name: str) -> bool:
-        """Signed off and then recorded, so that it is held to that new record."""
-        entry = self._in_tree.get(name)
-        current = entry and entry.fingerprint == of_cases(self.suite.fingerprints.values())
-        return bool(self._signed_off(name) and entry and current and not entry.retired)
+    def _hold(self, name: str) -> tuple[Reason, BaselineMetric | None]:
+        """Says what the limit is held to, and gives the stored figure if one is in force."""
+        own, has_records = self._in_tree.get(name), self.baseline.has_records
+        entry = self._on_base.get(name) if has_records else own
+        sign_off: SignOffState | None = "signed" if self._signed_off(name) else None
+        today = of_cases(self.suite.fingerprints.values())
+        if sign_off and own and not own.retired and own.fingerprint == today:
+            sign_off, entry = "recorded again", own
+        gradings = {was.entry.grading for was in self.baseline.before.values() if was.entry}
+        state: RecordState = "current" if has_records else "own"
+        if not entry or entry.retired or entry.mean is None:
+            state, entry = "missing", None
+        elif gradings - {GRADING} and not (self._by_launch or name in SPEND):
+            state = "other grading"
+        has_control = self._holding.has_control
+        reason = why_held(
+            state, stable=True, on_base=True, has_control=has_control, sign_off=sign_off
+        )
+        return reason, entry
 
     @cached_property
     def _scored_by(self) -> Mapping[str, Mapping[str, object]]:
         return scoring_checks(self._scorer.settings, self._scorer.cases)
 
     def _limited(self, name: str) -> Limited:
-        own = self._now.get(name, {})
+        own, (reason, entry) = self._now.get(name, {}), self._hold(name)
         metric = Limited(
             name,
             self._limits[name],
+            reason,
             cases=self._to_pair(name),
             screened={case: figure.mean for case, figure in own.items()},
-            now=suite_mean(own, shares_launches=self._by_launch) if own else None,
+            now=suite_mean(own, by_launch=self._by_launch) if own else None,
             version="base" if self._by_the_base else "current",
         )
-        scorer, entry = self._scorer, self._on_base.get(name)
-        if self._recorded_again(name):
-            scorer, entry = self.suite, self._in_tree[name]
-            metric = replace(metric, cases=(), version="current")
-        elif not self.baseline.on_base:
-            entry = self._in_tree.get(name)
-        if not entry or entry.retired:
+        scorer = self._scorer
+        if reason is Reason.RECORDED_AGAIN:
+            scorer, metric = self.suite, replace(metric, version="current")
+        if not (entry and self._whole):
             return metric
         same_checks = scorer is self.suite or self._has_same_checks(name)
         today = of_cases(self.suite.fingerprints.values())
         return replace(
             metric,
-            stored=stored_mean(entry, shares_launches=self._by_launch),
+            stored=stored_mean(entry, by_launch=self._by_launch),
             comparable=same_checks and entry.fingerprint == today and len(own) >= entry.cases,
             recorded_cases=self._recorded_cases(scorer, entry),
             recorded_count=entry.cases,
         )
 
     def _to_pair(self, name: str) -> list[str]:
-        """Less those that this change removes, unless it removes them all."""
+        """Leaves out the cases that were not run or are removed, unless that is all of them."""
         every = [case.id for case in self._scorer.cases]
         giving = every if self._by_launch or name in SPEND else [*self._scored_by[name]]
-        kept = {*self.suite.fingerprints, *(moved.id for moved in self.baseline.moved.values())}
+        before = self.baseline.before
+        by_base_ids = self._by_the_base
+        kept = {before[c].origin.id if by_base_ids and c in before else c for c in self._run}
         return [case for case in giving if case in kept] or giving
 
     def _has_same_checks(self, name: str) -> bool:
@@ -206,26 +247,26 @@ class MetricCheck:
 
     def _recorded_cases(self, scorer: LoadedSuite, entry: BaselineMetric) -> list[str]:
         """Cases may have been added since, and not recorded."""
-        known = {case.fingerprint for case in self.baseline.deciding.cases.values()}
+        known = {*self._recorded_fingerprints}
         every = scorer.fingerprints
         for cases in ([*every], [case for case in every if every[case] in known]):
             if of_cases(every[case] for case in cases) == entry.fingerprint:
                 return cases
         return []
 
-    def _explained(self, name: str, finding: Finding) -> Finding:
+    def _explained(self, name: str, finding: LimitFinding) -> LimitFinding:
         if finding.verdict == "unguarded":
-            # With no figure to hold it to, only a change that records one may pass.
             was, now = self._on_base.get(name), self._in_tree.get(name)
-            is_recorded = now and now.fingerprint == of_cases(self.suite.fingerprints.values())
-            if now and is_recorded and now != was:
-                return Finding("unguarded", f"{finding.evidence}. This change records one")
-            said = f"{finding.evidence}. {_RECORD}"
-            return Finding("unguarded" if was and was.retired else "unmeasured", said)
+            records = (
+                now and now != was and now.fingerprint == of_cases(self.suite.fingerprints.values())
+            )
+            advice = "This change records one" if records else _RECORD
+            advice = advice if self._whole else "A whole check applies it"
+            return LimitFinding("unguarded", f"{finding.evidence}. {advice}")
         if finding.verdict == "within" and finding.silent:
-            return Finding("unguarded", f"{listed(finding.silent, 3)} no longer gave it")
-        if finding.verdict == "within" and self._recorded_again(name):
-            return Finding("accepted", self._signed_off(name) or "")
+            return LimitFinding("unguarded", f"{listed(finding.silent, 3)} no longer gave it")
+        if finding.verdict == "within" and self._hold(name)[0] is Reason.RECORDED_AGAIN:
+            return LimitFinding("accepted", self._signed_off(name) or "")
         return finding
 
     def _looks_rescaled(self, metric: MetricResult, limit: Limit) -> bool:
@@ -235,7 +276,9 @@ class MetricCheck:
         gain = limit.worse * (metric.base - metric.now) / abs(metric.base)
         return metric.name not in SPEND and gain >= _SUSPICIOUS_GAIN
 
-    def _with_finding(self, metric: MetricResult, limit: Limit, finding: Finding) -> MetricResult:
+    def _with_finding(
+        self, metric: MetricResult, limit: Limit, finding: LimitFinding
+    ) -> MetricResult:
         # A whole run beside the baseline is more exact than the few pairs that clear a limit,
         # unless they show it wrong.
         is_exact = finding.verdict == "within" and bool(metric.change_interval)
@@ -248,7 +291,7 @@ class MetricCheck:
             metric = with_moved(metric, finding.cases)
         if finding.verdict == "within" and self._looks_rescaled(metric, limit):
             doubt = "it is so much better that this change may have given it another scale"
-            finding = Finding("unguarded", doubt)
+            finding = LimitFinding("unguarded", doubt)
         verdict = {"verdict": finding.verdict, "blocked": finding.verdict == "blocked"}
         return metric.model_copy(
             update=verdict | {"limit": str(limit), "evidence": finding.evidence}

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from evalgate.analysis.metrics import figures_of, in_order
 from evalgate.config.metrics import SPEND, Limit
-from evalgate.gate.metrics.figures import Mean, mean_of, over_cases, rounded
+from evalgate.gate.means import Mean, mean_of, over_cases, rounded
 from evalgate.project.loaded_suite import LoadedSuite, digest
-from evalgate.records.baselines import Baseline, BaselineMetric, SignOff
+from evalgate.records.baselines import Baseline, BaselineMetric, next_sign_off
 from evalgate.records.metrics import Figure
 from evalgate.records.runs import MeasuredCase
 
@@ -22,11 +22,11 @@ def of_cases(fingerprints: Iterable[str]) -> str:
     return digest(sorted(fingerprints))
 
 
-def stored_mean(entry: BaselineMetric, *, shares_launches: bool) -> Mean | None:
+def stored_mean(entry: BaselineMetric, *, by_launch: bool) -> Mean | None:
     if entry.mean is None:
         return None
     figure = Figure(entry.mean, entry.spread, entry.count)
-    return mean_of(figure, entry.cases, shares_launches=shares_launches)
+    return mean_of(figure, entry.cases, by_launch=by_launch)
 
 
 def recorded_metrics(
@@ -66,8 +66,7 @@ def with_sign_offs(
     metrics, before = dict(file.metrics or {}), (on_base and on_base.metrics) or {}
     for name in names:
         sides = [side[name] for side in (metrics, before) if name in side] or [BaselineMetric()]
-        last = max((side.accepted.serial for side in sides if side.accepted), default=0)
-        sign_off = SignOff(reason=reason, serial=last + 1)
+        sign_off = next_sign_off(reason, *sides)
         metrics[name] = sides[0].model_copy(update={"accepted": sign_off})
     return file.model_copy(update={"metrics": metrics or None})
 
@@ -105,8 +104,8 @@ def _updated(
     limit: Limit | None,
     by_launch: bool,
 ) -> BaselineMetric:
-    before = old and stored_mean(old, shares_launches=by_launch)
-    now = stored_mean(fresh, shares_launches=by_launch)
+    before = old and stored_mean(old, by_launch=by_launch)
+    now = stored_mean(fresh, by_launch=by_launch)
     # Without a limit, other cases are no reason to rewrite a line that branches would conflict on.
     outdated = old and limit and (old.fingerprint, old.cases) != (fresh.fingerprint, fresh.cases)
     if old and before and now and not (outdated or old.retired):

@@ -1,83 +1,272 @@
-"""The baseline that a suite is held to, which the change itself cannot rewrite."""
+"""What the base commit knows of each of a suite's cases, wherever the case was then.
 
-from collections.abc import Mapping, Sequence
+Today's cases are matched with the base's, and the base's with its records. Where the base's cases
+cannot be read, its records stand in for them.
+"""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from functools import cache, cached_property
+from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from evalgate.config.suites import Policy
-from evalgate.gate.verdicts import is_stable
+from evalgate.baselines.base_suite import BaseSuite, recorded_fingerprints
+from evalgate.config.loading import CONFIG_NAMES, load_project
+from evalgate.errors import EvalgateError
+from evalgate.progress import Progress
+from evalgate.project.loaded_suite import LoadedSuite, load_suite
 from evalgate.project.revision import Revision
 from evalgate.project.workspace import Workspace
-from evalgate.records.baselines import Baseline
-from evalgate.records.runs import MeasuredCase
-from evalgate.store.baselines import read_baseline
+from evalgate.records.baselines import Baseline, BaselineCase, new_sign_off
+from evalgate.records.matching import Fingerprints, Moves, Origin, Place, Traits, match
+from evalgate.store.baselines import FOLDER, parse_baseline, read_baseline
 
 
-class Place(NamedTuple):
-    # The configuration's folder within the repository.
-    folder: str
-    suite: str
-
-
-class Moved(NamedTuple):
-    """Where the base commit keeps the record of a case that has another id or suite now."""
-
-    place: Place
-    id: str
+class BaseCase(NamedTuple):
+    origin: Origin
+    fingerprint: str
+    entry: BaselineCase | None = None
+    # Where the entry is kept, which a move that was not recorded since leaves behind.
+    entry_at: Origin | None = None
+    # The entry describes this version of the case, and no sign-off has overtaken it.
+    is_current: bool = False
 
 
 @dataclass(frozen=True)
 class SuiteBaseline:
     suite: str
-    on_base: Baseline | None
-    in_tree: Baseline | None
-    moved: Mapping[str, Moved] = field(default_factory=dict)
+    # The base's suite of that name, or else the one that most of the cases came from.
+    base: BaseSuite | None = None
+    # The files. The entries of `in_tree` are under today's ids.
+    on_base: Baseline | None = None
+    in_tree: Baseline | None = None
+    # By today's ids, with the cases that are gone.
+    before: Mapping[str, BaseCase] = field(default_factory=dict)
+    gone: Sequence[str] = ()
+    # The cases whose entry in the tree describes them as they are now.
+    recorded_in_tree: frozenset[str] = frozenset()
+    # Every case's fingerprint, those that are gone included, unless a runner was not asked.
+    cases: Fingerprints = field(default_factory=dict)
+    is_unlisted: bool = False
 
-    @classmethod
-    def read(cls, workspace: Workspace, base: Revision | None, suite: str) -> "SuiteBaseline":
-        on_base = base.baseline(suite) if base else None
-        return cls(suite, on_base, read_baseline(workspace.project.folder, suite))
+    @cached_property
+    def has_records(self) -> bool:
+        """Whether the base has any. If not, those in the tree are used where they are stricter."""
+        return any(case.entry and case.entry.trials for case in self.before.values())
+
+    def entry_in_tree(self, case: str) -> BaselineCase | None:
+        return self.in_tree.cases.get(case) if self.in_tree else None
+
+    def current_in_tree(self, case: str) -> BaselineCase | None:
+        return self.entry_in_tree(case) if case in self.recorded_in_tree else None
 
     @property
-    def deciding(self) -> Baseline:
-        return self.on_base or self.in_tree or Baseline(cases={})
-
-    @property
-    def source(self) -> Literal["base", "working tree", "nowhere"]:
-        return "base" if self.on_base else "working tree" if self.in_tree else "nowhere"
-
-    def stable(self, policy: Policy) -> set[str]:
-        entries = self.deciding.cases.items()
-        return {name for name, entry in entries if is_stable(entry, policy) and not entry.retired}
-
-    def once_stable(self, policy: Policy) -> set[str]:
-        """With those that were signed off and not recorded since, which a control can guard."""
-        return {name for name, entry in self.deciding.cases.items() if is_stable(entry, policy)}
-
-    def moved_from(self, case: str) -> str | None:
-        if not (moved := self.moved.get(case)):
-            return None
-        renamed = moved.place.suite == self.suite and moved.id != case
-        return moved.id if renamed else f"{moved.place.suite}/{moved.id}"
+    def suite_signed_off(self) -> str | None:
+        return new_sign_off(self.in_tree, self.on_base)
 
     def signed_off(self, case: str) -> str | None:
-        """The reason, if this change signs the case off."""
-        entry = self.in_tree.cases.get(case) if self.in_tree else None
-        if not entry or not entry.accepted:
-            return None
-        if not self.on_base:
-            return entry.accepted.reason if entry.retired else None
-        before = self.on_base.cases.get(case)
-        is_new = entry.accepted.serial > (
-            before.accepted.serial if before and before.accepted else 0
-        )
-        return entry.accepted.reason if is_new else None
+        """Gives the reason, if this change signs the case off."""
+        now, was = self.entry_in_tree(case), self.before.get(case)
+        on_base = (was and was.entry) or (self.on_base.cases.get(case) if self.on_base else None)
+        return new_sign_off(now, on_base) or self.suite_signed_off
 
-    def gone(self, present: Sequence[str]) -> list[MeasuredCase]:
-        """Cases that left the dataset, less those whose leaving an earlier change signed off."""
-        ids = set(present)
-        return [
-            MeasuredCase(id=name, fingerprint=entry.fingerprint)
-            for name, entry in self.deciding.cases.items()
-            if name not in ids and (not entry.retired or self.signed_off(name))
-        ]
+    def moved_from(self, case: str) -> str | None:
+        if not (was := self.before.get(case)) or case in self.gone:
+            return None
+        place, name = was.origin
+        if place.suite != self.suite or (self.base and place != self.base.place):
+            return f"{place.suite}/{name}"
+        return name if name != case else None
+
+
+def under_todays_ids(baseline: Baseline, suite: LoadedSuite) -> Baseline:
+    """Entries whose case is gone stay, under another name if a case has taken theirs."""
+    return _renamed(baseline, match(recorded_fingerprints(baseline, suite), suite.fingerprints))
+
+
+def _renamed(baseline: Baseline, found: Mapping[str, str]) -> Baseline:
+    cases, claimed = {case: baseline.cases[was] for case, was in found.items()}, {*found.values()}
+    for name, entry in baseline.cases.items():
+        if name not in claimed:
+            cases[f"{name} (earlier)" if name in found else name] = entry
+    return baseline.model_copy(update={"cases": cases})
+
+
+class Follower:
+    """Follows one configuration's cases back to a commit."""
+
+    def __init__(
+        self, workspace: Workspace, base: Revision | None, *, may_launch: bool = False
+    ) -> None:
+        self._workspace, self._base, self._may_launch = workspace, base, may_launch
+        self._noted: dict[Place, LoadedSuite] = {}
+        self._today, self._base_suite = cache(self._load_today), cache(self._find_base_suite)
+        self._records, self._recorded = (
+            cache(self._read_records),
+            cache(self._fingerprints_recorded),
+        )
+        self._base_cases = cache(self._read_base_cases)
+        self._entries = Moves(self._recorded, self._own_cases, self._places_of_entries)
+        self._cases = Moves(self._base_cases, self._cases_today, self._places, self._traits)
+
+    def note(self, suite: LoadedSuite) -> None:
+        """Saves loading the suite again, which for a runner would take a launch."""
+        self._noted[self._place(suite.name)] = suite
+
+    def baseline(self, name: str) -> SuiteBaseline:
+        place = self._place(name)
+        origins, today = self._cases.origins(place), self._today(place)
+        fingerprints = self._cases_today(place)
+        gone = {
+            f"{was} (earlier)" if was in fingerprints else was: Origin(place, was)
+            for was in self._cases.gone(place)
+        }
+        entries_of = cache(self._entries.origins)
+        before = {
+            case: self._base_case(origin, entries_of(origin.place).get(origin.id))
+            for case, origin in (origins | gone).items()
+        }
+        sources = Counter(origin.place for origin in origins.values()).most_common()
+        base = next(filter(None, map(self._base_suite, (place, *dict(sources)))), None)
+        in_tree, current = read_baseline(self._workspace.project.folder, name), set()
+        if in_tree:
+            recorded = recorded_fingerprints(in_tree, today)
+            found = match(recorded, fingerprints)
+            current = {case for case, was in found.items() if recorded[was] == fingerprints[case]}
+            # A case edited earlier and renamed now is tied to its entry only by the base's case.
+            free = in_tree.cases.keys() - found.values()
+            for case, was in before.items() if free else ():
+                if case not in found and was.entry_at and was.entry_at.id in free:
+                    found[case] = was.entry_at.id
+            in_tree = _renamed(in_tree, found)
+            current = {case for case in current if not in_tree.cases[case].retired}
+        own = self._records(place)
+        every = (
+            {**fingerprints, **{case: before[case].fingerprint for case in gone}}
+            if gone
+            else fingerprints
+        )
+        unlisted = not today and self._workspace_of(place) is not None
+        return SuiteBaseline(
+            name, base, own, in_tree, before, [*gone], frozenset(current), every, unlisted
+        )
+
+    def _base_case(self, origin: Origin, entry_at: Origin | None) -> BaseCase:
+        fingerprint = self._base_cases(origin.place)[origin.id]
+        if not entry_at and origin.id not in self._own_cases(origin.place):
+            entry_at = Origin(origin.place, origin.id)
+        if not (entry_at and (records := self._records(entry_at.place))):
+            return BaseCase(origin, fingerprint)
+        entry = records.cases[entry_at.id]
+        describes = self._recorded(entry_at.place)[entry_at.id] == fingerprint
+        return BaseCase(origin, fingerprint, entry, entry_at, describes and not entry.retired)
+
+    def _place(self, name: str) -> Place:
+        """A configuration that has moved is known by where it was."""
+        return Place(self._base.prefix if self._base else self._workspace.prefix, name)
+
+    def _places(self) -> Iterator[Place]:
+        yield from (*self._suites_now, *self._baselines)
+        if base := self._base:
+            # A suite that only the base has was in a configuration that this change edits.
+            edited = (path for path in base.changed if posixpath.basename(path) in CONFIG_NAMES)
+            for folder in {posixpath.dirname(path) or "." for path in edited}:
+                config = base.in_folder(folder).config
+                yield from (Place(folder, name) for name in (config.suites if config else ()))
+
+    def _places_of_entries(self) -> Iterator[Place]:
+        return self._places() if self._baselines else iter(())
+
+    def _traits(self, place: Place) -> tuple[Traits, Traits]:
+        base = self._base_suite(place)
+        before, now = (
+            {case.id: case.traits for case in suite.cases if case.traits} if suite else {}
+            for suite in (base and base.known, self._today(place))
+        )
+        return before, now
+
+    def _cases_today(self, place: Place) -> Fingerprints:
+        """A suite whose cases cannot be told is taken to have those that it had."""
+        if today := self._today(place):
+            return today.fingerprints
+        return self._base_cases(place) if self._workspace_of(place) else {}
+
+    def _own_cases(self, place: Place) -> Fingerprints:
+        base = self._base_suite(place)
+        return base.known.fingerprints if base and base.known else {}
+
+    def _read_base_cases(self, place: Place) -> Fingerprints:
+        """Adds a stand-in for each entry whose case the base is not shown to have lost earlier."""
+        base, own, records = self._base_suite(place), self._own_cases(place), self._records(place)
+        stand_ins = {
+            case: self._recorded(place)[case]
+            for case in (self._entries.gone(place) if records else ())
+            if records and case not in own and not (base and base.proves_gone(records.cases[case]))
+        }
+        return {**own, **stand_ins} if stand_ins else own
+
+    def _fingerprints_recorded(self, place: Place) -> Fingerprints:
+        if not (records := self._records(place)):
+            return {}
+        base = self._base_suite(place)
+        return recorded_fingerprints(records, (base and base.known) or self._today(place))
+
+    def _read_records(self, place: Place) -> Baseline | None:
+        if self._base and place == self._place(place.suite):
+            base = self._base_suite(place)
+            # A damaged file is an error here, and is passed over where it is another suite's.
+            return base.baseline if base else self._base.baseline(place.suite)
+        return self._baselines.get(place)
+
+    def _find_base_suite(self, place: Place) -> BaseSuite | None:
+        if not self._base:
+            return None
+        is_own = place.folder == self._base.prefix
+        revision = self._base if is_own else self._base.in_folder(place.folder)
+        if not (settings := revision.suite(place.suite)):
+            return None
+        is_wanted = place in self._noted or not self._workspace_of(place)
+        may_launch = self._may_launch and is_wanted
+        return BaseSuite(revision, place.suite, settings, self._today(place), may_launch)
+
+    def _workspace_of(self, place: Place) -> Workspace | None:
+        if place == self._place(place.suite):
+            return self._workspace if place.suite in self._workspace.project.config.suites else None
+        return self._suites_now.get(place)
+
+    def _load_today(self, place: Place) -> LoadedSuite | None:
+        workspace = self._workspace_of(place)
+        if place in self._noted or not workspace:
+            return self._noted.get(place)
+        with suppress(EvalgateError):
+            if not workspace.project.config.suites[place.suite].runner:
+                return load_suite(workspace, place.suite, Progress())
+        return None
+
+    @cached_property
+    def _suites_now(self) -> dict[Place, Workspace]:
+        own, found = self._workspace, dict[Place, Workspace]()
+        for path in sorted({*own.files.tracked, *own.status.untracked}):
+            if posixpath.basename(path) in CONFIG_NAMES and own.root / path != own.project.path:
+                with suppress(EvalgateError):
+                    project = load_project(own.root / path)
+                    other = Workspace(own.repository, project, own.commit, own.checkout)
+                    found |= {Place(other.prefix, name): other for name in project.config.suites}
+        return found | {self._place(name): own for name in own.project.config.suites}
+
+    @cached_property
+    def _baselines(self) -> dict[Place, Baseline]:
+        """Every baseline of the base commit, those of suites that have been renamed too."""
+        repository, found = self._workspace.repository, {}
+        for entry in repository.entries(self._base.commit) if self._base else ():
+            path = PurePosixPath(entry.path) if entry.path.endswith(".json") else None
+            if self._base and path and path.parent.name == FOLDER:
+                data = repository.read(self._base.commit, entry.path) or b""
+                # It may be another tool's file.
+                with suppress(EvalgateError):
+                    place = Place(str(path.parent.parent), path.stem)
+                    found[place] = parse_baseline(data, entry.path)
+        return found

@@ -1,22 +1,20 @@
 """Putting fresh counts into a baseline file, so that luck alone changes nothing in it."""
 
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
-from evalgate.baselines.following import Follower
-from evalgate.baselines.matching import under_todays_ids
+from evalgate.baselines.base_suite import recorded_fingerprints
 from evalgate.baselines.metric_records import recorded_metrics
-from evalgate.baselines.suite_baseline import SuiteBaseline
+from evalgate.baselines.suite_baseline import Follower, SuiteBaseline, under_todays_ids
 from evalgate.config.suites import Policy
 from evalgate.errors import EvalgateError
-from evalgate.gate.near_misses import earns_stability, record_status
-from evalgate.gate.verdicts import is_stable
+from evalgate.gate.holds import is_stable
+from evalgate.gate.recording import earns_stability, record_status
 from evalgate.project.base_commit import find_base
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.revision import Revision
-from evalgate.project.workspace import Workspace
-from evalgate.prose import counted
+from evalgate.prose import counted, listed
 from evalgate.records.baselines import Baseline, BaselineCase
 from evalgate.records.results import SuiteResult
 from evalgate.records.runs import Rate
@@ -25,40 +23,50 @@ from evalgate.system.files import locked
 
 
 def unstable_on_record(suite: LoadedSuite, policy: Policy) -> set[str]:
-    """The cases that must earn stability: recorded as flaky or failing, and not edited since."""
-    old = baselines.read_baseline(suite.workspace.project.folder, suite.name)
+    """Finds the cases that must earn stability: those with a current record of failures."""
+    entries = _records(suite, baselines.read_baseline(suite.workspace.project.folder, suite.name))
     return {
         name
-        for name, entry in _records(suite, old).items()
-        if suite.fingerprints.get(name) == entry.fingerprint and not is_stable(entry, policy)
+        for name, entry in entries.items()
+        if entry.trials and entry.fingerprint == suite.fingerprints.get(name)
+        if not is_stable(entry, policy)
     }
 
 
 def _records(suite: LoadedSuite, own: Baseline | None) -> dict[str, BaselineCase]:
-    """With those of cases that came from another suite, so that a move changes no standing."""
-    entries = under_todays_ids(own, suite.fingerprints).cases if own else {}
+    """Adds those of cases that came from another suite, so that a move changes no standing."""
+    entries = under_todays_ids(own, suite).cases if own else {}
+    if suite.settings.runner:
+        renewed = recorded_fingerprints(Baseline(cases=entries), suite)
+        entries = {n: e.model_copy(update={"fingerprint": renewed[n]}) for n, e in entries.items()}
     if lacking := suite.fingerprints.keys() - entries.keys():
         with suppress(EvalgateError):
-            commit = find_base(suite.workspace, None, None).commit
-            base = Revision(suite.workspace, commit) if commit else None
-            follower = Follower(suite.workspace, base)
-            follower.note_cases(suite)
-            followed = follower.baseline(suite.name)
-            moved = sorted(lacking.intersection(followed.moved))
-            return entries | {name: followed.deciding.cases[name] for name in moved}
+            followed = _beside_the_base(suite)
+            for name in sorted(lacking & followed.before.keys()):
+                was = followed.before[name]
+                if was.entry and was.entry_at != ((suite.workspace.prefix, suite.name), name):
+                    entries[name] = was.entry
     return entries
+
+
+def _beside_the_base(suite: LoadedSuite) -> SuiteBaseline:
+    commit = find_base(suite.workspace, None, None).commit
+    with ExitStack() as stack:
+        base = stack.enter_context(Revision(suite.workspace, commit)) if commit else None
+        follower = Follower(suite.workspace, base)
+        follower.note(suite)
+        return follower.baseline(suite.name)
 
 
 @dataclass(frozen=True)
 class BaselineWriter:
-    workspace: Workspace
     policy: Policy
     demote: bool
 
     def write(
         self, suite: LoadedSuite, result: SuiteResult, rates: Mapping[str, Rate]
     ) -> SuiteResult:
-        folder, path = self.workspace.project.folder, baselines.baseline_path(suite.name)
+        folder, path = suite.workspace.project.folder, baselines.baseline_path(suite.name)
         if result.result != "pass":
             note = f"`{path}` was not written. Add `--resume` to make only the missing calls."
             return result.model_copy(update={"notes": (*result.notes, note)})
@@ -68,12 +76,16 @@ class BaselineWriter:
             spared, unproven = [], []
             grading = {case.id: case.grading for case in result.cases}
             asked = {case.id: case.candidate.trials for case in result.cases if case.candidate}
+            ignored = {
+                case.id: case.file for case in suite.cases if case.file in suite.ignored_files
+            }
             for name, rate in rates.items():
                 fresh = BaselineCase(
                     passes=rate.passes,
                     trials=rate.measured,
                     grading=grading[name],
                     fingerprint=suite.fingerprints[name],
+                    ignored_file=ignored.get(name),
                 )
                 if self._spares(entries.get(name), fresh):
                     spared.append(f"`{name}` ({fresh.passes}/{fresh.trials})")
@@ -82,18 +94,22 @@ class BaselineWriter:
                     entries[name] = self._still_unstable(entries[name], fresh)
                 else:
                     entries[name] = self._updated(entries.get(name), fresh, asked[name])
-            if len(rates) == len(suite.cases):
-                self._drop_gone(suite, entries)
+            on_gone = _drop_gone(suite, entries) if len(rates) == len(suite.cases) else []
             changed = old is None or entries != old.cases
             metrics = recorded_metrics(suite, result.cases, old, rewriting=changed)
             changed = changed or metrics != (old and old.metrics)
             if changed:
-                baseline = Baseline(models=result.models, metrics=metrics, cases=entries)
+                baseline = Baseline(
+                    models=result.models,
+                    accepted=old and old.accepted,
+                    metrics=metrics,
+                    cases=entries,
+                )
                 baselines.write_baseline(folder, suite.name, baseline)
         stable = sum(self._is_stable(entries[name]) for name in rates)
         guards = f"{stable} of {counted(len(rates), 'case')} stable"
         reason = f"wrote `{path}`: {guards}. Commit it" if changed else f"`{path}` holds: {guards}"
-        notes = list(result.notes)
+        notes = [*result.notes, *on_gone]
         if spared:
             notes.append(
                 f"Kept stable despite a bad run: {', '.join(spared[:20])}. To stop guarding "
@@ -115,7 +131,9 @@ class BaselineWriter:
         return self._is_stable(old) and not self._is_stable(fresh)
 
     def _is_unproven(self, old: BaselineCase | None, fresh: BaselineCase) -> bool:
-        if old is None or old.fingerprint != fresh.fingerprint or is_stable(old, self.policy):
+        if not (old and old.trials and old.fingerprint == fresh.fingerprint) or is_stable(
+            old, self.policy
+        ):
             return False
         return is_stable(fresh, self.policy) and not earns_stability(fresh, self.policy)
 
@@ -130,26 +148,39 @@ class BaselineWriter:
         same_status = record_status(old, self.policy) == record_status(fresh, self.policy)
         same_case = old.is_same_test(fresh) and not old.retired
         if same_case and same_status and asked <= old.trials:
-            return old
+            return old.model_copy(update={"ignored_file": fresh.ignored_file})
         # The sign-off stays, as the change that made it may not have been merged yet.
         accepted = old.accepted and old.accepted.model_copy(update={"recorded": True})
         return fresh.model_copy(update={"accepted": accepted})
 
-    def _drop_gone(self, suite: LoadedSuite, entries: dict[str, BaselineCase]) -> None:
-        gone = entries.keys() - suite.fingerprints.keys()
-        signed = {name for name in gone if entries[name].accepted}
-        if signed:
-            signed = self._unmerged(suite.name, signed)
-        for name in gone - signed:
-            del entries[name]
 
-    def _unmerged(self, suite: str, signed: set[str]) -> set[str]:
-        """The sign-offs that `check` still needs."""
-        try:
-            commit = find_base(self.workspace, None, None).commit
-            baseline = SuiteBaseline.read(
-                self.workspace, Revision(self.workspace, commit) if commit else None, suite
-            )
-        except EvalgateError:
-            return signed
-        return {name for name in signed if baseline.signed_off(name)}
+def _drop_gone(suite: LoadedSuite, entries: dict[str, BaselineCase]) -> list[str]:
+    """Removes the entries of cases that have left the dataset, and says what became of them."""
+    gone, folder = entries.keys() - suite.fingerprints.keys(), suite.workspace.project.folder
+    signed = {name for name in gone if entries[name].accepted}
+    # A colleague may have the file that holds these cases.
+    absent = {
+        name: file
+        for name in gone - signed
+        if (file := entries[name].ignored_file) and not (folder / file).exists()
+    }
+    if signed:
+        # A check still needs the sign-offs that have not been merged.
+        with suppress(EvalgateError):
+            signed = {*filter(_beside_the_base(suite).signed_off, signed)}
+    dropped = sorted(gone - signed - absent.keys())
+    for name in dropped:
+        del entries[name]
+    notes = []
+    if absent:
+        notes.append(
+            f"Kept the records of {listed(sorted(absent))}, as the ignored file "
+            f"{listed(sorted({*absent.values()}))} is not here. If they are gone for good, sign "
+            "them off with `evalgate accept`."
+        )
+    if dropped:
+        notes.append(
+            f"Dropped the records of {listed(dropped, 20)}, which the dataset no longer has. If a "
+            "file is only missing here, restore the baseline with git."
+        )
+    return notes

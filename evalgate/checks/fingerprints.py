@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
@@ -38,6 +38,12 @@ _DOCUMENTATION = {
     *("comment", "comments", "note", "notes", "description"),
     *("source", "source_file", "actual_output"),
 }
+# In the form that `reach` gives code: a string, and one that is a key or a name and so no path.
+_TEXT_IN_CODE = re.compile(r"'([^']*)'")
+_KEY_IN_CODE = re.compile(
+    r"\b(slice|id|attr|arg|name)='[^']*'|args=\['\w+'[^\]]*\],func=Attribute\(attr='get'"
+)
+_FILE_IN_SCRIPT = re.compile(r"[\w\-]+(?:\.[\w\-]+)+|[\w\-]+(?=/)")
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str).encode
 
 
@@ -57,6 +63,23 @@ def own_files(suite: Suite, cases: Sequence[Case], folder: Path) -> set[str]:
     if suite.judge and suite.judge.system_file:
         fingerprinter.files.add(suite.judge.system_file)
     return {Path(os.path.relpath(folder / name, folder)).as_posix() for name in fingerprinter.files}
+
+
+def cases_that_name(
+    paths: Collection[str], suite: Suite, cases: Sequence[Case], folder: Path
+) -> set[str]:
+    """Finds the cases with a check whose code names one of these files, or the folder of one."""
+    if not paths:
+        return set()
+    names = {part for path in paths for part in Path(path).parts[-2:]}
+    fingerprinter = _Fingerprinter(suite, folder)
+
+    def names_one(checks: Sequence[AnyCheck]) -> bool:
+        return any(not names.isdisjoint(fingerprinter.describe(check).names) for check in checks)
+
+    if names_one(suite.checks):
+        return {case.id for case in cases}
+    return {c.id for c in cases if names_one(c.checks) or any(names_one(t.checks) for t in c.turns)}
 
 
 def judge_fingerprint(suite: Suite, check: Judge, folder: Path) -> str:
@@ -81,6 +104,8 @@ class _Described(NamedTuple):
     fields: list[str]
     # The documentation fields that its code mentions.
     mentions: frozenset[str]
+    # The words in its code that may be the names of files or folders.
+    names: frozenset[str]
 
 
 class _Fingerprinter:
@@ -91,6 +116,7 @@ class _Fingerprinter:
         self._described: dict[int, _Described] = {}
         self._sources: dict[object, str] = {}
         self._mentions: dict[str, frozenset[str]] = {}
+        self._names: dict[object, frozenset[str]] = {}
 
     def fingerprint(self, case: Case) -> str:
         checks = [self.describe(check) for check in fingerprinted_checks(case, self._suite)]
@@ -139,7 +165,9 @@ class _Fingerprinter:
             settings = {name: part for name, part in settings.items() if part is not None}
             fields = placeholders(json.dumps(settings, ensure_ascii=False, default=str))
             mentions = self._mentions.get(getattr(check, "function", ""), frozenset())
-            self._described[id(check)] = _Described(_digest(settings), fields, mentions)
+            code = getattr(check, "function", None) or tuple(getattr(check, "argv", ()))
+            names = self._names.get(code, frozenset())
+            self._described[id(check)] = _Described(_digest(settings), fields, mentions, names)
         return self._described[id(check)]
 
     def _referred_to(self, check: AnyCheck) -> dict[str, Any]:
@@ -177,6 +205,8 @@ class _Fingerprinter:
             self._sources[function] = _digest(statements)
             words = re.findall(r"(?<=['{])\w+(?=['}])", " ".join(statements).casefold())
             self._mentions[function] = frozenset(_DOCUMENTATION.intersection(words))
+            texts = _TEXT_IN_CODE.findall(_KEY_IN_CODE.sub("", " ".join(statements)))
+            self._names[function] = frozenset(part for text in texts for part in text.split("/"))
         return self._sources[function]
 
     def _scripts(self, argv: tuple[str, ...]) -> str:
@@ -185,11 +215,13 @@ class _Fingerprinter:
             names = {word.partition("::")[0] for word in words}
             for flag, module in pairwise(words):
                 names.update(module_paths(module) if flag == "-m" else ())
-            scripts = {}
+            scripts, named = {}, set[str]()
             for name in filter(self._in_project, existing(self._folder, names)):
                 # A binary is built, and differs from machine to machine.
                 if b"\0" not in (content := (self._folder / name).read_bytes()):
                     scripts[name] = hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
+                    named.update(_FILE_IN_SCRIPT.findall(content.decode(errors="replace")))
+            self._names[argv] = frozenset(named)
             self.files.update(scripts)
             self._sources[argv] = _digest(scripts)
         return self._sources[argv]

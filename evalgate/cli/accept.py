@@ -40,6 +40,7 @@ def command(
 
     workspace = Workspace.open_even_if_deleted(config)
     for suite, noun, names in accept(workspace, cases, suites, reason, base, metrics):
-        what = counted(len(names), noun)
-        show(inert(f"Signed off {what} in {baseline_path(suite)}: {listed(names)}."))
+        what = counted(len(names), noun) if names else "the suite"
+        named = f": {listed(names)}" if names else ""
+        show(inert(f"Signed off {what} in {baseline_path(suite)}{named}."))
     show("Commit that with your change. To guard the new behaviour, run `evalgate baseline`.")

@@ -1,13 +1,12 @@
 """`evalgate accept`: sign an intended change off, in the baseline file."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Literal, NamedTuple
 
-from evalgate.baselines.base_suite import BaseSuite
-from evalgate.baselines.following import Follower
 from evalgate.baselines.metric_check import limits_in_force
 from evalgate.baselines.metric_records import with_sign_offs
-from evalgate.baselines.suite_baseline import SuiteBaseline
+from evalgate.baselines.suite_baseline import Follower, SuiteBaseline
 from evalgate.config.validation import nearest
 from evalgate.errors import UsageError
 from evalgate.project.base_commit import find_base
@@ -15,7 +14,7 @@ from evalgate.project.revision import Revision
 from evalgate.project.selection import matching_ids
 from evalgate.project.workspace import Workspace
 from evalgate.prose import listed
-from evalgate.records.baselines import Baseline, BaselineCase, SignOff
+from evalgate.records.baselines import Baseline, BaselineCase, next_sign_off
 from evalgate.redaction import redact
 from evalgate.store.baselines import write_baseline
 from evalgate.system.files import locked
@@ -44,7 +43,19 @@ def accept(
         )
     # The base knows the cases and suites that this change has deleted.
     commit = find_base(workspace, revision, None).commit
-    base = Revision(workspace, commit) if commit else None
+    with ExitStack() as stack:
+        base = stack.enter_context(Revision(workspace, commit)) if commit else None
+        return _accept(workspace, base, patterns, suites, redact(reason.strip()), metrics)
+
+
+def _accept(
+    workspace: Workspace,
+    base: Revision | None,
+    patterns: Sequence[str],
+    suites: Sequence[str],
+    reason: str,
+    metrics: Sequence[str],
+) -> list[Signed]:
     known = [
         *workspace.project.config.suites,
         *(base.config.suites if base and base.config else ()),
@@ -61,16 +72,16 @@ def accept(
         follower = Follower(workspace, base)
         baselines = [follower.baseline(name) for name in dict.fromkeys(suites or known)]
         ids = _chosen_cases(baselines, patterns) if patterns or not metrics else {}
-        limited = _chosen_limits(workspace, base, baselines, metrics)
+        limited = _chosen_limits(workspace, baselines, metrics)
         for noun, chosen in (("cases", ids), ("limits", limited)):
             if len(chosen) > 1 and not suites:
                 raise UsageError(
                     f"That matches {noun} in {listed(chosen)}. Say which with `--suite`."
                 )
-        reason = redact(reason.strip())
         for baseline in baselines:
             if baseline.suite in ids or baseline.suite in limited:
-                signed = _signed(baseline, ids.get(baseline.suite, set()), reason)
+                whole = not (patterns or metrics)
+                signed = _signed(baseline, ids.get(baseline.suite, set()), reason, whole=whole)
                 signed = with_sign_offs(
                     signed, baseline.on_base, limited.get(baseline.suite, ()), reason
                 )
@@ -84,24 +95,30 @@ def accept(
 def _chosen_cases(
     baselines: Sequence[SuiteBaseline], patterns: Sequence[str]
 ) -> dict[str, set[str]]:
-    ids = {baseline.suite: set(_entries(baseline)) for baseline in baselines if _entries(baseline)}
-    if not ids:
-        raise UsageError("There is no baseline to sign off against. Run `evalgate baseline`.")
+    ids = {baseline.suite: {*_entries(baseline), *baseline.cases} for baseline in baselines}
     if not patterns:
-        return ids
+        # The suite's own sign-off covers the cases that have no entry.
+        return {baseline.suite: {*_entries(baseline)} for baseline in baselines}
+    for baseline in baselines:
+        # A runner's cases are not known without a launch, so one with no record is taken on trust.
+        if baseline.is_unlisted and (len(baselines) == 1 or not ids[baseline.suite]):
+            ids[baseline.suite] |= {
+                each
+                for each in patterns
+                if not ({*each} & {*"*?"} or each in set().union(*ids.values()))
+            }
     matched = matching_ids(patterns, set().union(*ids.values()))
     return {suite: names & matched for suite, names in ids.items() if names & matched}
 
 
 def _chosen_limits(
     workspace: Workspace,
-    base: Revision | None,
     baselines: Sequence[SuiteBaseline],
     metrics: Sequence[str],
 ) -> dict[str, set[str]]:
     today = workspace.project.config.suites
     limits = {
-        each.suite: {*limits_in_force(BaseSuite.find(base, each), today[each.suite])}
+        each.suite: {*limits_in_force(each.base, today[each.suite])}
         for each in baselines
         if each.suite in today
     }
@@ -114,16 +131,21 @@ def _chosen_limits(
 
 
 def _entries(baseline: SuiteBaseline) -> dict[str, BaselineCase]:
-    sides = filter(None, [baseline.on_base, baseline.in_tree])
-    return {name: entry for side in sides for name, entry in side.cases.items()}
+    on_base = {name: was.entry for name, was in baseline.before.items() if was.entry}
+    return on_base | (baseline.in_tree.cases if baseline.in_tree else {})
 
 
-def _signed(baseline: SuiteBaseline, names: set[str], reason: str) -> Baseline:
-    every, file = _entries(baseline), baseline.in_tree or baseline.deciding
+def _signed(baseline: SuiteBaseline, names: set[str], reason: str, *, whole: bool) -> Baseline:
+    entries, before = _entries(baseline), baseline.before
+    file = baseline.in_tree or (baseline.on_base or Baseline(cases={})).model_copy(
+        update={"cases": entries}
+    )
     cases = dict(file.cases)
     for name in names:
-        sides = (every[name], baseline.deciding.cases.get(name))
-        last = max((side.accepted.serial for side in sides if side and side.accepted), default=0)
-        sign_off = SignOff(reason=reason, serial=last + 1)
-        cases[name] = every[name].model_copy(update={"accepted": sign_off})
-    return file.model_copy(update={"cases": cases})
+        # A case with no record gets an entry with no trials, which holds only its sign-off.
+        entry = entries.get(name) or BaselineCase(fingerprint=baseline.cases.get(name, ""))
+        on_base = before[name].entry if name in before else None
+        sign_off = next_sign_off(reason, entry, on_base)
+        cases[name] = entry.model_copy(update={"accepted": sign_off})
+    accepted = next_sign_off(reason, file, baseline.on_base) if whole else file.accepted
+    return file.model_copy(update={"cases": cases, "accepted": accepted})

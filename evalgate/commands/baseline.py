@@ -5,13 +5,12 @@ from dataclasses import replace
 
 from evalgate.analysis.assembly import run_result, whole_result
 from evalgate.analysis.stored_runs import standing_run
-from evalgate.baselines.control_advice import notes_on_control
+from evalgate.baselines.base_suite import why_no_control
 from evalgate.baselines.writing import BaselineWriter, unstable_on_record
-from evalgate.config.suites import Policy
+from evalgate.config.suites import Policy, Suite
 from evalgate.errors import UsageError
 from evalgate.gate.conclusion import Conclusion
-from evalgate.gate.effort import BY_LAUNCH, BY_TRIAL
-from evalgate.gate.near_misses import extra_trials
+from evalgate.gate.recording import TRIALS_WITH_NO_CONTROL, extra_trials
 from evalgate.progress import Progress
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.options import RunOptions
@@ -21,7 +20,7 @@ from evalgate.records.cases import Case
 from evalgate.records.results import Result, SuiteResult
 from evalgate.records.runs import MeasuredCase, Rate
 from evalgate.store import baselines
-from evalgate.trials.suite_run import SuiteRun, prepared
+from evalgate.trials.source import TrialSource, prepared
 
 
 def record(
@@ -50,36 +49,59 @@ def record(
         return policy or suite.workspace.project.config.gate.policy
 
     def write(suite: LoadedSuite, result: SuiteResult, rates: Mapping[str, Rate]) -> SuiteResult:
-        writer = BaselineWriter(suite.workspace, policy_of(suite), demote)
+        writer = BaselineWriter(policy_of(suite), demote)
         return scope.placed(suite.workspace, writer.write(suite, result, rates))
 
     if stored_at:
         found = [_from_store(suite, cases, stored_at) for suite, cases in selected]
         suites = [write(*each) for each in found]
     else:
-        with prepared(selected, options, progress) as runs:
-            for run in runs:
-                if trials := options.trials or run.suite.settings.baseline_trials:
-                    run.give_every_case(trials)
-                run.begin("baseline")
-            suites = [write(run.suite, *_measure(run, policy_of(run.suite))) for run in runs]
+        with prepared(selected, options, progress) as sources:
+            for source in sources:
+                source.begin(
+                    "baseline",
+                    trials_to_record(source.suite.settings, options, policy_of(source.suite)),
+                )
+            suites = [
+                write(source.suite, *_measure(source, policy_of(source.suite)))
+                for source in sources
+            ]
     return whole_result(suites, command="baseline", project=scope.folder, flags=flags)
 
 
-def _measure(run: SuiteRun, policy: Policy) -> tuple[SuiteResult, Mapping[str, Rate]]:
-    measured = run.screen()
+def trials_to_record(settings: Suite, options: RunOptions, policy: Policy) -> int | None:
+    """Gives every case's N, or None where each has its usual one."""
+    is_alone = policy == "confirm" and why_no_control(settings, settings)
+    needed = max(settings.trials, TRIALS_WITH_NO_CONTROL) if is_alone else None
+    return options.trials or settings.baseline_trials or needed
+
+
+def _on_the_control(settings: Suite) -> tuple[str, ...]:
+    if not (why := why_no_control(settings, settings)):
+        return ()
+    return (
+        f"The suite has no control, as {why}. Checks then guard only the recorded cases, and "
+        "blame a provider's drift on the change.",
+    )
+
+
+def _measure(source: TrialSource, policy: Policy) -> tuple[SuiteResult, Mapping[str, Rate]]:
+    measured = source.screen()
     rates: Mapping[str, Rate] = _rates(measured)
-    result = run_result(run.header, measured)
+    result = run_result(source.journal.header, measured)
     if result.result == "pass" and policy == "confirm":
-        run.progress.begin(f"{run.suite.name}: near misses", None)
+        source.progress.begin(f"{source.suite.name}: near misses", None)
         counts = {case.id: case.candidate for case in measured if case.candidate}
-        effort = BY_LAUNCH if run.suite.settings.runner else BY_TRIAL
-        rates = extra_trials(counts, run.sample, unstable_on_record(run.suite, policy), effort)
-        run.progress.end()
-    notes = (*run.suite.notes, *notes_on_control(run.suite.name, run.suite.settings))
-    result = run_result(run.header, measured, run.calls.used, calls=run.calls.made, notes=notes)
-    if run.calls.stopped and result.result == "pass":
-        result = result.model_copy(update=Conclusion("inconclusive", run.calls.stopped)._asdict())
+        rates = extra_trials(counts, source, unstable_on_record(source.suite, policy))
+        source.progress.end()
+    notes = (*source.suite.notes, *_on_the_control(source.suite.settings))
+    result = run_result(
+        source.journal.header, measured, source.calls.used, calls=source.calls.made, notes=notes
+    )
+    if source.calls.stopped and result.result == "pass":
+        result = result.model_copy(
+            update=Conclusion("inconclusive", source.calls.stopped)._asdict()
+        )
     return result, rates
 
 
@@ -100,7 +122,7 @@ def _from_store(
             "Leave `--from` out to record them afresh."
         )
     differing = sorted(now.keys() - {case.id for case in same})
-    notes = notes_on_control(suite.name, suite.settings)
+    notes = _on_the_control(suite.settings)
     if differing:
         notes += (f"Not recorded, as they are new or edited since that run: {listed(differing)}.",)
     result = run_result(run.header, same, calls=0, notes=notes)

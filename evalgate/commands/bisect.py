@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from evalgate.analysis import bisection
 from evalgate.analysis.standing_break import BreakSearch
-from evalgate.baselines.following import Follower
-from evalgate.baselines.suite_baseline import Place
+from evalgate.baselines.suite_baseline import Follower
 from evalgate.checks.grader import Grader
 from evalgate.config.environments import EnvironmentSettings
 from evalgate.errors import InconclusiveError, MissingKeyError, UsageError
@@ -20,9 +19,10 @@ from evalgate.project.workspace import Workspace
 from evalgate.prose import listed
 from evalgate.records.bisection import Culprit, Tried
 from evalgate.records.cases import Case
+from evalgate.records.matching import Place
 from evalgate.records.runs import Rate
 from evalgate.system.git import Commit, Repository
-from evalgate.trials.suite_run import SuiteRun
+from evalgate.trials.source import TrialSource
 
 _CANARIES = 3
 _ENVIRONMENT_KEYS = set(EnvironmentSettings.model_fields)
@@ -110,7 +110,7 @@ class _Commits:
         self._canaries = others[:: max(1, len(others) // _CANARIES)][:_CANARIES]
         self._working: set[int] = set()
         # The one that was used last comes last.
-        self._open_runs: dict[int, tuple[SuiteRun | None, ExitStack]] = {}
+        self._open_runs: dict[int, tuple[TrialSource | None, ExitStack]] = {}
 
     def close(self, keep: int = 0) -> None:
         while len(self._open_runs) > keep:
@@ -154,7 +154,7 @@ class _Commits:
             return None
         return seen
 
-    def _run_at(self, index: int) -> SuiteRun | None:
+    def _run_at(self, index: int) -> TrialSource | None:
         """Each open commit has its own workers, so only the two that a pair needs stay open."""
         if index not in self._open_runs:
             self.close(keep=1)
@@ -163,7 +163,7 @@ class _Commits:
         self._open_runs[index] = self._open_runs.pop(index)
         return self._open_runs[index][0]
 
-    def _open(self, index: int, cleanup: ExitStack) -> SuiteRun | None:
+    def _open(self, index: int, cleanup: ExitStack) -> TrialSource | None:
         today = self.suite
         revision = cleanup.enter_context(Revision(today.workspace, self.commits[index].sha))
         then = revision.suite(today.name)
@@ -179,15 +179,14 @@ class _Commits:
         settings = today.settings.model_copy(update={"target": then.target, **own})
         try:
             suite = today.against(revision.workspace, settings)
-            run = SuiteRun(suite, (self.case, *self._canaries), self.options, self.progress)
+            run = TrialSource(suite, (self.case, *self._canaries), self.options, self.progress)
         except UsageError as error:
             if isinstance(error, MissingKeyError) and then.target == today.settings.target:
                 raise
             self.problems[index] = str(error).splitlines()[0]
             return None
-        cleanup.enter_context(run)
-        run.give_every_case(0)
-        run.begin("bisect", partial=True)
+        cleanup.callback(run.close)
+        run.begin("bisect", 0, partial=True)
         # A commit that turned out not to be itself leaves nothing for a later search to reuse.
         cleanup.callback(lambda: index in self.problems or run.sum_up())
         return run
@@ -195,15 +194,15 @@ class _Commits:
     def _former_place(self, revision: Revision) -> Place | None:
         """The suite that had the case then, before a rename, a split or a merge."""
         follower = Follower(self.suite.workspace, revision)
-        follower.note_cases(self.suite)
-        moved = follower.baseline(self.suite.name).moved.get(self.case.id)
-        return moved.place if moved else None
+        follower.note(self.suite)
+        was = follower.baseline(self.suite.name).before.get(self.case.id)
+        return was.origin.place if was else None
 
-    def _why_not_itself(self, run: SuiteRun) -> str | None:
+    def _why_not_itself(self, run: TrialSource) -> str | None:
         why = run.suite.environment.why_not_independent()
         return why and f"it {why}"
 
-    def _why_broken(self, index: int, run: SuiteRun, seen: Sequence[Status]) -> str | None:
+    def _why_broken(self, index: int, run: TrialSource, seen: Sequence[Status]) -> str | None:
         """A crash on this case alone is a failure; a crash on every case says nothing of it."""
         if set(seen) == {Status.CRASH} and index not in self._working and self._canaries:
             others = run.sample(

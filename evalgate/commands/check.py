@@ -1,20 +1,39 @@
-"""`evalgate check`: run, compare with the base's baseline, and conclude."""
+"""`evalgate check`, from top to bottom: resolve, screen, decide, explain.
 
+Resolve says what each case is held to, and makes no trial. Screen makes each case's first N trials.
+Decide has the gate ask for as many more as it needs. Explain turns all that into a result.
+"""
+
+import random
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
-from evalgate.analysis.assembly import whole_result
+from evalgate.analysis.assembly import diff_of, suite_result, whole_result, with_verdict
+from evalgate.analysis.earlier_runs import Past, look_back
 from evalgate.analysis.examples import explained
-from evalgate.baselines.base_suite import BaseSuite
-from evalgate.baselines.following import Follower
-from evalgate.baselines.metric_check import limits_in_force
-from evalgate.baselines.suite_baseline import SuiteBaseline
-from evalgate.baselines.suite_check import SuiteChecker
+from evalgate.analysis.reverts import reverted_commit
+from evalgate.analysis.summary import summarize
+from evalgate.baselines import loosening
+from evalgate.baselines.control import CheckSampler
+from evalgate.baselines.holding import Holding
+from evalgate.baselines.metric_check import MetricCheck, limits_in_force
+from evalgate.baselines.suite_baseline import Follower
 from evalgate.config.suites import Gate
 from evalgate.errors import MissingKeyError, UnusableShardsError, UsageError
-from evalgate.gate.allowance import Allowance
-from evalgate.gate.conclusion import Conclusion
+from evalgate.gate.conclusion import (
+    Conclusion,
+    Findings,
+    conclude_check,
+    warnings_of,
+    what_to_sign_off,
+)
+from evalgate.gate.holds import Reason
+from evalgate.gate.sampler import Allowance, Screened
+from evalgate.gate.stored_answers import SPOT_CHECKED, in_need_of_fresh_trials, why_not_reusable
+from evalgate.gate.verdicts import Decision, decide, decide_without_trials
 from evalgate.github.event import Event, current_event
 from evalgate.progress import Progress
 from evalgate.project.base_commit import Base
@@ -26,34 +45,72 @@ from evalgate.project.scope import Scope
 from evalgate.project.watch import may_skip
 from evalgate.project.workspace import Workspace
 from evalgate.prose import listed
+from evalgate.records.calibration import Calibrations
 from evalgate.records.cases import Case
-from evalgate.records.results import GateWarning, Result, SuiteResult
+from evalgate.records.results import CaseResult, Diff, GateWarning, Result, SuiteResult
+from evalgate.records.runs import MeasuredCase
 from evalgate.store.baselines import read_calibrations
 from evalgate.trials.shards import Shards
-from evalgate.trials.suite_run import prepared
+from evalgate.trials.source import TrialSource, prepared
+from evalgate.trials.totals import described
+
+
+@dataclass(frozen=True)
+class Package:
+    """One configuration, beside its base."""
+
+    workspace: Workspace
+    base: Revision | None
+    # The base's, with the flags laid over it.
+    gate: Gate
+    # What `--config` takes, among several configurations.
+    config: str | None
+    follower: Follower
+    is_change: bool
+
+    @property
+    def is_its_own_base(self) -> bool:
+        return not self.is_change or bool(self.base and self.base.commit == self.workspace.commit)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that is known of one suite before its first trial."""
+
+    package: Package
+    suite: LoadedSuite
+    cases: Sequence[Case]
+    holding: Holding
+    calibrations: Calibrations
+
+    @property
+    def limits(self) -> int:
+        return len(limits_in_force(self.holding.baseline.base, self.suite.settings))
+
+    @property
+    def base_trials(self) -> dict[str, int]:
+        """The N that the base gives each case. A change cannot lower it for its own check."""
+        baseline = self.holding.baseline
+        if not (base := baseline.base):
+            return {}
+        known = {name: base.by_id.get(was.origin.id) for name, was in baseline.before.items()}
+        asked = ((case, known.get(case.id) or case) for case in self.cases)
+        wanted = ((case, was.trials or base.settings.trials) for case, was in asked)
+        return {case.id: n for case, n in wanted if n > (case.trials or self.suite.settings.trials)}
 
 
 @dataclass
-class Plan:
-    """All that is known of one configuration before the first call."""
-
-    checker: SuiteChecker
-    follower: Follower
-    to_run: list[tuple[LoadedSuite, list[Case]]] = field(default_factory=list)
-    baselines: dict[str, SuiteBaseline] = field(default_factory=dict)
-    # Suites that need no call: skipped, deleted, or with nothing for a quick check.
+class Resolved:
+    plans: list[Plan] = field(default_factory=list)
+    # Suites that need no trial: skipped, deleted, or with nothing for a quick check.
     settled: list[SuiteResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # Those that belong to none of the suites.
     warnings: list[GateWarning] = field(default_factory=list)
 
-    def limits(self, suite: LoadedSuite) -> int:
-        base = BaseSuite.find(self.checker.base, self.baselines[suite.name])
-        return len(limits_in_force(base, suite.settings))
-
-    @property
-    def parts(self) -> int:
-        """Those that share the check's one bound: each suite, and each of its limits."""
-        return sum(1 + self.limits(suite) for suite, _ in self.to_run)
+    def note(self, package: Package, text: str) -> None:
+        text = f"In `{package.config}`: {text}" if package.config else text
+        self.notes += [] if text in self.notes else [text]
 
 
 def check(
@@ -67,176 +124,446 @@ def check(
     """`one_of` is the number of checks that make one verdict together, and so share its bound."""
     event = current_event()
     base = base or scope.base(options.base, event)
-    notes = [*filter(None, [base.caution])]
-    with planned(scope, options, progress, base) as plans:
+    with resolve(scope, options, progress, base) as resolved:
         try:
-            suites = _run(plans, options, progress, one_of)
+            suites = _measure(resolved.plans, options, progress, base, one_of)
             if event and event.from_fork and suites and all(map(_only_crashed, suites)):
                 crash = next(case.failure for case in suites[0].cases if case.failure)
                 raise MissingKeyError(f"Every trial crashed, as with no key: {crash.reason}")
         except MissingKeyError as error:
             if not (event and event.from_fork):
                 raise
-            suites = _none_run(plans, "this pull request gets no secrets, so nothing was measured")
-            notes.append(f"{error} {_advice_for_fork(event)}")
+            unmeasured = "this pull request gets no secrets, so nothing was measured"
+            suites = _none_run(resolved.plans, unmeasured)
+            resolved.notes.append(f"{error} {_advice_for_fork(event)}")
         except UnusableShardsError as error:
-            suites = _none_run(plans, str(error))
-    for plan in plans:
-        where = f"In `{plan.checker.config}`: " if plan.checker.config else ""
-        notes += (where + note for note in plan.notes)
+            suites = _none_run(resolved.plans, str(error))
     return whole_result(
-        suites + [each for plan in plans for each in plan.settled],
-        *(warning for plan in plans for warning in plan.warnings),
+        suites + resolved.settled,
+        *resolved.warnings,
         project=scope.folder,
         base_note=base.note,
         flags=scope.flags() + options.flags(),
         report_only=options.report_only,
-        notes=tuple(notes),
+        notes=(*filter(None, [base.caution]), *resolved.notes),
         origin=event.origin if event else None,
     )
 
 
-@contextmanager
-def planned(
-    scope: Scope, options: CheckOptions, progress: Progress, base: Base
-) -> Iterator[list[Plan]]:
-    """A plan for each configuration, those that this change deletes included."""
-    if options.quick and options.shards:
-        raise UsageError("`--from` takes its screening from the shards. Leave `--quick` out.")
-    options = replace(options, watch=options.watch and base.is_change)
-    with ExitStack() as stack:
-
-        def begun(workspace: Workspace) -> Plan:
-            before = stack.enter_context(Revision(workspace, base.commit)) if base.commit else None
-            return _begin_plan(workspace, before, options, scope.config_of(workspace))
-
-        plans = [*map(begun, scope.workspaces)]
-        lost = left_out(scope, [plan.checker.base for plan in plans if plan.checker.base])
-        plans += map(begun, lost.deleted)
-        plans[0].warnings += lost.warnings
-        plan_of = {plan.checker.workspace.project.path: plan for plan in plans}
-
-        def unless_skipped(suite: LoadedSuite) -> LoadedSuite | None:
-            plan = plan_of[suite.workspace.project.path]
-            # Asked early for a runner, whose cases may cost a launch. `--tag` needs them anyway.
-            if suite.settings.runner and not options.tags and _skips(plan, suite, options):
-                return None
-            plan.follower.note_cases(suite)
-            return suite
-
-        deleted = {name for plan in plans for name in _deleted(plan)}
-        for suite, cases in scope.selected(options, progress, unless_skipped, deleted):
-            with scope.naming(suite.workspace):
-                _plan_suite(plan_of[suite.workspace.project.path], suite, cases, options)
-        for plan in plans:
-            _plan_deleted(plan, options)
-        if not any(plan.to_run or plan.settled for plan in plans):
-            raise UsageError(f"This change removes {listed(options.suites)}. Name another suite.")
-        yield plans
-
-
-def _begin_plan(
-    workspace: Workspace, before: Revision | None, options: CheckOptions, config: str | None
-) -> Plan:
-    gate, notes = workspace.project.config.gate, []
-    if before and before.committed:
-        gate = before.config.gate if before.config else Gate()
-        if problem := before.committed.problem:
-            notes.append(f"The default `[gate]` applies, as the base's is unusable: {problem}")
-    checker = SuiteChecker(workspace, before, options.over(gate), not options.filtered, config)
-    return Plan(checker, Follower(workspace, before), notes=notes)
-
-
-def _deleted(plan: Plan) -> list[str]:
-    """The suites that only the base has."""
-    workspace, before = plan.checker.workspace, plan.checker.base
-    on_base = before.config.suites if before and before.config else {}
-    return [name for name in on_base if name not in workspace.project.config.suites]
-
-
-def _plan_deleted(plan: Plan, options: CheckOptions) -> None:
-    for name in _deleted(plan):
-        asked = name in options.suites or not (options.suites or options.filtered)
-        baseline = plan.follower.baseline(name) if asked else None
-        # Cases that went to another suite are checked there.
-        if baseline and baseline.on_base and baseline.on_base.cases:
-            plan.settled.append(plan.checker.check_deleted(baseline))
-
-
-def _skips(plan: Plan, suite: LoadedSuite, options: CheckOptions) -> bool:
-    """Settles the suite as skipped, if `watch` says that it may be."""
-    skip = may_skip(suite, plan.checker.base, options)
-    plan.notes += [note for note in skip.notes if note not in plan.notes]
-    if skip.allowed:
-        skipped = Conclusion("skipped", "nothing that the suite watches has changed")
-        plan.settled.append(plan.checker.not_run(suite.name, skipped))
-        return True
-    return False
-
-
-def _plan_suite(plan: Plan, suite: LoadedSuite, cases: list[Case], options: CheckOptions) -> None:
-    checker = plan.checker
-    if _skips(plan, suite, options):
-        return
-    baseline = plan.baselines[suite.name] = plan.follower.baseline(suite.name)
-    # Read now, so that a damaged file is refused before any call.
-    read_calibrations(checker.workspace.project.folder, suite.name)
-    if options.quick:
-        stable = baseline.once_stable(checker.gate.policy)
-        if not stable:
-            nothing = (
-                "a quick check runs stable cases, and there is none. "
-                "Run `evalgate baseline`, and commit its file"
-            )
-            plan.settled.append(checker.not_run(suite.name, Conclusion("inconclusive", nothing)))
-            return
-        cases = [case for case in cases if case.id in stable]
-        if not cases and options.filtered:
-            raise UsageError("None of the chosen cases is stable. Leave `--quick` out.")
-    plan.to_run.append((suite, cases))
-
-
-def _run(
-    plans: Sequence[Plan], options: CheckOptions, progress: Progress, one_of: int
+def _measure(
+    plans: Sequence[Plan], options: CheckOptions, progress: Progress, base: Base, one_of: int
 ) -> list[SuiteResult]:
-    to_run = [each for plan in plans for each in plan.to_run]
-    owners = [plan for plan in plans for _ in plan.to_run]
     shards = Shards(options.shards) if options.shards else None
-    joined = [shards.screened(suite, cases) for suite, cases in to_run] if shards else []
-    if options.quick:
-        options = replace(options, trials=options.trials or 1)
-    results, allowance = [], Allowance(sum(plan.parts for plan in plans), one_of=one_of)
-    with prepared(to_run, options, progress) as runs:
-        for run, plan in zip(runs, owners, strict=True):
-            if shards:
-                run.take_over(shards.of(run.suite))
-            run.begin("check", partial=options.quick, base=plan.checker.base_commit)
-        for position, (run, plan) in enumerate(zip(runs, owners, strict=True)):
-            measured = run.screened(joined[position]) if shards else run.screen()
-            result = plan.checker.check(run, plan.baselines[run.suite.name], measured, allowance)
-            results.append(explained(plan.checker.workspace, result))
+    joined = [shards.screened(plan.suite, plan.cases) if shards else [] for plan in plans]
+    # Each suite, and each of its limits, has a share of the check's one bound on false blocks.
+    results, allowance = [], Allowance(sum(1 + plan.limits for plan in plans), one_of=one_of)
+    with prepared([(plan.suite, plan.cases) for plan in plans], options, progress) as sources:
+        for plan, source in zip(plans, sources, strict=True):
+            parts = shards.of(plan.suite) if shards else []
+            trials = options.trials or (1 if options.quick else None)
+            if parts and not plan.base_trials:
+                # The shards' own numbers stand, unless this change lowers the base's.
+                counts = (case.candidate for part in parts for case in part.cases)
+                trials = min((each.trials for each in counts if each), default=None)
+            source.begin(
+                "check", trials, at_least=plan.base_trials, partial=options.quick, base=base.commit
+            )
+            source.take_over(parts)
+        for plan, source, made in zip(plans, sources, joined, strict=True):
+            limits = MetricCheck(plan.holding, plan.cases, options)
+            base_versions = limits.base_cases | plan.holding.base_versions
+            sampler = CheckSampler(source, plan.holding, base_versions)
+            measured, screened = _screen(plan, source, sampler, made, whole=not options.filtered)
+            found, past = _decide(plan, source, sampler, limits, measured, screened, allowance)
+            results.append(_explain(plan, source, found, past))
     return results
 
 
-def _only_crashed(suite: SuiteResult) -> bool:
-    """As the user's own code does when it reads a key for itself, on the base as much as here."""
-    run = [case for case in suite.cases if case.candidate]
-    return bool(run) and all(
-        case.failure
-        and case.failure.check == "crash"
-        and case.passing_output is None
-        and not (
-            case.confirmation and case.confirmation.control and case.confirmation.control.passes
+# Resolve
+
+
+@contextmanager
+def resolve(
+    scope: Scope, options: CheckOptions, progress: Progress, base: Base
+) -> Iterator[Resolved]:
+    """Finds the suites to run, and what each of their cases is held to."""
+    if options.quick and options.shards:
+        raise UsageError("`--from` takes its screening from the shards. Leave `--quick` out.")
+    options, resolved = replace(options, watch=options.watch and base.is_change), Resolved()
+    with ExitStack() as stack:
+
+        def package_of(workspace: Workspace) -> Package:
+            before = stack.enter_context(Revision(workspace, base.commit)) if base.commit else None
+            gate, committed = workspace.project.config.gate, before and before.committed
+            if committed:
+                gate = committed.config.gate if committed.config else Gate()
+            follower = Follower(workspace, before, may_launch=not options.no_calls)
+            package = Package(
+                workspace,
+                before,
+                options.over(gate),
+                scope.config_of(workspace),
+                follower,
+                base.is_change,
+            )
+            if committed and (problem := committed.problem):
+                resolved.note(
+                    package, f"The default `[gate]` applies, as the base's is unusable: {problem}"
+                )
+            return package
+
+        packages = [*map(package_of, scope.workspaces)]
+        lost = left_out(scope, [package.base for package in packages if package.base])
+        packages += map(package_of, lost.deleted)
+        resolved.warnings += lost.warnings
+        by_path = {package.workspace.project.path: package for package in packages}
+
+        def unless_skipped(suite: LoadedSuite) -> LoadedSuite | None:
+            package = by_path[suite.workspace.project.path]
+            # Asked early for a runner, whose cases may cost a launch. `--tag` needs them anyway.
+            if (
+                suite.settings.runner
+                and not options.tags
+                and _skips(package, suite, options, resolved)
+            ):
+                return None
+            package.follower.note(suite)
+            return suite
+
+        deleted = [(package, name) for package in packages for name in _deleted(package)]
+        chosen = scope.selected(options, progress, unless_skipped, {name for _, name in deleted})
+        for suite, cases in chosen:
+            with scope.naming(suite.workspace):
+                _plan(by_path[suite.workspace.project.path], suite, cases, options, resolved)
+        for package, name in deleted:
+            if name in options.suites or not (options.suites or options.filtered):
+                resolved.settled += _check_deleted(package, name)
+        if not (resolved.plans or resolved.settled):
+            raise UsageError(f"This change removes {listed(options.suites)}. Name another suite.")
+        yield resolved
+
+
+def _skips(package: Package, suite: LoadedSuite, options: CheckOptions, resolved: Resolved) -> bool:
+    skip = may_skip(suite, package.base, options)
+    for note in skip.notes:
+        resolved.note(package, note)
+    if skip.allowed:
+        skipped = Conclusion("skipped", "nothing that the suite watches has changed")
+        resolved.settled.append(_not_run(package, suite.name, skipped))
+    return skip.allowed
+
+
+def _plan(
+    package: Package,
+    suite: LoadedSuite,
+    cases: list[Case],
+    options: CheckOptions,
+    resolved: Resolved,
+) -> None:
+    if _skips(package, suite, options, resolved):
+        return
+    baseline = package.follower.baseline(suite.name)
+    holding = Holding(baseline, suite, package.gate.policy, options.may_set_up, package.is_change)
+    # Read now, so that a damaged file is refused before any call.
+    calibrations = read_calibrations(package.workspace.project.folder, suite.name)
+    if options.quick:
+        reasons = {hold.reason for hold in holding.holds.values()}
+        if not any(reason.held_to or reason is Reason.SIGNED_OFF for reason in reasons):
+            nothing = (
+                "a quick check runs the cases that can block a change, and there is none. "
+                "Run `evalgate baseline`, and commit its file"
+            )
+            resolved.settled.append(
+                _not_run(package, suite.name, Conclusion("inconclusive", nothing))
+            )
+            return
+        cases = [case for case in cases if holding.holds[case.id].matters(package.gate.policy)]
+        if not cases and options.filtered:
+            raise UsageError("None of the chosen cases is stable. Leave `--quick` out.")
+    resolved.plans.append(Plan(package, suite, cases, holding, calibrations))
+
+
+def _deleted(package: Package) -> list[str]:
+    """Lists the suites that only the base has."""
+    on_base = package.base.config.suites if package.base and package.base.config else {}
+    return [name for name in on_base if name not in package.workspace.project.config.suites]
+
+
+def _check_deleted(package: Package, name: str) -> list[SuiteResult]:
+    """Gives no result if all of the suite's cases went to other suites, where they are checked."""
+    baseline = package.follower.baseline(name)
+    holding = Holding(baseline, None, package.gate.policy)
+    if not holding.holds and baseline.base and (baseline.base.known or baseline.on_base):
+        return []
+    screened = [Screened(case, hold, None) for case, hold in holding.holds.items()]
+    decision = decide_without_trials(screened, package.gate.policy)
+    cases = [
+        with_verdict(
+            _gone(holding, case.id), case.hold, decision, accepted=baseline.signed_off(case.id)
         )
-        for case in run
+        for case in screened
+    ]
+    conclusion, diff = (
+        Conclusion("pass", "the suite's removal is signed off"),
+        Diff(policy=package.gate.policy, edits=(f"The suite `{name}` was removed.",)),
+    )
+    if any(case.verdict == "removed" for case in cases) or not (cases or baseline.suite_signed_off):
+        config = f"--config {shlex.quote(package.config)} " if package.config else ""
+        conclusion = Conclusion(
+            "blocked" if "removed" in package.gate.fail_on else "inconclusive",
+            "this change removes the suite. If that is meant, run "
+            f'`evalgate accept {config}--suite {name} --reason "…"`',
+        )
+        reverts = package.base and reverted_commit(package.workspace, package.base, None)
+        diff = diff.model_copy(update={"reverts": reverts, "to_sign_off": ()})
+    warnings = warnings_of(Findings(name, package.gate, cases, decision))
+    return [_not_run(package, name, conclusion, cases=tuple(cases), diff=diff, warnings=warnings)]
+
+
+# Screen
+
+
+def _screen(
+    plan: Plan,
+    source: TrialSource,
+    sampler: CheckSampler,
+    made_elsewhere: Sequence[MeasuredCase],
+    *,
+    whole: bool,
+) -> tuple[list[MeasuredCase], list[Screened]]:
+    """Makes the first N trials. Stored answers may stand in for them, but never behind a block."""
+    holds = plan.holding.holds
+    gone = [name for name in plan.holding.baseline.gone if whole and name in holds]
+
+    def beside_their_holds(measured: Sequence[MeasuredCase]) -> list[Screened]:
+        held = [case for case in measured if holds[case.id].reason.held_to]
+        regraded = [case for case in held if holds[case.id].edit == "surroundings"]
+        can_regrade = regraded and not sampler.why_no_base_version()
+        by_base = source.grade_by_base_checks(regraded) if can_regrade else {}
+        screened = [Screened(name, holds[name], None) for name in gone]
+        for case in measured:
+            hold, counts = holds[case.id], by_base.get(case.id)
+            if counts and counts.unmeasured and not source.calls.stopped:
+                # The base's checks can no longer run.
+                hold, counts = hold._replace(edit="opaque"), None
+            kept = source.reuse.can_give_again(case.id)
+            screened.append(
+                Screened(case.id, hold, case.candidate, counts, bool(case.reused), kept)
+            )
+        return screened
+
+    measured = source.screen(made_elsewhere)
+    reused = [case for case in measured if case.reused]
+    if reused and (why := _why_outdated(plan, source, reused)):
+        measured = source.screen_again(measured, {case.id for case in reused}, why)
+    screened, size = beside_their_holds(measured), plan.holding.records.total
+    has_control = sampler.control().exists
+    if again := in_need_of_fresh_trials(screened, plan.package.gate, size, has_control=has_control):
+        measured = source.screen_again(measured, {*again}, "they would have blocked this change")
+        screened = beside_their_holds(measured)
+    return measured + [_gone(plan.holding, name) for name in gone], screened
+
+
+def _why_outdated(plan: Plan, source: TrialSource, reused: Sequence[MeasuredCase]) -> str | None:
+    """Tries a few cases afresh, as something may have changed behind the model's address."""
+
+    def most_telling(case: MeasuredCase) -> tuple[bool, bool, float]:
+        return not plan.holding.holds[case.id].reason.held_to, bool(case.failure), random.random()
+
+    chosen = sorted(reused, key=most_telling)[:SPOT_CHECKED]
+    source.progress.begin(f"{plan.suite.name}: trying stored answers against fresh ones", None)
+    why = why_not_reusable({case.id: case.candidate for case in chosen if case.candidate}, source)
+    source.progress.end()
+    if changed := source.reuse.changed_model:
+        return f"they are from the model `{changed[0]}`, and `{changed[1]}` is served now"
+    return why
+
+
+def _gone(holding: Holding, name: str) -> MeasuredCase:
+    return MeasuredCase(id=name, fingerprint=holding.baseline.before[name].fingerprint)
+
+
+# Decide
+
+
+def _decide(
+    plan: Plan,
+    source: TrialSource,
+    sampler: CheckSampler,
+    limits: MetricCheck,
+    measured: Sequence[MeasuredCase],
+    screened: Sequence[Screened],
+    allowance: Allowance,
+) -> tuple[Findings, Past]:
+    holding, gate = plan.holding, plan.package.gate
+    source.progress.begin(f"{plan.suite.name}: confirming", None)
+    decision = decide(screened, gate.policy, holding.records, sampler, allowance)
+    shown = [_in_the_version_that_regressed(plan, source, case, decision) for case in measured]
+    past = _past(plan, source, measured, shown)
+    run = [case for case in measured if case.candidate]
+    metrics = limits.results(run, sampler, allowance, past.measured.values())
+    source.progress.end()
+    cases = [_case_result(plan, source, case, decision, past) for case in shown]
+    return Findings(
+        plan.suite.name,
+        gate,
+        cases,
+        decision,
+        metrics,
+        signed_off=holding.baseline.suite_signed_off,
+        contradicted=[
+            case.id
+            for case in cases
+            if case.verdict != "regressed"
+            and holding.contradicts_new_record(case.id, case.candidate)
+        ],
+        whole=not source.journal.header.partial,
+        # A commit that changes nothing and fails nothing needs no comparison.
+        nothing_to_compare=holding.has_nothing_to_compare
+        and (plan.package.is_its_own_base or any(case.fails for case in screened)),
+        stopped=source.calls.stopped,
+        calls=source.calls.made,
+        retried=source.calls.retried,
+    ), past
+
+
+# Explain
+
+
+def _explain(plan: Plan, source: TrialSource, found: Findings, past: Past) -> SuiteResult:
+    package, holding, header = plan.package, plan.holding, source.journal.header
+    edits = [*loosening.edits_of(holding, package.base)]
+    found = replace(found, loosened=[edit.text for edit in edits if edit.loosens])
+    warnings = warnings_of(found)
+    conclusion = conclude_check(found, warnings)
+    to_sign_off = None if conclusion.result == "pass" else what_to_sign_off(found, warnings)
+    reverts = None
+    signable = to_sign_off is not None or any(metric.blocked for metric in found.metrics)
+    if package.base and signable and conclusion.result in ("regressed", "blocked"):
+        reverts = reverted_commit(package.workspace, package.base, plan.suite.inputs)
+    baseline_from: Literal["base", "working tree", "nowhere"] = "base"
+    if not holding.baseline.has_records:
+        baseline_from = "working tree" if holding.baseline.recorded_in_tree else "nowhere"
+    result = suite_result(
+        header,
+        conclusion,
+        base=header.base,
+        config=package.config,
+        calls=found.calls,
+        reuse=source.reuse.summary(),
+        cases=tuple(found.cases),
+        summary=summarize(found.cases, source.calls.used),
+        metrics=tuple(found.metrics),
+        warnings=warnings,
+        notes=(*found.decision.notes, *past.notes, *_notes(plan, header.models, whole=found.whole)),
+        diff=diff_of(
+            found.cases,
+            found.decision,
+            policy=package.gate.policy,
+            baseline_from=baseline_from,
+            edits=tuple(edit.text for edit in edits),
+            recorded=past.recorded,
+            reverts=reverts,
+            to_sign_off=to_sign_off,
+        ),
+    )
+    return explained(package.workspace, result)
+
+
+def _case_result(
+    plan: Plan, source: TrialSource, case: MeasuredCase, decision: Decision, past: Past
+) -> CaseResult:
+    holding, decided = plan.holding, decision.cases[case.id]
+    was, outputs = holding.baseline.before.get(case.id), source.journal.control_outputs
+    version = decided.confirmation.version if decided.confirmation else "current"
+    newly = holding.newly_records(case.id) and not holding.contradicts_new_record(
+        case.id, case.candidate
+    )
+    regressed = decided.verdict == "regressed"
+    return with_verdict(
+        case,
+        holding.holds[case.id],
+        decision,
+        accepted=holding.baseline.signed_off(case.id),
+        baseline_output=outputs.get((case.id, version), past.outputs.get(case.fingerprint)),
+        moved_from=holding.baseline.moved_from(case.id),
+        newly_recorded=newly,
+        signed_off_earlier=bool(was and was.entry and was.entry.retired),
+        judge_note=plan.calibrations.note_on(case.failure.judge)
+        if regressed and case.failure
+        else None,
+    )
+
+
+def _in_the_version_that_regressed(
+    plan: Plan, source: TrialSource, case: MeasuredCase, decision: Decision
+) -> MeasuredCase:
+    """Shows the question that the base asks and this change's answers to it, if those decided."""
+    decided = decision.cases[case.id]
+    if not (
+        decided.verdict == "regressed"
+        and decided.confirmation
+        and decided.confirmation.version == "base"
+    ):
+        return case
+    fingerprint = plan.holding.baseline.before[case.id].fingerprint
+    asked = described(plan.holding.base_versions[case.id], fingerprint, 0)
+    tried = source.journal.base_versions[case.id].summed_up(asked)
+    fields = ("input", "chat", "expected", "fingerprint", "failure", "passing_output")
+    return case.model_copy(update={name: getattr(tried, name) for name in fields})
+
+
+def _past(
+    plan: Plan, source: TrialSource, measured: Sequence[MeasuredCase], shown: Sequence[MeasuredCase]
+) -> Past:
+    holds, header = plan.holding.holds, source.journal.header
+    stable = {name for name, hold in holds.items() if hold.reason.held_to == "record"}
+    failing = {case.id: case.fingerprint for case in shown if case.failure}
+    run = [case for case in measured if case.candidate]
+    try:
+        return look_back(plan.package.workspace, header.base, header, run, stable, failing)
+    except UsageError as error:
+        return Past(notes=(f"Earlier runs were left out of this report. {error}",))
+
+
+def _notes(plan: Plan, models: tuple[str, ...], *, whole: bool) -> Iterator[str]:
+    yield from plan.suite.notes
+    recorded = plan.holding.baseline.on_base or plan.holding.baseline.in_tree
+    if recorded and recorded.models and models and recorded.models != models:
+        before = listed(recorded.models)
+        yield f"The served model is now {listed(models)}; the baseline's was {before}."
+    if plan.package.gate.min_pass_rate and not whole:
+        yield "`min_pass_rate` was not applied, as only part of the suite was run."
+
+
+def _not_run(package: Package, name: str, conclusion: Conclusion, **more: Any) -> SuiteResult:
+    return SuiteResult(
+        name=name,
+        config=package.config,
+        commit=package.workspace.commit,
+        dirty=bool(package.workspace.status.changed),
+        base=package.base.commit if package.base else None,
+        summary=summarize([]),
+        **conclusion._asdict(),
+        **more,
     )
 
 
 def _none_run(plans: Sequence[Plan], reason: str) -> list[SuiteResult]:
     conclusion = Conclusion("inconclusive", reason)
-    return [
-        plan.checker.not_run(suite.name, conclusion) for plan in plans for suite, _ in plan.to_run
-    ]
+    return [_not_run(plan.package, plan.suite.name, conclusion) for plan in plans]
+
+
+def _only_crashed(suite: SuiteResult) -> bool:
+    """Whether it did as code does that reads a missing key, on the base as much as here."""
+    run = [case for case in suite.cases if case.candidate]
+    return bool(run) and all(
+        case.failure
+        and case.failure.check == "crash"
+        and case.passing_output is None
+        and not (case.confirmation and case.confirmation.base_passed)
+        for case in run
+    )
 
 
 def _advice_for_fork(event: Event) -> str:

@@ -15,7 +15,7 @@ from evalgate.project.workspace import Workspace
 from evalgate.prose import counted, listed
 from evalgate.records.cases import Case
 from evalgate.records.comparison import Comparison, Contrast, Variant
-from evalgate.trials.suite_run import prepared
+from evalgate.trials.source import prepared
 
 # The suite's target as it is configured.
 CURRENT = "current"
@@ -66,7 +66,7 @@ def compare(variants: Variants, options: RunOptions, progress: Progress) -> Comp
             run.begin("compare", partial=True, variant=name)
         measured = [run.screen() for run in runs]
     results = [
-        Variant(name=name, run=run_result(run.header, cases, run.calls.used))
+        Variant(name=name, run=run_result(run.journal.header, cases, run.calls.used))
         for name, run, cases in zip(variants, runs, measured, strict=True)
     ]
     pairs = list(combinations(results, 2))

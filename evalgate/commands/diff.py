@@ -7,16 +7,20 @@ from evalgate.analysis.metrics import describe
 from evalgate.analysis.stored_runs import no_clean_run
 from evalgate.analysis.summary import pass_rate, spend_of, summarize
 from evalgate.config.suites import Gate
-from evalgate.gate.conclusion import conclude_check
+from evalgate.gate.conclusion import Findings, conclude_check
+from evalgate.gate.holds import Hold, Reason, is_stable, why_held
 from evalgate.gate.sampler import Screened
-from evalgate.gate.verdicts import decide
+from evalgate.gate.verdicts import decide_without_trials
 from evalgate.project.options import RunOptions
 from evalgate.project.selection import select
 from evalgate.project.workspace import Workspace
 from evalgate.prose import listed
+from evalgate.records.matching import match
 from evalgate.records.results import EarlierRun, Result, SuiteResult
 from evalgate.records.runs import MeasuredCase, Rate
 from evalgate.store.runs import StoredRun
+
+_REGRADED = "Different versions of evalgate graded the two runs, which may explain a difference."
 
 
 def diff(workspace: Workspace, first: str, second: str, options: RunOptions) -> Result:
@@ -60,24 +64,28 @@ def _required(workspace: Workspace, revision: str, suite: str) -> Measurement:
 def _compared(
     before: StoredRun, after: StoredRun, was: list[MeasuredCase], now: list[MeasuredCase]
 ) -> SuiteResult:
-    earlier = {case.id: case for case in was}
-    present = {case.id for case in now}
-    gone = [
-        MeasuredCase(id=case.id, input=case.input, tags=case.tags, fingerprint=case.fingerprint)
-        for case in was
-        if case.id not in present
-    ]
-    screened = [_screened(case, earlier.get(case.id)) for case in now + gone]
-    decision = decide(screened, "strict", len(was), None)
+    by_id = {case.id: case for case in was}
+    found = match(*({case.id: case.fingerprint for case in side} for side in (was, now)))
+    earlier = {case: by_id[name] for case, name in found.items()}
+    gone = []
+    for name in by_id.keys() - found.values():
+        case, shown = by_id[name], f"{name} (earlier)" if name in found else name
+        earlier[shown] = case
+        gone.append(
+            MeasuredCase(id=shown, input=case.input, tags=case.tags, fingerprint=case.fingerprint)
+        )
+    every = now + sorted(gone, key=lambda case: case.id)
+    screened = [Screened(c.id, _hold(c, earlier.get(c.id)), c.candidate) for c in every]
+    decision = decide_without_trials(screened, "strict")
     then = {
-        case.id: {"baseline_output": case.passing_output, "baseline_failure": case.failure}
-        for case in was
+        name: {"baseline_output": case.passing_output, "baseline_failure": case.failure}
+        for name, case in earlier.items()
     }
     cases = tuple(
-        with_verdict(case, first_trials, decision, **then.get(case.id, {}))
-        for case, first_trials in zip(now + gone, screened, strict=True)
+        with_verdict(case, held.hold, decision, **then.get(case.id, {}))
+        for case, held in zip(every, screened, strict=True)
     )
-    edited = {case.id for case in screened if case.edited}
+    regraded = any(earlier[case.id].grading != case.grading for case in now if case.id in earlier)
     recorded = EarlierRun(
         commit=before.header.commit,
         synced=before.synced,
@@ -86,15 +94,15 @@ def _compared(
     )
     return suite_result(
         after.header,
-        conclude_check(cases, decision, Gate(), whole=True),
+        conclude_check(Findings(after.header.suite, Gate(), cases, decision)),
         base=before.header.commit,
         calls=0,
+        notes=(_REGRADED,) if regraded else (),
         cases=cases,
-        summary=summarize(cases, edited=edited),
+        summary=summarize(cases),
         metrics=describe(now, was),
         diff=diff_of(
             cases,
-            edited,
             decision,
             policy="strict",
             confirmed=False,
@@ -104,9 +112,14 @@ def _compared(
     )
 
 
-def _screened(case: MeasuredCase, earlier: MeasuredCase | None) -> Screened:
+def _hold(case: MeasuredCase, earlier: MeasuredCase | None) -> Hold:
+    """The earlier run serves as the record."""
     if not (earlier and earlier.candidate) or earlier.candidate.unmeasured:
-        return Screened(case.id, None, case.candidate)
-    baseline = Rate(passes=earlier.candidate.passes, trials=earlier.candidate.measured)
-    edited = (earlier.fingerprint, earlier.grading) != (case.fingerprint, case.grading)
-    return Screened(case.id, baseline, case.candidate, edited=edited)
+        return Hold(Reason.NEW)
+    record = Rate(passes=earlier.candidate.passes, trials=earlier.candidate.measured)
+    reason = why_held(
+        "current", stable=is_stable(record, "strict"), on_base=True, has_control=False
+    )
+    # Another version may give an unedited case another fingerprint.
+    edited = earlier.fingerprint != case.fingerprint and earlier.grading == case.grading
+    return Hold(reason, record, "opaque" if edited and case.candidate else None)

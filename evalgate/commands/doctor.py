@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from evalgate.baselines.suite_baseline import SuiteBaseline
+from evalgate.baselines.suite_baseline import Follower, SuiteBaseline
 from evalgate.checks.planning import paid_calls
 from evalgate.config.runners import PytestSettings
 from evalgate.doctor import blind_spots
@@ -60,10 +60,11 @@ class _Examiner:
         """One suite's trouble does not keep the next from being examined."""
         topic = "baseline"
         try:
-            held = SuiteBaseline.read(self.workspace, self.base, name)
+            held = Follower(self.workspace, self.base).baseline(name)
             topic = "runner" if self.workspace.project.config.suites[name].runner else "dataset"
             suite, case = self._one_case(
-                name, held.stable(self.workspace.project.config.gate.policy)
+                name,
+                {case for case, was in held.before.items() if was.entry and not was.entry.failures},
             )
         except EvalgateError as error:
             return SuiteCheckup(name=name, findings=(self.broken(topic, error),))

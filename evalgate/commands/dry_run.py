@@ -5,15 +5,17 @@ from dataclasses import replace
 from operator import mul
 from statistics import fmean, mode
 
-from evalgate.analysis.rehearsal import usual_confirmation_trials
 from evalgate.analysis.summary import spend_of
-from evalgate.baselines.suite_baseline import SuiteBaseline
 from evalgate.checks.planning import paid_calls
-from evalgate.commands.check import planned
+from evalgate.commands.baseline import trials_to_record
+from evalgate.commands.check import Plan, resolve
 from evalgate.commands.compare import Variants
 from evalgate.config.suites import Policy
 from evalgate.config.targets import TargetSettings
-from evalgate.gate.bounds import most_confirmation_trials, recording_trials, trials_for_limits
+from evalgate.gate.limit_pairs import pairs_for_a_limit
+from evalgate.gate.limits import trials_a_case
+from evalgate.gate.recording import FEWEST_TRIALS, NEAR_MISS_TRIALS, near_miss_trials
+from evalgate.gate.sampler import WHOLE_SUITE, ceiling
 from evalgate.gate.stored_answers import SPOT_CHECKED
 from evalgate.github.event import current_event
 from evalgate.progress import Progress
@@ -29,6 +31,8 @@ from evalgate.targets.call_counts import call_count
 from evalgate.targets.prices import pricing_of
 from evalgate.targets.target import prompts_of
 
+# Flaky cases come with lucky records, whose retries take about this many in the gate's benchmark.
+_FURTHER_FOR_A_FLAKY_CASE = 2.5
 # For a suite that has never run.
 _CHARACTERS_A_TOKEN = 4
 _ASSUMED_OUTPUT_TOKENS = 250
@@ -54,9 +58,12 @@ def forecast_baseline(
 ) -> Forecast:
     suites = []
     for suite, cases in scope.selected(replace(options, no_calls=True), progress):
-        confirm = (policy or suite.workspace.project.config.gate.policy) == "confirm"
-        first = _first_trials(suite, cases, options.trials or suite.settings.baseline_trials)
-        bounds = [recording_trials(each) if confirm else (each, each) for each in first]
+        own = policy or suite.workspace.project.config.gate.policy
+        first = _first_trials(suite, cases, trials_to_record(suite.settings, options, own))
+        bounds = [
+            (max(n, FEWEST_TRIALS), near_miss_trials(n)) if own == "confirm" else (n, n)
+            for n in first
+        ]
         further = sum(most - usual for usual, most in bounds)
         suites.append(_forecast(suite, cases, [usual for usual, _ in bounds], further, scope=scope))
     return _total(suites)
@@ -64,26 +71,42 @@ def forecast_baseline(
 
 def forecast_check(scope: Scope, options: CheckOptions, progress: Progress) -> Forecast:
     base = scope.base(options.base, current_event())
-    suites = []
-    with planned(scope, replace(options, no_calls=True), progress, base) as plans:
-        for plan, suite, cases in ((one, *each) for one in plans for each in one.to_run):
-            policy = plan.checker.gate.policy
-            for_all = options.trials or (1 if options.quick else None)
-            trials = for_all or suite.settings.trials
-            stable = plan.baselines[suite.name].stable(policy) & {case.id for case in cases}
-            further = retries = 0
-            if policy == "confirm":
-                further = most_confirmation_trials(len(stable), trials)
-                retries = _usual_retries(suite, cases, trials, plan.baselines[suite.name])
-            screening = _first_trials(suite, cases, 0 if options.shards else for_all)
-            if stored := _share_stored(suite, cases, screening, options):
-                spot = min(SPOT_CHECKED, len(cases))
-                retries, further = round(retries * (1 - stored)) + spot, further + spot
-            if plan.limits(suite) and not (options.quick or options.filtered):
-                usual, most = trials_for_limits(len(cases), by_launch=bool(suite.settings.runner))
-                retries, further = retries + usual, further + most
-            suites.append(_forecast(suite, cases, screening, further, retries, stored, scope=scope))
-    return _total(suites)
+    with resolve(scope, replace(options, no_calls=True), progress, base) as resolved:
+        return _total(_of_check(plan, options, scope) for plan in resolved.plans)
+
+
+def _of_check(plan: Plan, options: CheckOptions, scope: Scope) -> SuiteForecast:
+    suite, cases, holds = plan.suite, plan.cases, plan.holding.holds
+    for_all = options.trials or (1 if options.quick else None)
+    first = _first_trials(suite, cases, for_all)
+    if not for_all:
+        first = [plan.base_trials.get(case.id, n) for case, n in zip(cases, first, strict=True)]
+    block_size = WHOLE_SUITE if suite.settings.runner else 1
+    trials_a_block = min(block_size, len(cases))
+    unrecorded = sum(holds[case.id].reason.held_to == "base" for case in cases)
+    usual, most = 0, unrecorded * NEAR_MISS_TRIALS
+    if plan.package.gate.policy == "confirm":
+        most += ceiling(sum(first), block_size) * trials_a_block
+        usual = min(_usual_further_trials(plan, sum(first)), most)
+    if stored := _share_stored(suite, cases, first, options):
+        spot = min(SPOT_CHECKED, len(cases))
+        usual, most = round(usual * (1 - stored)) + spot, most + spot
+    if plan.limits and not options.filtered and cases:
+        fewest, at_most = (2 * pairs * trials_a_block for pairs in pairs_for_a_limit(block_size))
+        usual += 0 if options.quick else fewest
+        most += at_most + len(cases) * trials_a_case(len(cases), block_size)
+    screening = [0] * len(cases) if options.shards else first
+    return _forecast(suite, cases, screening, most, usual, stored, scope=scope)
+
+
+def _usual_further_trials(plan: Plan, screening: int) -> int:
+    """Goes by the last check or, with none, by how many of the recorded cases are flaky."""
+    for run in plan.suite.workspace.runs.runs(suite=plan.suite.name):
+        header = run.header
+        if header.command == "check" and header.further_trials is not None and not header.reused:
+            screened = sum(case.candidate.trials for case in run.cases() if case.candidate)
+            return round(header.further_trials * screening / (screened or 1))
+    return round(_FURTHER_FOR_A_FLAKY_CASE * plan.holding.records.flaky)
 
 
 def _of_run(
@@ -111,19 +134,6 @@ def _first_trials(suite: LoadedSuite, cases: Sequence[Case], for_all: int | None
     if for_all is not None:
         return [for_all] * len(cases)
     return [case.trials or suite.settings.trials for case in cases]
-
-
-def _usual_retries(
-    suite: LoadedSuite, cases: Sequence[Case], trials: int, baseline: SuiteBaseline
-) -> int:
-    settings = suite.settings
-    return usual_confirmation_trials(
-        {id: record for id, record in baseline.deciding.cases.items() if not record.retired},
-        [case.id for case in cases],
-        trials,
-        has_control=settings.target.has_control if settings.control is None else settings.control,
-        shares_launches=settings.runner is not None,
-    )
 
 
 def _forecast(

@@ -29,7 +29,7 @@ from evalgate.records.results import Result, SuiteResult
 from evalgate.redaction import redact
 from evalgate.store.baselines import baseline_path, read_baseline
 from evalgate.system.git import Repository
-from evalgate.trials.suite_run import prepared
+from evalgate.trials.source import prepared
 
 _PROBED_CASES = _PROBES = 3
 _NEEDS = "If it needs an untracked file, name that in `carry`. For a service, set `start`."

@@ -6,7 +6,7 @@ from evalgate.progress import Progress
 from evalgate.project.options import RunOptions
 from evalgate.project.scope import Scope
 from evalgate.records.results import Result
-from evalgate.trials.suite_run import prepared
+from evalgate.trials.source import prepared
 
 
 def run(scope: Scope, options: RunOptions, progress: Progress) -> Result:
@@ -16,7 +16,9 @@ def run(scope: Scope, options: RunOptions, progress: Progress) -> Result:
             each.begin("run", partial=bool(options.shard))
         for each in runs:
             measured = each.screen()
-            result = run_result(each.header, measured, each.calls.used, notes=each.suite.notes)
+            result = run_result(
+                each.journal.header, measured, each.calls.used, notes=each.suite.notes
+            )
             workspace = each.suite.workspace
             suites.append(scope.placed(workspace, explained(workspace, result)))
     flags = scope.flags() + options.flags()

@@ -20,7 +20,7 @@ from evalgate.config.traffic import TrafficSettings
 from evalgate.config.validation import Settings, explain
 
 Policy = Literal["confirm", "strict"]
-FailOn = Literal["removed", "changed", "drifted", "weaker", "unguarded"]
+FailOn = Literal["removed", "changed", "drifted", "weaker", "loosened", "unguarded", "undecided"]
 
 MAX_TRIALS = 10_000
 MAX_CONCURRENCY = 1024

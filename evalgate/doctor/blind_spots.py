@@ -7,6 +7,7 @@ from evalgate.baselines.suite_baseline import SuiteBaseline
 from evalgate.checks.planning import parts_of
 from evalgate.config.checks import Length
 from evalgate.config.suites import Policy
+from evalgate.gate.holds import is_stable
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.watch import idle_patterns
 from evalgate.prose import counted, listed
@@ -20,17 +21,13 @@ from evalgate.system.git import Repository
 
 
 def baseline(suite: LoadedSuite, held: SuiteBaseline, policy: Policy) -> Iterator[Finding]:
-    entries = (held.in_tree or held.deciding).cases
+    entries = held.in_tree.cases if held.in_tree else {}
     record = f"evalgate baseline --suite {suite.name}"
     if not entries:
         yield _warning("baseline", "There is none, so no case is guarded.", "Record it:", record)
         return
-    current = {
-        case
-        for case, entry in entries.items()
-        if suite.fingerprints.get(case) == entry.fingerprint and not entry.retired
-    }
-    stable = SuiteBaseline(suite.name, None, held.in_tree or held.deciding).stable(policy) & current
+    current = held.recorded_in_tree
+    stable = {case for case in current if is_stable(entries[case], policy)}
     guards = f"It guards {len(stable):,} of {counted(len(suite.cases), 'case')}."
     yield Finding(topic="baseline", status="ok" if stable else "warning", text=guards)
     if unrecorded := [case.id for case in suite.cases if case.id not in current]:

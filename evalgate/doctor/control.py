@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from evalgate.baselines.control_advice import UNSEEN_WITHOUT_CONTROL, ruled_out
+from evalgate.config.suites import Suite
 from evalgate.doctor.attempts import Attempt, attempt
 from evalgate.errors import EvalgateError
 from evalgate.project.finding import Committed
@@ -18,6 +18,11 @@ from evalgate.system.git import NO_COMMIT
 
 # Ignored, and either carried unasked or of no use to a checkout.
 _NOT_TO_CARRY = re.compile(r"\..*|__pycache__|node_modules|venv|.*\.(egg-info|pyc|log)")
+
+UNSEEN_WITHOUT_CONTROL = (
+    "Without a control, a check guards only the cases in the baseline, and blames a provider's "
+    "drift on the change."
+)
 
 
 def control(
@@ -124,3 +129,22 @@ def _what_it_lacks(suite: LoadedSuite, problem: str) -> tuple[str, str | None]:
 
 def _is_named(path: str, problem: str) -> bool:
     return bool(re.search(rf"\b{re.escape(PurePosixPath(path).stem)}\b", problem))
+
+
+def ruled_out(name: str, suite: Suite) -> Finding | None:
+    address = suite.target.outside_address()
+    if suite.control is False:
+        why = "it sets `control = false`"
+        advice = "Remove that, or record a baseline:"
+        fix = f"evalgate baseline --suite {name}"
+    elif address and address == suite.target.as_control().outside_address():
+        why = "this change and its base would call the same address"
+        advice = (
+            "Name a deployment of the base in `control_url`, or have evalgate serve each side, "
+            "with `{{port}}` in `url` and a line like this beside it:"
+        )
+        fix = 'start = ["uvicorn", "app:app", "--port", "{{port}}"]'
+    else:
+        return None
+    text = f"`{name}` has no control, as {why}. {UNSEEN_WITHOUT_CONTROL}"
+    return Finding(topic="control", status="warning", text=text, advice=advice, fix=fix)

@@ -1,54 +1,200 @@
-"""Fresh pairs against the base commit, case by case."""
+"""Fresh pairs against the base commit, and what it means when the base fails too.
+
+A control that secretly runs this change, or that is broken, fails along with it, and would pass a
+real regression off as drift. So any control may confirm a fall, but few may excuse one.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
-from evalgate.gate.effort import effort_for
-from evalgate.gate.sampler import Sampler
-from evalgate.gate.suspects import Suspect, sample_pairs, still_worse
+from evalgate.gate.evidence import PROMISING, Tally, doubt
+from evalgate.gate.holds import Reason
+from evalgate.gate.sampler import (
+    ALPHA,
+    Allowance,
+    Control,
+    ControlKind,
+    Draws,
+    Member,
+    Sampler,
+    Status,
+)
+from evalgate.gate.suspects import (
+    Standing,
+    Suspect,
+    chance_of,
+    sample_alone,
+    still_open,
+    trials_to_contradict,
+    worth_trials,
+)
+from evalgate.records.trials import Side, Step
 
 # Enough to confirm an outright break in one round, or to show drift.
 _FIRST_PAIRS = 5
 _PAIRS_A_ROUND = 2
-# E-values: one that is getting somewhere, and one that is not.
-PROMISING, _GIVE_UP = 2, 0.02
+# A test that is getting somewhere may go on from the usual number to the most.
+_USUAL_PAIRS, _MOST_PAIRS = 50, 80
+# A suspect starts only when the ceiling has room for this many pairs, or it would end nowhere.
+_PAIRS_SET_ASIDE = 10
+_HOPELESS_E_VALUE, _HOPELESS_BASE_FAILURES = 0.02, 3
+_MOST_ERRORS = 20
+_CANARIES, _CANARY_ROUNDS, _CANARY_LEAD = 4, 6, 4
 
 CONTROL_ERRORS = "the base's trials ended in errors"
+CONTROL_CRASHES = "the base crashed rather than answered"
+CONTROL_FAILS = (
+    "the base's checkout fails stable cases that this change passes "
+    "(it may lack an ignored file, such as an index, that `carry` should name)"
+)
+_NO_CANARY = "this change passes no stable case on which to show that the base's checkout works"
 
 
-def compare_with_control(suspects: Sequence[Suspect], sampler: Sampler, alpha: float) -> None:
-    """Finds suspects regressed, fine or cut short; the rest stay worse."""
-    effort = effort_for(sampler)
-    for suspect in suspects:
-        suspect.basis = "control"
-    active, each = list(suspects), _FIRST_PAIRS
-    while active:
-        batch = [s for s in active for _ in range(min(each, effort.most_pairs - s.pairs.total))]
-        pairs = sample_pairs([(s.id, s.version) for s in batch], sampler, "control")
-        for suspect, (base, candidate) in zip(batch, pairs, strict=True):
+def when_both_fail(reason: Reason, control: ControlKind) -> Standing | None:
+    """Both sides fail a case, beyond what a lucky record explains. None: the stored counts decide.
+
+    `control` is NONE for a base that does not work, crashes, or reads this change's files.
+    """
+    if control in (ControlKind.NONE, ControlKind.SHARES_DEPENDENCIES):
+        return None
+    if reason in (Reason.OWN_RECORD, Reason.RECORDED_AGAIN):
+        return None
+    if reason is Reason.OTHER_GRADING:
+        return Standing.UNGUARDED
+    return Standing.BOTH_FAIL if control is ControlKind.UNKNOWN else Standing.DRIFTED
+
+
+class Health(NamedTuple):
+    """What the canaries showed. With nothing set, the base works."""
+
+    broken: str | None = None
+    outage: str | None = None
+    # In the outage, both sides still answer.
+    answers: bool = False
+    # The ceiling left no room to find out.
+    unknown: bool = False
+
+
+@dataclass
+class Canaries:
+    """Cases that ought to pass on the base. They run once, and only if the question comes up."""
+
+    sampler: Sampler
+    draws: Draws
+    choices: Sequence[Member]
+
+    @property
+    def members(self) -> list[Member]:
+        """They come from all over the dataset, since neighbours tend to need the same things."""
+        every = self.choices
+        return [every[n * len(every) // _CANARIES] for n in range(_CANARIES)] if every else []
+
+    @property
+    def health_so_far(self) -> Health:
+        return self.health if "health" in vars(self) else Health()
+
+    @cached_property
+    def health(self) -> Health:
+        if not self.sampler.control().exists:
+            return Health()
+        if not (members := self.members):
+            return Health(broken=_NO_CANARY)
+        base, candidate, unproven = Tally(), Tally(), set(members)
+        for _ in range(_CANARY_ROUNDS):
+            # This change's answers matter only once the base's are in doubt.
+            statuses = self._round(candidate if base.failures + base.errors > 1 else None)
+            if not statuses:
+                return Health(unknown=True)
+            for member, status in zip(members, statuses, strict=True):
+                base.add(status)
+                if status is Status.PASS:
+                    unproven.discard(member)
+            if not unproven and base.passes - base.failures >= _CANARY_LEAD:
+                return Health()
+            if base.erroring or base.failures - base.passes >= 2 * _CANARY_LEAD:
+                break
+        return _diagnosis(base, candidate)
+
+    def control(self) -> Control:
+        """Tries the canaries. A base that alone fails them is no control."""
+        broken, control = self.health.broken, self.sampler.control()
+        return Control(ControlKind.NONE, broken) if broken and control.exists else control
+
+    def _round(self, candidate: Tally | None) -> list[Status]:
+        """Returns the base's answers. This change's, at the same moment, go to `candidate`."""
+        members = self.members
+        if self.draws.left < len(members) * (2 if candidate else 1):
+            return []
+        if candidate is None:
+            return [answer.status for answer in self.draws.alone(members, "control", "canary")]
+        pairs = self.draws.pairs(members, "canary")
+        for pair in pairs:
+            candidate.add(pair.candidate.status)
+        return [pair.base.status for pair in pairs]
+
+
+def _diagnosis(base: Tally, candidate: Tally) -> Health:
+    if base.errors_alone(candidate):
+        return Health(broken=CONTROL_ERRORS)
+    if base.erroring or candidate.erroring:
+        return Health(
+            outage="errors cut short the trials that would tell an outage from a regression"
+        )
+    # A base that crashes for want of a file, beside a change that answers wrongly, is only broken.
+    same_way = base.mostly_crashes == candidate.mostly_crashes
+    half_as_often = 2 * candidate.failures * base.measured >= base.failures * candidate.measured
+    if same_way and half_as_often and candidate.failures:
+        outage = (
+            f"the base fails stable cases just as this change does (base passed {base} just now, "
+            f"this change {candidate}), so something that both depend on is down or has changed"
+        )
+        return Health(outage=outage, answers=not base.mostly_crashes)
+    return Health(broken=CONTROL_CRASHES if base.mostly_crashes else CONTROL_FAILS)
+
+
+def compare_with_control(
+    suspects: Sequence[Suspect], canaries: Canaries, allowance: Allowance, alpha: float
+) -> list[Suspect]:
+    """Draws pairs, the likeliest breaks first. Returns the open ones that the base fails too."""
+    draws, waiting = canaries.draws, [*suspects]
+    active: list[Suspect] = []
+    both_fail: list[Suspect] = []
+    while True:
+        room = draws.left // (2 * _PAIRS_SET_ASIDE) * draws.block_size - len(active)
+        starting = max(room, 0 if active else 1)
+        active, waiting = active + waiting[:starting], waiting[starting:]
+        if not (batch := draws.next_round({s: _pairs_wanted(s, draws) for s in active}, sides=2)):
+            return still_open(both_fail)
+        drawn = draws.pairs([suspect.member for suspect in batch], "control")
+        for suspect, (base, candidate) in zip(batch, drawn, strict=True):
+            suspect.basis = "control"
             suspect.control.add(base.status)
             suspect.paired.add(candidate.status)
             suspect.pairs.add(base.status, candidate.status)
-        regressed = _find_regressed(suspects, alpha)
-        for suspect in still_worse(active):
-            if suspect.id in regressed:
-                # Its other version has settled the matter.
-                suspect.standing = "excused"
-        active = [suspect for suspect in still_worse(active) if _goes_on(suspect, sampler)]
-        if regressed and not (effort.names_every_case or any(map(_soon_named, active))):
-            for suspect in active:
-                suspect.undecided = True
-            return
-        each = 1 if effort.in_step else _PAIRS_A_ROUND
+        allowance.is_red |= _find_regressed(suspects, alpha)
+        ended = {s for s in still_open(active) if not _goes_on(s, canaries, allowance)}
+        active = [suspect for suspect in still_open(active) if suspect not in ended]
+        both_fail += (s for s in still_open(suspects) if s in ended and _both_fail(s))
+        # A base that is down or broken would only use up the trials that the stored counts need.
+        health = canaries.health if any(map(_calls_for_canaries, both_fail)) else Health()
+        if health.outage:
+            return still_open(both_fail + active + waiting)
+        if health.broken:
+            both_fail += (suspect for suspect in waiting if suspect.record)
+            waiting = [suspect for suspect in waiting if not suspect.record]
+        waiting = [suspect for suspect in still_open(waiting) if worth_trials(suspect, allowance)]
 
 
-def _soon_named(suspect: Suspect) -> bool:
-    """One slip of the base must not leave an outright break looking like noise."""
-    promising = suspect.pairs.case_e_value() >= PROMISING
-    return suspect.fails_outright and promising and suspect.pairs.total < 2 * _FIRST_PAIRS
+def _pairs_wanted(suspect: Suspect, draws: Draws) -> int:
+    if not (suspect.control.measured or suspect.control.errors):
+        return _FIRST_PAIRS if suspect.fails_outright else _HOPELESS_BASE_FAILURES
+    return max(_PAIRS_A_ROUND // draws.block_size, 1)
 
 
-def _find_regressed(suspects: Sequence[Suspect], alpha: float) -> set[str]:
-    """The e-BH rule: k of S cases have regressed when each reaches S/(k alpha).
+def _find_regressed(suspects: Sequence[Suspect], alpha: float) -> bool:
+    """Applies the e-BH rule: of S suspects, k have regressed when each reaches S/(k alpha).
 
     An unchanged suite is still blocked with chance alpha at most, and a mass break needs no
     more pairs a case than a single one.
@@ -56,24 +202,121 @@ def _find_regressed(suspects: Sequence[Suspect], alpha: float) -> set[str]:
     ranked = sorted(((s.pairs.case_e_value(), s) for s in suspects), key=lambda item: -item[0])
     bound = len(suspects) / alpha
     count = max((k for k, (value, _) in enumerate(ranked, 1) if k * value >= bound), default=0)
-    for _, suspect in ranked[:count]:
-        if suspect.standing == "worse":
-            suspect.standing, suspect.undecided = "regressed", False
-    return {suspect.id for suspect in suspects if suspect.standing == "regressed"}
+    for suspect in still_open(suspect for _, suspect in ranked[:count]):
+        suspect.standing = Standing.REGRESSED
+    regressed = {suspect.id for suspect in suspects if suspect.standing is Standing.REGRESSED}
+    for suspect in still_open(suspects):
+        if suspect.id in regressed:
+            # Its other version has settled the matter.
+            suspect.standing = Standing.CLEARED
+    return bool(regressed)
 
 
-def _goes_on(suspect: Suspect, sampler: Sampler) -> bool:
-    effort = effort_for(sampler)
-    pairs, e_value = suspect.pairs.total, suspect.pairs.case_e_value()
+def _goes_on(suspect: Suspect, canaries: Canaries, allowance: Allowance) -> bool:
+    """Settles a suspect whose pairs have ended, unless the base's failures need weighing."""
+    pairs, e_value = suspect.pairs, suspect.pairs.case_e_value()
     control, candidate = suspect.control, suspect.paired
-    if candidate.erroring or candidate.errors > effort.usual_pairs:
-        suspect.standing = "cut short"
-    elif suspect.plainly_fine:
-        suspect.standing = "fine"
-    elif control.errors_alone(candidate) or control.errors > effort.usual_pairs:
-        suspect.unexcused = sampler.why_no_control() or CONTROL_ERRORS
-    elif pairs < _FIRST_PAIRS or e_value >= _GIVE_UP:
-        limit = effort.most_pairs if e_value >= PROMISING else effort.usual_pairs
-        suspect.undecided = pairs >= limit
-        return not suspect.undecided
+    usual = min(_USUAL_PAIRS, canaries.draws.ceiling * 3 // 8)
+    base_is_no_better = control.failures >= _HOPELESS_BASE_FAILURES and pairs.lead <= 0
+    if candidate.erroring or candidate.errors > _MOST_ERRORS:
+        suspect.standing = Standing.CUT_SHORT
+    elif suspect.plainly_fine or suspect.has_recovered:
+        suspect.standing = Standing.CLEARED
+    elif control.errors_alone(candidate) or control.errors > _MOST_ERRORS:
+        known = canaries.sampler.control()
+        suspect.unexcused = CONTROL_ERRORS if known.exists else known.why
+    elif not (base_is_no_better or (pairs.total >= _FIRST_PAIRS and e_value < _HOPELESS_E_VALUE)):
+        if pairs.total < (_MOST_PAIRS if e_value >= PROMISING else usual):
+            is_near = e_value >= PROMISING or pairs.total < _FIRST_PAIRS
+            return worth_trials(suspect, allowance) and (is_near or not allowance.is_red)
+        suspect.ran_out = True
+        if e_value < PROMISING and not _both_fail(suspect):
+            suspect.standing = Standing.CLEARED
+    elif not _both_fail(suspect):
+        suspect.standing = Standing.CLEARED
     return False
+
+
+def _both_fail(suspect: Suspect) -> bool:
+    if suspect.pairs.case_e_value() >= PROMISING:
+        return False
+    sides = ((suspect.control.passes, suspect.control.failures), suspect.since_screening)
+    return not suspect.passes or all(doubt(*side) > 0 for side in sides)
+
+
+def _calls_for_canaries(suspect: Suspect) -> bool:
+    """A base that passes a case now and then, as this change does, has shown that it works."""
+    return bool(suspect.record) and not (suspect.control.passes and suspect.passes)
+
+
+def weigh(suspects: Sequence[Suspect], canaries: Canaries, allowance: Allowance, size: int) -> None:
+    """Settles suspects that the base fails too. One that it cannot excuse gets `unexcused`."""
+    for suspect in suspects:
+        suspect.standing = _by_the_bases_failures(suspect, canaries)
+    if not canaries.health_so_far.unknown:
+        in_doubt = [suspect for suspect in still_open(suspects) if not suspect.unexcused]
+        tell_drift_from_luck(in_doubt, canaries, size, None if allowance.is_red else "control")
+
+
+def _by_the_bases_failures(suspect: Suspect, canaries: Canaries) -> Standing:
+    base, candidate = suspect.control, suspect.paired
+    if not suspect.record:
+        # The base passed it a moment ago. An edited test, on the other hand, may just be harder.
+        just_passed = suspect.recorded and (suspect.version == "base" or not suspect.case.hold.edit)
+        down = canaries.health_so_far.outage or not (suspect.passes or base.passes)
+        return Standing.OUTAGE if just_passed and down else Standing.CLEARED
+    control = canaries.control() if _calls_for_canaries(suspect) else canaries.sampler.control()
+    health = canaries.health_so_far
+    mostly_wrong = 2 * (base.failures - base.crashes) >= base.measured
+    if health.outage:
+        regraded = health.answers and suspect.reason is Reason.OTHER_GRADING
+        if not (regraded and when_both_fail(suspect.reason, control.kind)):
+            return Standing.OUTAGE
+        return Standing.UNGUARDED
+    if control.exists and base.crashes and not mostly_wrong:
+        if candidate.mostly_crashes:
+            return Standing.OUTAGE if 2 * base.crashes >= base.measured else Standing.CLEARED
+        control = Control(ControlKind.NONE, CONTROL_CRASHES)
+    if when_both_fail(suspect.reason, control.kind) is None:
+        never_held = control.exists and control.kind is not ControlKind.SHARES_DEPENDENCIES
+        suspect.unexcused = suspect.reason.value if never_held else control.why
+    return Standing.OPEN
+
+
+def tell_drift_from_luck(
+    suspects: Sequence[Suspect], canaries: Canaries, size: int, side: Side | None
+) -> None:
+    """Tests the trials of both sides, which do alike, against each suspect's record.
+
+    Some case of a large baseline is bound to be lucky, so the test is Benjamini and Hochberg's
+    over all of them: the more that drift at once, the fewer trials each needs. `side` makes any
+    further trials.
+    """
+    share = ALPHA / max(size, len(suspects), 1)
+
+    def pooled(suspect: Suspect) -> tuple[int, int]:
+        base = suspect.control
+        return base.passes + suspect.passes, base.measured + suspect.measured
+
+    def contradicting() -> list[Suspect]:
+        chances = {suspect: chance_of(*pooled(suspect), suspect) for suspect in suspects}
+        ranked = sorted(suspects, key=chances.__getitem__)
+        passing = (k for k, suspect in enumerate(ranked, 1) if chances[suspect] <= k * share)
+        return ranked[: max(passing, default=0)]
+
+    bound = (len(contradicting()) + 1) * share
+
+    def wanted(suspect: Suspect) -> int:
+        return trials_to_contradict(suspect, pooled(suspect), pooled(suspect), bound)
+
+    if side:
+        step: Step = "drift" if side == "control" else "retry"
+        sample_alone(suspects, canaries.draws, step, wanted, side)
+    found, kind = set(contradicting()), canaries.sampler.control().kind
+    for suspect in still_open(suspects):
+        # A case that never passes needs a look, however thin its record.
+        if suspect in found or not pooled(suspect)[0]:
+            suspect.standing = when_both_fail(suspect.reason, kind) or Standing.BOTH_FAIL
+            suspect.ran_out = False
+        elif not wanted(suspect):
+            suspect.standing = Standing.LUCKY

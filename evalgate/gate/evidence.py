@@ -15,6 +15,9 @@ FAILURE_STEP = log(0.5 / (1 - STABLE_RATE))
 _FALLS = ((0.35, 0.99, 0.02), (0.45, 0.98, 0.5), (0.2, 0.8, 0.1))
 _STAKES = (0.3, 0.55, 0.8)
 _ERRORS_TOLERATED = 4
+_UNMEASURED = (Status.ERROR, Status.ABSENT)
+# An e-value that is getting somewhere.
+PROMISING = 2
 
 
 @dataclass(slots=True)
@@ -27,7 +30,7 @@ class Tally:
     errors_in_a_row: int = 0
 
     def add(self, status: Status) -> None:
-        if status is Status.ERROR:
+        if status in _UNMEASURED:
             self.errors += 1
             self.errors_in_a_row += 1
             return
@@ -44,16 +47,16 @@ class Tally:
 
     @property
     def mostly_crashes(self) -> bool:
-        """Of its failures."""
+        """Whether most of its failures are crashes."""
         return 2 * self.crashes > self.failures
 
     @property
     def erroring(self) -> bool:
-        """Errors are too many to be worth drawing again."""
+        """Whether errors are too many to be worth drawing again."""
         return max(self.errors_in_a_row, self.errors - self.measured) > _ERRORS_TOLERATED
 
     def errors_alone(self, other: "Tally") -> bool:
-        """It is erroring while the other still answers, so the run itself has not stopped."""
+        """Whether it is erroring while the other still answers, so the run has not stopped."""
         return self.erroring and not other.errors_in_a_row
 
     def counts(self) -> Counts:
@@ -82,7 +85,7 @@ class Pairs:
     both_passed: int = 0
 
     def add(self, base: Status, candidate: Status) -> None:
-        if base is Status.ERROR or candidate is Status.ERROR:
+        if base in _UNMEASURED or candidate in _UNMEASURED:
             return
         self.total += 1
         if base is Status.PASS and candidate is Status.PASS:

@@ -1,13 +1,50 @@
-"""What the gate is given, what it may ask for, and what it answers."""
+"""What the gate is given, what it may ask for, and how much it may ask for."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
-from typing import NamedTuple, Protocol
+from enum import Enum, auto
+from sys import maxsize
+from typing import NamedTuple, Protocol, TypeVar
 
-from evalgate.records.results import Confirmation, Group, Verdict
-from evalgate.records.runs import Counts, Rate
+from evalgate.gate.holds import Hold
+from evalgate.records.runs import Counts
 from evalgate.records.trials import Side, Step, Version
+
+# The chance, for a whole check, that a change which alters nothing is blocked by fresh pairs.
+ALPHA = 0.01
+# The `block_size` of a sampler whose every block can hold a trial of each case.
+WHOLE_SUITE = maxsize
+_FEWEST_TRIALS, _TIMES_SCREENING, _MOST_LAUNCHES = 120, 3, 72
+
+T = TypeVar("T", bound=Hashable)
+# One version of a case.
+Member = tuple[str, Version]
+
+
+@dataclass(frozen=True, slots=True)
+class Screened:
+    """A case after its first N trials."""
+
+    id: str
+    hold: Hold
+    # None for a case that is gone from the dataset.
+    counts: Counts | None
+    # The same replies, graded by the base's checks, where this change edits only those.
+    by_base_checks: Counts | None = None
+    # A stored answer stood in for a call in `counts`.
+    reused: bool = False
+    # The answers behind `counts` are stored, and the base can be given them.
+    answers_kept: bool = False
+
+    @property
+    def is_measured(self) -> bool:
+        return self.counts is not None and not self.counts.unmeasured
+
+    @property
+    def fails(self) -> bool:
+        """Whether it failed a trial, by this change's checks or by the base's."""
+        return any(counts and counts.failures for counts in (self.counts, self.by_base_checks))
 
 
 class Status(Enum):
@@ -17,6 +54,8 @@ class Status(Enum):
     CRASH = "crash"
     # Not measured.
     ERROR = "error"
+    # Not measured, because this side's runner has no such case.
+    ABSENT = "absent"
 
 
 class Observation(NamedTuple):
@@ -24,8 +63,8 @@ class Observation(NamedTuple):
 
     status: Status
     metrics: Mapping[str, float] = {}
-    # Set where trials were made together, and so may not be independent of each other.
-    launch: int | None = None
+    # Trials of one block may depend on each other. None is a block of one.
+    block: int | None = None
     # False where a stored answer stood in for a call.
     fresh: bool = True
 
@@ -37,88 +76,128 @@ class TrialRequest(NamedTuple):
     version: Version = "current"
 
 
-# Runs a batch of fresh trials concurrently, starting them in order, and answers in that order.
-Sample = Callable[[Sequence[TrialRequest]], Sequence[Observation]]
+class Pair(NamedTuple):
+    base: Observation
+    candidate: Observation
 
 
-class Sampler(Protocol):
+class ControlKind(Enum):
+    """What is known of the base, as something to run beside this change."""
+
+    NONE = auto()
+    # It runs, but on dependencies that this change edits.
+    SHARES_DEPENDENCIES = auto()
+    # It may reach a service, an index or a cache that was built from this change.
+    UNKNOWN = auto()
+    INDEPENDENT = auto()
+    SAME_TREE = auto()
+
+
+class Control(NamedTuple):
+    kind: ControlKind
+    # A clause that says why it is not known to be independent.
+    why: str = ""
+
     @property
-    def shares_launches(self) -> bool:
-        """Trials come from another tool, a slow launch of which serves many cases at once."""
+    def exists(self) -> bool:
+        return self.kind is not ControlKind.NONE
+
+    @property
+    def is_independent(self) -> bool:
+        return self.kind in (ControlKind.INDEPENDENT, ControlKind.SAME_TREE)
+
+
+class Source(Protocol):
+    """Trials come in independent blocks, each of one side and with one trial of a case at most."""
+
+    @property
+    def block_size(self) -> int:
+        """The most cases that a block holds: 1 for lone trials, and `WHOLE_SUITE` for launches."""
 
     def sample(self, requests: Sequence[TrialRequest]) -> Sequence[Observation]:
-        """See Sample. Once the run has stopped, every answer is ERROR and costs nothing."""
+        """Makes the trials concurrently. Once the run has stopped, each is a free ERROR."""
 
-    def why_no_control(self) -> str | None:
-        """Why there is no control, as far as is known so far. Its trials may show a cause."""
 
-    def open_control(self) -> bool:
-        """Check the base out, if that has not been tried yet. False leaves a reason above."""
+class Sampler(Source, Protocol):
+    """A source that has the base too."""
 
-    def why_distrusted(self) -> str | None:
-        """Why the control may not excuse a case."""
+    def control(self) -> Control:
+        """Says what is known so far. Opening the control, and its trials, may show more."""
+
+    def open_control(self) -> Control:
+        """Checks the base out, if that has not been tried yet."""
 
     def why_no_base_version(self) -> str | None:
         """Gets ready to try edited cases as the base has them, or says why that cannot be done."""
 
-    def same_as_base(self, cases: Sequence[tuple[str, Version]]) -> set[tuple[str, Version]]:
-        """Those on whose answers the open control makes the same requests, to the same outputs."""
+    def same_as_base(self, members: Sequence[Member]) -> set[Member]:
+        """Replays the stored answers against the base, and returns those that behave the same."""
 
 
-@dataclass(frozen=True, slots=True)
-class Screened:
-    """A case after its first N trials."""
-
-    id: str
-    baseline: Rate | None
-    # None: gone from the dataset.
-    candidate: Counts | None
-    # Its input, expectation or checks are not those that the baseline was recorded with.
-    edited: bool = False
-    # Edited by this change, and the base has a version of it that can be tried.
-    has_base_version: bool = False
-    # Edited by an earlier change and not recorded since, so its counts describe no version.
-    stale: bool = False
-    # Signed off in this change.
-    accepted: bool = False
-    # Signed off and then recorded as stable, and `baseline` is that new record.
-    recorded_again: bool = False
-    # Signed off in an earlier change and not recorded since, so it is not stable.
-    retired: bool = False
-    # False where the base's suite is not what `baseline` was recorded from.
-    base_holds: bool = True
-    # A stored answer stood in for a call in `candidate`.
-    reused: bool = False
-    # The answers behind `candidate` are stored, and the base can be given them.
-    answers_kept: bool = False
-
-    @property
-    def counts_hold(self) -> bool:
-        """Its stored counts say how it should fare, in today's version or else in the base's."""
-        return not (self.stale or self.retired) and (self.has_base_version or not self.edited)
+def ceiling(screening_trials: int, block_size: int) -> int:
+    """The most blocks that a suite may draw after screening. A launch takes seconds."""
+    if block_size == WHOLE_SUITE:
+        return _MOST_LAUNCHES
+    return max(_FEWEST_TRIALS, _TIMES_SCREENING * screening_trials)
 
 
-@dataclass(frozen=True, slots=True)
-class CaseDecision:
-    verdict: Verdict
-    stable: bool
-    confirmation: Confirmation | None = None
-    evidence: str | None = None
-    # It was once stable, and neither its counts nor a control can show that it broke.
-    unguarded: bool = False
-    # It keeps failing, and there was no control to say whether this change is the cause.
-    undecided: bool = False
+class Draws:
+    """Asks a source for trials, and keeps them under a ceiling that is counted in blocks."""
+
+    def __init__(self, source: Source, ceiling: int = maxsize) -> None:
+        self._source = source
+        self.block_size = source.block_size
+        self.ceiling = self.left = ceiling
+
+    def next_round(self, wanted: Mapping[T, int], *, sides: int = 1) -> list[T]:
+        """Lists each member as often as it is to be tried. The first are served first.
+
+        Members that share blocks keep pace, so that no block leaves one of them waiting.
+        """
+        counts = {member: count for member, count in wanted.items() if count > 0}
+        room = self.left // sides
+        most = min(room, *counts.values()) if counts and self.block_size > 1 else room
+        batch = [member for member, count in counts.items() for _ in range(min(count, most))]
+        return batch[: room * self.block_size]
+
+    def alone(self, members: Sequence[Member], side: Side, step: Step) -> Sequence[Observation]:
+        self.left -= self._blocks(members)
+        return self._source.sample([TrialRequest(c, side, step, version) for c, version in members])
+
+    def pairs(self, members: Sequence[Member], step: Step) -> list[Pair]:
+        """The two sides take turns to go first."""
+        self.left -= 2 * self._blocks(members)
+        requests: list[TrialRequest] = []
+        for index, (case, version) in enumerate(members):
+            control = TrialRequest(case, "control", step, version)
+            candidate = control._replace(side="candidate")
+            requests += (candidate, control) if index % 2 else (control, candidate)
+        answers = self._source.sample(requests)
+        return [
+            Pair(second, first) if index % 2 else Pair(first, second)
+            for index, (first, second) in enumerate(zip(answers[::2], answers[1::2], strict=True))
+        ]
+
+    def _blocks(self, members: Sequence[Member]) -> int:
+        return max(-(-len(members) // self.block_size), *Counter(members).values(), 0)
 
 
-@dataclass(frozen=True)
-class Decision:
-    cases: Mapping[str, CaseDecision]
-    # Cases that could be held to the baseline or to a control.
-    guarded: int
-    group: Group | None = None
-    # The evidence that the suite as a whole is worse, counting the cases that are not stable.
-    weaker: str | None = None
-    # Sentences for the report, such as why drift could not be ruled out.
-    notes: tuple[str, ...] = ()
-    # Why the suite is inconclusive.
-    unsettled: str | None = None
+class Allowance:
+    """What the suites of one check share: the bound on false blocks, and whether it is red yet.
+
+    Each suite and each limited metric is a part, and has one turn. A part that needs no fresh
+    trials leaves its share to those after it. Since it takes its share before it draws, the shares
+    add up to ALPHA at most, whatever is drawn.
+    """
+
+    def __init__(self, parts: int = 1, *, one_of: int = 1) -> None:
+        self._parts_left = parts
+        self._left = ALPHA / one_of
+        self.even_share = self._left / max(parts, 1)
+        self.is_red = False
+
+    def turn(self, *, needed: bool) -> float:
+        share = self._left / max(self._parts_left, 1) if needed else 0
+        self._parts_left -= 1
+        self._left -= share
+        return share

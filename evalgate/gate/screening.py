@@ -4,11 +4,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from statistics import mode
 
+from evalgate.gate.holds import Reason
 from evalgate.gate.sampler import Screened
 from evalgate.gate.statistics import STABLE_RATE, fall_score
 from evalgate.records.runs import Rate
 
 FEWEST_CASES = 5
+# Standard deviations under the baseline at which fresh pairs are worth drawing, and at which the
+# stored counts speak for themselves.
+_WORTH_PAIRS, _PLAIN_FALL = 1.7, 3
 _MOST_SLACK, _SLACK_AFTER_ONE_TRIAL = 6, 2
 # A rise in pass rate that luck hardly explains, and that must not hide other cases' falls.
 _REAL_GAIN = 0.7
@@ -29,44 +33,46 @@ class Screening:
     stable_fall: float | None
     # Each comparable case's counts, before and now.
     counts: dict[str, tuple[Rate, Rate]]
-    # Over stable cases.
+    # Over the cases that are held.
     cases: int
     passes: int
     trials: int
 
     @classmethod
-    def of(cls, cases: Sequence[Screened], stable: Sequence[Screened], size: int) -> "Screening":
-        recorded = [case.baseline for case in cases if case.baseline]
+    def of(cls, cases: Sequence[Screened], size: int) -> "Screening":
+        """`size` counts the suite's records, whether or not their cases were run."""
+        recorded = [case.hold.counts for case in cases if case.hold.counts]
         usual = mode([rate.measured for rate in recorded if not rate.failures] or [0])
         near_miss = Rate(passes=max(usual - 1, 0), trials=usual)
-        stable_ids = {case.id for case in stable}
+        held = [case for case in cases if case.hold.reason.held_to and case.is_measured]
         counts: dict[str, tuple[Rate, Rate]] = {
             # A near miss got a second chance, which flatters the baseline: take it as first seen.
             case.id: (near_miss if _was_near_miss(before, usual) else before, now)
             for case in cases
-            if (before := case.baseline) and (now := case.candidate) and now.measured
-            if not case.retired and (case.recorded_again or not case.accepted)
+            if (before := case.hold.counts) and (now := case.counts) and now.measured
+            if case.hold.reason is not Reason.SIGNED_OFF
             # An edited stable case is tried as the base has it. Nothing else sees the others fall.
-            if not (case.edited and case.id in stable_ids)
+            if not (case.hold.edit and case.hold.reason.held_to)
         }
-        edited = {case.id for case in cases if case.edited}
+        edited = {case.id for case in cases if case.hold.edit}
         every = [both for case, both in counts.items() if case not in edited]
         no_fixes = [(was, now) for was, now in every if _rate(now) - _rate(was) < _REAL_GAIN]
         high = [(was, now) for was, now in no_fixes if max(_rate(was), _rate(now)) >= STABLE_RATE]
-        telling = len(recorded) >= size and sum(case.edited for case in stable) < FEWEST_CASES
-        held = [case.candidate for case in stable if case.candidate]
+        few_edits = sum(case.id in edited for case in held) < FEWEST_CASES
+        telling = len(recorded) >= max(size, 1) and few_edits
+        seen = [case.by_base_checks or case.counts or Rate() for case in held]
         return cls(
             fall=fall_score(no_fixes) if telling else None,
             net_fall=fall_score([*counts.values()]) if telling else None,
             stable_fall=fall_score(high) if telling else None,
             counts=counts,
-            cases=len(held),
-            passes=sum(count.passes for count in held),
-            trials=sum(count.measured for count in held),
+            cases=len(seen),
+            passes=sum(count.passes for count in seen),
+            trials=sum(count.measured for count in seen),
         )
 
     def without(self, cases: Collection[str]) -> "Screening":
-        """For `weaker`: a fall that the base shares is explained already."""
+        """Leaves out of `weaker` the cases whose fall the base shares, or that has passed."""
         if self.net_fall is None or not cases:
             return self
         counts = {case: both for case, both in self.counts.items() if case not in cases}
@@ -78,7 +84,7 @@ class Screening:
 
     @property
     def looks_level(self) -> bool:
-        """Other cases' luck makes up for the stable ones' failures, as when nothing changed."""
+        """Whether other cases' luck makes up for the stable ones' failures, as it usually does."""
         if self.fall is None:
             # With one trial each, a few stable cases always fail: their records were lucky.
             return self.trials == self.cases and self.passes >= 0.96 * self.trials
@@ -86,7 +92,15 @@ class Screening:
 
     @property
     def looks_worse(self) -> bool:
-        return self._far_from_stable if self.fall is None else self.fall >= 3
+        return self._far_from_stable if self.fall is None else self.fall >= _PLAIN_FALL
+
+    @property
+    def may_be_weaker(self) -> bool:
+        return (self.net_fall or 0) >= _WORTH_PAIRS
+
+    @property
+    def is_plainly_weaker(self) -> bool:
+        return (self.net_fall or 0) >= _PLAIN_FALL
 
     @property
     def stable_cases_fell_plainly(self) -> bool:

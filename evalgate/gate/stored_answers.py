@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import fmean
 
-from evalgate.gate.allowance import ALPHA
-from evalgate.gate.effort import effort_for
+from evalgate.config.suites import Gate
+from evalgate.gate.control import Canaries, tell_drift_from_luck
 from evalgate.gate.evidence import Tally
-from evalgate.gate.sampler import Sample, Screened, Status, TrialRequest
+from evalgate.gate.holds import Reason
+from evalgate.gate.sampler import Member, Screened, Source, Status, TrialRequest
+from evalgate.gate.screening import Screening
 from evalgate.gate.statistics import fisher_lower
-from evalgate.gate.stored_counts import chance_of, trials_to_contradict
-from evalgate.gate.suspects import Suspect, sample_alone, still_worse
-from evalgate.gate.together import Member
-from evalgate.gate.trust import Trust
+from evalgate.gate.suspects import Standing, Suspect, still_open
 from evalgate.records.runs import Rate
 
 SPOT_CHECKED = 5
@@ -20,12 +20,12 @@ _SPOT_ROUNDS = 12
 _SPOT_CHANCE = 0.001
 
 
-def why_not_reusable(stored: dict[str, Rate], sample: Sample) -> str | None:
+def why_not_reusable(stored: dict[str, Rate], source: Source) -> str | None:
     """Tries these stable cases afresh, against how they fared on stored answers."""
     fresh: defaultdict[str, Tally] = defaultdict(Tally)
     cases = [*stored]
     for _ in range(_SPOT_ROUNDS):
-        seen = sample([TrialRequest(case, "candidate", "spot") for case in cases])
+        seen = source.sample([TrialRequest(case, "candidate", "spot") for case in cases])
         for case, observation in zip(cases, seen, strict=True):
             fresh[case].add(observation.status)
         if all(observation.status is Status.ERROR for observation in seen):
@@ -55,61 +55,64 @@ def _pooled(counts: Sequence[Rate | Tally]) -> tuple[int, int]:
     return sum(each.passes for each in counts), sum(each.measured for each in counts)
 
 
+def in_need_of_fresh_trials(
+    cases: Sequence[Screened], gate: Gate, size: int, *, has_control: bool
+) -> list[str]:
+    """Returns the cases whose stored answers could block the change with no further trial.
+
+    Pairs and the comparison with stored counts make fresh trials of their own.
+    """
+    reused = [case for case in cases if case.reused and case.counts]
+    rates = [case.counts.rate or 0 for case in cases if case.counts and case.counts.measured]
+    if not reused or fmean(rates) < (gate.min_pass_rate or 0):
+        return [case.id for case in reused]
+    screening, strict = Screening.of(cases, size), gate.policy == "strict"
+    may_block_as_a_whole = (screening.stable_cases_fell_plainly and not has_control) or (
+        screening.is_plainly_weaker and "weaker" in gate.fail_on
+    )
+    if may_block_as_a_whole:
+        return [case.id for case in reused]
+    if not (strict or {"drifted", "undecided", "unguarded"}.intersection(gate.fail_on)):
+        return []
+    failing = (case for case in reused if case.fails)
+    return [case.id for case in failing if case.hold.reason.held_to]
+
+
 def excuse_unaltered(
-    cases: Sequence[Screened], suspects: Sequence[Suspect], trust: Trust, baseline_size: int
+    cases: Sequence[Screened], suspects: Sequence[Suspect], canaries: Canaries, size: int
 ) -> set[str]:
-    """The cases that this change does not alter: on the same answers, the base does the same.
+    """Returns the cases that this change does not alter: on their answers, the base does the same.
 
     Those that did better than their record are tried too, so that the rest are a fair sample.
     """
-    sampler, known = trust.sampler, {case.id for case in cases if _may_be_excused(case)}
-    moved = [case.id for case in cases if _has_moved(case)]
-    members: list[Member] = [(case, "current") for case in moved]
-    members += [(suspect.id, suspect.version) for suspect in suspects]
+    sampler, known = canaries.sampler, {case.id for case in cases if _may_be_excused(case)}
+    members: list[Member] = [(case.id, "current") for case in cases if _has_moved(case)]
+    members += [suspect.member for suspect in suspects]
     members = [member for member in dict.fromkeys(members) if member[0] in known]
-    if not members or not sampler.open_control() or sampler.why_distrusted():
+    if not members or not sampler.open_control().is_independent:
         return set()
-    canaries = [member for member in trust.spread() if member[0] in known]
-    same = sampler.same_as_base([*dict.fromkeys([*members, *canaries])])
-    passing = {case.id for case in cases if case.candidate and not case.candidate.failures}
+    witnesses = [member for member in canaries.members if member[0] in known]
+    same = sampler.same_as_base([*dict.fromkeys([*members, *witnesses])])
+    passing = {case.id for case in cases if case.is_measured and not case.fails}
     # A checkout that lacks a file may do just what this change does with it broken.
-    proven = canaries and all(member in same and member[0] in passing for member in canaries)
-    if not same or sampler.why_no_control():
+    proven = witnesses and all(member in same and member[0] in passing for member in witnesses)
+    if not (same and sampler.control().exists and (proven or not any(canaries.health))):
         return set()
-    if not proven and (trust.why_unusable() or trust.outage):
-        return set()
-    excused = [s for s in still_worse(suspects) if (s.id, s.version) in same]
-    _tell_drift([suspect for suspect in excused if suspect.as_recorded], trust, baseline_size)
+    excused = [suspect for suspect in still_open(suspects) if suspect.member in same]
+    # Their trials are the base's too, so more of them can contradict the record.
+    tell_drift_from_luck([s for s in excused if s.record], canaries, size, "candidate")
     for suspect in excused:
-        suspect.unaltered, suspect.undecided = True, False
-        suspect.standing = "drifted" if suspect.standing == "drifted" else "excused"
-    altered = {s.id for s in suspects if (s.id, s.version) not in same}
+        suspect.unaltered = True
+        if suspect.standing in (Standing.OPEN, Standing.LUCKY):
+            suspect.standing = Standing.CLEARED
+    altered = {suspect.id for suspect in suspects if suspect.member not in same}
     return {case for case, _ in same} - altered
 
 
 def _may_be_excused(case: Screened) -> bool:
-    return bool(case.answers_kept and case.baseline) and case.base_holds and not case.recorded_again
+    held_by_the_base = case.hold.reason not in (Reason.OWN_RECORD, Reason.RECORDED_AGAIN)
+    return case.answers_kept and held_by_the_base
 
 
 def _has_moved(case: Screened) -> bool:
-    return bool(case.baseline and case.candidate and case.baseline.rate != case.candidate.rate)
-
-
-def _tell_drift(suspects: Sequence[Suspect], trust: Trust, baseline_size: int) -> None:
-    """Their trials are the base's too, so more of them can contradict the record."""
-    bound, most = ALPHA / max(baseline_size, 1), effort_for(trust.sampler).most_trials
-
-    def wanted(suspect: Suspect) -> int:
-        so_far = suspect.passes, suspect.measured
-        return trials_to_contradict(suspect.baseline, so_far, so_far, bound, most)
-
-    def at_least_twice(suspect: Suspect) -> int:
-        # One unlucky screening is not a case that never passes.
-        owed = 0 if suspect.passes else 2 * suspect.baseline.measured - suspect.measured
-        return max(min(owed, most - suspect.measured), wanted(suspect))
-
-    sample_alone(suspects, trust.sampler, "retry", at_least_twice)
-    for suspect in suspects:
-        chance = chance_of(suspect.passes, suspect.measured, suspect.baseline)
-        if chance <= bound or not suspect.passes:
-            suspect.standing = "drifted"
+    return bool(case.hold.counts and case.counts and case.hold.counts.rate != case.counts.rate)

@@ -1,36 +1,65 @@
-"""A guarded case that failed a trial, and the retry that clears most of them."""
+"""A held case that failed a trial, and the tests that need only this change's trials.
 
-from collections.abc import Callable, Sequence
+The retry clears most suspects. The comparison with the stored counts decides where no control can:
+the baseline's trials are not fresh and that test is read more than once, so it has measured error
+rates but no guarantee.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from math import ceil, log
-from typing import Literal, NamedTuple
+from enum import Enum, auto
+from functools import lru_cache
+from math import ceil, log, sqrt
+from typing import Literal
 
-from evalgate.gate.effort import effort_for
 from evalgate.gate.evidence import FAILURE_STEP, PASS_STEP, Pairs, Tally, doubt
-from evalgate.gate.sampler import Observation, Sampler, Screened, TrialRequest
+from evalgate.gate.holds import Reason
+from evalgate.gate.sampler import Allowance, Draws, Member, Screened
+from evalgate.gate.statistics import fisher_lower
 from evalgate.records.runs import Rate
-from evalgate.records.trials import Step, Version
+from evalgate.records.trials import Side, Step, Version
 
-Standing = Literal[
-    "fine",
-    # Still open.
-    "worse",
-    "regressed",
-    # The base fails it too, more often than its record allows.
-    "drifted",
-    # The base fails it too, and its record may have been luck.
-    "lucky",
-    # It does no worse than the base.
-    "excused",
-    "cut short",
-    # It gets no answer on either side.
-    "outage",
-    # It fails every trial against a baseline too small to prove a fall.
-    "too thin",
-]
+_PLAINLY_FINE, _PLAINLY_WORSE = log(0.05), log(20)
+_MOST_RETRIES = 20
+_MOST_A_ROUND = 12
+_TRIALS_TO_RECOVER = 5
+# A case's trials in all beside its record, and beside one long enough to show a fall to 50%.
+_MOST_TRIALS, _MOST_FOR_A_LONG_RECORD, _LONG_RECORD = 100, 160, 20
+# Drawn whatever the counts say, so that a stopped run shows itself.
+_FEWEST_FRESH = 2
+# Set with the gate benchmark, so that an unchanged suite seldom gets a warning.
+_RARE = 0.12
 
-_PLAINLY_FINE = log(0.05)
-_PLAINLY_WORSE = log(20)
+_fisher_lower = lru_cache(maxsize=4096)(fisher_lower)
+
+
+class Standing(Enum):
+    """Where a suspect has got to, the gravest first. `gate/verdicts.py` makes a verdict of it."""
+
+    # Nothing is known yet. Confirmation leaves no suspect open.
+    OPEN = auto()
+    REGRESSED = auto()
+    # Errors or a budget ended its trials.
+    CUT_SHORT = auto()
+    # Both sides give no answer, or fail the canaries alike.
+    OUTAGE = auto()
+    # Both sides fail it, and the base may be failing because of this change.
+    BOTH_FAIL = auto()
+    # It is worse than a record that another version graded, and no control can say why.
+    NEEDS_RECORDING = auto()
+    # It fails every trial, and its trials ran out before that was proof.
+    UNPROVEN = auto()
+    # It fails some trials, and its trials ran out.
+    UNDECIDED = auto()
+    # Both sides fail it, and the base is independent of this change.
+    DRIFTED = auto()
+    # Neither a record nor the base could show that it broke.
+    UNGUARDED = auto()
+    # It keeps failing, but no more than a lucky record explains.
+    LUCKY = auto()
+    # It passes after all, or does no worse than the base.
+    CLEARED = auto()
 
 
 @dataclass(slots=True, eq=False)
@@ -38,18 +67,20 @@ class Suspect:
     """One version of a case."""
 
     case: Screened
-    baseline: Rate
     screen: Rate
     version: Version = "current"
-    standing: Standing = "worse"
+    standing: Standing = Standing.OPEN
     basis: Literal["retry", "control", "stored"] = "retry"
-    undecided: bool = False
+    # Its trials ran out while it was neither plainly fine nor plainly worse.
+    ran_out: bool = False
     # Why the control could neither confirm nor excuse it.
     unexcused: str | None = None
     # A stored answer stood in for a call in `screen` or `alone`.
     reused: bool = False
     # On the same answers, the base does just the same.
     unaltered: bool = False
+    # The base's trials that stand in for a record.
+    recorded: Tally | None = None
     alone: Tally = field(default_factory=Tally)
     paired: Tally = field(default_factory=Tally)
     control: Tally = field(default_factory=Tally)
@@ -60,9 +91,19 @@ class Suspect:
         return self.case.id
 
     @property
-    def as_recorded(self) -> bool:
-        """The stored counts describe this very test."""
-        return self.case.counts_hold and (self.version == "base" or not self.case.edited)
+    def member(self) -> Member:
+        return self.id, self.version
+
+    @property
+    def reason(self) -> Reason:
+        return self.case.hold.reason
+
+    @property
+    def record(self) -> Rate | None:
+        """The stable stored counts, if they describe this very test."""
+        hold = self.case.hold
+        describes = self.version == "base" or not hold.edit
+        return hold.record if describes and hold.reason.held_to == "record" else None
 
     @property
     def passes(self) -> int:
@@ -74,7 +115,7 @@ class Suspect:
 
     @property
     def since_screening(self) -> tuple[int, int]:
-        """The candidate's passes and failures."""
+        """This change's passes and failures."""
         return self.alone.passes + self.paired.passes, self.alone.failures + self.paired.failures
 
     @property
@@ -88,76 +129,158 @@ class Suspect:
         return self.doubt <= _PLAINLY_FINE
 
     @property
+    def has_recovered(self) -> bool:
+        """Whether it failed only during screening, and then every time, as in a short outage."""
+        passes, failures = self.since_screening
+        return not (self.screen.passes or failures) and passes >= _TRIALS_TO_RECOVER
+
+    @property
     def fails_outright(self) -> bool:
         return not self.passes and self.doubt >= _PLAINLY_WORSE
 
-    def forget_stored_answers(self) -> None:
-        """Evidence for a block is always fresh."""
-        if self.reused:
-            self.screen, self.alone, self.reused = Rate(), Tally(), False
 
-    def in_base_version(self) -> "Suspect":
-        return Suspect(self.case, self.baseline, Rate(), "base")
+def still_open(suspects: Iterable[Suspect]) -> list[Suspect]:
+    """The likeliest breaks come first, as they are served first."""
+    found = (suspect for suspect in suspects if suspect.standing is Standing.OPEN)
+    return sorted(found, key=lambda s: (s.passes / (s.measured or 1), -s.doubt))
 
 
-def still_worse(suspects: Sequence[Suspect]) -> list[Suspect]:
-    return [suspect for suspect in suspects if suspect.standing == "worse"]
-
-
-def retry(suspects: Sequence[Suspect], sampler: Sampler) -> None:
-    """Wald's sequential test. It only chooses who goes on, so it may count the screening trials."""
-    effort = effort_for(sampler)
-    # An outright break takes pairs of launches, which can try the other suspects as well.
-    may_share_pairs = effort.in_step and sampler.why_no_control() is None
-    if may_share_pairs and any(suspect.fails_outright for suspect in suspects):
-        return
-
-    def wanted(suspect: Suspect) -> int:
-        now = suspect.doubt
-        if not _PLAINLY_FINE < now < _PLAINLY_WORSE:
-            return 0
-        # Enough to reach the end that it leans towards, so that most clear in a single round.
-        end, step = (_PLAINLY_FINE, PASS_STEP) if now < 0 else (_PLAINLY_WORSE, FAILURE_STEP)
-        return min(ceil((end - now) / step), effort.retries - suspect.alone.measured)
-
-    sample_alone(suspects, sampler, "retry", wanted)
-    for suspect in still_worse(suspects):
-        if suspect.doubt < 0:
-            suspect.standing, suspect.undecided = "fine", not suspect.plainly_fine
+def worth_trials(suspect: Suspect, allowance: Allowance) -> bool:
+    """Once the check is red, only an outright break is cheap enough to name."""
+    return not (allowance.is_red and suspect.passes)
 
 
 def sample_alone(
-    suspects: Sequence[Suspect], sampler: Sampler, step: Step, wanted: Callable[[Suspect], int]
+    suspects: Sequence[Suspect],
+    draws: Draws,
+    step: Step,
+    wanted: Callable[[Suspect], int],
+    side: Side = "candidate",
 ) -> None:
-    """Rounds of candidate trials, each one batch, until no suspect wants more."""
+    """Makes rounds of one side's trials until no suspect wants more, or the ceiling is reached."""
+
+    def tally(suspect: Suspect) -> Tally:
+        return suspect.alone if side == "candidate" else suspect.control
+
     while suspects:
         counts = {suspect: wanted(suspect) for suspect in suspects}
         for suspect in suspects:
-            if counts[suspect] > 0 and suspect.alone.erroring:
-                suspect.standing, counts[suspect] = "cut short", 0
-        if not (batch := effort_for(sampler).next_round(counts)):
+            if counts[suspect] > 0 and tally(suspect).erroring:
+                suspect.standing, counts[suspect] = Standing.CUT_SHORT, 0
+        if not (batch := draws.next_round(counts)):
             return
-        answers = sampler.sample([TrialRequest(s.id, "candidate", step, s.version) for s in batch])
+        answers = draws.alone([suspect.member for suspect in batch], side, step)
         for suspect, answer in zip(batch, answers, strict=True):
-            suspect.alone.add(answer.status)
+            tally(suspect).add(answer.status)
             suspect.reused |= not answer.fresh
-        suspects = list(dict.fromkeys(batch))
+        suspects = [suspect for suspect in suspects if counts[suspect] > 0]
 
 
-class Pair(NamedTuple):
-    base: Observation
-    candidate: Observation
+def retry(suspects: Sequence[Suspect], draws: Draws, allowance: Allowance) -> None:
+    """Wald's sequential test. It only chooses who goes on, so it may count the screening trials."""
+    # Half of what is left stays for the steps that can confirm a break.
+    most = min(_MOST_RETRIES, draws.ceiling // 10 + 2)
+    most = min(most, max(draws.left // 2 * draws.block_size // max(len(suspects), 1), 1))
+
+    def wanted(suspect: Suspect) -> int:
+        now = suspect.doubt
+        if not _PLAINLY_FINE < now < _PLAINLY_WORSE or (allowance.is_red and now < 0):
+            return 0
+        # Enough to reach the end that it leans towards, so that most clear in a single round.
+        end, step = (_PLAINLY_FINE, PASS_STEP) if now < 0 else (_PLAINLY_WORSE, FAILURE_STEP)
+        return min(ceil((end - now) / step), most - suspect.alone.measured)
+
+    sample_alone(suspects, draws, "retry", wanted)
+    for suspect in still_open(suspects):
+        if suspect.doubt < 0:
+            suspect.standing, suspect.ran_out = Standing.CLEARED, not suspect.plainly_fine
 
 
-def sample_pairs(cases: Sequence[tuple[str, Version]], sampler: Sampler, step: Step) -> list[Pair]:
-    """The two sides take turns to go first."""
-    requests: list[TrialRequest] = []
-    for index, (case, version) in enumerate(cases):
-        control = TrialRequest(case, "control", step, version)
-        candidate = control._replace(side="candidate")
-        requests += (candidate, control) if index % 2 else (control, candidate)
-    answers = sampler.sample(requests)
-    return [
-        Pair(second, first) if index % 2 else Pair(first, second)
-        for index, (first, second) in enumerate(zip(answers[::2], answers[1::2], strict=True))
-    ]
+def compare_with_stored(
+    suspects: Sequence[Suspect], draws: Draws, allowance: Allowance, bound: float
+) -> None:
+    """Each suspect has a `record`. One that still wants trials at the ceiling stays open."""
+    for suspect in suspects:
+        suspect.basis, suspect.ran_out = "stored", False
+        # Evidence for a block is always fresh.
+        if suspect.reused:
+            suspect.screen, suspect.alone, suspect.reused = Rate(), Tally(), False
+    before = {suspect: suspect.measured for suspect in suspects}
+
+    def is_confirmed(suspect: Suspect) -> bool:
+        fresh = suspect.measured >= before[suspect] + _FEWEST_FRESH
+        # A burst of failures during screening is no proof on its own.
+        fails_again = fresh and doubt(*suspect.since_screening) > 0 and not suspect.plainly_fine
+        return fails_again and chance_of(suspect.passes, suspect.measured, suspect) <= bound
+
+    def wanted(suspect: Suspect) -> int:
+        owed, most = before[suspect] + _FEWEST_FRESH - suspect.measured, most_trials(suspect)
+        passes, failures = suspect.since_screening
+        if suspect.measured >= most or suspect.plainly_fine or is_confirmed(suspect):
+            return owed
+        if doubt(passes, failures) <= 0:
+            return max(owed, min(_FEWEST_FRESH, most - suspect.measured))
+        so_far, fresh = (suspect.passes, suspect.measured), (passes, passes + failures)
+        return max(owed, trials_to_contradict(suspect, so_far, fresh, bound))
+
+    def wanted_now(suspect: Suspect) -> int:
+        if is_confirmed(suspect) and suspect.reason is not Reason.OTHER_GRADING:
+            allowance.is_red = True
+        return wanted(suspect) if worth_trials(suspect, allowance) else 0
+
+    sample_alone(suspects, draws, "stored", wanted_now)
+    for suspect in still_open(suspects):
+        if is_confirmed(suspect):
+            suspect.standing = blamed_by_stored_counts(suspect)
+        elif wanted(suspect) <= 0 and suspect.passes:
+            suspect.standing = Standing.CLEARED if suspect.plainly_fine else Standing.LUCKY
+
+
+def blamed_by_stored_counts(suspect: Suspect) -> Standing:
+    """A fall under a record that other rules graded may be those rules' doing."""
+    regraded = suspect.reason is Reason.OTHER_GRADING
+    return Standing.NEEDS_RECORDING if regraded else Standing.REGRESSED
+
+
+def hardly_luck(suspects: Sequence[Suspect], flaky_records: int) -> list[Suspect]:
+    """Returns those that a lucky record would hardly explain.
+
+    The more flaky cases a baseline holds, the more of their kind passed every trial by chance.
+    """
+    chances = {
+        suspect: chance_of(suspect.passes, suspect.measured, suspect) for suspect in suspects
+    }
+    ranked = sorted(suspects, key=chances.__getitem__)
+    rare = (k for k, s in enumerate(ranked, 1) if chances[s] * flaky_records <= k * _RARE)
+    return ranked[: max(rare, default=0)]
+
+
+def chance_of(passes: int, trials: int, suspect: Suspect) -> float:
+    """Fisher's p-value for this few passes, if the rate in the suspect's record still holds."""
+    record = suspect.record
+    assert record
+    return _fisher_lower(passes, trials, record.passes, record.measured)
+
+
+def most_trials(suspect: Suspect) -> int:
+    is_long = suspect.record and suspect.record.measured >= _LONG_RECORD
+    return _MOST_FOR_A_LONG_RECORD if is_long else _MOST_TRIALS
+
+
+def trials_to_contradict(
+    suspect: Suspect, so_far: tuple[int, int], outlook: tuple[int, int], bound: float
+) -> int:
+    """Gives the next round as many trials as could contradict the record, or none if none can.
+
+    `so_far` and `outlook` are passes and trials: those that count, and those that foretell more.
+    """
+    (passes, trials), most = so_far, most_trials(suspect)
+    left, rate = most - trials, outlook[0] / outlook[1]
+    # Give up when even two standard errors under the rate seen would not do it in the end.
+    lowest = max(0.0, rate - 2 * sqrt(rate * (1 - rate) / outlook[1]))
+    if left <= 0 or chance_of(passes + int(lowest * left), most, suspect) > bound:
+        return 0
+    enough = bisect_left(
+        range(left), True, key=lambda more: chance_of(passes, trials + more, suspect) <= bound
+    )
+    return min(enough, _MOST_A_ROUND)

@@ -1,33 +1,63 @@
-"""Many cases, each a little worse: too little to confirm one by one."""
+"""Many cases, each a little worse: too little to confirm one by one.
+
+Held cases that are worse as a group block the change. A suite that is worse as a whole, counting
+the cases that are not stable, is `weaker`, which only warns.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from heapq import nlargest
 from itertools import cycle, islice
-from typing import Literal
+from math import exp
+from typing import Literal, NamedTuple
 
-from evalgate.gate.control import PROMISING
-from evalgate.gate.effort import effort_for
-from evalgate.gate.evidence import Pairs, Tally
-from evalgate.gate.sampler import Sampler, Status
-from evalgate.gate.suspects import Pair, sample_pairs
-from evalgate.records.trials import Step, Version
+from evalgate.gate.control import CONTROL_CRASHES, CONTROL_ERRORS, Canaries, when_both_fail
+from evalgate.gate.evidence import PROMISING, Pairs, Tally, doubt
+from evalgate.gate.holds import RECORD_ON_THE_BASE, Reason
+from evalgate.gate.sampler import Control, ControlKind, Draws, Member, Pair, Status
+from evalgate.gate.screening import FEWEST_CASES, Screening
+from evalgate.gate.suspects import Standing, Suspect
+from evalgate.records.results import Group
+from evalgate.records.runs import Counts, Rate
+from evalgate.records.trials import Step
 
-_PAIRS_A_ROUND = 10
-_LAUNCHES_A_ROUND = 5
-# The base's lead must grow by this much a pair, less some slack, for the test to go on.
+_PAIRS_A_ROUND, _FEWEST_A_ROUND = 10, 5
+# A test that is getting somewhere may go on to twice the usual number of pairs.
+_USUAL_PAIRS = {"together": 200, "weaker": 100}
+# The base's lead must grow by this much a pair, less some slack, for a test to go on.
 _PACE = 0.06
+# Under this ceiling, a test is given less slack in proportion.
+_ROOMY_CEILING = 400
+# An e-value at which stopping short leaves the suite inconclusive.
+_SUGGESTIVE = 10
+# `weaker` only warns, so it may be wrong this many times as often as a block.
+_WARNING_LENIENCY = 4
+# The fall, in standard deviations, against which screening is weighed as evidence.
+_ASSUMED_FALL = 2.5
+# However low screening is, the pairs must lean this far to the base, or it may be drift.
+_LEAST_E_VALUE = 3
+# The pairs that a case's screening counts for, when choosing where to draw next.
+_SCREENING_WEIGHT = 6
 
-Member = tuple[str, Version]
+
+class GroupFinding(NamedTuple):
+    group: Group | None = None
+    # Why the suite is inconclusive.
+    unsettled: str | None = None
+    # The evidence for a fall that is too mild to block.
+    weaker: str | None = None
+    note: str | None = None
 
 
 @dataclass
 class GroupTest:
-    ended: Literal["worse", "no worse", "undecided", "cut short", "control errors"] = "undecided"
+    """One e-value over fresh pairs. It stays valid however the next members are chosen."""
+
+    ended: Literal["worse", "not shown", "cut short", "control errors"] = "not shown"
     control: Tally = field(default_factory=Tally)
     candidate: Tally = field(default_factory=Tally)
     pairs: Pairs = field(default_factory=Pairs)
-    # Each member's own pairs.
     by_member: dict[Member, Pairs] = field(default_factory=lambda: defaultdict(Pairs))
 
     @property
@@ -36,62 +66,216 @@ class GroupTest:
 
     @property
     def candidate_recovered(self) -> bool:
-        """What screening saw has passed, as after a short outage, whatever the control is worth."""
+        """Whether what screening saw has passed, as it has after a short outage."""
         return self.candidate.passes >= max(0.95 * self.candidate.measured, 2 * _PAIRS_A_ROUND)
 
-    def add(self, members: Sequence[Member], drawn: Sequence[Pair]) -> None:
-        """Cases in one launch may share a fixture or a call, so two launches make one pair."""
-        by_launch: dict[tuple[int, int], Pairs] = defaultdict(Pairs)
-        for member, (base, candidate) in zip(members, drawn, strict=True):
+    def __str__(self) -> str:
+        return f"base passed {self.control} just now, this change {self.candidate}"
+
+    def draw(
+        self,
+        choose: Callable[[int], Sequence[Member]],
+        draws: Draws,
+        step: Step,
+        alpha: float,
+        slack: float,
+    ) -> None:
+        """`choose` gives up to so many members for one round, the most telling first."""
+        usual = min(_USUAL_PAIRS[step], draws.ceiling // 4)
+        slack *= min(draws.ceiling / _ROOMY_CEILING, 1) / draws.block_size
+        a_round = max(min(_PAIRS_A_ROUND // draws.block_size, usual // 6), _FEWEST_A_ROUND)
+        last = self.pairs.total + 2 * usual
+        for _ in range(2 * usual // a_round):
+            if self.e_value >= 1 / alpha or not (count := min(a_round, draws.left // 2)):
+                break
+            # Each block holds as many different members as it can.
+            chosen = choose(count * draws.block_size)
+            batch = [*islice(cycle(chosen), count * min(draws.block_size, len(chosen)))]
+            self._add(batch, draws.pairs(batch, step))
+            if self.candidate.erroring or self.control.errors_alone(self.candidate):
+                self.ended = "cut short" if self.candidate.erroring else "control errors"
+                break
+            is_behind = self.pairs.lead < _PACE * self.pairs.total - slack
+            if is_behind or (self.pairs.total >= last - usual and self.e_value < PROMISING):
+                break
+        if self.e_value >= 1 / alpha:
+            self.ended = "worse"
+
+    def _add(self, members: Sequence[Member], drawn: Sequence[Pair]) -> None:
+        """Two blocks make one pair, which the side that passed more cases wins."""
+        by_block: dict[object, Pairs] = defaultdict(Pairs)
+        for place, (member, (base, candidate)) in enumerate(zip(members, drawn, strict=True)):
             self.control.add(base.status)
             self.candidate.add(candidate.status)
             self.by_member[member].add(base.status, candidate.status)
-            if base.launch is None or candidate.launch is None:
-                self.pairs.add(base.status, candidate.status)
-            else:
-                by_launch[base.launch, candidate.launch].add(base.status, candidate.status)
-        for launches in by_launch.values():
-            if launches.total:
-                self.pairs.add(_passes_if(launches.lead >= 0), _passes_if(launches.lead <= 0))
+            block = place if base.block is None else (base.block, candidate.block)
+            by_block[block].add(base.status, candidate.status)
+        for blocks in by_block.values():
+            if blocks.total:
+                self.pairs.add(_passes_if(blocks.lead >= 0), _passes_if(blocks.lead <= 0))
 
 
 def _passes_if(condition: bool) -> Status:
     return Status.PASS if condition else Status.WRONG
 
 
-# Given the test so far, the members to try next, the most telling first.
-Choose = Callable[[GroupTest, int], Sequence[Member]]
-
-
-def in_turn(members: Sequence[Member]) -> Choose:
-    turns = cycle(members)
-    return lambda _, count: list(islice(turns, count))
-
-
-def compare_together(
-    members: Sequence[Member],
-    choose: Choose,
-    sampler: Sampler,
-    step: Step,
-    *,
+def confirm_as_a_group(
+    suspects: Sequence[Suspect],
+    test: GroupTest,
+    canaries: Canaries,
     alpha: float,
-    slack: float,
-) -> GroupTest:
-    """One e-value over fresh pairs. It stays valid however the next members are chosen."""
-    test, effort = GroupTest(), effort_for(sampler)
-    a_round = _LAUNCHES_A_ROUND if sampler.shares_launches else _PAIRS_A_ROUND
-    for _ in range(effort.most_pairs_together // a_round):
-        batch = [*members] * a_round if sampler.shares_launches else choose(test, a_round)
-        test.add(batch, sample_pairs(batch, sampler, step))
-        if test.e_value >= 1 / alpha:
-            test.ended = "worse"
-        elif test.candidate.erroring:
-            test.ended = "cut short"
-        elif test.control.errors_alone(test.candidate):
-            test.ended = "control errors"
-        elif test.pairs.lead < _PACE * test.pairs.total - (0 if sampler.shares_launches else slack):
-            test.ended = "no worse"
-        elif test.pairs.total < effort.usual_pairs_together or test.e_value >= PROMISING:
-            continue
-        break
-    return test
+    screening: Screening,
+) -> GroupFinding:
+    left_out = (Standing.DRIFTED, Standing.UNGUARDED, Standing.CUT_SHORT, Standing.OUTAGE)
+    group = [suspect for suspect in suspects if suspect.standing not in left_out]
+    paired = [suspect for suspect in group if suspect.reason is not Reason.RECORDED_AGAIN]
+    if len(group) < FEWEST_CASES:
+        return GroupFinding()
+    control = Control(ControlKind.NONE, "the base does not hold their records")
+    if len(paired) < FEWEST_CASES or not (control := canaries.sampler.open_control()).exists:
+        return _by_stored_counts(group, canaries.draws, screening, control)
+    # Pairs of a case that the base was just seen to fail as often would be mostly noise.
+    telling = [s for s in paired if s.control.failures < 2 or s.pairs.lead > 1]
+    paired = telling if len(telling) >= FEWEST_CASES else paired
+    members = [s.member for s in sorted(paired, key=lambda s: s.passes / (s.measured or 1))]
+    turns = cycle(members)
+
+    def in_turn(count: int) -> list[Member]:
+        return [*islice(turns, min(count, len(members)))]
+
+    test.draw(in_turn, canaries.draws, "together", alpha, screening.slack)
+    if test.ended == "worse":
+        counts = {"candidate": test.candidate.counts(), "control": test.control.counts()}
+        return GroupFinding(Group(cases=tuple(suspect.id for suspect in paired), **counts))
+    return _unconfirmed(test, group, canaries, screening)
+
+
+def _unconfirmed(
+    test: GroupTest, group: Sequence[Suspect], canaries: Canaries, screening: Screening
+) -> GroupFinding:
+    cases = f"{len(group)} stable cases"
+    if test.ended == "control errors":
+        no_control = Control(ControlKind.NONE, CONTROL_ERRORS)
+        return _by_stored_counts(group, canaries.draws, screening, no_control)
+    looks_worse = screening.looks_worse and not test.candidate_recovered
+    if not (looks_worse or test.e_value >= _SUGGESTIVE):
+        return GroupFinding()
+    if test.ended == "cut short":
+        return GroupFinding(
+            unsettled=f"{cases} look worse together, and confirming that was cut short"
+        )
+    if looks_worse and any(suspect.record for suspect in group):
+        control = canaries.control()
+        if control.exists and test.control.mostly_crashes:
+            if test.candidate.mostly_crashes:
+                return GroupFinding(unsettled=f"{cases} crash on the base too ({test})")
+            control = Control(ControlKind.NONE, CONTROL_CRASHES)
+        if not (canaries.health.outage or control.is_independent):
+            control = control._replace(why=f"{control.why}; {test}")
+            return _by_stored_counts(group, canaries.draws, screening, control)
+    return GroupFinding(
+        note=f"{cases} failed a trial and may be worse together, but this change was not shown "
+        f"to be the cause: {test}."
+    )
+
+
+def _by_stored_counts(
+    suspects: Sequence[Suspect], draws: Draws, screening: Screening, control: Control
+) -> GroupFinding:
+    """Only a broad and plain fall counts: one that the stable cases' retries bear out."""
+    group = [suspect for suspect in suspects if suspect.record]
+    if len(group) < FEWEST_CASES or not screening.looks_worse:
+        return GroupFinding()
+    passes, failures = map(sum, zip(*(suspect.since_screening for suspect in group), strict=True))
+    fails_again = doubt(passes, failures) > 0
+    fell = (
+        f"{len(group)} stable cases failed a trial, and the stable cases passed "
+        f"{screening.passes} of {screening.trials} trials in all"
+    )
+    # Cases in one block can rise and fall together, which the stored counts cannot allow for.
+    if not (screening.stable_cases_fell_plainly and fails_again and draws.block_size == 1):
+        weaker = f"{fell}. That could not be told from drift: {control.why}"
+        return GroupFinding(weaker=weaker if fails_again or draws.block_size == 1 else None)
+    if any(suspect.reason is Reason.OTHER_GRADING for suspect in group):
+        return GroupFinding(unsettled=f"{fell}. {RECORD_ON_THE_BASE}")
+    if any(suspect.reused for suspect in group):
+        return GroupFinding(unsettled=f"{fell}, on stored answers. Check again with `--fresh`")
+    if any(when_both_fail(suspect.reason, control.kind) for suspect in group):
+        return GroupFinding(unsettled=f"{fell}. The base is no better, but {control.why}")
+    stored = [suspect.record or Rate() for suspect in group]
+    found = Group(
+        cases=tuple(suspect.id for suspect in group),
+        candidate=Counts(passes=passes, trials=passes + failures),
+        control=Counts(
+            passes=sum(rate.passes for rate in stored),
+            trials=sum(rate.measured for rate in stored),
+        ),
+        basis="stored",
+    )
+    return GroupFinding(found, note=f"Drift could not be ruled out for the group: {control.why}.")
+
+
+def why_weaker(
+    screening: Screening, test: GroupTest, canaries: Canaries, alpha: float
+) -> str | None:
+    """Returns the evidence, if there is enough. `test` holds the group's pairs, which count too."""
+    draws = canaries.draws
+    if not screening.may_be_weaker:
+        return None
+    control = canaries.sampler.open_control()
+    if control.exists:
+        hoped: dict[Member, float] = {
+            (case, "current"): _hoped_lead(before, now)
+            for case, (before, now) in screening.counts.items()
+            if (now.rate or 0) < (before.rate or 0)
+        }
+
+        def lead(member: Member) -> float:
+            seen = test.by_member[member]
+            total = _SCREENING_WEIGHT + seen.total
+            return (_SCREENING_WEIGHT * hoped[member] + seen.lead) / total
+
+        # Pairs that ended against this change's being worse would only hold the next ones back.
+        test = test if test.e_value > 1 else GroupTest(by_member=test.by_member)
+        # Screening has been paid for, and is independent evidence. The pairs make up the rest.
+        fall = min(screening.net_fall or 0, 10)
+        odds = exp(_ASSUMED_FALL * (fall - _ASSUMED_FALL / 2))
+        bound = min(_WARNING_LENIENCY * alpha * odds, 1 / _LEAST_E_VALUE)
+        test.draw(lambda n: nlargest(n, hoped, key=lead), draws, "weaker", bound, 2 * fall - 1)
+        if test.ended == "worse":
+            return f"on the cases that fell, {test}"
+        if test.candidate_recovered:
+            return None
+        if draws.left < 2 and draws.block_size == 1:
+            return _by_pass_rates(screening, "the trials ran out")
+        if not screening.is_plainly_weaker:
+            return None
+        is_open = test.ended != "not shown" or test.e_value > 1
+        unsettled = Control(ControlKind.NONE, f"fresh pairs did not settle it ({test})")
+        control = unsettled if is_open else canaries.control()
+    # Cases in one block can rise and fall together, which the stored counts cannot allow for.
+    if control.is_independent or draws.block_size > 1:
+        return None
+    return weaker_by_stored_counts(screening, control.why)
+
+
+def _hoped_lead(before: Rate, now: Rate) -> float:
+    """Part of the fall seen was luck. A case that usually passes has more to lose, and a pair
+    of it is seldom won by this change."""
+    was, fall = before.rate or 0, (before.rate or 0) - (now.rate or 0)
+    return 0.25 * fall + 0.15 * was
+
+
+def weaker_by_stored_counts(screening: Screening, why_no_control: str) -> str | None:
+    return _by_pass_rates(screening, why_no_control) if screening.is_plainly_weaker else None
+
+
+def _by_pass_rates(screening: Screening, why_unconfirmed: str) -> str:
+    before, now = (
+        sum(counts.rate or 0 for counts in side) / len(side)
+        for side in zip(*screening.counts.values(), strict=True)
+    )
+    return (
+        f"its pass rate is {now:.0%}, and the baseline's {before:.0%}. That could not be told "
+        f"from drift or an edited test: {why_unconfirmed}"
+    )

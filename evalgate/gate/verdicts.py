@@ -1,135 +1,281 @@
-"""The verdict table."""
+"""The verdict table, and the one reason that a report gives for each verdict."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from evalgate.config.suites import Policy
-from evalgate.gate.allowance import Allowance
-from evalgate.gate.confirmation import Confirmed, confirm
-from evalgate.gate.explanations import confirmation_of, evidence_of, notes_on, why_unsettled
-from evalgate.gate.sampler import CaseDecision, Decision, Sampler, Screened
-from evalgate.gate.screening import Screening
-from evalgate.gate.statistics import STABLE_RATE, fisher_lower
-from evalgate.gate.stored_counts import hardly_luck
-from evalgate.gate.strict import hold_strictly
+from evalgate.gate.confirmation import Confirmed, Records, confirm, hold_strictly
+from evalgate.gate.evidence import Tally
+from evalgate.gate.holds import RECORD_ON_THE_BASE, Hold, Reason, is_stable
+from evalgate.gate.sampler import Allowance, Sampler, Screened
+from evalgate.gate.statistics import fisher_lower
 from evalgate.gate.suspects import Standing, Suspect
-from evalgate.records.results import Verdict
-from evalgate.records.runs import Rate
+from evalgate.prose import counted, listed
+from evalgate.records.results import Confirmation, Group, Verdict
+from evalgate.records.runs import Counts, Rate
 
 _CHANCE_GAIN = 0.05
-_UNMEASURED: tuple[Standing, ...] = ("cut short", "outage", "too thin")
+# A case in one of these standings is `unmeasured`.
+_UNSETTLED = (
+    Standing.CUT_SHORT,
+    Standing.OUTAGE,
+    Standing.BOTH_FAIL,
+    Standing.NEEDS_RECORDING,
+    Standing.UNPROVEN,
+)
+_IN_THE_GROUP = "one of the stable cases that are worse as a group"
+_ENDINGS = {
+    Standing.UNPROVEN: "its trials ran out before that confirmed a fall",
+    Standing.UNDECIDED: "undecided when its trials ran out",
+    Standing.NEEDS_RECORDING: "another version of evalgate graded that record",
+}
 
 
-def is_stable(rate: Rate, policy: Policy) -> bool:
-    return (rate.rate or 0) >= (1 if policy == "strict" else STABLE_RATE)
+@dataclass(frozen=True, slots=True)
+class CaseDecision:
+    verdict: Verdict
+    # A break in it would count: its record is stable, or it has none and the base may be.
+    matters: bool
+    stable: bool = False
+    # It matters, and something could have shown that this change broke it.
+    guarded: bool = False
+    # Neither a record nor the base can show that it broke.
+    unguarded: bool = False
+    undecided: bool = False
+    confirmation: Confirmation | None = None
+    evidence: str | None = None
+
+
+@dataclass(frozen=True)
+class Decision:
+    cases: Mapping[str, CaseDecision]
+    group: Group | None = None
+    # The evidence that the suite as a whole is worse, counting the cases that are not stable.
+    weaker: str | None = None
+    # Sentences for the report, such as why drift could not be ruled out.
+    notes: tuple[str, ...] = ()
+    # Why the suite is inconclusive.
+    unsettled: str | None = None
+
+    @property
+    def guarded(self) -> int:
+        return sum(case.guarded for case in self.cases.values())
 
 
 def decide(
     cases: Sequence[Screened],
     policy: Policy,
-    baseline_size: int,
-    sampler: Sampler | None,
+    records: Records,
+    sampler: Sampler,
     allowance: Allowance | None = None,
-    flaky_records: int = 0,
 ) -> Decision:
-    """`baseline_size` and `flaky_records` count the baseline's cases, in this run or not."""
-    held = {case.id: case for case in cases if _is_held(case, policy)}
-    measured = [case for case in held.values() if case.candidate and not case.candidate.unmeasured]
-    screening = Screening.of(cases, [c for c in measured if not c.retired], baseline_size)
     if policy == "strict":
-        confirmed = hold_strictly(measured, screening, sampler)
-    elif sampler is None:
-        raise ValueError("The confirm policy needs a sampler.")
+        found = hold_strictly(cases, records, sampler)
     else:
-        allowance = allowance or Allowance()
-        confirmed = confirm(cases, measured, screening, baseline_size, sampler, allowance)
+        found = confirm(cases, records, sampler, allowance or Allowance())
+    return _decision(cases, policy, found)
 
-    decided = {case.id: _decide_case(case, case.id in held, policy, confirmed) for case in cases}
-    for case in hardly_luck(confirmed.unsettled_for_lack_of_a_control(), flaky_records):
-        decided[case] = replace(decided[case], undecided=True)
-    guarded = sum(
-        decided[case.id].verdict != "unmeasured" and _is_guarded(case, confirmed)
-        for case in measured
-    )
-    stable = [case for case in held.values() if not case.retired]
-    unsettled = why_unsettled(confirmed)
-    if stable and all(case.candidate is None for case in stable):
+
+def decide_without_trials(cases: Sequence[Screened], policy: Policy) -> Decision:
+    """Takes one failed trial of a stable case for a regression, where no more can be made."""
+    failing = (case for case in cases if case.hold.reason.held_to and case.is_measured)
+    suspects = [
+        Suspect(case, case.counts, standing=Standing.REGRESSED)
+        for case in failing
+        if case.counts and case.fails and not case.hold.edit
+    ]
+    return _decision(cases, policy, Confirmed(suspects))
+
+
+def _decision(cases: Sequence[Screened], policy: Policy, found: Confirmed) -> Decision:
+    versions = defaultdict(list)
+    for suspect in found.suspects:
+        versions[suspect.id].append(suspect)
+    decided = {case.id: _decide(case, policy, versions.get(case.id, ())) for case in cases}
+    for name in found.together.group.cases if found.together.group else ():
+        decided[name] = replace(decided[name], undecided=False, evidence=_IN_THE_GROUP)
+    mattering = [case for case in cases if case.hold.reason.held_to and decided[case.id].matters]
+    unsettled = _why_unsettled(found)
+    if mattering and not any(case.counts for case in mattering):
         unsettled = "every stable case was removed, so nothing is left to compare"
-    notes = tuple(notes_on(confirmed))
-    return Decision(decided, guarded, confirmed.together.group, confirmed.weaker, notes, unsettled)
+    together = found.together
+    return Decision(decided, together.group, together.weaker, (*_notes(found),), unsettled)
 
 
-def _is_held(case: Screened, policy: Policy) -> bool:
-    """It has a stable record, and no sign-off of this change excuses it."""
-    excused = case.accepted and not case.recorded_again
-    return case.baseline is not None and is_stable(case.baseline, policy) and not excused
+def verdict_of(
+    hold: Hold, now: Counts | None, standing: Standing | None, policy: Policy
+) -> Verdict:
+    """The first row that holds gives the verdict. `standing` is None for a case never suspected."""
+    before, held = hold.record, hold.reason.held_to == "record"
+    rows: tuple[tuple[object, Verdict], ...] = (
+        (hold.reason is Reason.SIGNED_OFF, "accepted"),
+        (now is None, "removed"),
+        (standing is Standing.REGRESSED, "regressed"),
+        (standing in _UNSETTLED or (now and now.unmeasured), "unmeasured"),
+        (hold.reason is Reason.RECORDED_AGAIN, "accepted"),
+        (hold.edit, "changed"),
+        (before is None, "new"),
+        (standing is Standing.DRIFTED, "drifted"),
+        ((held or (before and not before.failures)) and not (now and now.failures), "unchanged"),
+        (before and now and not now.failures and _gained(before, now, policy), "fixed"),
+        (before and now and not (before.passes or now.passes), "unchanged"),
+    )
+    return next((verdict for holds, verdict in rows if holds), "flaky")
 
 
-def _is_guarded(case: Screened, confirmed: Confirmed) -> bool:
-    """Something could have shown that this change broke it."""
-    if case.counts_hold and not (case.edited and confirmed.no_base_version):
+def _gained(before: Rate, now: Rate, policy: Policy) -> bool:
+    if policy == "strict" or not before.passes:
         return True
-    suspects = confirmed.suspects.get(case.id, ())
-    return confirmed.no_control is None and not any(s.standing == "worse" for s in suspects)
+    return fisher_lower(before.passes, before.measured, now.passes, now.measured) < _CHANCE_GAIN
 
 
-def _decide_case(case: Screened, held: bool, policy: Policy, confirmed: Confirmed) -> CaseDecision:
-    stable = case.baseline is not None and is_stable(case.baseline, policy) and not case.retired
-    suspects = confirmed.suspects.get(case.id, [])
-    verdict = _verdict(case, held, policy, [suspect.standing for suspect in suspects])
-    unguarded = held and case.candidate is not None and not _is_guarded(case, confirmed)
-    if not suspects:
-        evidence = "signed off earlier and not recorded since" if case.retired else None
-        return CaseDecision(
-            verdict, stable, evidence=evidence if verdict == "flaky" else None, unguarded=unguarded
-        )
-    telling = _most_telling(suspects)
-    no_help = confirmed.no_control or telling.unexcused
+def _decide(case: Screened, policy: Policy, versions: Sequence[Suspect]) -> CaseDecision:
+    hold = case.hold
+    suspect = min(versions, key=_gravity, default=None)
+    standing = suspect.standing if suspect else None
+    verdict = verdict_of(hold, case.counts, standing, policy)
+    unguarded = hold.reason is Reason.UNGUARDED or standing is Standing.UNGUARDED
+    matters, recorded = hold.matters(policy), _counts(suspect.recorded if suspect else None)
+    record = recorded or hold.counts
+    if hold.reason is Reason.UNRECORDED and standing is Standing.CLEARED:
+        matters = bool(recorded and is_stable(recorded, policy))
+    guarded = matters and hold.reason.held_to and case.is_measured and verdict != "unmeasured"
     return CaseDecision(
         verdict,
-        stable,
-        confirmation_of(telling),
-        evidence_of(telling),
-        unguarded=unguarded and bool(no_help) and verdict != "regressed",
+        matters,
+        stable=bool(record and is_stable(record, policy)) or hold.reason is Reason.OTHER_GRADING,
+        guarded=bool(guarded) and not unguarded,
+        unguarded=unguarded and case.counts is not None,
+        undecided=standing is Standing.UNDECIDED,
+        confirmation=_confirmation(suspect) if suspect else None,
+        evidence=_evidence(suspect) if suspect else hold.reason.value if unguarded else None,
     )
 
 
-def _most_telling(versions: Sequence[Suspect]) -> Suspect:
-    deciding = ("regressed", *_UNMEASURED)
-    found = (each for standing in deciding for each in versions if each.standing == standing)
-    return next(found, versions[-1])
+def _gravity(suspect: Suspect) -> tuple[int, bool]:
+    """Of two versions that stand alike, the base's tells more, unless today's regressed too."""
+    is_today = suspect.version == "current"
+    return suspect.standing.value, is_today != (suspect.standing is Standing.REGRESSED)
 
 
-def _verdict(case: Screened, held: bool, policy: Policy, standings: Sequence[Standing]) -> Verdict:
-    before, now = case.baseline, case.candidate
-    fails_strictly = policy == "strict" and now and now.failures and not case.edited
-    if case.accepted and not held:
-        return "accepted"
-    if now is None:
-        return "removed"
-    if "regressed" in standings:
-        return "regressed"
-    if now.unmeasured or any(standing in _UNMEASURED for standing in standings):
-        return "unmeasured"
-    if before is None:
-        return "new"
-    if held and case.counts_hold and fails_strictly:
-        return "regressed"
-    if case.accepted:
-        return "accepted"
-    if case.edited:
-        return "changed"
-    if case.retired or not held:
-        return _unstable_verdict(before, now, policy)
-    if not now.failures:
-        return "unchanged"
-    return "drifted" if "drifted" in standings else "flaky"
+def _counts(tally: Tally | None) -> Counts | None:
+    return tally.counts() if tally and (tally.measured or tally.errors) else None
 
 
-def _unstable_verdict(before: Rate, now: Rate, policy: Policy) -> Verdict:
-    if now.failures:
-        return "flaky" if before.passes or now.passes else "unchanged"
-    if (policy == "strict" and before.failures) or not before.passes:
-        return "fixed"
-    chance = fisher_lower(before.passes, before.measured, now.passes, now.measured)
-    return "fixed" if chance < _CHANCE_GAIN else "flaky"
+def _confirmation(suspect: Suspect) -> Confirmation | None:
+    tallies = (suspect.alone, suspect.paired, suspect.control, suspect.recorded)
+    retry, candidate, control, recorded = map(_counts, tallies)
+    if not (retry or candidate or control or recorded or suspect.unaltered):
+        return (
+            Confirmation(basis=suspect.basis, version="base") if suspect.version == "base" else None
+        )
+    return Confirmation(
+        retry=retry,
+        candidate=candidate,
+        control=control,
+        recorded=recorded,
+        basis=suspect.basis,
+        undecided=suspect.ran_out,
+        unaltered=suspect.unaltered,
+        version=suspect.version,
+    )
+
+
+def _evidence(suspect: Suspect) -> str | None:
+    if suspect.standing is Standing.REGRESSED and not _confirmation(suspect):
+        return None
+    clauses = [*_what_was_seen(suspect)]
+    if suspect.standing is Standing.UNGUARDED and suspect.unexcused:
+        clauses.append(suspect.unexcused)
+    elif ending := _ENDINGS.get(
+        Standing.UNDECIDED if suspect.ran_out and suspect.passes else suspect.standing
+    ):
+        clauses.append(ending)
+    if suspect.reason is Reason.RECORDED_AGAIN:
+        clauses.insert(0, suspect.reason.value)
+    words = "; ".join(clauses)
+    if suspect.version == "current":
+        return words
+    if suspect.case.hold.edit == "surroundings":
+        return f"its checks were edited, and the base's checks graded it: {words}"
+    return f"it was edited, and tried as the base has it: {words}"
+
+
+def _what_was_seen(suspect: Suspect) -> Iterator[str]:
+    in_all, control = f"{suspect.passes} of {suspect.measured}", suspect.control
+    crashed = f" (it crashed in {control.crashes})" if control.crashes else ""
+    base = f"base passed {control} just now{crashed}"
+    if suspect.unaltered:
+        yield f"passed {in_all}; given the same answers, the base does just the same"
+    elif suspect.standing is Standing.CUT_SHORT:
+        yield f"confirmation was cut short after this change passed {in_all}"
+        yield from [base] if control.measured else []
+    elif suspect.basis == "stored" and (record := suspect.record):
+        recorded = f"{record.passes} of {record.measured}"
+        yield f"the baseline recorded {recorded}, this change passed {in_all}"
+        yield base if control.measured else "the base was not measured just now"
+    elif control.measured:
+        yield f"{base}, this change {suspect.paired}"
+    elif suspect.recorded:
+        yield f"base passed {suspect.recorded} just now, this change {in_all}"
+    elif suspect.alone.measured and suspect.screen.measured:
+        yield f"passed {suspect.alone} more trials"
+    else:
+        yield f"passed {in_all}"
+
+
+def _why_unsettled(found: Confirmed) -> str | None:
+    def named(standing: Standing) -> list[str]:
+        return sorted({suspect.id for suspect in found.suspects if suspect.standing is standing})
+
+    if silent := named(Standing.OUTAGE):
+        return found.outage or (
+            f"the base crashes or hangs on {counted(len(silent), 'stable case')} just as "
+            "this change does, so something that both depend on is down or has changed"
+        )
+    if shared := named(Standing.BOTH_FAIL):
+        return (
+            f"the base fails {listed(shared, 3)} too. Either the provider or the base branch broke "
+            f"first, or this change broke both sides: {found.control.why}"
+        )
+    if named(Standing.NEEDS_RECORDING):
+        return f"there is no control. {RECORD_ON_THE_BASE}"
+    is_regraded = named(Standing.UNGUARDED) and found.outage
+    return found.together.unsettled or (None if is_regraded else found.outage)
+
+
+def _notes(found: Confirmed) -> Iterator[str]:
+    """Says once each why the control was no help, and what would make the next check better."""
+    group = found.together.group.cases if found.together.group else ()
+    suspects = [suspect for suspect in found.suspects if suspect.id not in group]
+    stored = [s for s in suspects if s.unexcused and s.basis == "stored"]
+    stored = [suspect for suspect in stored if suspect.standing is not Standing.CLEARED]
+    for why, count in Counter(suspect.unexcused for suspect in stored).items():
+        yield (
+            f"Drift could not be ruled out for {counted(count, 'case')}, judged against the "
+            f"stored counts: {why}. A working control would settle it. To see for yourself, use "
+            "`evalgate run` on the base commit."
+        )
+    open_ones = (Standing.LUCKY, Standing.UNDECIDED, Standing.UNPROVEN)
+    if thin := sum(
+        s.standing in open_ones and bool(s.record and s.record.trials < 20) for s in stored
+    ):
+        yield (
+            f"The stored counts neither confirm nor clear {counted(thin, 'failing case')}. "
+            "With `baseline_trials = 20`, the next recording lets them show a smaller fall."
+        )
+    if lucky := [s.id for s in suspects if s.standing is Standing.LUCKY and s.basis == "control"]:
+        yield (
+            f"The base often fails {listed(lucky)} too, and the baseline may have been lucky. "
+            "`evalgate baseline --demote` records such a case as flaky."
+        )
+    if recorded := {suspect.id for suspect in found.suspects if _counts(suspect.recorded)}:
+        yield (
+            f"The base had to be recorded for {counted(len(recorded), 'case')}. `evalgate "
+            "baseline` saves those calls, and lets a check show fixes and drift."
+        )
+    if found.no_base_version:
+        yield f"Edited cases could not be tried as the base has them: {found.no_base_version}."
+    if found.together.note:
+        yield found.together.note

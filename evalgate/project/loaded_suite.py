@@ -19,7 +19,7 @@ from evalgate.project.selection import select
 from evalgate.project.suite_calls import calls_for
 from evalgate.project.tree_state import TreeState, content_digest
 from evalgate.project.workspace import Workspace
-from evalgate.records.cases import Case
+from evalgate.records.cases import GRADING, Case
 from evalgate.records.runs import Shard
 from evalgate.runners.native import NativeRunner
 from evalgate.runners.runner import Runner
@@ -53,12 +53,34 @@ class LoadedSuite:
     def environment(self) -> Environment:
         return self.workspace.environment(self.settings)
 
-    def against(self, workspace: Workspace, settings: Suite) -> "LoadedSuite":
+    def against(
+        self, workspace: Workspace, settings: Suite, ids: Mapping[str, str] = {}
+    ) -> "LoadedSuite":
         """These cases and checks, put to another commit's target or to a variant."""
         if isinstance(settings.target, RunnerSettings) != bool(self.settings.runner):
             raise UsageError(f"`{self.name}` has a `runner` at one commit and none at the other.")
-        runner = self.runner.against(settings, workspace.environment(settings))
+        runner = self.runner.against(settings, workspace.environment(settings), ids)
         return LoadedSuite(workspace, self.name, settings, runner)
+
+    def with_cases(self, cases: Sequence[Case]) -> "LoadedSuite":
+        """Other rows, among this dataset suite's checks and files."""
+        assert isinstance(self.runner, NativeRunner)
+        return replace(self, runner=replace(self.runner, cases=cases))
+
+    @cached_property
+    def ignored_files(self) -> set[str]:
+        """The files of its cases that git cannot see, relative to the configuration."""
+        workspace = self.workspace
+        seen = workspace.files.tracked
+        untracked = {*workspace.status.untracked}
+        files = {
+            file: workspace.in_repository(file) for file in {c.file for c in self.cases} - {""}
+        }
+        return {
+            file
+            for file, path in files.items()
+            if not any(name in seen or name in untracked for name in workspace.files.names_of(path))
+        }
 
     def for_recording(self) -> "LoadedSuite":
         """For trials that go into a baseline."""
@@ -165,11 +187,16 @@ def chosen_cases(
 
 
 def _unrecorded(suite: LoadedSuite, cases: list[Case]) -> list[Case]:
-    """Those that are new, edited, or signed off and not recorded since."""
+    """Keeps those that are new, or were edited, regraded or signed off since their record."""
     baseline = read_baseline(suite.workspace.project.folder, suite.name)
     entries = baseline.cases.items() if baseline else ()
-    current = {(name, entry.fingerprint) for name, entry in entries if not entry.retired}
-    return [case for case in cases if (case.id, suite.fingerprints[case.id]) not in current]
+    now = {case.id: (suite.fingerprints[case.id], GRADING) for case in cases}
+    current = {
+        name
+        for name, entry in entries
+        if now.get(name) == (entry.fingerprint, entry.grading) and not entry.retired
+    }
+    return [case for case in cases if case.id not in current]
 
 
 def _in_shard(case: Case, shard: Shard | None) -> bool:

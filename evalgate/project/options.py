@@ -72,6 +72,8 @@ class CheckOptions(RunOptions):
     min_pass_rate: float | None = None
     report_only: bool = False
     watch: bool = True
+    # False in the hook, which never runs the base's `setup` only to record it.
+    may_set_up: bool = True
     # Results of `run --shard` that stand in for screening.
     shards: tuple[Path, ...] = ()
 

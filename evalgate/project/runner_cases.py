@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from evalgate.errors import UsageError
-from evalgate.gate.verdicts import is_stable
+from evalgate.gate.holds import is_stable
 from evalgate.progress import Progress
 from evalgate.project.options import CheckOptions, RunOptions
 from evalgate.project.workspace import Workspace

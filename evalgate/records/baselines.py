@@ -22,6 +22,8 @@ class BaselineCase(Rate):
     fingerprint: str
     # Only in the file, where it holds what follows the `+` of a fingerprint.
     fields_read: str | None = None
+    # The case's file, if git ignores it. Such a case may be missing here without being removed.
+    ignored_file: str | None = None
 
     @property
     def retired(self) -> bool:
@@ -54,5 +56,24 @@ class BaselineMetric(Record):
 class Baseline(Record):
     format: int = FORMAT
     models: tuple[str, ...] = ()
+    # Of the whole suite. It also covers the cases that have no entry, and a loosened gate.
+    accepted: SignOff | None = None
     metrics: dict[str, BaselineMetric] | None = None
     cases: dict[str, BaselineCase]
+
+
+# What can be signed off: a case, a metric or a whole suite.
+Signable = BaselineCase | BaselineMetric | Baseline
+
+
+def _serial(signed: Signable | None) -> int:
+    return signed.accepted.serial if signed and signed.accepted else 0
+
+
+def next_sign_off(reason: str, *earlier: Signable | None) -> SignOff:
+    return SignOff(reason=reason, serial=1 + max(map(_serial, earlier)))
+
+
+def new_sign_off(now: Signable | None, on_base: Signable | None) -> str | None:
+    """Gives its reason if it is this change's. One that the base already has excuses nothing."""
+    return now.accepted.reason if now and now.accepted and _serial(now) > _serial(on_base) else None

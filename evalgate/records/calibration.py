@@ -35,6 +35,19 @@ class Calibrations(Record):
     format: int = FORMAT
     judges: tuple[Agreement, ...] = ()
 
+    def note_on(self, judge: str | None) -> str | None:
+        """Says how far a judge has been checked, for a failure that rests on it alone."""
+        if not judge:
+            return None
+        if checked := next((each for each in self.judges if each.judge == judge), None):
+            kappa = "" if checked.kappa is None else f", kappa {checked.kappa:.2f}"
+            return (
+                f"This rests on the judge alone, which agreed with {checked.agrees} of "
+                f"{checked.labelled} labels ({checked.agreement:.0%}{kappa})."
+            )
+        state = "has changed since it was calibrated" if self.judges else "is unchecked"
+        return f"This rests on the judge alone, which {state}. `evalgate calibrate` measures it."
+
 
 class JudgedRow(Record):
     """A labelled row on which the judge gave another answer, or none."""

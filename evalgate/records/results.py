@@ -28,7 +28,15 @@ Verdict = Literal[
 ]
 Outcome = Literal["pass", "regressed", "blocked", "inconclusive", "skipped"]
 WarningKind = Literal[
-    "weaker", "removed", "changed", "drifted", "accepted", "unguarded", "undecided", "errors"
+    "weaker",
+    "removed",
+    "changed",
+    "drifted",
+    "accepted",
+    "loosened",
+    "unguarded",
+    "undecided",
+    "errors",
 ]
 
 
@@ -57,6 +65,8 @@ class Confirmation(Record):
     # The two sides of the fresh pairs.
     candidate: Counts | None = None
     control: Counts | None = None
+    # The base's trials that stood in for a record.
+    recorded: Counts | None = None
     # What the verdict rests on.
     basis: Literal["retry", "control", "stored"] = "retry"
     # Its trials ran out while it was neither plainly fine nor plainly worse.
@@ -66,22 +76,26 @@ class Confirmation(Record):
     # The version of an edited case that these trials tried.
     version: Version = "current"
 
+    @property
+    def base_passed(self) -> bool:
+        return any(counts and counts.passes for counts in (self.control, self.recorded))
+
 
 class CaseResult(MeasuredCase):
     verdict: Verdict | None = None
     baseline: Rate | None = None
-    # In the baseline's stable set.
+    # Stable in its record, or on the base where that had to be recorded.
     stable: bool = False
     # This change edited its input, expectation or checks.
     edited: bool = False
     # Where its record is, if under another id or suite: "old-id", or "old-suite/old-id".
     moved_from: str | None = None
-    # Its fingerprint is stale on the base too, so it needs recording again.
+    # Neither a record nor the base can show that it broke.
     unguarded: bool = False
     # This change's own baseline has it, which counts once the change is merged.
     newly_recorded: bool = False
     confirmation: Confirmation | None = None
-    # Such as "base passed 7 of 7 just now, this change 0 of 7".
+    # The one reason for its verdict, such as "base passed 7 of 7 just now, this change 0 of 7".
     evidence: str | None = None
     baseline_output: str | None = None
     # How it failed in an earlier run.
@@ -167,11 +181,13 @@ class Diff(Record):
     better: int = 0
     worse: int = 0
     group: Group | None = None
-    # What this change did to its own gate: gate, baseline, trials, checks, watch, stable cases.
+    # What else this change did to its own tests or gate, besides what the warnings name.
     edits: tuple[str, ...] = ()
     recorded: EarlierRun | None = None
     # The commit of the base's branch that this change undoes.
     reverts: str | None = None
+    # The cases to name in the `accept` that lets this change through; empty for the whole suite.
+    to_sign_off: tuple[str, ...] | None = None
 
 
 class SuiteResult(Record):

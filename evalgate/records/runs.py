@@ -137,6 +137,8 @@ class RunHeader(Record):
     # How HEAD, or the files that the suite reads, changed while it ran.
     tree_changed: str | None = None
     calls: int = 0
+    # Those that a check paid for after the first N of each case.
+    further_trials: int | None = None
     # By every call, those of confirmation too.
     used: Usage | None = None
     # As the server named them.

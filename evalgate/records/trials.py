@@ -23,6 +23,8 @@ Step = Literal[
     "drift",
     "weaker",
     "metrics",
+    # A reply of the first N, graded by the base's checks.
+    "regrade",
     # With `reuse`: a real trial beside stored answers, and one in place of them.
     "spot",
     "again",
@@ -129,6 +131,8 @@ class Trial(Record):
     checks: tuple[CheckResult, ...] = ()
     # With "fail", how the user's own code crashed; with "error", why nothing was measured.
     error: str | None = None
+    # With "error": this side's runner ran, and has no such case.
+    absent: bool = False
     # What judges and embeddings used.
     judge_usage: Usage | None = None
     # Each under its name, as a runner reported them.

@@ -69,7 +69,7 @@ def failures(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     if suite.diff and (reason := next(filter(None, lacking), None)):
         yield Prose(reason, "quiet")
     if ids := [case.id for case in in_state(suite, "regressed")]:
-        yield from _next_steps(suite, ids, ids)
+        yield from _next_steps(suite, ids)
 
 
 def _card(cases: Sequence[CaseResult], detail: Detail) -> Iterator[Block]:
@@ -105,19 +105,24 @@ def group(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
         # Its own evidence, which settled nothing, would seem to contradict the group's.
         yield from cards.card(case.model_copy(update={"evidence": None}), detail)
     yield Fold(f"All {counted(len(cases), 'case')}", list(cards.table(cases, detail)))
-    yield from _next_steps(suite, found.cases, ())
+    yield from _next_steps(suite, found.cases)
 
 
-def _next_steps(suite: SuiteResult, rerun: Sequence[str], signed: Sequence[str]) -> Iterator[Block]:
-    signing = [*sign_off(suite, signed)]
+def _next_steps(suite: SuiteResult, rerun: Sequence[str]) -> Iterator[Block]:
+    signing = [*sign_off(suite)]
     yield Fold(
         "Rerun, or sign off" if signing else "Rerun", [commands.rerun(suite, rerun), *signing]
     )
 
 
-def sign_off(suite: SuiteResult, ids: Sequence[str] = ()) -> Iterator[Block]:
+def sign_off(suite: SuiteResult) -> Iterator[Block]:
     # A revert's command stands at the top of the report.
-    if suite.diff and suite.diff.reverts:
+    if not suite.diff or suite.diff.reverts:
+        return
+    # A result of `diff`, or one stored by an earlier version, does not say what to sign off.
+    regressed = [case.id for case in suite.cases if case.verdict == "regressed"]
+    ids = regressed if suite.diff.to_sign_off is None else suite.diff.to_sign_off
+    if suite.diff.to_sign_off is None and not (regressed or suite.diff.group):
         return
     what = "sign it off" if commands.nameable(ids) else "sign off the whole suite"
     yield Prose(f"If this change is intended, {what} and commit the baseline:")

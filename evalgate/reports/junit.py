@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from evalgate.gate.metrics.wording import why_blocked, why_unmeasured
+from evalgate.gate.conclusion import why_limits_block, why_limits_unmeasured
 from evalgate.records.metrics import MetricResult
 from evalgate.records.results import CaseResult, GateWarning, Outcome, Result, SuiteResult
 from evalgate.reports import cards, commands, reverts
@@ -90,8 +90,8 @@ def _add_limit(parent: Element, metric: MetricResult) -> None:
     name = inert(f"(metric: {metric.name})")
     test = SubElement(parent, "testcase", classname=parent.attrib["name"], name=name)
     if metric.blocked:
-        _mark(test, "failure", f"blocked: {why_blocked([metric])}, over {metric.evidence}")
-    elif missing := why_unmeasured([metric]):
+        _mark(test, "failure", f"blocked: {why_limits_block([metric])}, over {metric.evidence}")
+    elif missing := why_limits_unmeasured([metric]):
         _mark(test, "error", missing)
 
 

@@ -59,9 +59,9 @@ def _fall(case: CaseResult) -> float:
 
 
 def edits(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
-    warned = {warning.text.partition(":")[0] for warning in suite.warnings}
+    warned = " ".join(warning.text for warning in suite.warnings)
     every = suite.diff.edits if suite.diff else ()
-    if unsaid := [edit for edit in every if edit.partition(": ")[0] not in warned]:
+    if unsaid := [edit for edit in every if edit not in warned]:
         yield Heading("For the reviewer: this change edits its own tests or gate", tone="warning")
         yield detail.bullets(unsaid, at_least=_FEWEST_EDITS)
 
@@ -104,9 +104,6 @@ def changed_and_removed(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
         for label, stable in (("Stable", True), ("Not stable", False)):
             if ids := [case.id for case in removed if case.stable == stable]:
                 yield Prose(f"{label}: {names(ids, detail.rows)}.")
-    outage = any(case.stable for case in in_state(suite, "unmeasured", "unconfirmed"))
-    if (changed or removed) and suite.result in ("blocked", "inconclusive") and not outage:
-        yield from sign_off(suite)
 
 
 def unguarded(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
@@ -118,6 +115,12 @@ def unguarded(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
         yield Heading(title, tone="warning" if exposed else None)
         yield Prose(f"Changed before this change, and not recorded since: {ids}.")
         yield from _to_record(suite, cases, "To record again:", detail)
+
+
+def way_out(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    """A regression has its commands beside it."""
+    if suite.result in ("blocked", "inconclusive"):
+        yield from sign_off(suite)
 
 
 def fixed(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
@@ -201,5 +204,5 @@ def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
 
 # Each in the order that it is shown. The first are never folded; the rest give way to a regression,
 # or to the warning that names them.
-PRESSING = (metrics.pressing, unconfirmed, unmeasured, weaker, edits, accepted)
+PRESSING = (metrics.pressing, unconfirmed, unmeasured, weaker, edits, accepted, way_out)
 LESSER = (drifted, undecided, changed_and_removed, unguarded, fixed, new)

@@ -18,6 +18,7 @@ from evalgate.errors import CallFault, FatalFault
 from evalgate.progress import Progress
 from evalgate.prose import listed
 from evalgate.records.cases import Case
+from evalgate.records.matching import match
 from evalgate.records.trials import Trial, Usage, total_usage
 from evalgate.runners.command import CommandTool
 from evalgate.runners.frameworks import NodeTestTool, PytestTool
@@ -51,6 +52,8 @@ class ExternalRunner:
     find_cases: Callable[[], Listing]
     # The cases were listed by another commit's suite than the one that runs.
     foreign: bool = False
+    # The ids that some of them are known to have in the suite that runs.
+    ids: Mapping[str, str] = field(default_factory=dict)
     notes: set[str] = field(default_factory=set)
 
     @cached_property
@@ -73,10 +76,12 @@ class ExternalRunner:
         named = {case.file for case in self.cases if case.file}
         return named | tool_for(self.settings, self.environment).test_files()
 
-    def against(self, settings: Suite, environment: Environment) -> "ExternalRunner":
+    def against(
+        self, settings: Suite, environment: Environment, ids: Mapping[str, str] = {}
+    ) -> "ExternalRunner":
         """That commit's suite as it stands, since its tests cannot be parted from its system."""
         listing = replace(self.listing, launches=())
-        return ExternalRunner(settings, environment, self.progress, lambda: listing, foreign=True)
+        return ExternalRunner(settings, environment, self.progress, lambda: listing, True, ids)
 
     def open(self, cases: Sequence[Case]) -> "_Launcher":
         return _Launcher(self, cases)
@@ -101,7 +106,7 @@ class _Launcher:
         self._unused = deque(runner.listing.launches)
         self._seen = {*runner.listing.rows, *runner.listing.fingerprints}
         # This suite's ids for cases that it has under another id, or (None) does not have.
-        self._moved: Mapping[str, str | None] = {}
+        self._moved: Mapping[str, str | None] = runner.ids
         self._has_measured = False
         self._futile_launches = 0
 
@@ -121,6 +126,9 @@ class _Launcher:
                 break
         return [trials[case.id] for case in cases]
 
+    def regrade(self, case: Case, trial: Trial, call: LaunchCaller) -> None:
+        return None
+
     def close(self) -> None:
         pass
 
@@ -133,7 +141,9 @@ class _Launcher:
                 trials.append(row.trial(case.id, self._pricing))
             else:
                 missing = f"The runner did not report this case. {launched.end_of_log}"
-                trials.append(unmeasured(case.id, launched.gap_at(case.id) or missing))
+                gap = launched.gap_at(case.id)
+                absent = {"absent": not (gap or launched.fault)}
+                trials.append(unmeasured(case.id, gap or missing).model_copy(update=absent))
             unasked = name and launched.asked is not None and name not in launched.asked
             if launched.fault or (row.status == "error" if row else unasked):
                 again.append(case)
@@ -170,7 +180,11 @@ class _Launcher:
             wanted = [case.model_copy(update={"id": name}) for case, name in renamed]
             launched = self._tool.launch(wanted, seconds)
         if runner.foreign:
-            self._moved = {**self._moved, **_moved(runner.fingerprints, launched.rows)}
+            self._moved = {
+                **self._moved,
+                **_moved(runner.fingerprints, launched.rows),
+                **runner.ids,
+            }
         elif unlisted := launched.rows.keys() - self._seen:
             self._seen |= unlisted
             runner.progress.warn(
@@ -189,11 +203,5 @@ class _Launcher:
 
 def _moved(ours: Mapping[str, str], theirs: Mapping[str, ResultRow]) -> dict[str, str | None]:
     """`ours` are fingerprints. pytest numbers dicts, so an inserted case shifts those after it."""
-    their_ids = {row.fingerprint: name for name, row in theirs.items()}
-    displaced = {their_ids[each] for each in ours.values() if each in their_ids}
-    return {
-        name: their_ids.get(fingerprint)
-        for name, fingerprint in ours.items()
-        if name not in theirs or theirs[name].fingerprint != fingerprint
-        if fingerprint in their_ids or name in displaced
-    }
+    found = match({name: row.fingerprint for name, row in theirs.items()}, ours)
+    return {name: found.get(name) for name in ours if name in found or name in theirs}

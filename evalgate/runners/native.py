@@ -1,6 +1,6 @@
 """evalgate's own runner: a dataset's cases, put to a target and graded by checks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -50,7 +50,12 @@ class NativeRunner:
         settings, environment = self.checks
         return own_files(settings, self.cases, environment.folder)
 
-    def against(self, settings: Suite, environment: Environment) -> "NativeRunner":
+    def test_files(self) -> set[str]:
+        return set()
+
+    def against(
+        self, settings: Suite, environment: Environment, ids: Mapping[str, str] = {}
+    ) -> "NativeRunner":
         return replace(self, system=(settings, environment))
 
     def open(self, cases: Sequence[Case]) -> "_Launcher":
@@ -83,6 +88,14 @@ class _Launcher:
 
     def launch(self, cases: Sequence[Case], call: Caller) -> list[Trial]:
         return [self._trial(case, call) for case in cases]
+
+    def regrade(self, case: Case, trial: Trial, call: Caller) -> Trial:
+        # A crash fails by any checks.
+        return (
+            trial
+            if trial.error or not trial.reply
+            else graded(case, trial.reply, self._grader, call)
+        )
 
     def close(self) -> None:
         self._open.close()

@@ -26,8 +26,16 @@ class Runner(Protocol):
     def check_files(self) -> set[str]:
         """The files that grading reads, relative to the configuration."""
 
-    def against(self, settings: Suite, environment: Environment) -> "Runner":
-        """The same cases and checks, put to the system that these settings describe."""
+    def test_files(self) -> set[str]:
+        """The files that hold another tool's tests, relative to the configuration."""
+
+    def against(
+        self, settings: Suite, environment: Environment, ids: Mapping[str, str] = {}
+    ) -> "Runner":
+        """The same cases and checks, put to the system that these settings describe.
+
+        `ids` are those that some of the cases are known to have there.
+        """
 
     def open(self, cases: Sequence[Case]) -> "Launcher":
         """Raises UsageError for whatever can be known to be wrong without a call."""
@@ -41,5 +49,8 @@ class Launcher(Protocol):
 
     def launch(self, cases: Sequence[Case], call: LaunchCaller) -> Sequence[Trial]:
         """One trial of each case, in order, with no secret in it. Safe to call from threads."""
+
+    def regrade(self, case: Case, trial: Trial, call: LaunchCaller) -> Trial | None:
+        """Grades the reply of another launcher's trial. None if that takes a new trial."""
 
     def close(self) -> None: ...

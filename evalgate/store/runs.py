@@ -75,7 +75,7 @@ class StoredRun:
                     _log.warning("%s:%d is damaged, and was skipped.", self.folder / name, number)
 
 
-class Journal:
+class RunWriter:
     """A run being written. One process at a time holds it."""
 
     def __init__(self, folder: Path) -> None:
@@ -153,9 +153,9 @@ class RunStore:
         self.storage = storage
         self._project = project
 
-    def journal(self, header: RunHeader) -> Journal:
+    def writer(self, header: RunHeader) -> RunWriter:
         with locked(self.storage / LOCAL):
-            return Journal(self.storage / LOCAL / header.commit / header.suite / header.id)
+            return RunWriter(self.storage / LOCAL / header.commit / header.suite / header.id)
 
     def runs(self, commit: str = "*", suite: str = "*", *, synced: bool = True) -> list[StoredRun]:
         """Newest first. A run that is both local and synced is given once, as local."""

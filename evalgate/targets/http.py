@@ -123,7 +123,8 @@ class HttpTarget(Target):
             }
             self._open = stack.pop_all()
         # What is carried may have been built from the change.
-        self.independent = bool(settings.control_url or (start and not environment.settings.carry))
+        # A service that evalgate starts may still share a port, a cache or a back end.
+        self.independent = bool(settings.control_url)
 
     def reply(self, conversation: Conversation, seconds: float) -> Reply:
         try:

@@ -5,19 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from evalgate.gate.sampler import TrialRequest
+from evalgate.gate.sampler import Member, TrialRequest
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.records.cases import Case
 from evalgate.records.results import SuiteResult
 from evalgate.records.reuse import Reuse
 from evalgate.records.runs import MeasuredCase
-from evalgate.records.trials import Reply, Trial, TurnReply, Version, total_usage
+from evalgate.records.trials import Reply, Trial, TurnReply, total_usage
 from evalgate.store.answers import GivenAgain, Replays
 from evalgate.traffic.calls import Call, NotSent, SuiteCalls
 from evalgate.trials.calls import Drawn
 from evalgate.trials.last_requests import LastRequests
 
-Member = tuple[str, Version]
 # A trial's status, and a hash of what it said.
 _Outcome = tuple[str, int]
 

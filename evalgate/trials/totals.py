@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalgate.checks.transcripts import at_turn
-from evalgate.gate.metrics.figures import Running
+from evalgate.gate.means import Running
 from evalgate.prose import clip
 from evalgate.records.cases import GRADING, Case
 from evalgate.records.chats import Message, messages_of, shortened
@@ -114,15 +114,19 @@ class CaseTotals:
             # A failure that code can show is better evidence than a judge's.
             self.failure = failure_of(trial)
 
+    def counts(self, wanted: int) -> Counts:
+        """Trials that were wanted and never made count as errors."""
+        trials = max(wanted, self.measured)
+        return Counts(passes=self.passes, trials=trials, errors=trials - self.measured)
+
     def summed_up(self, case: MeasuredCase, stopped: str | None = None) -> MeasuredCase:
-        """`case` is as `described`. Trials that were never made count as errors."""
-        trials = max(case.candidate.trials if case.candidate else 0, self.measured)
-        errors = trials - self.measured
+        """`case` is as `described`."""
+        counts = self.counts(case.candidate.trials if case.candidate else 0)
         totals = {
-            "candidate": Counts(passes=self.passes, trials=trials, errors=errors),
+            "candidate": counts,
             "passing_output": self.output,
             "failure": self.failure,
-            "error": (self.error or stopped) if errors else None,
+            "error": (self.error or stopped) if counts.errors else None,
             "reused": self.reused,
             "usage": self.usage,
             "judge_usage": self.judge_usage,

@@ -5,14 +5,24 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from evalgate.gate.near_misses import extra_trials, record_status
-from evalgate.gate.sampler import Observation, Screened, Status, TrialRequest
-from evalgate.gate.verdicts import decide, is_stable
+from evalgate.gate.confirmation import Records
+from evalgate.gate.holds import Hold, is_stable, why_held
+from evalgate.gate.recording import extra_trials, record_status
+from evalgate.gate.sampler import (
+    WHOLE_SUITE,
+    Control,
+    ControlKind,
+    Observation,
+    Screened,
+    Status,
+    TrialRequest,
+)
+from evalgate.gate.verdicts import decide
 from evalgate.records.runs import Counts
 
 PASS, WRONG = Observation(Status.PASS), Observation(Status.WRONG)
 
-# Beta distributions fitted to real models' pass rates by case; docs/gate.md names the sources.
+# Beta distributions fitted to real models' pass rates by case; the manual names the sources.
 MODELS = {
     "temperature-zero": (0.010, 0.0008),
     "sampled": (0.41, 0.096),
@@ -40,12 +50,12 @@ def profile(name):
 class RandomSampler:
     """With `base` None there is no control."""
 
-    shares_launches = False
+    block_size = 1
 
-    def __init__(self, random, candidate, base=None, distrusted=None):
+    def __init__(self, random, candidate, base=None, kind=ControlKind.INDEPENDENT):
         self.random = random
         self.rates = {"candidate": candidate, "control": base}
-        self.distrusted = distrusted
+        self._control = Control(kind if base else ControlKind.NONE, "it is simulated")
         self.steps = Counter()
         self.rounds = 0
 
@@ -55,36 +65,39 @@ class RandomSampler:
         chance, rates = self.random.random, self.rates
         return [PASS if chance() < rates[side][case] else WRONG for case, side, *_ in requests]
 
-    def why_no_control(self):
-        return None if self.rates["control"] else "there is none"
+    def control(self):
+        return self._control
 
-    def open_control(self):
-        return self.rates["control"] is not None
-
-    def why_distrusted(self):
-        return self.distrusted
+    open_control = control
 
 
-class SharedDrawSampler(RandomSampler):
-    """Another tool's suite, in which one draw decides every case of a launch."""
+class LaunchSampler(RandomSampler):
+    """The n-th request for each case of a side is in its n-th launch. Draws are independent."""
 
-    shares_launches = True
+    block_size = WHOLE_SUITE
     launches = 0
 
     def sample(self, requests):
-        self.rounds += 1
-        self.steps.update(request.step for request in requests)
-        turns, launches, observed = Counter(), {}, []
-        for case, side, *_ in requests:
+        turns, numbers, observed = Counter(), {}, []
+        for (case, side, *_), seen in zip(requests, super().sample(requests), strict=True):
             turns[case, side] += 1
-            if (launch := (side, turns[case, side])) not in launches:
-                self.launches += 1
-                launches[launch] = self.launches, self.random.random()
-            number, draw = launches[launch]
-            observed.append(
-                (PASS if draw < self.rates[side][case] else WRONG)._replace(launch=number)
-            )
+            number = numbers.setdefault((side, turns[case, side]), self.launches + len(numbers))
+            observed.append(seen._replace(block=number))
+        self.launches += len(numbers)
         return observed
+
+
+class SharedDrawSampler(LaunchSampler):
+    """Another tool's suite, in which one draw decides every case of a launch."""
+
+    def sample(self, requests):
+        draws = cache(lambda _: self.random.random())
+        return [
+            (PASS if draws(seen.block) < self.rates[side][case] else WRONG)._replace(
+                block=seen.block
+            )
+            for (case, side, *_), seen in zip(requests, super().sample(requests), strict=True)
+        ]
 
 
 @cache
@@ -121,7 +134,7 @@ class SimulatedSuite:
         self.rates = {str(number): rate for number, rate in enumerate(rates)}
         self.baseline = screen(random, self.rates, baseline_trials or trials)
         if policy == "confirm":
-            self.baseline = extra_trials(self.baseline, RandomSampler(random, self.rates).sample)
+            self.baseline = extra_trials(self.baseline, RandomSampler(random, self.rates))
         self.stable = [case for case, rate in self.baseline.items() if is_stable(rate, policy)]
 
     def check(
@@ -129,9 +142,9 @@ class SimulatedSuite:
         changes=None,
         *,
         drift=None,
-        control=True,
-        distrusted=None,
+        control=ControlKind.INDEPENDENT,
         quick=False,
+        recorded=True,
         allowance=None,
     ):
         """`changes` are new rates for the candidate alone, and `drift` for both sides."""
@@ -139,14 +152,24 @@ class SimulatedSuite:
         candidate = base | (changes or {})
         screened = {case: candidate[case] for case in self.stable} if quick else candidate
         counts = screen(self.random, screened, 1 if quick else self.trials)
-        sampler = RandomSampler(self.random, candidate, base if control else None, distrusted)
-        return checked(self.baseline, counts, self.policy, sampler, allowance)
+        sampler = RandomSampler(self.random, candidate, base, control)
+        return checked(self.baseline if recorded else {}, counts, self.policy, sampler, allowance)
+
+
+@cache
+def hold(record, policy="confirm", has_control=True):
+    state, stable = ("current", is_stable(record, policy)) if record else ("missing", False)
+    return Hold(why_held(state, stable=stable, on_base=True, has_control=has_control), record)
 
 
 def checked(baseline, counts, policy, sampler, allowance=None):
-    cases = [Screened(case, baseline[case], now) for case, now in counts.items()]
+    has_control = sampler.control().exists
+    cases = [
+        Screened(case, hold(baseline.get(case), policy, has_control), now)
+        for case, now in counts.items()
+    ]
     flaky = sum(record_status(record, policy) == "flaky" for record in baseline.values())
-    decision = decide(cases, policy, len(baseline), sampler, allowance, flaky)
+    decision = decide(cases, policy, Records(len(baseline), flaky), sampler, allowance)
     verdicts = {decided.verdict for decided in decision.cases.values()}
     blocked = "regressed" in verdicts or decision.group is not None
     warnings = {
@@ -176,4 +199,4 @@ def check_with_shared_draws(random, rates, trials=5, *, control=True):
         passes = Counter(request.case for request, seen in answers if seen.status is Status.PASS)
         return {case: _counts(passes[case], trials) for case in rates}
 
-    return checked(extra_trials(screened(), sampler.sample), screened(), "confirm", sampler)
+    return checked(extra_trials(screened(), sampler), screened(), "confirm", sampler)

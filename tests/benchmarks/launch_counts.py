@@ -4,45 +4,28 @@ python -m tests.benchmarks.launch_counts [--repetitions 1000] [--cases 20 200] [
 """
 
 import argparse
-from collections import Counter
 from random import Random
 from statistics import fmean
 
 from tabulate import tabulate
 
-from evalgate.gate.effort import BY_LAUNCH
-from evalgate.gate.near_misses import extra_trials
-from evalgate.gate.verdicts import is_stable
-from tests.benchmarks.gate_simulation import MODELS, RandomSampler, checked, profile, screen
+from evalgate.gate.holds import is_stable
+from evalgate.gate.recording import extra_trials
+from evalgate.gate.sampler import ControlKind
+from tests.benchmarks.gate_simulation import MODELS, LaunchSampler, checked, profile, screen
 
 TRIALS = 5
-
-
-class LaunchSampler(RandomSampler):
-    """The n-th request for each case of a side is in its n-th launch. Draws are independent."""
-
-    shares_launches = True
-    launches = 0
-
-    def sample(self, requests):
-        turns, numbers, observed = Counter(), {}, []
-        for (case, side, *_), seen in zip(requests, super().sample(requests), strict=True):
-            turns[case, side] += 1
-            number = numbers.setdefault((side, turns[case, side]), self.launches + len(numbers))
-            observed.append(seen._replace(launch=number))
-        self.launches += len(numbers)
-        return observed
 
 
 def one_suite(random, rates):
     """For each scenario, its further launches and whether it blocked."""
     rates = {str(number): rate for number, rate in enumerate(rates)}
     recording = LaunchSampler(random, rates)
-    baseline = extra_trials(screen(random, rates, TRIALS), recording.sample, effort=BY_LAUNCH)
+    baseline = extra_trials(screen(random, rates, TRIALS), recording)
     yield "`baseline`", recording.launches, False
 
     def check(changes, trials=TRIALS):
-        sampler = LaunchSampler(random, rates | changes, rates, "`control = true` is not set")
+        sampler = LaunchSampler(random, rates | changes, rates, ControlKind.UNKNOWN)
         found = checked(baseline, screen(random, rates | changes, trials), "confirm", sampler)
         return sampler.launches, found.blocked
 

@@ -8,11 +8,11 @@ from random import Random
 from tabulate import tabulate
 
 from evalgate.config.metrics import Limit
-from evalgate.gate.allowance import Allowance
-from evalgate.gate.metrics.figures import mean_of, over_cases
-from evalgate.gate.metrics.limited import Limited
-from evalgate.gate.metrics.limits import hold_to_limits
-from evalgate.gate.sampler import Observation, Status
+from evalgate.gate.holds import Reason
+from evalgate.gate.limit_pairs import Limited
+from evalgate.gate.limits import hold_to_limits
+from evalgate.gate.means import mean_of, over_cases
+from evalgate.gate.sampler import Allowance, Control, ControlKind, Observation, Status
 from evalgate.records.metrics import Figure
 
 DROP, RISE = Limit(max_drop=0.05), Limit(max_rise="25%")
@@ -69,10 +69,10 @@ class Latency(Cost):
 class Simulated:
     """The gate's sampler, over a suite with one metric for each of `kinds`."""
 
-    shares_launches = False
+    block_size = 1
 
     def __init__(self, random, kinds, cases, control):
-        self.random, self.kinds, self.control, self.calls = random, kinds, control, 0
+        self.random, self.kinds, self.has_control, self.calls = random, kinds, control, 0
         self.ids = [str(number) for number in range(cases)]
         self.means = {
             kind: {id: kind.case(random, (int(id) + 0.5) / cases) for id in self.ids}
@@ -90,14 +90,10 @@ class Simulated:
             observed.append(Observation(Status.PASS, metrics))
         return observed
 
-    def open_control(self):
-        return self.control
+    def control(self):
+        return Control(ControlKind.INDEPENDENT if self.has_control else ControlKind.NONE)
 
-    def why_no_control(self):
-        return None if self.control else "there is none"
-
-    def why_distrusted(self):
-        return None
+    open_control = control
 
     def limited(self, kind, trials, recorded):
         before, now = (self._run(kind, side, trials) for side in (0, 1))
@@ -105,6 +101,7 @@ class Simulated:
         return Limited(
             kind.name,
             kind.limit,
+            Reason.STABLE if recorded else Reason.UNRECORDED,
             self.ids,
             {id: figure.mean for id, figure in zip(self.ids, now, strict=True)},
             stored if recorded else None,

@@ -11,12 +11,14 @@ from statistics import fmean
 
 from tabulate import tabulate
 
-from evalgate.gate.near_misses import extra_trials, record_status
-from evalgate.gate.sampler import Screened, TrialRequest
+from evalgate.gate.confirmation import Records
+from evalgate.gate.holds import is_stable
+from evalgate.gate.recording import extra_trials, record_status
+from evalgate.gate.sampler import Control, ControlKind, Screened, TrialRequest
 from evalgate.gate.stored_answers import SPOT_CHECKED, why_not_reusable
-from evalgate.gate.verdicts import decide, is_stable
+from evalgate.gate.verdicts import decide
 from evalgate.records.runs import Counts
-from tests.benchmarks.gate_simulation import MODELS, PASS, WRONG, profile
+from tests.benchmarks.gate_simulation import MODELS, PASS, WRONG, hold, profile
 
 TRIALS = 5
 PUSHES, PROMPT_PUSHES = 20, (0, 7, 14)
@@ -53,7 +55,7 @@ class Commit:
 class StoredSampler:
     """One check. An answer is whether it is right, and a draw for what code makes of it."""
 
-    shares_launches = False
+    block_size = 1
 
     def __init__(self, random, store, candidate, base, *, reusing=True):
         self.random, self.store, self.reusing = random, store, reusing
@@ -101,14 +103,10 @@ class StoredSampler:
 
         return {member for member in members if is_same(member[0])}
 
-    def why_no_control(self):
-        return None if self.commits["control"] else "there is none"
+    def control(self):
+        return Control(ControlKind.INDEPENDENT if self.commits["control"] else ControlKind.NONE)
 
-    def open_control(self):
-        return self.commits["control"] is not None
-
-    def why_distrusted(self):
-        return None
+    open_control = control
 
 
 def _passes(commit, case, answer):
@@ -129,7 +127,7 @@ class Suite:
         self.random, self.store = random, defaultdict(list)
         self.main = Commit({str(number): ("main", rate) for number, rate in enumerate(rates)})
         recording = StoredSampler(random, self.store, self.main, None, reusing=False)
-        self.baseline = extra_trials(recording.screen()[0], recording.sample)
+        self.baseline = extra_trials(recording.screen()[0], recording)
         self.stable = [case for case, rate in self.baseline.items() if is_stable(rate, "confirm")]
         # A baseline's own answers pass its stable cases, which flatters reuse. So they are old.
         self.store.clear()
@@ -142,19 +140,23 @@ class Suite:
         counts, reused = sampler.screen()
         spot = [case for case in self.stable if case in reused and not counts[case].failures]
         spot = self.random.sample(spot, min(SPOT_CHECKED, len(spot)))
-        outdated = spot and why_not_reusable({case: counts[case] for case in spot}, sampler.sample)
+        outdated = spot and why_not_reusable({case: counts[case] for case in spot}, sampler)
         if outdated:
             sampler.reusing = False
             store.clear()
             counts, reused = sampler.screen("again")
         cases = [
             Screened(
-                case, self.baseline[case], now, reused=case in reused, answers_kept=sampler.reusing
+                case,
+                hold(self.baseline[case]),
+                now,
+                reused=case in reused,
+                answers_kept=sampler.reusing,
             )
             for case, now in counts.items()
         ]
         flaky = sum(record_status(each, "confirm") == "flaky" for each in self.baseline.values())
-        decision = decide(cases, "confirm", len(cases), sampler, None, flaky)
+        decision = decide(cases, "confirm", Records(len(cases), flaky), sampler)
         verdicts = {decided.verdict for decided in decision.cases.values()}
         blocked = "regressed" in verdicts or decision.group is not None
         return Checked(

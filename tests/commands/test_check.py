@@ -96,7 +96,7 @@ def test_quick_screens_only_stable_cases_once(scripted):
 
 
 def test_quick_with_nothing_stable_is_not_green(scripted):
-    scripted.set_up("a")
+    scripted.recorded({"a": "F"})
     assert "evalgate baseline" in scripted.evalgate("check", "--quick", expect=3).stdout
 
 
@@ -116,8 +116,10 @@ def test_flags_override_the_gate_and_are_printed(scripted):
 def test_with_no_baseline_every_case_is_new(scripted):
     scripted.set_up({"a": "P", "b": "F"})
 
+    assert "nothing has changed" in scripted.evalgate("check", expect=3).stdout
+    scripted.change(a="PP")
+
     assert set(scripted.json("check", expect=0).verdicts.values()) == {"new"}
-    assert "evalgate baseline" in scripted.evalgate("check", expect=0).stdout
 
 
 def test_the_working_trees_baseline_serves_until_the_base_has_one(scripted):

@@ -55,12 +55,12 @@ def test_a_trusted_control_tells_drift_from_a_regression(scripted):
 def test_a_server_of_ones_own_may_be_built_from_the_candidate(scripted):
     scripted.recorded("abc")
     scripted.drift = {"a": "F"}
-    scripted.commit()
+    scripted.change(b="PP")
 
-    ran = scripted.json("check", expect=1)
+    ran = scripted.json("check", expect=3)
 
-    assert ran.cases["a"]["confirmation"]["basis"] == "stored"
-    assert "control = true" in notes(ran)
+    assert ran.verdicts["a"] == "unmeasured"
+    assert "control = true" in ran.json["reason"]
 
 
 def test_a_change_cannot_grant_itself_trust(scripted):
@@ -68,7 +68,7 @@ def test_a_change_cannot_grant_itself_trust(scripted):
     scripted.edit("evalgate.toml", "trials = 5", TRUSTED)
     scripted.drift = {"a": "F"}
 
-    scripted.evalgate("check", expect=1)
+    assert scripted.json("check", expect=3).warnings == ["loosened"]
 
 
 @pytest.mark.parametrize(

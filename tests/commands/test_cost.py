@@ -1,5 +1,4 @@
 from random import Random
-from statistics import fmean
 
 import pytest
 
@@ -92,15 +91,15 @@ def test_compare_names_a_winner_only_when_it_is_clear(scripted):
     scripted.evalgate("diff", "HEAD", "HEAD", expect=2)
 
 
-def test_a_dry_run_counts_the_confirmation_that_a_noisy_suite_usually_needs(scripted):
+def test_a_dry_run_counts_what_the_last_check_took_and_the_ceiling(scripted):
     random = Random(3)
     rates = {f"c{n}": (1, 0.95, 0.9, 0.8)[n % 4] for n in range(40)}
     scripted.model.answer = lambda ask: "right" if random.random() < rates[ask.user] else "wrong"
     scripted.recorded(list(rates), settings="concurrency = 1")
     scripted.change(harmless="P")
 
+    made = scripted.json("check", "--quick").suite["calls"]
     forecast = scripted.json("check", "--quick", "--dry-run", expect=0).suite
-    made = fmean(scripted.json("check", "--quick").suite["calls"] for _ in range(6))
 
-    assert made > 1.5 * forecast["cases"]
-    assert forecast["usual"]["calls"] == pytest.approx(made, rel=0.3)
+    assert forecast["usual"]["calls"] == made > forecast["cases"]
+    assert forecast["worst"]["calls"] == forecast["cases"] + 120

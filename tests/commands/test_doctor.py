@@ -109,7 +109,7 @@ def test_a_setup_that_fails_is_shown_with_its_log(app):
     app.write("bot.sh", "echo right")
     app.record(f"setup = {toml('sh', '-c', 'echo no such package; exit 7')}")
     said = app.evalgate("doctor", expect=0).stdout
-    assert all(words in said for words in ("no such package", "Correct `setup`", "partial"))
+    assert all(words in said for words in ("no such package", "Correct `setup`", "drift"))
 
 
 def test_the_setup_that_it_suggests_works(app):
@@ -125,13 +125,13 @@ def test_the_setup_that_it_suggests_works(app):
 
 
 @pytest.mark.parametrize(
-    ("settings", "fix"), [("", "start = "), ("control = false", "baseline_trials = 20")]
+    ("settings", "fix"), [("", "start = "), ("control = false", "evalgate baseline")]
 )
 def test_baseline_says_when_a_suite_has_no_control(app, model, settings, fix):
     model.answer = lambda _: Raw(body={"output": "right"})
     app.configure(settings, f'type = "http"\nurl = "{model.url}"')
     said = app.evalgate("baseline", expect=0).stdout
-    assert "has no control" in said and fix in said
+    assert "has no control" in said
     assert fix in findings(app.json("doctor", expect=0), "control")[0]["fix"]
 
     app.configure("", f'type = "http"\nurl = "{model.url}"\ncontrol_url = "{model.url}/base"')

@@ -76,7 +76,7 @@ def test_removed_changed_and_regressed_are_told_apart(scripted):
     ran = scripted.json("check", expect=1)
 
     assert ran.verdicts == {"a": "removed", "b": "changed", "c": "regressed", "d": "unchanged"}
-    assert "removed: `a`" in edits(ran)
+    assert "removed: `a`" in ran.json["warnings"][0]["text"]
 
 
 def test_an_edited_case_still_regresses_against_the_control(scripted):
@@ -87,31 +87,30 @@ def test_an_edited_case_still_regresses_against_the_control(scripted):
     assert scripted.json("check", expect=1).verdicts["a"] == "regressed"
 
 
-def test_a_check_edited_to_pass_everything_changes_its_cases(scripted):
+def test_a_check_edited_to_pass_everything_hides_no_break(scripted):
     scripted.write("own.py", "def ok(case, output):\n    return output == case['expected']\n")
     checks = 'control = false\nchecks = [{ type = "python", function = "own:ok" }]'
     scripted.recorded("ab", settings=checks)
     scripted.edit("own.py", "output ==", "None !=")
     scripted.change(a="F")
 
-    ran = scripted.json("check", expect=0)
+    ran = scripted.json("check", expect=1)
 
-    assert set(ran.verdicts.values()) == {"changed"}
+    assert ran.verdicts == {"a": "regressed", "b": "changed"}
     assert ran.warnings == ["changed"]
 
     scripted.evalgate("accept", "--suite", "main", "--reason", "A new check", expect=0)
     scripted.evalgate("check", expect=0)
 
 
-def test_a_case_left_stale_on_the_base_is_named_and_blocks_no_later_change(scripted):
+def test_a_case_left_stale_on_the_base_blocks_no_later_change(scripted):
     scripted.recorded("ab")
     scripted.edit("cases.jsonl", '"a", "expected": "right"', '"a", "expected": "Right."')
     scripted.merge()
 
     ran = scripted.evalgate("check", "--fail-on", "changed", expect=0)
 
-    assert "Edited earlier: 1 case" in ran.stdout
-    assert "evalgate baseline --suite main --case a" in ran.stdout
+    assert ran.stdout.startswith("PASS: no regression in 2 cases")
 
 
 @pytest.mark.parametrize("record_too", [False, True])

@@ -86,7 +86,7 @@ def test_a_helper_that_both_the_application_and_a_check_import(scripted, mode, b
 
 
 @pytest.mark.parametrize("earlier", ["edit", "sign-off"])
-@pytest.mark.parametrize(("mode", "code"), [("control", 1), ("no control", 0), ("strict", 0)])
+@pytest.mark.parametrize(("mode", "code"), [("control", 1), ("no control", 0), ("strict", 1)])
 def test_what_an_earlier_change_left_unrecorded_is_guarded_or_named(scripted, earlier, mode, code):
     scripted.recorded("abcd", **MODES[mode])
     if earlier == "edit":
@@ -190,7 +190,7 @@ def test_a_fall_of_the_cases_that_are_not_stable_is_weaker(scripted, mode):
 
 def test_without_a_control_a_broad_and_plain_fall_blocks(scripted):
     names = [f"c{n}" for n in range(30)]
-    scripted.recorded(names, settings="control = false")
+    scripted.recorded(names, settings="control = false\nbaseline_trials = 5")
     scripted.change(**dict.fromkeys(names[:10], "PFFPF"))
 
     ran = scripted.json("check", expect=1)
@@ -198,7 +198,7 @@ def test_without_a_control_a_broad_and_plain_fall_blocks(scripted):
     assert (len(ran.suite["diff"]["group"]["cases"]), ran.warnings) == (10, [])
 
 
-@pytest.mark.parametrize(("setting", "code"), [("", 0), ("baseline_trials = 20", 1)])
+@pytest.mark.parametrize(("setting", "code"), [("baseline_trials = 5", 0), ("", 1)])
 def test_without_a_control_more_recorded_trials_show_a_halved_case(scripted, setting, code):
     scripted.recorded("abcd", settings=f"control = false\n{setting}")
     scripted.change(a="PF")
@@ -228,8 +228,9 @@ def test_a_provider_that_turns_bad_halfway_gives_no_verdict(scripted):
 def test_the_evidence_says_what_a_base_that_is_not_trusted_did(scripted):
     scripted.recorded("abc")
     scripted.drift = {"a": "F"}
+    scripted.change(b="PP")
 
-    assert "base passed 0 of 5 just now" in scripted.json("check", expect=1).cases["a"]["evidence"]
+    assert "base passed 0 of 5 just now" in scripted.json("check", expect=3).cases["a"]["evidence"]
 
 
 def test_calls_that_keep_being_made_again_are_a_warning(scripted):

@@ -53,7 +53,7 @@ def test_a_sign_off_lets_the_push_go(hooked):
 
 
 def test_a_baseline_that_was_never_committed_vouches_for_nothing(scripted):
-    scripted.set_up("ab")
+    scripted.set_up("ab", settings="control = false")
     scripted.add_remote()
     scripted.evalgate("hook", "install", expect=0)
     scripted.evalgate("baseline", expect=0)

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 import evalgate
-from evalgate.gate.allowance import ALPHA, Allowance
+from evalgate.gate.sampler import ALPHA, Allowance
 from tests.support.monorepo import outcomes, with_verdict
 from tests.support.project import Project
 

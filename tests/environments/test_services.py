@@ -42,13 +42,14 @@ def test_each_side_has_its_own_and_all_are_stopped_with_their_children(app, pids
     assert app.json("check", expect=3).verdicts["a"] == "unmeasured"
 
 
-@pytest.mark.parametrize(("carry", "verdict"), [("[]", "drifted"), ('["index"]', "regressed")])
-def test_its_control_excuses_drift_unless_something_is_carried(app, pids, carry, verdict):
-    app.write(".gitignore", "index\n")
-    app.write("index", "")
-    app.record(f"carry = {carry}", SERVICE)
+@pytest.mark.parametrize(("settings", "code"), [("", 3), ("control = true", 0)])
+def test_its_control_excuses_drift_only_if_it_is_said_to_be_independent(app, pids, settings, code):
+    app.record(settings, SERVICE)
+    app.write("README.md", "Words")
 
-    assert app.json("check", env={"DRIFT": '{"a": "wrong"}'}).verdicts["a"] == verdict
+    ran = app.json("check", expect=code, env={"DRIFT": '{"a": "wrong"}'})
+
+    assert ran.verdicts["a"] == ("unmeasured" if code else "drifted")
 
 
 def test_trials_wait_until_it_is_ready(app, pids):

@@ -1,12 +1,24 @@
-"""A sampler whose answers are written out: P passes, W is wrong, C crashes, E is an error."""
+"""A sampler whose answers are written out: P passes, W is wrong, C crashes, E is an error,
+and A is a case that the side does not have.
+"""
 
 from collections import Counter
 
-from evalgate.gate.sampler import Observation, Screened, Status
+from evalgate.gate.confirmation import Records
+from evalgate.gate.holds import Hold, Reason, is_stable
+from evalgate.gate.sampler import Control, ControlKind, Observation, Screened, Status
 from evalgate.gate.verdicts import decide
 from evalgate.records.runs import Counts, Rate
 
-LETTERS = {"P": Status.PASS, "W": Status.WRONG, "C": Status.CRASH, "E": Status.ERROR}
+INDEPENDENT, UNKNOWN = ControlKind.INDEPENDENT, ControlKind.UNKNOWN
+SHARED = ControlKind.SHARES_DEPENDENCIES
+LETTERS = {
+    "P": Status.PASS,
+    "W": Status.WRONG,
+    "C": Status.CRASH,
+    "E": Status.ERROR,
+    "A": Status.ABSENT,
+}
 
 
 class ScriptedSampler:
@@ -15,7 +27,7 @@ class ScriptedSampler:
     That of "a@base" is for the base's version of the case `a`.
     """
 
-    shares_launches = False
+    block_size = 1
 
     def __init__(
         self,
@@ -24,11 +36,11 @@ class ScriptedSampler:
         *,
         absent=None,
         unopenable=None,
-        distrusted=None,
+        kind=ControlKind.INDEPENDENT,
         budget=None,
     ):
         self.scripts = {"candidate": dict(candidate), "control": dict(control)}
-        self.absent, self.unopenable, self.distrusted = absent, unopenable, distrusted
+        self.absent, self.unopenable, self.kind = absent, unopenable, kind
         self.budget = budget
         self.opened = False
         self.batches = []
@@ -54,16 +66,15 @@ class ScriptedSampler:
         letter = opening[turn] if turn < len(opening) else loop[(turn - len(opening)) % len(loop)]
         return LETTERS[letter]
 
-    def why_no_control(self):
-        return self.absent
+    def control(self):
+        if self.absent:
+            return Control(ControlKind.NONE, self.absent)
+        return Control(self.kind, self.kind.name.lower().replace("_", " "))
 
     def open_control(self):
         self.opened = True
         self.absent = self.absent or self.unopenable
-        return self.absent is None
-
-    def why_distrusted(self):
-        return self.distrusted
+        return self.control()
 
     def why_no_base_version(self):
         return None
@@ -82,13 +93,27 @@ def counts(text, errors=0):
     return Counts(**rate(text).model_dump(), errors=errors)
 
 
-def case(name, before="5/5", now="5/5", errors=0, **flags):
-    return Screened(name, before and rate(before), now and counts(now, errors), **flags)
+def case(name, before="5/5", now="5/5", errors=0, *, reason=None, edit=None, by_base=None):
+    """With no `reason`, it is held to `before` if that is stable, and is new if there is none."""
+    record = before and rate(before)
+    if not reason:
+        stable = record and is_stable(record, "confirm")
+        reason = Reason.STABLE if stable else Reason.NOT_STABLE if record else Reason.NEW
+    hold = Hold(reason, record, edit)
+    return Screened(name, hold, now and counts(now, errors), by_base and counts(by_base))
+
+
+def unrecorded(name, now="5/5", **more):
+    return case(name, None, now, reason=Reason.UNRECORDED, **more)
 
 
 def several(prefix, number, *args, **flags):
     return [case(f"{prefix}{index}", *args, **flags) for index in range(number)]
 
 
-def confirm(cases, sampler, size=None):
-    return decide(cases, "confirm", size or len(cases), sampler)
+def confirm(cases, sampler, size=None, flaky=0):
+    return decide(cases, "confirm", Records(size or len(cases), flaky), sampler)
+
+
+def strictly(cases, sampler):
+    return decide(cases, "strict", Records(len(cases)), sampler)

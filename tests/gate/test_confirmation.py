@@ -1,7 +1,15 @@
 import pytest
 
-from evalgate.gate.verdicts import decide
-from tests.gate.scripted_sampler import ScriptedSampler, case, confirm, counts, several
+from tests.gate.scripted_sampler import (
+    INDEPENDENT,
+    SHARED,
+    UNKNOWN,
+    ScriptedSampler,
+    case,
+    confirm,
+    counts,
+    several,
+)
 
 BROKEN = [case("a", now="0/5"), *several("ok", 7)]
 OFF = "`control = false` turns it off"
@@ -23,14 +31,14 @@ def test_one_unlucky_trial_clears_in_one_round_without_a_checkout():
 def test_a_suspect_that_runs_out_of_retries_is_flagged_undecided():
     decided = confirm([case("a", now="4/5")], ScriptedSampler({"a": "PPWP"})).cases["a"]
     assert (decided.verdict, decided.confirmation.undecided) == ("flaky", True)
-    assert decided.confirmation.retry == counts("15/20")
+    assert decided.confirmation.retry == counts("11/14")
     assert "undecided" in decided.evidence
 
 
-@pytest.mark.parametrize("distrusted", [None, "it is shared"])
+@pytest.mark.parametrize("kind", [INDEPENDENT, UNKNOWN])
 @pytest.mark.parametrize("failure", "WC")
-def test_any_control_may_confirm(distrusted, failure):
-    sampler = ScriptedSampler({"a": failure}, distrusted=distrusted)
+def test_any_control_may_confirm(kind, failure):
+    sampler = ScriptedSampler({"a": failure}, kind=kind)
     decision = confirm(BROKEN, sampler)
     decided = decision.cases["a"]
     assert (decided.verdict, decided.confirmation.basis) == ("regressed", "control")
@@ -62,7 +70,7 @@ def test_a_trusted_control_that_fails_too_shows_drift(control):
     sampler = ScriptedSampler({"a": "W"}, {"a": control})
     decision = confirm(BROKEN, sampler)
     assert decision.cases["a"].verdict == "drifted"
-    assert decision.cases["a"].evidence.startswith("base passed 0 of 8 just now")
+    assert decision.cases["a"].evidence.startswith("base passed 0 of 5 just now")
     assert (decision.notes, sampler.steps["canary"]) == ((), 4)
 
 
@@ -81,8 +89,8 @@ def test_one_unlucky_canary_does_not_cost_the_control_its_trust():
     ("trouble", "why"),
     [
         ({"absent": OFF}, OFF),
-        ({"unopenable": "the base has no such suite."}, "the base has no such suite. A"),
-        ({"control": {"a": "W"}, "distrusted": "a lock file changed"}, "a lock file changed"),
+        ({"unopenable": "the base has no such suite"}, "the base has no such suite. A"),
+        ({"control": {"a": "W"}, "kind": SHARED}, "shares dependencies"),
         ({"control": {"a": "C"}}, "crashed"),
         ({"control": {"a": "CCW"}}, "crashed"),
         ({"control": {"*": "E"}}, "errors"),
@@ -106,13 +114,13 @@ def test_a_control_that_cannot_be_trusted_excuses_nothing(trouble, why):
     assert why in note and "would settle it" in note
 
 
-@pytest.mark.parametrize("distrusted", [None, "it is shared"])
+@pytest.mark.parametrize("kind", [INDEPENDENT, UNKNOWN])
 @pytest.mark.parametrize("failure", "WC")
 @pytest.mark.parametrize(
     "cases", [BROKEN, several("a", 8, now="0/5"), [case("a", now="0/5"), case("unstable", "3/5")]]
 )
-def test_stable_cases_that_fail_alike_on_both_sides_are_an_outage(cases, failure, distrusted):
-    sampler = ScriptedSampler({"*": failure}, {"*": failure}, distrusted=distrusted)
+def test_stable_cases_that_fail_alike_on_both_sides_are_an_outage(cases, failure, kind):
+    sampler = ScriptedSampler({"*": failure}, {"*": failure}, kind=kind)
     decision = confirm(cases, sampler)
     assert decision.cases[cases[0].id].verdict == "unmeasured"
     assert "both depend on is down" in decision.unsettled
@@ -139,14 +147,15 @@ def test_a_record_that_may_have_been_lucky_is_no_drift():
 @pytest.mark.parametrize(("flaky_records", "warns"), [(0, True), (1, True), (40, False)])
 def test_a_case_that_keeps_failing_needs_a_look_unless_luck_explains_it(flaky_records, warns):
     sampler = ScriptedSampler({"a": "PW"}, absent=OFF)
-    decision = decide([case("a", now="2/5")], "confirm", 200, sampler, None, flaky_records)
+    decision = confirm([case("a", now="2/5")], sampler, 200, flaky_records)
     assert (decision.cases["a"].verdict, decision.cases["a"].undecided) == ("flaky", warns)
 
 
 def test_distrust_that_only_the_canary_reveals_still_counts():
     class Revealing(ScriptedSampler):
-        def why_distrusted(self):
-            return "it imported the candidate" if self.steps["canary"] else None
+        def control(self):
+            self.absent = "it imported the candidate" if self.steps["canary"] else None
+            return super().control()
 
     decision = confirm(BROKEN, Revealing({"a": "W"}, {"a": "W"}))
     assert decision.cases["a"].verdict == "regressed"
@@ -185,13 +194,13 @@ def test_stored_counts_show_a_partial_fall_only_from_more_trials(before, verdict
     [
         ({}, "regressed"),
         ({"control": {"a": "W"}}, "changed"),
-        ({"control": {"a": "W"}, "distrusted": "it is shared"}, "changed"),
+        ({"control": {"a": "W"}, "kind": UNKNOWN}, "changed"),
         ({"absent": OFF}, "changed"),
     ],
 )
 def test_an_edited_case_with_no_base_version_regresses_only_against_a_control(trouble, verdict):
     sampler = ScriptedSampler({"a": "W"}, **trouble)
-    decision = confirm([case("a", now="0/5", edited=True), *several("ok", 4)], sampler)
+    decision = confirm([case("a", now="0/5", edit="opaque"), *several("ok", 4)], sampler)
     assert decision.cases["a"].verdict == verdict
     assert not sampler.steps["stored"]
 
@@ -245,6 +254,6 @@ def test_one_break_among_many_suspects_needs_more_pairs():
 
 @pytest.mark.parametrize("budget", range(8))
 def test_a_run_that_stops_on_an_edited_case_does_not_blame_the_control(budget):
-    cases = [case("a", now="0/5", edited=True), *several("ok", 4)]
+    cases = [case("a", now="0/5", edit="opaque"), *several("ok", 4)]
     sampler = ScriptedSampler({"a": "W"}, budget=budget)
     assert confirm(cases, sampler).cases["a"].verdict == "unmeasured"

@@ -1,16 +1,22 @@
-"""Decisions that turn on a single trial, and the forecast of what confirmation can cost."""
+"""Decisions that turn on a single trial, and the ceiling on trials."""
 
 import pytest
 
-from evalgate.gate.bounds import most_confirmation_trials
-from tests.gate.scripted_sampler import ScriptedSampler, case, confirm, several
+from tests.gate.scripted_sampler import (
+    INDEPENDENT,
+    UNKNOWN,
+    ScriptedSampler,
+    case,
+    confirm,
+    several,
+)
 
 OFF = "it is off"
 NEAR_MISS = case("near miss", "19/20", "1/1")
 
 
 @pytest.mark.parametrize("stable", [1, 4, 5, 30])
-@pytest.mark.parametrize("distrusted", [None, "it is shared"])
+@pytest.mark.parametrize("kind", [INDEPENDENT, UNKNOWN])
 @pytest.mark.parametrize(
     ("now", "script", "base"),
     [
@@ -19,12 +25,10 @@ NEAR_MISS = case("near miss", "19/20", "1/1")
         ("4/5", "PPWP", "C"),
     ],
 )
-def test_the_worst_case_of_a_dry_run_covers_the_longest_paths(
-    stable, distrusted, now, script, base
-):
-    sampler = ScriptedSampler({"*": script}, {"*": base}, distrusted=distrusted)
+def test_the_longest_paths_end_at_the_ceiling(stable, kind, now, script, base):
+    sampler = ScriptedSampler({"*": script}, {"*": base}, kind=kind)
     confirm(several("a", stable, now=now), sampler)
-    assert 0 < sampler.calls.total() <= most_confirmation_trials(stable, 5)
+    assert 0 < sampler.calls.total() <= max(120, 3 * 5 * stable)
 
 
 def test_a_baseline_of_one_case_needs_no_correction():
@@ -47,13 +51,6 @@ def test_a_base_whose_failures_are_mostly_crashes_cannot_clear_a_group(base, tru
     assert ("crashed" in " ".join([*decision.notes, decision.weaker or ""])) != trusted
 
 
-def test_only_a_case_signed_off_earlier_says_so():
-    cases = [case("retired", now="3/5", retired=True), case("flaky", "3/5", "3/5")]
-    decided = confirm(cases, ScriptedSampler()).cases
-    assert "signed off earlier" in decided["retired"].evidence
-    assert decided["flaky"].evidence is None
-
-
 @pytest.mark.parametrize(("budget", "unsettled"), [(28, False), (30, True)])
 def test_a_stopped_group_test_is_unsettled_from_odds_of_ten_to_one(budget, unsettled):
     sampler = ScriptedSampler({"*": "PPPP|WPP"}, budget=budget)
@@ -61,17 +58,17 @@ def test_a_stopped_group_test_is_unsettled_from_odds_of_ten_to_one(budget, unset
     assert bool(decision.unsettled) == unsettled
 
 
-def test_a_control_is_given_up_after_more_than_fifty_errors():
+def test_a_control_is_given_up_after_more_than_twenty_errors():
     sampler = ScriptedSampler({"a": "WE"}, {"a": "EP"})
     decided = confirm([case("a", now="0/5"), *several("ok", 7)], sampler).cases["a"]
-    assert (decided.verdict, decided.confirmation.control.errors) == ("regressed", 51)
+    assert (decided.verdict, decided.confirmation.control.errors) == ("regressed", 21)
 
 
 @pytest.mark.parametrize(
     ("cases", "trials"),
     [
-        (several("a", 5, "19/20", "9/10"), 60),
-        ([*several("a", 5, "1/1", "0/1"), *several("ok", 30, "1/1", "1/1"), NEAR_MISS], 120),
+        (several("a", 5, "19/20", "9/10"), 24),
+        ([*several("a", 5, "1/1", "0/1"), *several("ok", 30, "1/1", "1/1"), NEAR_MISS], 40),
     ],
 )
 def test_near_misses_are_known_by_the_trials_of_the_cases_that_never_failed(cases, trials):

@@ -2,15 +2,15 @@
 
 from random import Random
 
-from evalgate.gate.effort import BY_LAUNCH
-from evalgate.gate.near_misses import extra_trials
+from evalgate.gate.recording import extra_trials
+from evalgate.gate.sampler import WHOLE_SUITE
 from tests.benchmarks.gate_simulation import check_with_shared_draws
 from tests.benchmarks.launch_counts import figures
 from tests.gate.scripted_sampler import ScriptedSampler, case, confirm, counts, several
 
 
 class Launches(ScriptedSampler):
-    shares_launches = True
+    block_size = WHOLE_SUITE
 
     @property
     def launches(self):
@@ -27,7 +27,7 @@ def test_other_suspects_share_the_pairs_of_an_outright_break():
 
     assert [each.verdict for each in decided.values()] == ["regressed", "flaky", "flaky"]
     assert sampler.launches == 10
-    assert sampler.calls["noisy0", "candidate"] == 5
+    assert sampler.calls["noisy0", "candidate"] == 4
 
 
 def test_each_outright_break_is_named_though_the_base_slips():
@@ -41,7 +41,7 @@ def test_each_outright_break_is_named_though_the_base_slips():
 def test_near_misses_are_recorded_in_the_same_launches():
     sampler = Launches({"early": "W|P", "late": "PPPPPPPPPPPPPPW"})
     first = {"early": counts("4/5"), "late": counts("4/5")}
-    rates = extra_trials(first, sampler.sample, effort=BY_LAUNCH)
+    rates = extra_trials(first, sampler)
 
     assert [(rate.passes, rate.trials) for rate in rates.values()] == [(18, 20), (18, 20)]
     assert sampler.launches == 15

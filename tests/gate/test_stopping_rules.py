@@ -6,6 +6,7 @@ that moves a row needs the gate's benchmark run again.
 
 import pytest
 
+from evalgate.gate.holds import Reason
 from tests.gate.scripted_sampler import ScriptedSampler, case, confirm, several
 
 OFF = "it is off"
@@ -21,18 +22,18 @@ def sampler_for(names, script, base):
 @pytest.mark.parametrize(
     ("before", "now", "script", "base", "verdict", "undecided", "steps"),
     [
-        ("20/20", "0/1", "W|P", "WWWWP", "flaky", False, (1, 10, 4, 0)),
-        ("50/50", "3/5", "PPPW", "WWWWP", "drifted", False, (20, 10, 4, 0)),
-        ("20/20", "0/1", "EEEE|W", "WWP", "drifted", False, (5, 102, 4, 0)),
+        ("20/20", "0/1", "W|P", "WWWWP", "flaky", False, (1, 10, 0, 0)),
+        ("50/50", "3/5", "PPPW", "WWWWP", "flaky", True, (14, 0, 0, 0)),
+        ("20/20", "0/1", "EEEE|W", "WWP", "drifted", False, (5, 90, 4, 0)),
         # The base fails exactly half, which a record of 5 of 5 may have hidden.
-        ("5/5", "0/5", "WWPPW", "WPWPE", "flaky", False, (0, 18, 4, 0)),
-        # The evidence keeps growing, to just past 50 pairs or to the limit of 80.
-        ("5/5", "0/5", "WW|PW", "PPPPPPW", "flaky", True, (0, 114, 4, 0)),
-        ("5/5", "0/5", "WW|PPWPW", "PPPPPPPPPW", "flaky", True, (0, 160, 4, 0)),
+        ("5/5", "0/5", "WWPPW", "WPWPE", "flaky", False, (0, 18, 0, 0)),
+        # The evidence keeps growing, to just past the usual number of pairs or to the ceiling.
+        ("5/5", "0/5", "WW|PW", "PPPPPPW", "flaky", True, (0, 98, 0, 0)),
+        ("5/5", "0/5", "WW|PPWPW", "PPPPPPPPPW", "flaky", True, (0, 120, 0, 0)),
         # The control crashes or errs, which leaves the stored counts.
-        ("50/50", "4/5", "WWWWW|P", "CW", "flaky", False, (4, 10, 4, 14)),
-        ("20/20", "4/5", "PPWPW", "WEEEE", "flaky", True, (15, 18, 0, 98)),
-        ("50/50", "0/1", "WE", "WE", "unmeasured", False, (1, 202, 0, 0)),
+        ("50/50", "4/5", "W", "CW", "regressed", False, (4, 6, 4, 2)),
+        ("20/20", "4/5", "PPWPW", "WEEEE", "flaky", True, (14, 18, 4, 84)),
+        ("50/50", "0/1", "WE", "WE", "drifted", False, (1, 10, 4, 0)),
         ("5/5", "0/5", "W|P", None, "flaky", False, (0, 0, 0, 14)),
         ("20/20", "0/5", "W|E", None, "unmeasured", False, (0, 0, 0, 6)),
     ],
@@ -77,7 +78,7 @@ def test_the_canary_runs_once_for_all_suspects(base, verdict, trials):
 @pytest.mark.parametrize(("unedited", "edited_on_base"), [(OK, "W"), ([], "P")])
 def test_an_edited_case_is_a_canary_only_for_want_of_another(unedited, edited_on_base):
     sampler = ScriptedSampler({"a": "W"}, {"a": "W", "edited": edited_on_base})
-    cases = [case("a", now="0/5"), case("edited", edited=True), *unedited]
+    cases = [case("a", now="0/5"), case("edited", edit="opaque"), *unedited]
     assert confirm(cases, sampler).cases["a"].verdict == "drifted"
 
 
@@ -99,15 +100,13 @@ def gains(before):
 @pytest.mark.parametrize(
     ("cases", "left_out", "script", "base", "ends", "trials"),
     [
-        (suite(6, "3/5", 60, *gains("16/20")), 0, "PPPP|WPP", "PPPPPPW", "regressed", 220),
+        (suite(6, "3/5", 60, *gains("16/20")), 0, "PPPP|WPP", "PPPPPPW", "regressed", 240),
         (suite(20, "4/5", 4, *gains("17/20")), 0, "PPPP|WPPPP", "WPP", "noted", 140),
         (suite(8, "3/5", 10, *gains("16/20")), 0, "P", "P", "nothing", 80),
-        (suite(6, "3/5", 4, *gains("19/20")), 0, "PPPPPPPPPPW", "PPPPW", "nothing", 100),
+        (suite(6, "3/5", 4, *gains("19/20")), 0, "PPPPPPPPPPW", "PPPPW", "nothing", 90),
         (suite(20, "3/5", 20), 0, "P", "PPPPPPW", "nothing", 220),
-        # The usual limit of 200 pairs, a little past it, and nearly the limit of 400.
-        (suite(5, "4/5", 4), 0, "PPPP|PPPPPW", "PPPPPPPPPW", "weaker", 400),
-        (suite(5, "4/5", 4), 0, "PPPP|PPPPW", "PPPPPPPW", "weaker", 480),
-        (suite(5, "4/5", 4), 0, "PPPP|PPPPPW", "PPPPPPPPPPW", "regressed", 720),
+        # In a small suite the ceiling ends the test, and what it saw is not passed over.
+        (suite(5, "4/5", 4), 0, "PPPP|PPPPPW", "PPPPPPPPPW", "weaker", 40),
         # Part of a suite gives no score, so the share of failed trials stands in for one.
         (suite(20, "4/5", 20), 1, "PPPP|WPPPPPPPP", "WPP", "nothing", 100),
         (
@@ -115,7 +114,7 @@ def gains(before):
             1,
             "PPPP|WPPPPPPPP",
             "PPPPPPPPPW",
-            "noted",
+            "nothing",
             440,
         ),
         (suite(5, "4/5", 0), 1, "P", None, "weaker", 0),
@@ -138,16 +137,15 @@ def test_the_trials_of_a_group(cases, left_out, script, base, ends, trials):
     [
         (several("x", 5, "4/5", "0/5"), True),
         (several("x", 5, "1/5", "0/5"), True),
-        (several("x", 5, "4/5", "0/5", edited=True), False),
-        (several("x", 5, "4/5", "0/5", accepted=True), False),
-        (several("x", 5, "4/5", "0/5", retired=True), False),
+        (several("x", 5, "4/5", "0/5", edit="opaque"), False),
+        (several("x", 5, "4/5", "0/5", reason=Reason.SIGNED_OFF), False),
         ([case("new", None, "0/5"), case("gone", now=None)], False),
-        (several("x", 4, edited=True), False),
-        (several("x", 5, edited=True), True),
+        (several("x", 4, edit="opaque"), False),
+        (several("x", 5, edit="opaque"), True),
     ],
 )
 def test_which_cases_tip_a_level_suite_into_a_group_test(others, tested):
     level = suite(6, "4/5", 10, *several("lucky", 6, "3/5", "4/5"))
     sampler = ScriptedSampler()
-    confirm(level + others, sampler, size=len(level) + sum(bool(x.baseline) for x in others))
+    confirm(level + others, sampler, size=len(level) + sum(bool(x.hold.record) for x in others))
     assert bool(sampler.steps["together"]) == tested

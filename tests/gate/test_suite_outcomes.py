@@ -3,16 +3,28 @@
 import pytest
 
 from evalgate.config.suites import Gate
-from evalgate.gate.conclusion import conclude_all, conclude_check, conclude_run
-from evalgate.gate.sampler import Decision
+from evalgate.gate.conclusion import (
+    Findings,
+    conclude_all,
+    conclude_check,
+    conclude_run,
+    warnings_of,
+    what_to_sign_off,
+)
+from evalgate.gate.verdicts import CaseDecision, Decision
 from evalgate.records.results import CaseResult, Group, SuiteResult, Summary
+from evalgate.records.runs import Failure
 from tests.gate.scripted_sampler import counts
 
 
 def case(verdict, now="5/5", errors=0, **more):
-    return CaseResult(id=verdict, verdict=verdict, candidate=now and counts(now, errors), **more)
+    tried = now and counts(now, errors)
+    failure = Failure(check="answer", reason="wrong") if tried and tried.failures else None
+    said = {"id": verdict, "verdict": verdict, "candidate": tried, "failure": failure}
+    return CaseResult(**said | more)
 
 
+CRASH = Failure(check="crash", reason="down")
 FINE = case("unchanged", stable=True)
 BROKEN = case("regressed", "0/5", stable=True)
 GONE = case("removed", None)
@@ -22,9 +34,18 @@ CUT_SHORT = case("unmeasured", "0/5", stable=True)
 SIGNED_OFF = case("accepted", "0/5", errors=5)
 
 
-def conclude(cases, *, stopped=None, whole=True, gate=None, **decided):
-    decision = Decision({}, **{"guarded": cases.count(FINE)} | decided)
-    return conclude_check(cases, decision, Gate(**gate or {}), whole=whole, stopped=stopped)
+def findings(cases, *, gate=None, group=None, unsettled=None, **more):
+    decided = {
+        each.id: CaseDecision(each.verdict, each.stable or each.unguarded, guarded=each == FINE)
+        for each in cases
+    }
+    decision = Decision(decided, group=group, unsettled=unsettled)
+    return Findings("main", Gate(**gate or {}), cases, decision, **more)
+
+
+def conclude(cases, **more):
+    found = findings(cases, **more)
+    return conclude_check(found, warnings_of(found))
 
 
 @pytest.mark.parametrize(
@@ -33,11 +54,15 @@ def conclude(cases, *, stopped=None, whole=True, gate=None, **decided):
         ([FINE, case("flaky", "1/5"), GONE], None, "pass", "no regression in 1 stable case"),
         ([FINE, LOST], None, "pass", "no regression"),
         ([FINE], "It stopped.", "pass", "no regression"),
-        ([SIGNED_OFF], "It stopped.", "pass", "1 case signed off"),
+        ([case("accepted", "0/5")], None, "pass", "1 case signed off"),
+        ([FINE, SIGNED_OFF], None, "pass", "no regression"),
+        ([SIGNED_OFF], None, "inconclusive", "0 of 1 measured"),
+        ([FINE, SIGNED_OFF], "It stopped.", "inconclusive", "1 of 2 measured"),
+        ([case("accepted", "0/5", failure=CRASH)], None, "inconclusive", "every trial crashed"),
         ([case("new")], None, "pass", "none is guarded yet"),
         ([FINE, LOST], "It stopped.", "inconclusive", "1 of 2 measured. It stopped."),
         ([FINE, LOST_STABLE], None, "inconclusive", "1 of 2 measured. A 503."),
-        ([LOST, GONE, SIGNED_OFF], None, "inconclusive", "0 of 1 measured"),
+        ([LOST, GONE, SIGNED_OFF], None, "inconclusive", "0 of 2 measured"),
         ([FINE, CUT_SHORT], None, "inconclusive", "could not be settled"),
         ([BROKEN, LOST_STABLE], "It stopped.", "regressed", "1 stable case regressed"),
     ],
@@ -59,12 +84,45 @@ def test_what_the_gate_found_of_the_suite_as_a_whole_decides_too():
     [
         (GONE, "blocked"),
         (case("changed"), "blocked"),
-        (case("changed", unguarded=True), "pass"),
         (case("drifted", "0/5"), "pass"),
     ],
 )
 def test_fail_on_blocks_only_the_verdicts_that_it_names(other, result):
     assert conclude([FINE, other], gate={"fail_on": ["removed", "changed"]}).result == result
+
+
+@pytest.mark.parametrize(
+    ("cases", "more", "kinds"),
+    [
+        ([FINE, case("new"), case("flaky", "1/5"), GONE], {}, []),
+        ([case("new")], {}, []),
+        ([case("new", "0/5")], {}, ["unguarded"]),
+        ([FINE, case("new", unguarded=True)], {}, ["unguarded"]),
+        ([FINE, case("new", unguarded=True, newly_recorded=True)], {}, []),
+        ([FINE, case("new", "0/5", unguarded=True, newly_recorded=True)], {}, ["unguarded"]),
+        ([FINE, case("removed", None, stable=True)], {}, ["removed"]),
+        ([FINE], {"loosened": ["Fewer trials."]}, ["loosened"]),
+        ([FINE], {"loosened": ["Fewer trials."], "signed_off": "Cheaper"}, ["accepted"]),
+        ([FINE], {"calls": 10, "retried": 2}, ["errors"]),
+    ],
+)
+def test_warnings(cases, more, kinds):
+    assert [warning.kind for warning in warnings_of(findings(cases, **more))] == kinds
+
+
+@pytest.mark.parametrize(
+    ("cases", "more", "named"),
+    [
+        ([FINE, BROKEN, CUT_SHORT], {}, ("regressed", "unmeasured")),
+        ([FINE, CUT_SHORT], {"stopped": "It stopped."}, None),
+        ([FINE, LOST_STABLE], {}, None),
+        ([FINE], {"unsettled": "they look worse"}, ()),
+        ([FINE], {"loosened": ["Fewer trials."], "gate": {"fail_on": ["loosened"]}}, ()),
+    ],
+)
+def test_the_sign_off_that_would_let_a_change_through(cases, more, named):
+    found = findings(cases, **more)
+    assert what_to_sign_off(found, warnings_of(found)) == named
 
 
 def test_a_regression_outranks_fail_on_which_outranks_an_outage():

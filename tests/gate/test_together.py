@@ -1,6 +1,13 @@
 import pytest
 
-from tests.gate.scripted_sampler import ScriptedSampler, case, confirm, several
+from tests.gate.scripted_sampler import (
+    INDEPENDENT,
+    UNKNOWN,
+    ScriptedSampler,
+    case,
+    confirm,
+    several,
+)
 
 # Passes its retries, then fails one trial in three.
 A_LITTLE_WORSE = {"*": "PPPP|WPP"}
@@ -14,9 +21,9 @@ def verdicts(decision):
     return {decided.verdict for decided in decision.cases.values()}
 
 
-@pytest.mark.parametrize("distrusted", [None, "it is shared"])
-def test_cases_confirmed_worse_together_are_not_blamed_alone(distrusted):
-    decision = confirm(weakened(6), ScriptedSampler(A_LITTLE_WORSE, distrusted=distrusted))
+@pytest.mark.parametrize("kind", [INDEPENDENT, UNKNOWN])
+def test_cases_confirmed_worse_together_are_not_blamed_alone(kind):
+    decision = confirm(weakened(6), ScriptedSampler(A_LITTLE_WORSE, kind=kind))
     assert decision.group.cases == ("a0", "a1", "a2", "a3", "a4", "a5")
     assert decision.group.control.rate == 1 > decision.group.candidate.rate
     assert verdicts(decision) == {"flaky", "unchanged"}
@@ -47,7 +54,7 @@ def test_real_fixes_do_not_hide_a_group():
 
 
 def test_edited_cases_can_be_worse_together():
-    cases = several("a", 6, now="4/5", edited=True) + several("ok", 10, edited=True)
+    cases = several("a", 6, now="4/5", edit="opaque") + several("ok", 10, edit="opaque")
     assert confirm(cases, ScriptedSampler(A_LITTLE_WORSE)).group
 
 
@@ -79,7 +86,7 @@ USELESS_CONTROLS = [
     {"control": {"*": "E"}},
     {"control": {"*": "C"}},
     {"control": {"*": "W"}},
-    {"control": {"*": "W"}, "distrusted": "it is shared"},
+    {"control": {"*": "W"}, "kind": UNKNOWN},
 ]
 
 
@@ -112,19 +119,19 @@ UNSTABLE_FALL = several("ok", 10) + several("u", 40, "3/5", "0/5")
 ON_BASE = {f"u{n}": "PWPPW" for n in range(40)}
 
 
-@pytest.mark.parametrize("distrusted", [None, "it is shared"])
-def test_cases_that_are_not_stable_can_make_the_suite_weaker(distrusted):
-    sampler = ScriptedSampler(dict.fromkeys(ON_BASE, "W"), ON_BASE, distrusted=distrusted)
+@pytest.mark.parametrize("kind", [INDEPENDENT, UNKNOWN])
+def test_cases_that_are_not_stable_can_make_the_suite_weaker(kind):
+    sampler = ScriptedSampler(dict.fromkeys(ON_BASE, "W"), ON_BASE, kind=kind)
     decision = confirm(UNSTABLE_FALL, sampler)
     assert (decision.group, verdicts(decision)) == (None, {"flaky", "unchanged"})
     assert "base passed" in decision.weaker
     assert sampler.steps["weaker"] <= 60
 
 
-@pytest.mark.parametrize(("distrusted", "warns"), [(None, False), ("it is shared", True)])
-def test_a_fall_that_the_base_shares_is_no_warning_if_the_base_is_trusted(distrusted, warns):
+@pytest.mark.parametrize(("kind", "warns"), [(INDEPENDENT, False), (UNKNOWN, True)])
+def test_a_fall_that_the_base_shares_is_no_warning_if_the_base_is_trusted(kind, warns):
     failing = dict.fromkeys(ON_BASE, "W")
-    decision = confirm(UNSTABLE_FALL, ScriptedSampler(failing, failing, distrusted=distrusted))
+    decision = confirm(UNSTABLE_FALL, ScriptedSampler(failing, failing, kind=kind))
     assert bool(decision.weaker) == warns
 
 
@@ -151,19 +158,19 @@ def test_a_quick_run_draws_few_pairs_for_the_failures_that_luck_brings(failing, 
 
 @pytest.mark.parametrize("absent", [None, "it is off"])
 def test_editing_the_cases_that_are_not_stable_does_not_hide_their_fall(absent):
-    cases = several("ok", 4) + several("u", 40, "3/5", "0/5", edited=True)
+    cases = several("ok", 4) + several("u", 40, "3/5", "0/5", edit="opaque")
     sampler = ScriptedSampler(dict.fromkeys(ON_BASE, "W"), ON_BASE, absent=absent)
     assert confirm(cases, sampler).weaker
 
 
 def test_tightening_the_cases_that_are_not_stable_is_no_fall_beside_a_trusted_base():
-    cases = several("ok", 4) + several("u", 40, "3/5", "0/5", edited=True)
+    cases = several("ok", 4) + several("u", 40, "3/5", "0/5", edit="opaque")
     failing = dict.fromkeys(ON_BASE, "W")
     assert confirm(cases, ScriptedSampler(failing, failing)).weaker is None
 
 
 @pytest.mark.parametrize("cases", [4, 20])
 def test_an_outage_that_ends_with_screening_is_no_warning(cases):
-    sampler = ScriptedSampler(distrusted="it is shared")
+    sampler = ScriptedSampler(kind=UNKNOWN)
     decision = confirm(several("a", cases, now="0/5"), sampler)
     assert (decision.group, decision.weaker, decision.unsettled) == (None, None, None)

@@ -1,221 +1,208 @@
+"""From what a case is held to, and how both sides fare, to its verdict and its warning."""
+
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from evalgate.gate.verdicts import decide, is_stable
-from tests.gate.scripted_sampler import ScriptedSampler, case, confirm, rate, several
+from evalgate.gate.holds import Reason
+from evalgate.gate.sampler import ControlKind
+from tests.gate.scripted_sampler import (
+    INDEPENDENT,
+    SHARED,
+    UNKNOWN,
+    ScriptedSampler,
+    case,
+    confirm,
+    several,
+    strictly,
+    unrecorded,
+)
+
+OK, OFF, SAME_TREE = several("ok", 4), "it is off", ControlKind.SAME_TREE
+
+
+def outcome(decision, name="a"):
+    decided = decision.cases[name]
+    return decided.verdict + " unguarded" * decided.unguarded + " undecided" * decided.undecided
+
+
+def sampler(candidate="P", base="P", kind=INDEPENDENT, **scripts):
+    """The scripts are those of the case `a`. With no `base` there is no control."""
+    ours = {"a": candidate, "a@base": scripts.get("as_on_base", candidate)}
+    theirs = {"a": base or "P", "a@base": scripts.get("base_as_on_base", "P")}
+    return ScriptedSampler(ours, theirs, kind=kind, absent=None if base else OFF)
 
 
 @pytest.mark.parametrize(
-    ("counts", "under_confirm", "under_strict"),
+    ("before", "now", "errors", "verdict"),
     [
-        ("5/5", True, True),
-        ("9/10", True, False),
-        ("18/20", True, False),
-        ("63/70", True, False),
-        ("17/19", False, False),
-        ("0/0", False, False),
+        ("5/5", "5/5", 0, "unchanged"),
+        ("5/5", "4/5", 0, "flaky"),
+        ("5/5", None, 0, "removed"),
+        ("5/5", "1/5", 3, "unmeasured"),
+        (None, "0/5", 0, "new"),
+        (None, "0/5", 5, "unmeasured"),
+        ("6/10", "4/10", 0, "flaky"),
+        ("2/3", "0/3", 0, "flaky"),
+        ("0/5", "0/5", 0, "unchanged"),
+        ("0/1", "1/1", 0, "fixed"),
+        ("1/5", "5/5", 0, "fixed"),
+        ("3/5", "5/5", 0, "flaky"),
+        ("5/10", "10/10", 0, "fixed"),
+        ("0/5", "4/5", 0, "flaky"),
     ],
 )
-def test_the_stable_line(counts, under_confirm, under_strict):
-    assert is_stable(rate(counts), "confirm") is under_confirm
-    assert is_stable(rate(counts), "strict") is under_strict
+def test_verdicts_that_need_no_base(before, now, errors, verdict):
+    trials = sampler()
+    assert outcome(confirm([case("a", before, now, errors), *OK], trials)) == verdict
+    assert trials.steps.keys() <= {"retry", "weaker"}
 
 
 @pytest.mark.parametrize(
-    ("before", "now", "verdict"),
+    ("reason", "base", "kind", "expected"),
     [
-        ("5/5", "5/5", "unchanged"),
-        ("5/5", "0/5", "regressed"),
-        ("5/5", "4/5", "regressed"),
-        ("0/5", "5/5", "fixed"),
-        ("4/5", "5/5", "fixed"),
-        ("3/5", "0/5", "flaky"),
-        ("19/20", "0/5", "flaky"),
-        ("0/5", "0/5", "unchanged"),
+        (Reason.STABLE, "P", UNKNOWN, "regressed"),
+        (Reason.STABLE, None, UNKNOWN, "regressed"),
+        (Reason.STABLE, "W", INDEPENDENT, "drifted"),
+        (Reason.STABLE, "W", SAME_TREE, "drifted"),
+        (Reason.STABLE, "W", UNKNOWN, "unmeasured"),
+        (Reason.STABLE, "W", SHARED, "regressed"),
+        (Reason.STABLE, "C", INDEPENDENT, "regressed"),
+        (Reason.OWN_RECORD, "W", INDEPENDENT, "regressed"),
+        (Reason.RECORDED_AGAIN, "W", INDEPENDENT, "regressed"),
+        (Reason.OTHER_GRADING, "P", UNKNOWN, "regressed"),
+        (Reason.OTHER_GRADING, "W", UNKNOWN, "flaky unguarded"),
+        (Reason.OTHER_GRADING, "W", INDEPENDENT, "flaky unguarded"),
+        (Reason.OTHER_GRADING, None, UNKNOWN, "unmeasured"),
+        (Reason.SIGNED_OFF, "P", INDEPENDENT, "accepted"),
     ],
 )
-def test_strict_decides_from_the_counts_alone(before, now, verdict):
-    sampler = ScriptedSampler()
-    assert decide([case("a", before, now)], "strict", 1, sampler).cases["a"].verdict == verdict
-    assert not sampler.batches and not sampler.opened
+def test_a_stable_record_whose_case_now_always_fails(reason, base, kind, expected):
+    cases = [case("a", now="0/5", reason=reason), *OK]
+    assert outcome(confirm(cases, sampler("W", base, kind))) == expected
+
+
+@pytest.mark.parametrize("kind", [INDEPENDENT, UNKNOWN])
+def test_other_grading_rules_that_fail_every_case_are_no_outage(kind):
+    cases = several("a", 4, now="0/5", reason=Reason.OTHER_GRADING)
+    decision = confirm(cases, ScriptedSampler({"*": "W"}, {"*": "W"}, kind=kind))
+    assert (outcome(decision, "a0"), decision.unsettled) == ("flaky unguarded", None)
 
 
 @pytest.mark.parametrize(
-    ("before", "now", "verdict"),
+    ("now", "candidate", "base", "kind", "expected", "recording"),
     [
-        ("6/10", "4/10", "flaky"),
-        ("2/3", "0/3", "flaky"),
-        ("0/1", "1/1", "fixed"),
-        ("1/5", "5/5", "fixed"),
-        ("3/5", "5/5", "flaky"),
-        ("5/10", "10/10", "fixed"),
-        ("0/5", "4/5", "flaky"),
+        ("5/5", "P", "P", UNKNOWN, "new", 0),
+        ("0/5", "W", "P", UNKNOWN, "regressed", 5),
+        ("0/5", "W", "W|P", UNKNOWN, "regressed", 10),
+        ("0/5", "W", "WPW|P", UNKNOWN, "regressed", 20),
+        ("4/5", "P", "P", UNKNOWN, "new", 5),
+        ("3/5", "PW", "PW", UNKNOWN, "new", 4),
+        ("0/5", "W", "PWW", UNKNOWN, "new", 5),
+        ("0/5", "W", "W", INDEPENDENT, "new unguarded", 3),
+        ("2/5", "PW", "C", INDEPENDENT, "new unguarded", 3),
+        ("3/5", "PW", "PW", SHARED, "new unguarded", 4),
+        ("0/5", "W", "P", SAME_TREE, "new unguarded", 0),
+        ("0/5", "W", "E", INDEPENDENT, "unmeasured", 6),
+        ("0/5", "W", "A", UNKNOWN, "new", 3),
+        ("0/5", "W", "PPPPP|W", INDEPENDENT, "unmeasured", 5),
     ],
 )
-def test_a_case_that_is_not_stable_is_not_tried_on_its_own(before, now, verdict):
-    sampler = ScriptedSampler()
-    assert confirm([case("a", before, now)], sampler).cases["a"].verdict == verdict
-    assert sampler.steps.keys() <= {"weaker"}
-
-
-# The first row whose conditions all hold gives the verdict.
-TABLE = [
-    ({"accepted"}, "accepted"),
-    ({"gone"}, "removed"),
-    ({"under half measured"}, "unmeasured"),
-    ({"absent"}, "new"),
-    ({"stable", "fails", "strict", "as recorded"}, "regressed"),
-    ({"once stable", "fails", "stays broken", "control runs", "base passes"}, "regressed"),
-    ({"stable", "fails", "edited here", "broken as on the base", "strict"}, "regressed"),
-    ({"stable", "fails", "edited here", "stays broken", "broken as on the base"}, "regressed"),
-    ({"stable", "fails", "stays broken", "no excuse", "as recorded"}, "regressed"),
-    ({"edited"}, "changed"),
-    ({"stable", "passes"}, "unchanged"),
-    ({"stable", "fails", "stays broken", "control runs", "base fails"}, "drifted"),
-    ({"not stable", "passes", "strict"}, "fixed"),
-    ({"not stable", "passes", "far below"}, "fixed"),
-    ({"never passed", "never passes"}, "unchanged"),
-    (set(), "flaky"),
-]
-BASELINES = {
-    None: {"absent"},
-    "0/5": {"never passed", "far below"},
-    "1/10": {"far below"},
-    "4/5": set(),
-    "18/20": {"nine in ten"},
-    "5/5": {"nine in ten", "perfect"},
-    "20/20": {"nine in ten", "perfect"},
-}
-RUNS = {
-    (None, 0): {"gone"},
-    ("0/5", 5): {"under half measured"},
-    ("1/5", 3): {"under half measured"},
-    ("5/5", 0): {"passes"},
-    ("3/5", 2): {"passes"},
-    ("4/5", 0): {"fails"},
-    ("1/4", 2): {"fails"},
-    ("0/5", 0): {"fails", "never passes"},
-    ("0/1", 0): {"fails", "never passes"},
-}
-MODES = {
-    "strict": {"strict"},
-    "trusted": {"control runs"},
-    "distrusted": {"control runs", "no excuse"},
-    "absent": {"no excuse"},
-}
-rarely = st.sampled_from([False, False, False, True])
-scenarios = st.fixed_dictionaries(
-    {
-        "before": st.sampled_from(list(BASELINES)),
-        "run": st.sampled_from(list(RUNS)),
-        "flags": st.fixed_dictionaries({"edited": rarely, "accepted": rarely, "retired": rarely}),
-        "candidate": st.sampled_from("PWC"),
-        "control": st.sampled_from("PW"),
-        # How this change fares on the base's version of an edited case, if there is one.
-        "as on the base": st.sampled_from([None, "P", "W"]),
-    }
-)
-
-
-def facts_of(scenario, mode):
-    facts = BASELINES[scenario["before"]] | RUNS[scenario["run"]] | MODES[mode]
-    facts |= {flag for flag, holds in scenario["flags"].items() if holds}
-    line = "perfect" if mode == "strict" else "nine in ten"
-    if "edited" in facts and scenario["as on the base"]:
-        facts |= {"edited here"}
-    if scenario["as on the base"] == "W":
-        facts |= {"broken as on the base"}
-    return facts | {
-        "once stable" if line in facts else "never stable",
-        "stable" if line in facts and "retired" not in facts else "not stable",
-        "edited" if "edited" in facts else "as recorded",
-        "recovers" if scenario["candidate"] == "P" else "stays broken",
-        "base passes" if scenario["control"] == "P" else "base fails",
-    }
-
-
-@settings(derandomize=True, max_examples=300, deadline=None, database=None)
-@given(st.lists(scenarios, min_size=1, max_size=12), st.sampled_from(list(MODES)))
-def test_every_verdict_follows_the_table(drawn, mode):
-    named = {str(index): scenario for index, scenario in enumerate(drawn)}
-    cases = [
-        case(
-            name,
-            s["before"],
-            *s["run"],
-            **s["flags"],
-            has_base_version="edited here" in facts_of(s, mode) and not s["flags"]["retired"],
-        )
-        for name, s in named.items()
-    ]
-    sampler = ScriptedSampler(
-        {name: s["candidate"] for name, s in named.items() if s["run"][0] not in ("5/5", "3/5")}
-        | {f"{name}@base": s["as on the base"] for name, s in named.items()},
-        {name: s["control"] for name, s in named.items() if s["run"][0] not in ("5/5", "3/5")},
-        absent="it is off" if mode == "absent" else None,
-        distrusted="it is shared" if mode == "distrusted" else None,
+def test_a_case_with_no_record_is_held_to_the_base(now, candidate, base, kind, expected, recording):
+    trials = sampler(candidate, base, kind)
+    decision = confirm([unrecorded("a", now), unrecorded("ok")], trials)
+    assert (outcome(decision), trials.steps["record"]) == (expected, recording)
+    assert any("had to be recorded" in note for note in decision.notes) == (
+        bool(recording) and base != "A"
     )
-    policy = "strict" if mode == "strict" else "confirm"
-    cases = decide(cases + several("ok", 4), policy, 200, sampler).cases
-    for name, scenario in named.items():
-        facts = facts_of(scenario, mode)
-        assert cases[name].verdict == next(verdict for row, verdict in TABLE if row <= facts)
-        assert cases[name].stable == ("stable" in facts)
 
 
-def test_guarded_counts_stable_cases_that_were_held_to_something():
+@pytest.mark.parametrize("trouble", [{"unopenable": "no checkout"}, {"control": {"*": "W"}}])
+def test_a_base_that_does_not_work_cannot_show_that_a_case_was_never_stable(trouble):
+    decision = confirm([unrecorded("a", "2/5"), unrecorded("ok")], ScriptedSampler(**trouble))
+    assert outcome(decision) == "new unguarded"
+
+
+@pytest.mark.parametrize("base", ["P", None])
+@pytest.mark.parametrize(
+    ("edit", "now", "by_base", "candidate", "as_on_base", "expected"),
+    [
+        ("row", "5/5", None, "P", "W", "changed"),
+        ("row", "0/5", None, "W", "W", "regressed"),
+        ("surroundings", "5/5", "5/5", "P", "P", "changed"),
+        ("surroundings", "5/5", "0/5", "P", "W", "regressed"),
+        ("surroundings", "5/5", "4/5", "P", "P", "changed"),
+    ],
+)
+def test_an_edited_case(base, edit, now, by_base, candidate, as_on_base, expected):
+    cases = [case("a", now=now, edit=edit, by_base=by_base), *OK]
+    assert outcome(confirm(cases, sampler(candidate, base, as_on_base=as_on_base))) == expected
+    assert outcome(strictly(cases, sampler(candidate, base, as_on_base=as_on_base))) == (
+        "regressed" if by_base == "4/5" else expected
+    )
+
+
+@pytest.mark.parametrize("base", ["W", None])
+@pytest.mark.parametrize(("edit", "by_base"), [("row", None), ("surroundings", "1/1")])
+def test_making_every_test_harder_is_no_block_even_at_the_ceiling(base, edit, by_base):
+    cases = several("a", 20, now="0/1", edit=edit, by_base=by_base)
+    harder = {each.id: "W" for each in cases}
+    decision = confirm(cases, ScriptedSampler(harder, harder, absent=None if base else OFF))
+    assert {outcome(decision, each.id) for each in cases} == {"changed"}
+    assert decision.unsettled is None
+
+
+@pytest.mark.parametrize(
+    ("held", "base", "expected"),
+    [
+        (case("a", now="4/5"), "P", "regressed"),
+        (case("a", "4/5", "5/5", reason=Reason.NOT_STABLE), "P", "fixed"),
+        (case("a", "19/20", "0/5", reason=Reason.NOT_STABLE), "P", "flaky"),
+        (unrecorded("a", "4/5"), "P", "regressed"),
+        (unrecorded("a", "4/5"), "PPW", "new"),
+        (case("a", now="0/5", reason=Reason.OTHER_GRADING), "P", "regressed"),
+        (case("a", now="0/5", reason=Reason.OTHER_GRADING), "W", "flaky unguarded"),
+        (case("a", now="0/5", reason=Reason.OTHER_GRADING), None, "unmeasured"),
+    ],
+)
+def test_strict_runs_the_base_only_to_record_it(held, base, expected):
+    trials = sampler("W", base)
+    assert outcome(strictly([held, *OK], trials)) == expected
+    assert trials.steps.keys() <= {"record", "canary"}
+    assert trials.opened == (
+        held.hold.reason.name in ("UNRECORDED", "OTHER_GRADING") and bool(base)
+    )
+
+
+def test_guarded_counts_the_cases_in_which_a_break_would_have_shown():
     cases = [
         case("plain"),
-        case("edited", edited=True),
-        case("accepted", accepted=True),
-        case("retired", retired=True),
+        unrecorded("by the base"),
+        case("accepted", reason=Reason.SIGNED_OFF),
+        case("unguarded", None, reason=Reason.UNGUARDED),
         case("removed", now=None),
         case("flaky", "3/5"),
         case("lost", now="0/5", errors=5),
     ]
-    assert confirm(cases, ScriptedSampler()).guarded == 3
-    assert confirm(cases, ScriptedSampler(absent="it is off")).guarded == 1
-    assert decide(cases, "strict", len(cases), None).guarded == 1
+    assert confirm(cases, ScriptedSampler()).guarded == 2
 
 
 def test_removing_every_stable_case_is_unsettled_until_signed_off():
     rest = [case("new", None), case("flaky", "3/5")]
     assert "removed" in confirm(several("a", 2, now=None) + rest, ScriptedSampler()).unsettled
-    assert (
-        confirm(several("a", 2, now=None, accepted=True) + rest, ScriptedSampler()).unsettled
-        is None
-    )
+    signed = several("a", 2, now=None, reason=Reason.SIGNED_OFF)
+    assert confirm(signed + rest, ScriptedSampler()).unsettled is None
 
 
-@pytest.mark.parametrize("flags", [{"edited": True, "stale": True}, {"retired": True}])
-@pytest.mark.parametrize(
-    "trouble",
-    [
-        {"absent": "it is off"},
-        {"unopenable": "no checkout"},
-        {"control": {"*": "C"}},
-        {"control": {"*": "E"}},
-        {"control": {"a": "E"}},
-    ],
-)
-def test_a_case_with_no_record_is_unguarded_when_its_control_is_useless(flags, trouble):
-    cases = [case("a", now="0/5", **flags), *several("ok", 3)]
-    decision = confirm(cases, ScriptedSampler({"a": "W"}, **trouble))
-    assert (decision.cases["a"].unguarded, decision.guarded) == (True, 3)
+@pytest.mark.parametrize("base", ["P", None])
+def test_a_mass_break_is_red_within_the_ceiling(base):
+    trials = ScriptedSampler({"*": "W"}, absent=None if base else OFF)
+    decision = confirm(several("a", 30, now="0/1"), trials)
+    assert {decided.verdict for decided in decision.cases.values()} == {"regressed", "unmeasured"}
+    assert trials.calls.total() <= 120
 
 
-@pytest.mark.parametrize("flags", [{"edited": True, "stale": True}, {"retired": True}])
-def test_a_case_with_no_record_that_a_working_base_fails_too_is_no_news(flags):
-    cases = [case("a", now="0/5", **flags), *several("ok", 3)]
-    decided = confirm(cases, ScriptedSampler({"a": "W"}, {"a": "W"})).cases["a"]
-    assert decided.verdict in ("changed", "flaky") and not decided.unguarded
-
-
-@pytest.mark.parametrize("absent", [None, "it is off"])
-def test_a_new_judge_that_fails_everything_leaves_the_old_one_to_decide(absent):
-    cases = several("a", 3, now="0/5", edited=True, has_base_version=True)
-    scripts = {f"a{n}": "W" for n in range(3)}
-    decision = confirm(cases, ScriptedSampler(scripts, scripts, absent=absent))
-    assert {decided.verdict for decided in decision.cases.values()} == {"changed"}
-    assert (decision.unsettled, decision.guarded) == (None, 3)
+def test_once_the_check_is_red_only_outright_breaks_get_trials():
+    trials = ScriptedSampler({"a": "W", "b": "PW"})
+    decision = confirm([case("b", now="1/5"), case("a", now="0/5"), *OK], trials)
+    assert (outcome(decision), outcome(decision, "b")) == ("regressed", "flaky undecided")
+    assert trials.batches[0][0].case == "a"
+    assert trials.calls["b", "control"] <= 5

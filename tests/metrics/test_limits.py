@@ -76,6 +76,7 @@ def test_a_rescaled_check_neither_hides_a_fall_nor_makes_one(scored):
 def test_a_fall_on_both_sides_only_warns(scored, control, kind):
     scored.start_with(f"{LIMITS}\n{control}")
     scored.drift = {"f1": 0.6}
+    scored.write("README.md", "Words")
 
     ran = scored.json("check", expect=0)
 

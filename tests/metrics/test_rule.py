@@ -6,9 +6,9 @@ from statistics import fmean
 
 import pytest
 
-from evalgate.gate.allowance import Allowance
-from evalgate.gate.metrics.betting import Bets
-from evalgate.gate.metrics.limits import hold_to_limits
+from evalgate.gate.limit_pairs import Bets
+from evalgate.gate.limits import hold_to_limits
+from evalgate.gate.sampler import Allowance
 from tests.benchmarks.metric_table import Cost, Score, Simulated, measure
 
 

@@ -51,8 +51,10 @@ def test_a_baseline_still_matches_its_cases_and_guards_them(frozen, model):
     ran = frozen.json("check", env=settings_for(model), expect=1)
 
     [stored] = json.loads((FORMAT_1 / "result.json").read_bytes())["suites"]
-    assert ran.verdicts == {case["id"]: case["verdict"] for case in stored["cases"]}
-    assert sorted(ran.verdicts.values()) == ["flaky", "regressed", *["unchanged"] * 4]
+    # 0.1.0 called a case flaky for having been signed off earlier.
+    verdicts = {case["id"]: case["verdict"] for case in stored["cases"]}
+    assert ran.verdicts == verdicts | {"signed-off": "unchanged"}
+    assert sorted(ran.verdicts.values()) == ["regressed", *["unchanged"] * 5]
 
 
 def test_a_run_still_stands_for_its_commit(frozen):
@@ -143,7 +145,10 @@ def test_stored_runs_are_shown_and_compared_whole(story):
     assert of_each(shown, "cases", *fields) == of_each(stored_result("run"), "cases", *fields)
 
     compared, stored = story.json("diff", "main", "change", expect=1).json, stored_result("diff")
-    assert of_each(compared, "cases", "verdict") == of_each(stored, "cases", "verdict")
+    # 0.2.0 did not follow a renamed case in a `diff`.
+    verdicts = of_each(stored, "cases", "verdict") | {("shop", "new-name"): ["unchanged"]}
+    del verdicts["shop", "old-name"]
+    assert of_each(compared, "cases", "verdict") == verdicts
     f1 = [of_each(each, "metrics", "base", "now")["app", "f1"] for each in (compared, stored)]
     assert f1[0] == f1[1]
 

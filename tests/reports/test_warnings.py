@@ -60,14 +60,14 @@ def test_renamed_cases_keep_their_earlier_output_and_name_without_a_control(scri
 
     report = scripted.evalgate("check", expect=1).stdout.partition("Rerun")[0]
 
-    assert "`a2` 5/5 → 0/5 (was `a`)" in report and "`c2` (was `c`)" in report
+    assert "`a2` 20/20 → 0/5 (was `a`)" in report and "`c2` (was `c`)" in report
     assert "; the base was not measured just now\n" in report
     assert "Before │ right" in report and "No earlier output" not in report
 
 
 def test_a_group_judged_by_its_stored_counts_says_so_and_gives_its_reason_once(scripted):
     names = [f"c{n}" for n in range(12)]
-    scripted.recorded(names, settings="control = false")
+    scripted.recorded(names, settings="control = false\nbaseline_trials = 5")
     scripted.change(**dict.fromkeys(names, "PPFPF"))
 
     report = scripted.evalgate("check", expect=1).stdout
@@ -97,5 +97,5 @@ def test_what_an_earlier_change_did_is_not_laid_at_this_ones_door(scripted):
 
     report = scripted.evalgate("check", expect=0).stdout
 
-    assert report.startswith("PASS: ") and "Edited earlier: 1 case" in report
+    assert report.startswith("PASS: ") and "Changed" not in report
     assert "this change edits" not in report and "Unguarded" not in report

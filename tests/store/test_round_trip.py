@@ -58,7 +58,7 @@ HEADER = RunHeader(
 def test_a_run_reads_back_whole_and_a_torn_one_up_to_the_tear(cases, trials, torn):
     with tempfile.TemporaryDirectory() as folder:
         store = RunStore(Path(folder), ".")
-        with closing(store.journal(HEADER)) as journal:
+        with closing(store.writer(HEADER)) as journal:
             journal.describe(HEADER, cases)
             for trial in trials:
                 journal.append(trial)
@@ -67,7 +67,7 @@ def test_a_run_reads_back_whole_and_a_torn_one_up_to_the_tear(cases, trials, tor
 
         file = run.folder / "trials.jsonl"
         file.write_bytes(kept := file.read_bytes()[:torn])
-        with closing(store.journal(HEADER)) as journal:
+        with closing(store.writer(HEADER)) as journal:
             journal.append(last := Trial(case="last", status="pass"))
         assert list(run.trials()) == [*trials[: kept.count(b"\n")], last]
 

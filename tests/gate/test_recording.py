@@ -1,6 +1,6 @@
 import pytest
 
-from evalgate.gate.near_misses import extra_trials, record_status
+from evalgate.gate.recording import extra_trials, record_status
 from tests.gate.scripted_sampler import ScriptedSampler, counts, rate
 
 
@@ -23,12 +23,12 @@ from tests.gate.scripted_sampler import ScriptedSampler, counts, rate
 )
 def test_extra_trials(first, errors, script, total):
     sampler = ScriptedSampler({"a": script})
-    assert extra_trials({"a": counts(first, errors)}, sampler.sample) == {"a": rate(total)}
+    assert extra_trials({"a": counts(first, errors)}, sampler) == {"a": rate(total)}
 
 
 def test_cases_share_their_batches():
     sampler = ScriptedSampler()
-    extra_trials({"a": counts("3/3"), "b": counts("1/1")}, sampler.sample)
+    extra_trials({"a": counts("3/3"), "b": counts("1/1")}, sampler)
     assert (len(sampler.batches), sampler.steps) == (1, {"record": 6})
 
 

@@ -1,35 +1,31 @@
-"""Fresh pairs against the base commit. One stream of them serves all of a suite's limits."""
+"""Fresh pairs against the base commit, for metrics. One stream serves all of a suite's limits."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from heapq import merge
 from itertools import count, islice, repeat
+from math import exp, fsum, log1p
 from random import Random
 from statistics import fmean
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from evalgate.config.metrics import SPEND
-from evalgate.gate.control import PROMISING
-from evalgate.gate.metrics.betting import Bets
-from evalgate.gate.metrics.figures import Mean, Running, weighted_mean
-from evalgate.gate.metrics.limited import Finding, Limited
-from evalgate.gate.sampler import Sampler
-from evalgate.gate.suspects import Pair, sample_pairs
+from evalgate.config.metrics import SPEND, Limit
+from evalgate.gate.evidence import PROMISING
+from evalgate.gate.holds import Reason
+from evalgate.gate.means import Mean, Running, weighted_mean
+from evalgate.gate.sampler import Draws, Pair
 from evalgate.prose import counted, listed
-from evalgate.records.metrics import LimitVerdict
+from evalgate.records.metrics import Basis, LimitVerdict
+from evalgate.records.trials import Version
 
-
-class Pace(NamedTuple):
-    """In pairs of trials, or of launches."""
-
-    a_round: int
-    fewest: int
-    # A test that is getting somewhere may go on from the usual number to the most.
-    usual: int
-    most: int
-
-
-BY_TRIAL, BY_LAUNCH = Pace(10, 20, 400, 800), Pace(1, 3, 20, 40)
+_PAIRS_A_ROUND = 10
+# Standard errors within which screening cannot tell on which side of its limit a metric is.
+_NEAR, _PLAINLY = 1.5, 4
+_FEWEST_CASES_MEASURED = 0.9
+_STAKES = (0.3, 0.6, 0.9)
+# Where tails are heavy, half of the money goes on bets that cap the largest fifth of the values.
+_CAPPED_FROM = 0.8
 # Before a block, every case is paired, or this many: a few that improved may make up for the rest.
 _CASES_BEFORE_A_BLOCK = 100
 # The log odds against the smallest excess at which drawing stops, by what screening says.
@@ -39,8 +35,100 @@ _SMALLEST_EXCESS = 0.25
 _LOST_SHARE = 0.1
 
 
-class Reading(NamedTuple):
-    """Of one pair of trials, or the means of one pair of launches."""
+@dataclass(frozen=True)
+class Limited:
+    """What the gate is told of a metric that has a limit."""
+
+    name: str
+    limit: Limit
+    reason: Reason
+    # The cases that may give it, for fresh pairs.
+    cases: Sequence[str]
+    # Each case's mean in the first N trials.
+    screened: Mapping[str, float] = field(default_factory=dict)
+    # The baseline's mean and the first N trials', where the baseline has one that holds.
+    stored: Mean | None = None
+    now: Mean | None = None
+    # Those two are of the same cases and checks.
+    comparable: bool = True
+    # The cases that `stored` is the mean of. Empty where they can no longer be told.
+    recorded_cases: Sequence[str] = ()
+    # How many of them gave it.
+    recorded_count: int = 0
+    # The base's cases and checks, wherever they can be parted from its system.
+    version: Version = "base"
+
+    def stands_for_record(self, cases: int) -> bool:
+        """Whether a mean of so many cases can be set beside `stored`."""
+        return cases >= _FEWEST_CASES_MEASURED * self.recorded_count
+
+    @property
+    def hint(self) -> Literal["within", "unknown", "past", "plainly past"]:
+        """Gives what screening says. That decides how long to draw, and never blocks."""
+        # A latency that was stored on another day or machine says little.
+        if not (self.stored and self.now) or self.name == "latency":
+            return "unknown"
+        excess = self.limit.excess(self.stored.value, self.now.value)
+        error = self.now.less(self.stored).error
+        if excess > _NEAR * error:
+            return "plainly past" if self.comparable and excess > _PLAINLY * error else "past"
+        return "within" if self.comparable and excess <= -_NEAR * error else "unknown"
+
+
+class LimitFinding(NamedTuple):
+    verdict: LimitVerdict
+    evidence: str
+    # Set where fresh trials were made.
+    basis: Basis | None = None
+    base: Mean | None = None
+    now: Mean | None = None
+    change: Mean | None = None
+    # Each paired case, with its mean on the base and now.
+    cases: Sequence[tuple[str, float, float]] = ()
+    # Cases that give the metric on the base, and no longer do.
+    silent: Sequence[str] = ()
+
+
+class Bets:
+    """A sequential test that a mean is above zero, which assumes no shape for the values.
+
+    Each value, as a share of the largest so far, wins or loses that share of the stake.
+
+    If this change alters nothing, the two sides of a pair could as well be swapped. The size
+    of a bet does not depend on which is which, and the two outcomes add up to a loss, so the
+    e-value stays under 1/a for ever with chance 1 - a.
+    """
+
+    def __init__(self, *, heavy_tails: bool) -> None:
+        self._quantiles = (1, _CAPPED_FROM) if heavy_tails else (1,)
+        self._wealth = {(q, stake): 0.0 for q in self._quantiles for stake in _STAKES}
+        self._sizes: list[float] = []
+        # The values as the most cautious bet took them.
+        self.capped: list[float] = []
+
+    def add(self, values: Sequence[float], if_swapped: Sequence[float]) -> None:
+        either_way = (min(abs(a), abs(b)) for a, b in zip(values, if_swapped, strict=True))
+        sizes = sorted([*self._sizes, *either_way])
+        for quantile in self._quantiles if values else ():
+            cap = sizes[int(quantile * (len(sizes) - 1))] or sizes[-1]
+            capped = [max(-cap, min(value, cap)) for value in values]
+            for stake in _STAKES if cap else ():
+                self._wealth[quantile, stake] += fsum(log1p(stake * v / cap) for v in capped)
+        self.capped += capped if values else ()
+        self._sizes += map(abs, values)
+
+    @property
+    def e_value(self) -> float:
+        return fsum(exp(min(each, 100)) for each in self._wealth.values()) / len(self._wealth)
+
+
+def pairs_for_a_limit(block_size: int) -> tuple[int, int]:
+    """Gives the fewest pairs of blocks, and the most. A test that stalls ends at half that."""
+    return max(20 // block_size, 3), max(800 // block_size, 40)
+
+
+class PairValues(NamedTuple):
+    """The metric in one pair of trials, or its means in one pair of blocks."""
 
     case: str | None
     base: float
@@ -50,12 +138,14 @@ class Reading(NamedTuple):
 
 
 class PairedTest:
-    def __init__(self, metric: Limited, alpha: float, *, shares_launches: bool) -> None:
-        self.metric, self._alpha, self._by_launch = metric, alpha, shares_launches
-        self._pace = BY_LAUNCH if shares_launches else BY_TRIAL
+    def __init__(self, metric: Limited, alpha: float, block_size: int) -> None:
+        self.metric, self._alpha = metric, alpha
+        # Each round is then one pair of blocks that hold every case.
+        self._by_block = block_size > 1
+        self._fewest, self._most = pairs_for_a_limit(block_size)
         self._wanted = set(metric.cases)
         self._bets = Bets(heavy_tails=metric.name in SPEND)
-        self._readings: list[Reading] = []
+        self._readings: list[PairValues] = []
         self._excess = Running()
         self._by_case: dict[str, tuple[Running, Running]] = defaultdict(
             lambda: (Running(), Running())
@@ -69,11 +159,11 @@ class PairedTest:
     def add(self, cases: Sequence[str], pairs: Sequence[Pair], rates: Mapping[str, float]) -> None:
         asked = [each for each in zip(cases, pairs, strict=True) if each[0] in self._wanted]
         readings = [*filter(None, (self._read(case, pair, rates[case]) for case, pair in asked))]
-        if self._by_launch and readings:
+        if self._by_block and readings:
             readings = [
-                Reading(None, fmean(r.base for r in readings), fmean(r.now for r in readings))
+                PairValues(None, fmean(r.base for r in readings), fmean(r.now for r in readings))
             ]
-        self._asked += 1 if self._by_launch else len(asked)
+        self._asked += 1 if self._by_block else len(asked)
         self._readings += readings
         excess = self.metric.limit.excess
         values = [each.weight * excess(each.base, each.now) for each in readings]
@@ -81,9 +171,9 @@ class PairedTest:
         # One runaway trial must not keep a harmless change drawing, unless screening saw a rise.
         for value in values if self._is_suspected else self._bets.capped[self._excess.count :]:
             self._excess.add(value)
-        self.verdict = self._verdict() if self._asked >= self._pace.fewest else None
+        self.verdict = self._verdict() if self._asked >= self._fewest else None
 
-    def _read(self, case: str, pair: Pair, rate: float) -> Reading | None:
+    def _read(self, case: str, pair: Pair, rate: float) -> PairValues | None:
         base, now = (side.metrics.get(self.metric.name) for side in pair)
         if base is None or now is None:
             self._only_base[case] += base is not None
@@ -91,13 +181,13 @@ class PairedTest:
             return None
         for running, value in zip(self._by_case[case], (base, now), strict=True):
             running.add(value)
-        return Reading(case, base, now, 1 / rate)
+        return PairValues(case, base, now, 1 / rate)
 
     def _verdict(self) -> LimitVerdict | None:
         if 2 * len(self._readings) < self._asked or self._lost(beyond_chance=3):
             return "unmeasured"
         promising = self._bets.e_value >= PROMISING
-        ran_out = self._asked >= (self._pace.most if promising else self._pace.usual)
+        ran_out = self._asked >= (self._most if promising else self._most // 2)
         confirmed = self._bets.e_value >= 1 / self._alpha
         if confirmed and self._has_covered(_CASES_BEFORE_A_BLOCK) and self._mean_agrees():
             return "blocked"
@@ -111,7 +201,7 @@ class PairedTest:
     def _mean_agrees(self) -> bool:
         """The limit is on the mean, which capped bets can miss."""
         may_be_luck = self.metric.name in SPEND and self.metric.hint != "within"
-        if may_be_luck and self._asked >= self._pace.usual / 2 and self._past_by().value <= 0:
+        if may_be_luck and self._asked >= self._most / 4 and self._past_by().value <= 0:
             # One runaway trial of the base can outweigh hundreds of pairs.
             excess, every = self.metric.limit.excess, self._readings
             runaway = min(every, key=lambda each: each.weight * excess(each.base, each.now))
@@ -127,7 +217,7 @@ class PairedTest:
     def _has_covered(self, cases: int) -> bool:
         # Cheap cases are drawn half as often as the average one, at the least.
         asked_all = self._asked >= min(2 * len(self._wanted), cases)
-        return self._by_launch or asked_all or len(self._by_case) == len(self._wanted)
+        return self._by_block or asked_all or len(self._by_case) == len(self._wanted)
 
     def _lost(self, beyond_chance: float = 0) -> bool:
         """A mean that left out this change's worst trials would flatter it."""
@@ -137,7 +227,7 @@ class PairedTest:
 
     def _is_futile(self) -> bool:
         """Wald's test, between a change at the limit and one that is a little past it."""
-        if self._lost() or (self._is_suspected and not self._has_covered(self._pace.usual)):
+        if self._lost() or (self._is_suspected and not self._has_covered(self._most // 2)):
             return False
         excess = self._excess.figure()
         shortfall = excess.count * (_SMALLEST_EXCESS / 2 * excess.spread - excess.mean)
@@ -159,7 +249,7 @@ class PairedTest:
     def base_gave_too_few(self) -> bool:
         return self._only_candidate.total() > max(self._only_base.total(), len(self._readings) / 2)
 
-    def finding(self) -> Finding:
+    def finding(self) -> LimitFinding:
         name, readings = self.metric.name, self._readings
         given = self._by_case.keys() | self.metric.screened.keys() | (+self._only_candidate).keys()
         if self.verdict in (None, "unmeasured"):
@@ -167,10 +257,10 @@ class PairedTest:
                 why = f"the base gives `{name}` in {listed(lost, 3)}, and this change does not"
             else:
                 why = f"{len(readings)} of {self._asked} fresh pairs gave it on both sides"
-            return Finding("unmeasured", why)
-        return Finding(
+            return LimitFinding("unmeasured", why)
+        return LimitFinding(
             self.verdict,
-            counted(len(readings), "fresh pair") + " of launches" * self._by_launch,
+            counted(len(readings), "fresh pair") + " of launches" * self._by_block,
             "control",
             self._mean([each.base for each in readings]),
             self._mean([each.now for each in readings]),
@@ -180,17 +270,17 @@ class PairedTest:
         )
 
 
-def compare_in_pairs(tests: Sequence[PairedTest], sampler: Sampler) -> None:
+def compare_in_pairs(tests: Sequence[PairedTest], draws: Draws) -> None:
     metrics = [test.metric for test in tests]
     rates, version = _rates(metrics), metrics[0].version
     stream = _in_proportion(rates, metrics)
     while drawing := [test for test in tests if test.verdict is None]:
-        if sampler.shares_launches:
+        if draws.block_size > 1:
             cases, rates = [*rates], dict.fromkeys(rates, 1)
         else:
             wanted = {case for test in drawing for case in test.metric.cases}
-            cases = [*islice(filter(wanted.__contains__, stream), BY_TRIAL.a_round)]
-        pairs = sample_pairs([(case, version) for case in cases], sampler, "metrics")
+            cases = [*islice(filter(wanted.__contains__, stream), _PAIRS_A_ROUND)]
+        pairs = draws.pairs([(case, version) for case in cases], "metrics")
         for test in drawing:
             test.add(cases, pairs, rates)
 
@@ -210,7 +300,7 @@ def _in_proportion(rates: Mapping[str, float], metrics: Sequence[Limited]) -> It
     """Each case at even intervals from a random start. Those that gave no value go first."""
     random = Random(0)
     silent = {case for m in metrics if m.screened for case in m.cases if case not in m.screened}
-    first = set(sorted(silent)[: BY_TRIAL.a_round // 2])
+    first = set(sorted(silent)[: _PAIRS_A_ROUND // 2])
     turns = (
         zip(count(0 if case in first else random.random() / rate, 1 / rate), repeat(case))
         for case, rate in rates.items()

@@ -63,10 +63,10 @@ def over_cases(cases: Collection[Figure]) -> Figure:
     return Figure(rounded(mean), rounded(sqrt(variance)), count)
 
 
-def mean_of(suite: Figure, cases: int, *, shares_launches: bool = False) -> Mean:
+def mean_of(suite: Figure, cases: int, *, by_launch: bool = False) -> Mean:
     """The cases of one launch may rise and fall together, so they count as one trial."""
-    count = max(suite.count // max(cases, 1) if shares_launches else suite.count, 1)
-    freedom = count - cases if count > cases and not shares_launches else count - 1
+    count = max(suite.count // max(cases, 1) if by_launch else suite.count, 1)
+    freedom = count - cases if count > cases and not by_launch else count - 1
     return Mean(suite.mean, suite.spread / sqrt(count), freedom)
 
 

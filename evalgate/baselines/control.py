@@ -1,0 +1,111 @@
+"""The gate's `Sampler`: this change's trials, and the base commit's when they are wanted."""
+
+from collections.abc import Mapping, Sequence
+
+from evalgate.baselines.base_suite import why_no_control
+from evalgate.baselines.holding import Holding
+from evalgate.config.suites import Suite
+from evalgate.config.targets import TargetSettings
+from evalgate.errors import EvalgateError
+from evalgate.gate.sampler import Control, ControlKind, Member, Observation, TrialRequest
+from evalgate.project.inputs import shapes_dependencies
+from evalgate.project.loaded_suite import LoadedSuite
+from evalgate.prose import listed
+from evalgate.records.cases import Case
+from evalgate.trials.source import TrialSource
+
+_NO_BASE = "there is no base commit with a usable configuration for this suite"
+_MAY_SHARE = (
+    "the base may call a service, an index or a cache built from this change "
+    "(if it does not, set `control = true` on the base branch)"
+)
+
+
+class CheckSampler:
+    """Nothing is checked out or started until the gate asks for it."""
+
+    def __init__(
+        self, source: TrialSource, holding: Holding, base_versions: Mapping[str, Case]
+    ) -> None:
+        self._source, self._holding, self._base = source, holding, holding.baseline.base
+        self._base_versions = [*base_versions.values()]
+        today = source.suite.settings
+        self._problem = why_no_control(self._base.settings, today) if self._base else _NO_BASE
+        self._control: LoadedSuite | None = None
+        self._no_base_version: str | None = None
+        self.block_size = source.block_size
+
+    def sample(self, requests: Sequence[TrialRequest]) -> Sequence[Observation]:
+        return self._source.sample(requests)
+
+    def control(self) -> Control:
+        if why := self._problem or self._why_it_failed():
+            return Control(ControlKind.NONE, why)
+        assert self._base
+        if self._holding.is_same_tree:
+            return Control(ControlKind.SAME_TREE)
+        own_dependencies = self._control and self._control.environment.has_own_dependencies
+        shared = (
+            [] if own_dependencies else [*filter(shapes_dependencies, self._base.revision.changed)]
+        )
+        if shared:
+            why = (
+                f"the base runs with the installed packages, and this change edits "
+                f"{listed(sorted(shared), 2)} (with `setup`, the base has its own)"
+            )
+            return Control(ControlKind.SHARES_DEPENDENCIES, why)
+        side = self._source.sides.get(("control", "current"))
+        if self._base.settings.control or (side and side.launcher.independent):
+            return Control(ControlKind.INDEPENDENT)
+        return Control(ControlKind.UNKNOWN, _MAY_SHARE)
+
+    def open_control(self) -> Control:
+        if self._base and not (self._control or self._problem):
+            today, before = self._source.suite, self._holding.baseline.before
+            settings = _as_control(self._base.settings, today.settings.target)
+            try:
+                workspace = self._base.revision.workspace
+                ids = {case: was.origin.id for case, was in before.items()}
+                control = today.against(workspace, settings, ids)
+                self._source.open_side("control", control.runner)
+                if self._base_versions and self._base.loaded:
+                    as_on_base = self._base.loaded.against(workspace, settings).runner
+                    self._source.open_side("control", as_on_base, self._base_versions)
+                self._control = control
+            except EvalgateError as error:
+                self._problem = f"the base cannot run ({_as_a_clause(error)})"
+        return self.control()
+
+    def why_no_base_version(self) -> str | None:
+        assert self._base and self._base.loaded
+        today = self._source.suite
+        if not (self._no_base_version or ("candidate", "base") in self._source.sides):
+            try:
+                runner = self._base.loaded.against(today.workspace, today.settings).runner
+                self._source.open_side("candidate", runner, self._base_versions)
+            except EvalgateError as error:
+                self._base_versions, self._no_base_version = [], _as_a_clause(error)
+        return self._no_base_version
+
+    def same_as_base(self, members: Sequence[Member]) -> set[Member]:
+        return self._source.same_on_the_base(members)
+
+    def _why_it_failed(self) -> str | None:
+        if stopped := self._source.why_gave_up("control"):
+            return f"the base's calls failed ({stopped.rstrip('.')})"
+        why = self._control and self._control.environment.why_not_independent()
+        return f"the base {why.rstrip('.')}" if why else None
+
+
+def _as_control(settings: Suite, today: TargetSettings) -> Suite:
+    target, parts = settings.target.as_control(), {"type", "model", "base_url"}
+    same_model = target.model_dump(include=parts) == today.model_dump(include=parts)
+    # One model has one price, so an edit to that alone is no change in cost.
+    if today.price and same_model and not target.runs_code:
+        target = target.model_copy(update={"price": today.price})
+    return settings.model_copy(update={"target": target})
+
+
+def _as_a_clause(error: EvalgateError) -> str:
+    """Puts it on one line, with the end of any log that it quotes."""
+    return " ".join(str(error).split()).rstrip(".")

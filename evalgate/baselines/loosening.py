@@ -1,0 +1,248 @@
+"""What a change does to how its own suite is judged, in sentences for the reviewer.
+
+An edit loosens the gate unless it plainly tightens it.
+"""
+
+import ast
+import json
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from evalgate.baselines.base_suite import BaseSuite
+from evalgate.baselines.holding import Holding
+from evalgate.config.metrics import Limit
+from evalgate.config.suites import Gate, Suite
+from evalgate.gate.holds import Reason, is_stable
+from evalgate.project.globs import matcher
+from evalgate.project.loaded_suite import LoadedSuite
+from evalgate.project.revision import Revision
+from evalgate.prose import listed
+from evalgate.store.baselines import read_baseline
+
+_FROM_THE_BASE = "; the base's value decides this check"
+# The keys that say which code a target runs, and which part of its reply is graded.
+_POINTS_AT_CODE = {"type", "function", "argv", "start", "url", "control_url", "output"}
+# Prompts and documents beside the tests are what is tested, and not how it is judged.
+_NOT_TEST_CODE = re.compile(r"(prompt|instruction)[^/]*$|prompts/|\.(md|j2|jinja2?)$", re.I)
+_MOCKS = re.compile(r"\b(vi|jest)\.(mock|doMock|spyOn|stubGlobal|unstable_mockModule)\(")
+
+
+class GateEdit(NamedTuple):
+    text: str
+    loosens: bool
+
+
+def _watches_more(was: tuple[str, ...] | None, now: tuple[str, ...] | None) -> bool:
+    # A new pattern with a tag takes its files away from the other cases.
+    return now is None or (
+        was is not None and {*now} >= {*was} and not any("{{" in each for each in {*now} - {*was})
+    )
+
+
+# For each setting: whether an edit from the first value to the second plainly tightens the gate.
+_TIGHTENS: dict[str, Callable[[Any, Any], bool]] = {
+    "gate.policy": lambda was, now: now == "strict",
+    "gate.fail_on": lambda was, now: {*now} >= {*was},
+    "gate.min_pass_rate": lambda was, now: (now or 0) >= (was or 0),
+    "trials": lambda was, now: now >= was,
+    "control": lambda was, now: now is None,
+    "watch": _watches_more,
+    "dataset": lambda was, now: True,
+    "reuse": lambda was, now: True,
+}
+_EFFECTS = {
+    "trials": "; this check makes the larger number",
+    "watch": "",
+    "dataset": "",
+    "reuse": "; a block still takes fresh trials",
+}
+
+
+def edits_of(holding: Holding, revision: Revision | None) -> Iterator[GateEdit]:
+    suite, base = holding.suite, holding.baseline.base
+    assert suite
+    if revision and revision.config:
+        yield from gate_edits(revision.config.gate, suite.workspace.project.config.gate)
+    if base:
+        yield from suite_edits(base.settings, suite.settings)
+    yield from _record_edits(holding, suite)
+    if base and suite.settings.runner:
+        yield from _test_code_edits(suite, base)
+
+
+def gate_edits(before: Gate, now: Gate) -> Iterator[GateEdit]:
+    for key in Gate.model_fields:
+        yield from _setting(f"gate.{key}", getattr(before, key), getattr(now, key))
+
+
+def suite_edits(before: Suite, now: Suite) -> Iterator[GateEdit]:
+    for key in ("trials", "control", "watch", "dataset", "reuse"):
+        yield from _setting(key, getattr(before, key), getattr(now, key))
+    for name in {**before.metrics, **now.metrics}:
+        was, limit = before.metrics.get(name), now.metrics.get(name)
+        if was != limit:
+            said = f"The limit on `{name}` was edited (was {was or 'none'}; now {limit or 'none'})"
+            yield GateEdit(f"{said}{_FROM_THE_BASE}.", not _is_stricter(was, limit))
+    if keys := _repointed(before, now):
+        what = "runner" if now.runner else "target"
+        yield GateEdit(f"The {what}'s {listed(keys)} changed, so it may test other code.", True)
+    if before.target.price != now.target.price:
+        yield GateEdit("The target's `price` was edited.", False)
+    if before.checks != now.checks:
+        kinds = (listed(check.label for check in side.checks) or "none" for side in (before, now))
+        yield GateEdit("The suite's `checks` were edited (were {}; now {}).".format(*kinds), False)
+    for key in ("fields", "judge", "embeddings"):
+        if getattr(before, key) != getattr(now, key):
+            yield GateEdit(f"The suite's `{key}` was edited.", False)
+
+
+def _setting(key: str, was: object, now: object) -> Iterator[GateEdit]:
+    if was != now:
+        shown = ("unset" if value is None else f"`{json.dumps(value)}`" for value in (was, now))
+        said = "`{}` was changed from {} to {}".format(key, *shown)
+        tightens = key in _TIGHTENS and _TIGHTENS[key](was, now)
+        yield GateEdit(f"{said}{_EFFECTS.get(key, _FROM_THE_BASE)}.", not tightens)
+
+
+def _is_stricter(was: Limit | None, now: Limit | None) -> bool:
+    if not (was and now):
+        return was is None
+    same_kind = (was.worse, type(was.amount) is str) == (now.worse, type(now.amount) is str)
+    return same_kind and now.allowed(1) <= was.allowed(1)
+
+
+def _repointed(before: Suite, now: Suite) -> list[str]:
+    """Another model or prompt is what a check is for. Other code may not be the application."""
+    if not (before.target.runs_code or now.target.runs_code):
+        return []
+    was, target = (side.target.model_dump(exclude={"price"}) for side in (before, now))
+    keys = was.keys() | target.keys()
+    keys = keys if before.runner or now.runner else keys & _POINTS_AT_CODE
+    return sorted(key for key in keys if was.get(key) != target.get(key))
+
+
+def _record_edits(holding: Holding, suite: LoadedSuite) -> Iterator[GateEdit]:
+    """A stable record that is dropped or demoted would hold no later change."""
+    baseline = holding.baseline
+    lost: dict[str, list[str]] = {"dropped": [], "demoted": []}
+    others = []
+    for name, hold in holding.holds.items():
+        was, own = baseline.before.get(name), baseline.current_in_tree(name)
+        if not (was and was.entry and was.entry_at) or name not in suite.fingerprints:
+            continue
+        held = hold.reason.held_to == "record" and hold.reason is not Reason.RECORDED_AGAIN
+        if (
+            held
+            and was.is_current
+            and not hold.edit
+            and not (own and is_stable(own, holding.policy))
+        ):
+            if own or not _stays_elsewhere(suite, *was.entry_at):
+                lost["demoted" if own else "dropped"].append(name)
+        elif own and own != was.entry:
+            others.append(name)
+    if parts := [f"{what} {listed(names)}" for what, names in lost.items() if names]:
+        what = "edited" if baseline.in_tree else "deleted"
+        said = f"The baseline was {what} ({'; '.join(parts)}), with no sign-off"
+        yield GateEdit(f"{said}; the base's decides this check.", True)
+    if others:
+        yield GateEdit(f"The baseline was edited (recorded again: {listed(others)}).", False)
+
+
+def _stays_elsewhere(suite: LoadedSuite, place: tuple[str, str], entry: str) -> bool:
+    """Whether a moved case's record is still in the file of the suite that it came from."""
+    if place == (suite.workspace.prefix, suite.name):
+        return False
+    kept = read_baseline(suite.workspace.root / place[0], place[1])
+    return bool(kept and entry in kept.cases)
+
+
+def _test_code_edits(suite: LoadedSuite, base: BaseSuite) -> Iterator[GateEdit]:
+    """Finds edits around a runner's tests. An edit to a test itself shows as `changed`."""
+    workspace, revision = suite.workspace, base.revision
+    sides = filter(None, (suite, base.known))
+    tests = {s.workspace.in_repository(name) for s in sides for name in s.runner.test_files()}
+    results = getattr(suite.settings.runner, "results", None)
+    is_results = matcher([results] if results else [], workspace.prefix)
+    # Tests that lie at the top have the whole application beside them.
+    folders = {f"{posixpath.dirname(path)}/" for path in tests} - {"/", f"{workspace.prefix}/"}
+
+    def surrounds_tests(path: str) -> bool:
+        folder, name = posixpath.split(path)
+        if name == "conftest.py":
+            return any(test.startswith(f"{folder}/".lstrip("/")) for test in tests)
+        is_ours = workspace.is_baseline(path) or is_results(path)
+        beside = path.startswith((*folders,)) and not (is_ours or _NOT_TEST_CODE.search(path))
+        return beside or path in tests
+
+    before, now = {}, {}
+    for path in filter(surrounds_tests, revision.changed):
+        file = workspace.root / path
+        before[path] = (workspace.repository.read(revision.commit, path) or b"").decode(
+            errors="replace"
+        )
+        now[path] = file.read_text("utf-8", "replace") if file.is_file() else ""
+    if altered := altered_files(before, now):
+        yield GateEdit(f"Code or data around the tests was altered: {listed(altered)}.", True)
+
+
+def altered_files(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """Names the files that lose a part, or gain one that acts by itself, such as a mock.
+
+    A part that moves to another of the files is not lost, so moving a file alters nothing.
+    """
+    was, parts = ({path: _parts(path, side[path]) for path in side} for side in (before, now))
+    kept, known = ({part for each in side.values() for part in each} for side in (parts, was))
+    losing = {path for path in was if was[path].keys() - kept}
+    acting = {
+        path for path in parts if any(acts and p not in known for p, acts in parts[path].items())
+    }
+    return sorted(losing | acting)
+
+
+def _parts(path: str, text: str) -> dict[str, bool]:
+    """Splits what is not a test into statements or lines, each with whether it acts by itself."""
+    from evalgate.runners.sources import lines_of_tests
+
+    if path.endswith(".py"):
+        with suppress(SyntaxError, ValueError, RecursionError):
+            return dict(_statements(ast.parse(text).body))
+    own, parts = lines_of_tests(path, text), {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if number not in own and (part := line.strip().rstrip(",")):
+            # A test that is added may need one more name from the same module.
+            imported = re.fullmatch(r"import\b.*\bfrom (.*)", part)
+            parts[imported[1] if imported else part] = bool(_MOCKS.search(part))
+    return parts
+
+
+def _statements(body: list[ast.stmt]) -> Iterator[tuple[str, bool]]:
+    defined = set()
+    for node in body:
+        match node:
+            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
+                is_automatic = "autouse" in "".join(map(ast.dump, node.decorator_list))
+                if not name.startswith("test"):
+                    yield (
+                        ast.dump(node),
+                        is_automatic or name.startswith("pytest_") or name in defined,
+                    )
+                defined.add(name)
+            case ast.ClassDef(name=name) if name.startswith("Test"):
+                yield from _statements(node.body)
+            case ast.Import(names=names) | ast.ImportFrom(names=names):
+                module = getattr(node, "module", "")
+                yield from ((f"{module} {ast.dump(each)}", False) for each in names)
+            case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+                # A list of cases may grow. What is edited in it shows in the cases themselves.
+                items = node.value.elts if isinstance(node.value, ast.List) else [node]
+                is_special = name in ("pytestmark", "pytest_plugins") or name.startswith("collect_")
+                yield from ((ast.dump(each), is_special or name in defined) for each in items)
+                defined.add(name)
+            case ast.Expr(value=ast.Constant()) | ast.Pass():
+                pass
+            case _:
+                yield ast.dump(node), not isinstance(node, ast.ClassDef)

@@ -1,1 +1,0 @@
-"""Scores, cost, tokens and latency, held to their limits."""

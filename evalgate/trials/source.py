@@ -1,0 +1,333 @@
+"""Where one suite's trials come from, on either side. It hides whether they come in launches."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from itertools import count
+
+from evalgate.gate.sampler import WHOLE_SUITE, Member, Observation, Status, TrialRequest
+from evalgate.progress import Progress
+from evalgate.project.loaded_suite import LoadedSuite
+from evalgate.project.options import RunOptions
+from evalgate.project.suite_calls import calls_for
+from evalgate.records.cases import Case
+from evalgate.records.results import SuiteResult
+from evalgate.records.runs import Counts, MeasuredCase
+from evalgate.records.trials import Side, Step, Trial, Version, total_usage
+from evalgate.runners.runner import Launcher, Runner
+from evalgate.trials.calls import SideCalls
+from evalgate.trials.journal import Journal
+from evalgate.trials.reusing import Reusing
+from evalgate.trials.totals import CaseTotals
+
+# Requests that are served together, each under its position in the batch.
+_Block = dict[int, TrialRequest]
+
+
+class OpenSide:
+    """One side's system, with the cases and the grader of one version of the suite."""
+
+    def __init__(self, runner: Runner, cases: Sequence[Case], calls: SideCalls) -> None:
+        self.cases = {case.id: case for case in cases}
+        self.calls = calls
+        self._open = partial(calls.open, runner, cases)
+        self._launcher: Launcher | None = self._open()
+
+    @property
+    def launcher(self) -> Launcher:
+        """Opened again if it was closed. Ask for it once before trials start in other threads."""
+        self._launcher = self._launcher or self._open()
+        return self._launcher
+
+    def close(self) -> None:
+        """Ends its workers and services until it next makes a trial."""
+        if launcher := self._launcher:
+            self._launcher = None
+            launcher.close()
+
+
+class TrialSource:
+    """Creating one checks all that can be checked without a call. `begin` starts its journal."""
+
+    def __init__(
+        self, suite: LoadedSuite, cases: Sequence[Case], options: RunOptions, progress: Progress
+    ) -> None:
+        self.suite, self.cases, self.progress, self._options = suite, cases, progress, options
+        self.calls = suite.calls or calls_for(suite.workspace, suite.settings, options, progress)
+        self.reuse = Reusing(suite, self.calls)
+        self.block_size = WHOLE_SUITE if suite.settings.runner else 1
+        # A side is opened once more for the base's versions of edited cases.
+        self.sides: dict[tuple[Side, Version], OpenSide] = {}
+        # The command's other sources. Only one at a time keeps its workers and services.
+        self.others: Sequence[TrialSource] = ()
+        # Each side has faults of its own. Without the candidate's trials, no others are of use.
+        self._side_calls: dict[Side, SideCalls] = {
+            "candidate": SideCalls(self.calls),
+            "control": SideCalls(self.calls, essential=False),
+        }
+        # Trials past the first N that an earlier attempt at this run already paid for.
+        self._paid: dict[TrialRequest, deque[Observation]] = defaultdict(deque)
+        self._blocks = count()
+        self._open = ExitStack()
+        self._open.callback(self.reuse.prune)
+        self.open_side("candidate", suite.runner)
+
+    def close(self) -> None:
+        self._open.close()
+
+    def open_side(self, side: Side, runner: Runner, base_versions: Sequence[Case] = ()) -> None:
+        """Raises UsageError for whatever can be known to be wrong without a call."""
+        opened = OpenSide(runner, base_versions or self.cases, self._side_calls[side])
+        self.sides[side, "base" if base_versions else "current"] = opened
+        self._open.callback(opened.close)
+
+    def rest(self) -> None:
+        for side in self.sides.values():
+            side.close()
+
+    def why_gave_up(self, side: Side) -> str | None:
+        return self._side_calls[side].stopped
+
+    def begin(
+        self,
+        command: str,
+        trials: int | None = None,
+        *,
+        at_least: Mapping[str, int] = {},
+        partial: bool = False,
+        base: str | None = None,
+        variant: str | None = None,
+    ) -> None:
+        """`trials`, or else `--trials`, replaces the suite's N, each case's own and `at_least`."""
+        fixed, usual = (
+            self._options.trials if trials is None else trials,
+            self.suite.settings.trials,
+        )
+        wanted = {
+            case.id: max(case.trials or usual, at_least.get(case.id, 0)) if fixed is None else fixed
+            for case in self.cases
+        }
+        most_common = Counter(wanted.values()).most_common(1)
+        journal = self.journal = Journal(
+            self.suite,
+            self.cases,
+            wanted,
+            resume=self._options.resume,
+            command=command,
+            trials=most_common[0][0]
+            if at_least and most_common
+            else usual
+            if fixed is None
+            else fixed,
+            shard=self._options.shard,
+            partial=partial,
+            base=base,
+            variant=variant,
+        )
+        self._open.enter_context(closing(journal))
+        self._open.callback(self._store_spending)
+        for trial in journal.earlier.trials() if journal.earlier else ():
+            self._take_back(trial)
+
+    def take_over(self, shards: Sequence[SuiteResult]) -> None:
+        """Counts what other machines spent on this run's first N trials."""
+        for shard in shards:
+            self.calls.count(shard.calls, shard.summary.total_usage)
+        self.journal.models |= {model for shard in shards for model in shard.models}
+        self.reuse.take_over(shards)
+
+    def screen(self, made_elsewhere: Sequence[MeasuredCase] = ()) -> list[MeasuredCase]:
+        """Makes the first N trials of each case, less those that are already stored."""
+        wanted = self.journal.wanted
+        done = {
+            c.id: c for c in made_elsewhere if c.candidate and c.candidate.trials >= wanted[c.id]
+        }
+        self._screen({case: wanted[case] for case in wanted if case not in done}, "screen")
+        if self.calls.replays and self.calls.replays.only_full_sets:
+            # The other stored answers are free too, and keep one lucky answer from deciding.
+            free = filter(self.reuse.was_free, wanted)
+            self._screen(dict.fromkeys(free, self.suite.settings.trials), "screen")
+        return self.sum_up(done)
+
+    def screen_again(
+        self, measured: Sequence[MeasuredCase], cases: Collection[str], why: str
+    ) -> list[MeasuredCase]:
+        """Repeats these cases' first trials with real calls, as all that follow will be."""
+        self.reuse.stop(why, cases)
+        self.journal.models.clear()
+        self._screen({case: self.journal.wanted[case] for case in cases}, "again")
+        return self.sum_up({case.id: case for case in measured if case.id not in cases})
+
+    def sum_up(self, done: Mapping[str, MeasuredCase] = {}) -> list[MeasuredCase]:
+        """Stores the first N trials' counts. Those of the `done` cases are known already."""
+        journal, stopped = self.journal, self.calls.stopped
+        cases = [done.get(case.id) or journal.sum_up(case.id, stopped) for case in self.cases]
+        self._heed_the_tree()
+        self.reuse.remember_requests(cases)
+        complete = not any(case.candidate and case.candidate.errors for case in cases)
+        journal.update(
+            cases,
+            finished=True,
+            complete=complete,
+            stopped=None if complete else self.calls.stopped,
+            calls=self.calls.made,
+            models=tuple(sorted(journal.models)),
+            reuse=self.reuse.summary(),
+        )
+        return cases
+
+    def grade_by_base_checks(self, cases: Sequence[MeasuredCase]) -> dict[str, Counts]:
+        """Has the base's checks grade the first N replies, or new ones where those are not here."""
+        side, totals = self.sides["candidate", "base"], {case.id: CaseTotals() for case in cases}
+        launcher = side.launcher
+        redrawn = {trial.case for trial in self.journal.trials() if trial.step == "again"}
+
+        def grade(trial: Trial) -> None:
+            call = side.calls.caller(trial.case)
+            if regraded := launcher.regrade(side.cases[trial.case], trial, call):
+                regraded = regraded.model_copy(update={"step": "regrade", "version": "base"})
+                self.journal.append(regraded)
+
+        for case in totals:
+            self.journal.base_versions[case] = totals[case]
+        first = (
+            trial
+            for trial in self.journal.trials()
+            if trial.case in totals and trial.status != "error"
+            if trial.step == ("again" if trial.case in redrawn else "screen")
+        )
+        self.calls.each(grade, first)
+        untried = [case for case in totals if not (totals[case].measured or totals[case].error)]
+        self.sample(
+            [
+                TrialRequest(case, "candidate", "regrade", "base")
+                for case in untried
+                for _ in range(self.journal.wanted[case])
+            ]
+        )
+        return {case: each.counts(self.journal.wanted[case]) for case, each in totals.items()}
+
+    def sample(self, requests: Sequence[TrialRequest]) -> list[Observation]:
+        observed = {
+            position: self._paid[request].popleft()
+            for position, request in enumerate(requests)
+            # Which trials were in one block is not stored.
+            if self._paid.get(request) and self.block_size == 1
+        }
+
+        def observe(block: _Block) -> None:
+            number = next(self._blocks) if len(block) > 1 else None
+            for position, trial in self._make(block).items():
+                observed[position] = _observation(trial, number)
+
+        missing = [each for each in enumerate(requests) if each[0] not in observed]
+        self.calls.each(observe, self._in_blocks(missing))
+        self._heed_the_tree()
+        unmeasured = Observation(Status.ERROR)
+        return [observed.get(position, unmeasured) for position in range(len(requests))]
+
+    def same_on_the_base(self, members: Sequence[Member]) -> set[Member]:
+        """Replays this change's answers to the base, and returns the cases that behave the same."""
+        same, shared = set(), self.block_size > 1
+        for batch in [members] if shared else [[member] for member in members]:
+            if base := self.sides.get(("control", batch[0][1])):
+                replay = partial(base.calls.replay, base.launcher)
+                same.update(self.reuse.behave_the_same(batch, base.cases, replay, shared))
+        return same
+
+    def _screen(self, trials: Mapping[str, int], step: Step) -> None:
+        missing = {name: trials[name] - self.journal.screening[name].measured for name in trials}
+        requests = (
+            TrialRequest(name, "candidate", step) for name in missing for _ in range(missing[name])
+        )
+        self.progress.begin(self.journal.header.variant or self.suite.name, sum(missing.values()))
+        self.calls.each(self._make, self._in_blocks(enumerate(requests)))
+        self.progress.end()
+
+    def _in_blocks(self, requests: Iterable[tuple[int, TrialRequest]]) -> Iterator[_Block]:
+        """Where trials share launches, a side's n-th request for each case goes into its n-th."""
+        for other in self.others:
+            other.rest()
+        shared: dict[tuple[int, Side], _Block] = {}
+        asked: Counter[tuple[Side, str]] = Counter()
+        for position, request in requests:
+            # This opens a side that was resting, before any thread needs it.
+            if self.sides[request.side, request.version].launcher.shares_launches:
+                asked[request.side, request.case] += 1
+                turn = asked[request.side, request.case]
+                shared.setdefault((turn, request.side), {})[position] = request
+            else:
+                yield {position: request}
+        yield from shared.values()
+
+    def _make(self, block: _Block) -> dict[int, Trial]:
+        requests = [*block.values()]
+        side = self.sides[requests[0].side, requests[0].version]
+        cases = [side.cases[request.case] for request in requests]
+        drawn = side.calls.draw(side.launcher, cases, self.reuse.replays_for(requests))
+        self.reuse.note(requests, drawn)
+        kept = {}
+        for (position, request), (trial, _) in zip(block.items(), drawn, strict=True):
+            # An interrupt kills workers and connections, which is no fault of the case.
+            if trial.status == "pass" or not self.calls.interrupted:
+                said = {"side": request.side, "step": request.step, "version": request.version}
+                kept[position] = (
+                    trial if request.step == "screen" else trial.model_copy(update=said)
+                )
+                self.journal.append(kept[position])
+                self.progress.advance()
+        return kept
+
+    def _heed_the_tree(self) -> None:
+        """Trials made while the files changed measure no commit, and cannot be resumed."""
+        if not self.journal.header.tree_changed and (change := self.suite.tree.change()):
+            self.calls.stop(change)
+            self.journal.update(tree_changed=change, dirty=True, tree_fingerprint="changed")
+
+    def _store_spending(self) -> None:
+        """Confirmation goes on after the header has been stored."""
+        if self.journal.header.finished:
+            further = self.journal.further_trials
+            self.journal.update(calls=self.calls.made, used=self.calls.used, further_trials=further)
+
+    def _take_back(self, trial: Trial) -> None:
+        """Counts a trial from an earlier attempt at this run."""
+        self.reuse.resumed.add(trial.case)
+        # Whether the first N trials are to be drawn or graded again is for this attempt to find.
+        if trial.step in ("again", "regrade"):
+            return
+        self.journal.count(trial)
+        if not trial.reused:
+            usage = trial.reply.usage if trial.reply else None
+            self.calls.count(0, total_usage([usage, trial.judge_usage]))
+        if trial.step != "screen" and trial.status != "error":
+            request = TrialRequest(trial.case, trial.side, trial.step, trial.version)
+            self._paid[request].append(_observation(trial))
+
+
+def _observation(trial: Trial, block: int | None = None) -> Observation:
+    if trial.status == "error":
+        return Observation(Status.ABSENT if trial.absent else Status.ERROR, block=block)
+    if trial.reply is None:
+        return Observation(Status.CRASH, block=block, fresh=not trial.reused)
+    status = Status.PASS if trial.status == "pass" else Status.WRONG
+    return Observation(status, trial.metrics, block, fresh=not trial.reused)
+
+
+@contextmanager
+def prepared(
+    selected: Sequence[tuple[LoadedSuite, Sequence[Case]]], options: RunOptions, progress: Progress
+) -> Iterator[list[TrialSource]]:
+    """Opens all at once, so that a mistake in the last suite is found before any is paid for."""
+    with ExitStack() as stack:
+        sources: list[TrialSource] = []
+        for suite, cases in selected:
+            sources.append(
+                stack.enter_context(closing(TrialSource(suite, cases, options, progress)))
+            )
+            if len(sources) > 1:
+                sources[-1].rest()
+        for source in sources:
+            source.others = [other for other in sources if other is not source]
+        yield sources
