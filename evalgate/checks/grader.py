@@ -25,6 +25,7 @@ from evalgate.errors import CallFault, MissingKeyError, UsageError, UserCodeCras
 from evalgate.records.cases import Case
 from evalgate.records.trials import CheckResult, Reply, Usage, total_usage
 from evalgate.redaction import excerpt
+from evalgate.system.model_calls import DIRECT, Router
 from evalgate.targets.caller import B, Caller
 
 _REASON_LIMIT = 600
@@ -67,6 +68,7 @@ class Grader:
         target: TargetSettings | None = None,
         recording: bool = False,
         dataset: Sequence[Case] | None = None,
+        router: Router = DIRECT,
     ) -> None:
         """Raises UsageError for whatever can be known to be wrong without a call.
 
@@ -79,7 +81,7 @@ class Grader:
         self._recording = recording
         self._read = FieldsRead(suite, environment.folder)
         labels = Options.labels_among(case.expected for case in dataset or cases)
-        self._probes = Probes(suite, environment, labels)
+        self._probes = Probes(suite, environment, labels, router)
         try:
             self._steps = {case.id: self._prepare(case) for case in cases}
         except BaseException:
@@ -98,7 +100,7 @@ class Grader:
                 continue
             try:
                 result = _apply(
-                    step, at_turn(reply, step.turn), metered(call, used) if step.paid else call
+                    step, at_turn(reply, step.turn), _Metered(call, used) if step.paid else call
                 )
             except CallFault as fault:
                 result = _result(step, "unknown", str(fault))
@@ -206,6 +208,10 @@ class Grader:
                 f"this `{target.type}` target cannot report tool calls. An `http` target needs "
                 'the path to them in `tool_calls`, and a `command` needs `format = "json"`.'
             )
+        if isinstance(check, kinds.PythonCheck):
+            return _Step(check, self._probes.programs.function(check, case))
+        if isinstance(check, kinds.CommandCheck):
+            return _Step(check, self._probes.programs.command(check, case))
         code = self._probes.code(check, case)
         return _Step(check, lambda reply, _: code(reply))
 
@@ -218,15 +224,17 @@ def _no_room(reply: Reply, target: TargetSettings | None) -> str:
     return f"the reply is empty: {limit} was used up{spent} before any answer. Raise it"
 
 
-def metered(call: Caller, used: list[Usage | None]) -> Caller:
+class _Metered:
     """Notes each answer's usage as it comes, so that a later fault loses none of it."""
 
-    def call_and_note(service: str, attempt: Callable[[float], B]) -> B:
-        answer = call(service, attempt)
-        used.append(answer.usage)
-        return answer
+    def __init__(self, call: Caller, used: list[Usage | None]) -> None:
+        self._call, self._used = call, used
+        self.router = call.router
 
-    return call_and_note
+    def __call__(self, service: str, attempt: Callable[[float], B]) -> B:
+        answer = self._call(service, attempt)
+        self._used.append(answer.usage)
+        return answer
 
 
 def _apply(step: _Step, reply: Reply, call: Caller) -> CheckResult:
@@ -270,8 +278,13 @@ class Probes:
     """Opens the judge, the embedder and the workers only for a suite that uses them."""
 
     def __init__(
-        self, suite: Suite, environment: Environment, labels: Options | None = None
+        self,
+        suite: Suite,
+        environment: Environment,
+        labels: Options | None = None,
+        router: Router = DIRECT,
     ) -> None:
+        self._router = router
         self._suite = suite
         self._environment = environment
         self._labels = labels
@@ -280,7 +293,7 @@ class Probes:
         self._rubrics: dict[int, tuple[Rubric, str]] = {}
 
     def code(self, check: kinds.AnyCheck, case: Case) -> Probe:
-        """For any check but `similarity` and `judge`."""
+        """For a check that calls no model and runs none of the user's code."""
         match check:
             case kinds.Length():
                 return text.length(check)
@@ -288,10 +301,6 @@ class Probes:
                 return text.refusal(check)
             case kinds.Ceiling():
                 return numbers.ceiling(check)
-            case kinds.PythonCheck():
-                return self._programs.function(check, case)
-            case kinds.CommandCheck():
-                return self._programs.command(check, case)
         return self._comparison(check, self._value(check, case), case)
 
     def similarity(self, check: kinds.Similarity, case: Case) -> PaidProbe:
@@ -367,10 +376,12 @@ class Probes:
         return self._validators[key]
 
     @cached_property
-    def _programs(self) -> "Programs":
+    def programs(self) -> "Programs":
         from evalgate.checks.programs import Programs
 
-        return self._opened.enter_context(closing(Programs(self._suite, self._environment)))
+        return self._opened.enter_context(
+            closing(Programs(self._suite, self._environment, self._router))
+        )
 
     @cached_property
     def _judge(self) -> "JudgeModel":

@@ -160,7 +160,7 @@ class JudgeModel:
     def _ask(self, messages: list[dict[str, str]], schema: dict[str, Any], call: Caller) -> Reply:
         def with_schema(seconds: float) -> Reply:
             try:
-                return self._model.chat(messages, seconds, schema)
+                return self._model.chat(messages, seconds, call.router, schema)
             except (TrialFault, TransientFault) as fault:
                 bad_request = isinstance(fault, TrialFault) and fault.status in (400, 422)
                 if bad_request or "response_format" in str(fault):
@@ -169,7 +169,7 @@ class JudgeModel:
 
         if self._takes_schema and (reply := call("judge", with_schema)) is not _SCHEMA_REFUSED:
             return reply
-        reply = call("judge", lambda seconds: self._model.chat(messages, seconds))
+        reply = call("judge", lambda seconds: self._model.chat(messages, seconds, call.router))
         # Only now is it plain that the schema was the trouble, and not, say, a long output.
         self._takes_schema = False
         return reply

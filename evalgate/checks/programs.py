@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evalgate.checks.numbers import is_number
-from evalgate.checks.probes import Probe, Ruling, Unusable, at_least, filled, quote, scored
+from evalgate.checks.probes import PaidProbe, Ruling, Unusable, at_least, filled, quote, scored
 from evalgate.checks.transcripts import described_calls, transcript
 from evalgate.config.checks import CommandCheck, PythonCheck
 from evalgate.config.suites import Suite
@@ -16,7 +16,9 @@ from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.redaction import excerpt, hide_environment, holds_secret, redact
 from evalgate.system import processes
+from evalgate.system.model_calls import Router
 from evalgate.system.workers import WorkerPool
+from evalgate.targets.caller import Caller
 from evalgate.templates import as_text, placeholders, render
 
 _LAST_WORDS = 300
@@ -30,14 +32,16 @@ _BLOCK = re.compile(
 
 
 class Programs:
-    def __init__(self, suite: Suite, environment: Environment) -> None:
+    def __init__(self, suite: Suite, environment: Environment, router: Router) -> None:
+        """`router` is for the calls that a module makes as it is imported."""
+        self._router = router
         self._suite = suite
         self._environment = environment
         self._pools: dict[tuple[str | None, Path], WorkerPool] = {}
         self._loaded: set[tuple[str | None, str]] = set()
         self._found: dict[tuple[str, ...], list[str]] = {}
 
-    def function(self, check: PythonCheck, case: Case) -> Probe:
+    def function(self, check: PythonCheck, case: Case) -> PaidProbe:
         python = check.python or self._suite.python or self._suite.target.interpreter()
         module = check.function.partition(":")[0]
         # Two folders may each have a `check.py` or a `helpers.py`, and a process can import one.
@@ -46,19 +50,19 @@ class Programs:
             self._pools[home] = self._environment.workers(python)
         pool = self._pools[home]
         if (python, check.function) not in self._loaded:
-            pool.load(check.function)
+            pool.load(check.function, self._router)
             self._loaded.add((python, check.function))
         seconds = check.timeout or self._suite.timeout
 
-        def probe(reply: Reply) -> Ruling:
+        def probe(reply: Reply, call: Caller) -> Ruling:
             given = [case.variables(), reply.output]
             offered = {"reply": _described(reply, case)}
-            returned = pool.call(check.function, given, seconds, offered)
+            returned = pool.call(check.function, given, seconds, offered, call.router)
             return _read_returned(returned, check)
 
         return probe
 
-    def command(self, check: CommandCheck, case: Case) -> Probe:
+    def command(self, check: CommandCheck, case: Case) -> PaidProbe:
         fields = {*case.variables(), *_FROM_THE_REPLY}
         if used := [name for word in check.argv for name in placeholders(word) if name in fields]:
             raise Unusable(f"`argv` is not a template. Pass {{{{{used[0]}}}}} through `stdin`.")
@@ -68,11 +72,13 @@ class Programs:
             self._found[words] = self._environment.program(words)
         argv, folder, variables = self._found[words], self._environment.folder, self._variables
 
-        def probe(reply: Reply) -> Ruling:
+        def probe(reply: Reply, call: Caller) -> Ruling:
             # A case's own field named `code` comes before the output's.
             values = {"code": code_in(reply.output)} | case.variables() | {"output": reply.output}
             stdin = render(check.stdin, values)
-            ended = processes.run_program(argv, stdin, check.timeout, folder, variables)
+            ended = processes.run_program(
+                argv, stdin, check.timeout, folder, variables, call.router
+            )
             reason = f"`{check.argv[0]}` {processes.how_it_ended(ended.code)}"
             said = _last_words(ended.stderr.strip() or ended.stdout) if ended.code else ""
             return Ruling(ended.code == 0, f"{reason}: {said}" if said else reason)

@@ -12,7 +12,7 @@ from urllib.parse import urljoin, urlsplit
 from evalgate.environments.environment import Environment
 from evalgate.errors import CallFault, FatalFault, TransientFault, UsageError
 from evalgate.system.deadlines import Deadline, off_the_clock
-from evalgate.system.model_calls import route_for
+from evalgate.system.model_calls import Router
 from evalgate.system.processes import LoggedProcess, how_it_ended
 
 _PORT = re.compile(r"\{\{\s*port\s*\}\}")
@@ -77,17 +77,17 @@ class Service:
         return _PORT.sub(str(self._port), template)
 
     @contextlib.contextmanager
-    def answering(self) -> Iterator[None]:
+    def answering(self, router: Router) -> Iterator[None]:
         """Around a request. A service that is gone stops its side, as no trial can be measured."""
         with off_the_clock(), self._lock:
             if not (self._process or self._failure):
                 try:
-                    self._start()
+                    self._start(router)
                 except FatalFault as fault:
                     self._failure = str(fault)
         self._require_alive()
         try:
-            with self._route.serving(shared=True):
+            with self._route.serving(router, shared=True):
                 yield
         except CallFault as fault:
             refused = isinstance(fault, TransientFault) and fault.unreachable
@@ -97,14 +97,14 @@ class Service:
     def close(self) -> None:
         self._open.close()
 
-    def _start(self) -> None:
+    def _start(self, router: Router) -> None:
         self._reserved.close()
         if self._accepts():
             raise FatalFault(
                 f"The service was not started, as port {self._port} is taken. Write `{{{{port}}}}` "
                 "in `url` and `start`, and each side gets a free port."
             )
-        self._route = route_for(self._variables, self._folder)
+        self._route = router.route(self._variables, self._folder)
         self._open.callback(self._route.close)
         process = LoggedProcess(self._argv, self._folder, self._route.variables)
         self._process = self._open.enter_context(process)

@@ -11,7 +11,7 @@ from evalgate.records.baselines import Baseline
 from evalgate.records.cases import Case
 from evalgate.runners.external import ExternalRunner, tool_for
 from evalgate.runners.listing import Listing, Recorded, collected, launched_for
-from evalgate.system.model_calls import launching
+from evalgate.system.model_calls import DIRECT
 from evalgate.traffic.calls import SuiteCalls
 from evalgate.traffic.launches import Launch
 
@@ -41,9 +41,9 @@ def external_runner(
                 return listing
             stored = calls.replays if calls and trials else None
             reusable = stored if stored and not stored.fresh else None
-            with launching(Launch(calls, reusable) if calls else None):
-                most = trials if runs_all or only else 0
-                return launched_for(tool, settings, recorded, only, most)
+            router = Launch(calls, reusable) if calls else DIRECT
+            most = trials if runs_all or only else 0
+            return launched_for(tool, settings, recorded, only, most, router)
         finally:
             progress.end()
 

@@ -14,7 +14,7 @@ def converse(
     target: Target, case: Case, call: Caller, retries: int
 ) -> tuple[Reply | None, CallFault | None]:
     """All that was said, and the fault that cut it short. The last turn is then the faulty one."""
-    attempts = _Attempts(target, case, retries)
+    attempts = _Attempts(target, Conversation(case, call.router), retries)
     try:
         while not attempts.conversation.is_over:
             step = call("target", attempts.make)
@@ -36,8 +36,8 @@ class _Attempts:
     again, it would act twice, so its next attempt is the first turn of a new session.
     """
 
-    def __init__(self, target: Target, case: Case, retries: int) -> None:
-        self.conversation = Conversation(case)
+    def __init__(self, target: Target, conversation: Conversation, retries: int) -> None:
+        self.conversation = conversation
         self._target = target
         self._retries = retries
         self._restarts = 0
@@ -68,5 +68,5 @@ class _Attempts:
 
     def _restart(self) -> None:
         self._restarts += bool(self.conversation.replies)
-        self._target.end(self.conversation)
-        self.conversation, self._must_restart = Conversation(self.conversation.case), False
+        self._target.end(ended := self.conversation)
+        self.conversation, self._must_restart = Conversation(ended.case, ended.router), False

@@ -26,6 +26,7 @@ from evalgate.runners.listing import Listing
 from evalgate.runners.promptfoo import PromptfooTool
 from evalgate.runners.rows import ResultRow, unmeasured
 from evalgate.runners.tool import Launched, Tool
+from evalgate.system.model_calls import DIRECT, Router
 from evalgate.targets.caller import NOTHING_USED, LaunchCaller
 from evalgate.targets.prices import Pricing
 
@@ -83,7 +84,7 @@ class ExternalRunner:
         listing = replace(self.listing, launches=())
         return ExternalRunner(settings, environment, self.progress, lambda: listing, True, ids)
 
-    def open(self, cases: Sequence[Case]) -> "_Launcher":
+    def open(self, cases: Sequence[Case], router: Router = DIRECT) -> "_Launcher":
         return _Launcher(self, cases)
 
 
@@ -115,7 +116,9 @@ class _Launcher:
         pending = cases
         for retry in range(self._runner.settings.retries + 1):
             # A kept launch of every case is too good to spend on retrying a few.
-            attempt = partial(self._attempt, pending, not (retry and self._has_measured))
+            attempt = partial(
+                self._attempt, pending, call.router, not (retry and self._has_measured)
+            )
             try:
                 made = call("target", attempt, len(pending), retry=retry > 0)
             except CallFault as fault:
@@ -132,8 +135,11 @@ class _Launcher:
     def close(self) -> None:
         pass
 
-    def _attempt(self, cases: Sequence[Case], may_use_kept: bool, seconds: float) -> _Attempt:
-        launched = (self._kept(cases) if may_use_kept else None) or self._fresh(cases, seconds)
+    def _attempt(
+        self, cases: Sequence[Case], router: Router, may_use_kept: bool, seconds: float
+    ) -> _Attempt:
+        kept = self._kept(cases, router) if may_use_kept else None
+        launched = kept or self._fresh(cases, seconds, router)
         trials, again = [], []
         for case in cases:
             name = self._moved.get(case.id, case.id)
@@ -162,23 +168,23 @@ class _Launcher:
                 "call. Set `proxy = true` to count every call."
             )
 
-    def _kept(self, cases: Sequence[Case]) -> Launched | None:
+    def _kept(self, cases: Sequence[Case], router: Router) -> Launched | None:
         try:
             kept = self._unused.popleft()
         except IndexError:
             return None
         serves = kept.asked is None or all(case.id in kept.asked for case in cases)
-        return kept if serves and kept.route.hand_over() else None
+        return kept if serves and kept.route.hand_over(router) else None
 
-    def _fresh(self, cases: Sequence[Case], seconds: float) -> Launched:
+    def _fresh(self, cases: Sequence[Case], seconds: float, router: Router) -> Launched:
         runner = self._runner
         if not runner.foreign and len(cases) == len(runner.cases):
-            launched = self._tool.launch(None, seconds)
+            launched = self._tool.launch(None, seconds, router)
         else:
             ids = [self._moved.get(case.id) or case.id for case in cases]
             renamed = zip(cases, ids, strict=True)
             wanted = [case.model_copy(update={"id": name}) for case, name in renamed]
-            launched = self._tool.launch(wanted, seconds)
+            launched = self._tool.launch(wanted, seconds, router)
         if runner.foreign:
             self._moved = {
                 **self._moved,

@@ -8,6 +8,7 @@ from evalgate.errors import InconclusiveError, UsageError
 from evalgate.records.cases import Case
 from evalgate.runners.rows import ResultRow
 from evalgate.runners.tool import Launched, Tool
+from evalgate.system.model_calls import Router
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,12 @@ def collected(tool: Tool, settings: Suite, recorded: Recorded) -> Listing | None
 
 
 def launched_for(
-    tool: Tool, settings: Suite, recorded: Recorded, only: Sequence[str] | None, trials: int
+    tool: Tool,
+    settings: Suite,
+    recorded: Recorded,
+    only: Sequence[str] | None,
+    trials: int,
+    router: Router,
 ) -> Listing:
     """One launch, or up to `trials` while there is a doubt. `only` are recorded ids."""
     wanted = None if only is None else [Case(id=name, input=None) for name in only]
@@ -43,7 +49,7 @@ def launched_for(
     launches: list[Launched] = []
     # It takes two launches to say that a case is gone.
     while len(launches) < max(trials, 2):
-        launches.append(_usable(tool.launch(wanted, settings.timeout)))
+        launches.append(_usable(tool.launch(wanted, settings.timeout, router)))
         rows = _best_rows(launches)
         hopeless = len(launches) > settings.retries and not any(each.measured for each in launches)
         known = rows and expected <= rows.keys() and not any(map(_may_lack_content, rows.values()))

@@ -16,6 +16,7 @@ from evalgate.records.trials import Reply, Trial
 from evalgate.redaction import redact_json
 from evalgate.runners.conversing import converse
 from evalgate.runners.suite_dataset import dataset_of
+from evalgate.system.model_calls import DIRECT, Router
 from evalgate.targets.caller import Caller
 from evalgate.targets.target import open_target
 from evalgate.targets.tools import require_known_tools
@@ -58,14 +59,14 @@ class NativeRunner:
     ) -> "NativeRunner":
         return replace(self, system=(settings, environment))
 
-    def open(self, cases: Sequence[Case]) -> "_Launcher":
-        return _Launcher(self, cases)
+    def open(self, cases: Sequence[Case], router: Router = DIRECT) -> "_Launcher":
+        return _Launcher(self, cases, router)
 
 
 class _Launcher:
     shares_launches = False
 
-    def __init__(self, runner: NativeRunner, cases: Sequence[Case]) -> None:
+    def __init__(self, runner: NativeRunner, cases: Sequence[Case], router: Router) -> None:
         settings, environment = runner.checks
         # Across commits, a tool that only one of them has is a difference to measure.
         if runner.system == runner.checks:
@@ -80,9 +81,10 @@ class _Launcher:
                 target=target,
                 recording=runner.recording,
                 dataset=runner.cases,
+                router=router,
             )
             self._grader = stack.enter_context(closing(grader))
-            self._target = stack.enter_context(closing(open_target(*runner.system, cases)))
+            self._target = stack.enter_context(closing(open_target(*runner.system, cases, router)))
             self._open = stack.pop_all()
         self.independent = self._target.independent
 

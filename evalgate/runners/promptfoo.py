@@ -19,6 +19,7 @@ from evalgate.errors import UsageError
 from evalgate.records.cases import Case
 from evalgate.runners.rows import ResultRow, digest
 from evalgate.runners.tool import BrokenLaunch, Invocation, Launched, Reported, Tool, node_program
+from evalgate.system.model_calls import DIRECT, Router
 from evalgate.templates import as_text
 
 _OPTIONS = ("--no-cache", "--no-share", "--no-write", "--no-table", "--no-progress-bar")
@@ -63,13 +64,15 @@ class PromptfooTool(Tool):
         beside = Path(self._config).parent
         return {os.path.normpath(beside / name) for name in _ASSERTION_FILE.findall(text)}
 
-    def launch(self, wanted: Sequence[Case] | None, seconds: float) -> Launched:
-        launched = super().launch(wanted, seconds)
+    def launch(
+        self, wanted: Sequence[Case] | None, seconds: float, router: Router = DIRECT
+    ) -> Launched:
+        launched = super().launch(wanted, seconds, router)
         missed = launched.asked and not launched.fault and launched.asked - launched.rows.keys()
         if missed and self._may_filter:
             # Its filters miss some tests, such as those that a list of values expands to.
             self._may_filter = False
-            return super().launch(wanted, seconds)
+            return super().launch(wanted, seconds, router)
         return launched
 
     def invocation(self, scratch: Path, wanted: Sequence[Case] | None) -> Invocation:

@@ -7,6 +7,7 @@ from evalgate.config.suites import Suite
 from evalgate.environments.environment import Environment
 from evalgate.records.cases import Case
 from evalgate.records.trials import Trial
+from evalgate.system.model_calls import DIRECT, Router
 from evalgate.targets.caller import LaunchCaller
 
 
@@ -37,8 +38,11 @@ class Runner(Protocol):
         `ids` are those that some of the cases are known to have there.
         """
 
-    def open(self, cases: Sequence[Case]) -> "Launcher":
-        """Raises UsageError for whatever can be known to be wrong without a call."""
+    def open(self, cases: Sequence[Case], router: Router = DIRECT) -> "Launcher":
+        """Raises UsageError for whatever can be known to be wrong without a call.
+
+        `router` is for the calls that the user's code makes as it is imported.
+        """
 
 
 class Launcher(Protocol):

@@ -18,7 +18,7 @@ from evalgate.records.cases import Case
 from evalgate.redaction import excerpt
 from evalgate.runners.rows import ResultRow
 from evalgate.system import janitor
-from evalgate.system.model_calls import Route, routed
+from evalgate.system.model_calls import DIRECT, Route, Router
 from evalgate.system.processes import LoggedProcess, how_it_ended
 
 
@@ -91,13 +91,15 @@ class Tool(ABC):
         """Lasts from before the program starts until its results have been read."""
         return nullcontext()
 
-    def launch(self, wanted: Sequence[Case] | None, seconds: float) -> Launched:
+    def launch(
+        self, wanted: Sequence[Case] | None, seconds: float, router: Router = DIRECT
+    ) -> Launched:
         """One trial of each of the `wanted` cases, or of all. Safe to call from threads."""
         asked = None if wanted is None else frozenset(case.id for case in wanted)
         with _scratch_folder() as scratch, self.around_launch(scratch):
             argv, variables = self.invocation(scratch, wanted)
             with (
-                routed(variables, self.folder) as route,
+                router.routed(variables, self.folder) as route,
                 LoggedProcess(argv, self.folder, route.variables) as process,
             ):
                 code = process.wait(seconds)

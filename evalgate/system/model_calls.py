@@ -3,13 +3,14 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, TypeVar
 
 from evalgate.errors import TransientFault
 from evalgate.redaction import excerpt
 from evalgate.system.http_errors import fault_of
+
+T = TypeVar("T")
 
 
 class Request(NamedTuple):
@@ -53,45 +54,34 @@ class Route:
         # Those to start the process with.
         self.variables = variables
 
-    def serving(self, *, shared: bool = False) -> AbstractContextManager[None]:
-        """While the process works on this thread's trial, and if `shared`, on others too."""
+    def serving(self, router: "Router", *, shared: bool = False) -> AbstractContextManager[None]:
+        """While the process works on this router's trial, and if `shared`, on others too."""
         return nullcontext()
 
-    def hand_over(self) -> bool:
-        """Makes its calls so far those of this thread's launch. False if they cannot be."""
+    def hand_over(self, router: "Router") -> bool:
+        """Makes its calls so far those of this router's trial. False if they cannot be."""
         return True
 
     def close(self) -> None:
         pass
 
 
-class Launching(Protocol):
-    def route(self, variables: Mapping[str, str], folder: Path) -> Route:
-        """Raises UsageError if the variables do not say where the calls should go."""
+class Router:
+    """Where the model calls of one trial go. This one sends them straight on, and counts none."""
 
-    def ask(self, request: Request, send: Callable[[], Received], read: Callable[..., Any]) -> Any:
+    def ask(self, request: Request, send: Callable[[], Received], read: Callable[..., T]) -> T:
         """For a call that evalgate makes itself."""
+        return read(send())
+
+    def route(self, variables: Mapping[str, str], folder: Path) -> Route:
+        """For a process. Raises UsageError if the variables do not say where calls should go."""
+        return Route(variables)
+
+    @contextmanager
+    def routed(self, variables: Mapping[str, str], folder: Path) -> Iterator[Route]:
+        """For a process that starts and ends within the trial."""
+        with closing(self.route(variables, folder)) as route, route.serving(self):
+            yield route
 
 
-current_launch: ContextVar[Launching | None] = ContextVar("current_launch", default=None)
-
-
-@contextmanager
-def launching(launch: Launching | None) -> Iterator[None]:
-    before = current_launch.set(launch)
-    try:
-        yield
-    finally:
-        current_launch.reset(before)
-
-
-def route_for(variables: Mapping[str, str], folder: Path) -> Route:
-    launch = current_launch.get()
-    return launch.route(variables, folder) if launch else Route(variables)
-
-
-@contextmanager
-def routed(variables: Mapping[str, str], folder: Path) -> Iterator[Route]:
-    """For a process that starts and ends within this thread's trial."""
-    with closing(route_for(variables, folder)) as route, route.serving():
-        yield route
+DIRECT = Router()

@@ -17,7 +17,7 @@ from evalgate.records.trials import MAX_REPLY_BYTES
 from evalgate.redaction import redact
 from evalgate.system import janitor
 from evalgate.system.deadlines import Deadline
-from evalgate.system.model_calls import routed
+from evalgate.system.model_calls import Router
 
 _STDERR_KEPT = 8192
 _READ_BYTES = 32_768
@@ -77,9 +77,10 @@ def run_program(
     seconds: float,
     folder: Path,
     variables: Mapping[str, str],
+    router: Router,
 ) -> Finished:
     """Raises UserCodeCrash if it hangs or floods."""
-    with routed(variables, folder) as route:
+    with router.routed(variables, folder) as route:
         process = start(argv, folder, route.variables, stderr=subprocess.PIPE, bufsize=0)
         try:
             with Deadline(seconds, lambda: kill(process)) as deadline:

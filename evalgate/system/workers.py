@@ -20,7 +20,7 @@ from evalgate.redaction import excerpt, redact
 from evalgate.system import processes
 from evalgate.system.deadlines import Deadline, off_the_clock, set_trial_clock, trial_clock
 from evalgate.system.http_errors import ErrorReply, outage_of, untrusted_certificate
-from evalgate.system.model_calls import route_for
+from evalgate.system.model_calls import DIRECT, Route, Router
 
 # A request to a worker, or its answer.
 Message = dict[str, Any]
@@ -40,8 +40,8 @@ class Hold(NamedTuple):
 
 
 class Worker:
-    def __init__(self, interpreter: str, folder: Path, variables: Mapping[str, str]) -> None:
-        self.route = route_for(variables, folder)
+    def __init__(self, interpreter: str, folder: Path, route: Route) -> None:
+        self.route = route
         self._printed = tempfile.TemporaryFile()  # noqa: SIM115 - closed in end()
         self._process = processes.start(
             [interpreter, str(_WORKER)], folder, self.route.variables, stderr=self._printed
@@ -117,15 +117,15 @@ class WorkerPool:
         self._idle: deque[Worker] = deque()
         self._held: dict[Hold, Worker] = {}
 
-    def load(self, function: str) -> None:
+    def load(self, function: str, router: Router) -> None:
         """Refuse, before any call, a function that cannot be imported."""
         try:
-            self._idle.append(self.take(function))
+            self._idle.append(self.take(function, router))
         except (UserCodeCrash, FatalFault) as crash:
             if self._fallbacks:
                 self.close()
                 self._interpreter = self._fallbacks.pop(0)
-                self.load(function)
+                self.load(function, router)
                 return
             hint = "Fix it, or correct `function`."
             if "ModuleNotFoundError" in str(crash):
@@ -135,19 +135,28 @@ class WorkerPool:
                 )
             raise UsageError(f"Cannot load `{function}`: {crash}\n{hint}") from None
 
-    def parameters(self, function: str) -> list[str]:
-        return list(value_of(self.ask({"function": function, "parameters": True}, _IMPORT_SECONDS)))
+    def parameters(self, function: str, router: Router) -> list[str]:
+        request = {"function": function, "parameters": True}
+        return list(value_of(self.ask(request, _IMPORT_SECONDS, router)))
 
     def call(
-        self, function: str, args: Sequence[Any], seconds: float, offered: Message | None = None
+        self,
+        function: str,
+        args: Sequence[Any],
+        seconds: float,
+        offered: Message | None = None,
+        router: Router = DIRECT,
     ) -> Any:
         """What it returned, as JSON. It gets each `offered` value that it has a parameter for."""
-        return value_of(self.ask({"function": function, "args": args, "offered": offered}, seconds))
+        request = {"function": function, "args": args, "offered": offered}
+        return value_of(self.ask(request, seconds, router))
 
-    def ask(self, request: Message, seconds: float, hold: Hold | None = None) -> Message:
+    def ask(
+        self, request: Message, seconds: float, router: Router, hold: Hold | None = None
+    ) -> Message:
         """Starting a worker is off the trial's clock."""
-        worker = (hold and self._held.pop(hold, None)) or self.take(request["function"])
-        with worker.route.serving():
+        worker = (hold and self._held.pop(hold, None)) or self.take(request["function"], router)
+        with worker.route.serving(router):
             answer = worker.ask(request, seconds)
         if hold:
             self._held[hold] = worker
@@ -159,13 +168,14 @@ class WorkerPool:
         if worker := self._held.pop(hold, None):
             self._idle.append(worker)
 
-    def take(self, function: str) -> Worker:
+    def take(self, function: str, router: Router) -> Worker:
         """An idle or new worker that has imported the function."""
         with off_the_clock():
             try:
                 worker = self._idle.pop()
             except IndexError:
-                worker = Worker(self._interpreter, self._folder, self._variables)
+                route = router.route(self._variables, self._folder)
+                worker = Worker(self._interpreter, self._folder, route)
             if function not in worker.loaded:
                 answer = worker.ask({"function": function}, _IMPORT_SECONDS)
                 if "error" in answer:
@@ -199,10 +209,11 @@ class _SharedWorker:
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
-    def ask(self, request: Message, seconds: float) -> Message:
+    def ask(self, request: Message, seconds: float, router: Router) -> Message:
         """Raises UserCodeCrash if this call alone hangs, and _Lost if the whole worker fails."""
         grace = min(seconds, _PING_SECONDS)
-        with Deadline(seconds + grace, self._worker.kill), self._worker.route.serving(shared=True):
+        serving = self._worker.route.serving(router, shared=True)
+        with Deadline(seconds + grace, self._worker.kill), serving:
             answer = self._send(request)
             try:
                 return answer.result(seconds)
@@ -258,23 +269,25 @@ class SharedWorkers:
         # The cases whose conversations lost a worker. From then on, each has a process to itself.
         self._suspects: set[str] = set()
 
-    def ask(self, request: Message, seconds: float, hold: Hold | None = None) -> Message:
+    def ask(
+        self, request: Message, seconds: float, router: Router, hold: Hold | None = None
+    ) -> Message:
         """Starting a worker is off the trial's clock."""
         if hold and hold not in self._held and hold.case in self._suspects:
-            return self._ask_alone(request, seconds, hold)
-        seat = (hold and self._held.get(hold)) or self._take_seat(request["function"])
+            return self._ask_alone(request, seconds, router, hold)
+        seat = (hold and self._held.get(hold)) or self._take_seat(request["function"], router)
         if hold:
             self._held[hold] = seat
         started = trial_clock()
         try:
-            return seat.worker.ask(request, seconds)
+            return seat.worker.ask(request, seconds, router)
         except _Lost:
             set_trial_clock(started)
         finally:
             if not hold:
                 self._leave(seat)
         if not hold:
-            return self._ask_alone(request, seconds)
+            return self._ask_alone(request, seconds, router)
         # What the worker remembered of the conversation went with it.
         self._suspects.add(hold.case)
         self.release(hold)
@@ -290,33 +303,35 @@ class SharedWorkers:
             worker.end()
         self._pool.close()
 
-    def _ask_alone(self, request: Message, seconds: float, hold: Hold | None = None) -> Message:
+    def _ask_alone(
+        self, request: Message, seconds: float, router: Router, hold: Hold | None = None
+    ) -> Message:
         """Only a call that also fails with a process to itself is at fault."""
         with off_the_clock():
             self._alone.acquire()
         try:
-            return self._pool.ask(request, seconds, hold)
+            return self._pool.ask(request, seconds, router, hold)
         finally:
             self._alone.release()
 
-    def _take_seat(self, function: str) -> _Seat:
+    def _take_seat(self, function: str, router: Router) -> _Seat:
         with self._lock:
             slot = self._load.index(min(self._load))
             self._load[slot] += 1
         try:
-            return _Seat(slot, self._join(slot, function))
+            return _Seat(slot, self._join(slot, function, router))
         except BaseException:
             with self._lock:
                 self._load[slot] -= 1
             raise
 
-    def _join(self, slot: int, function: str) -> _SharedWorker:
+    def _join(self, slot: int, function: str, router: Router) -> _SharedWorker:
         with off_the_clock(), self._starting[slot]:
             with self._lock:
                 if (worker := self._slots[slot]) and not worker.retired:
                     worker.calls += 1
                     return worker
-            worker = self._slots[slot] = _SharedWorker(self._pool.take(function))
+            worker = self._slots[slot] = _SharedWorker(self._pool.take(function, router))
             worker.calls = 1
             return worker
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Protocol, TypeVar
 
 from evalgate.records.trials import Usage
+from evalgate.system.model_calls import Router
 
 # For an attempt that was free, so that `--max-cost` does not take its cost for unknown.
 NOTHING_USED = Usage(cost=0)
@@ -18,6 +19,10 @@ B = TypeVar("B", bound=Billed)
 
 
 class Caller(Protocol):
+    @property
+    def router(self) -> Router:
+        """The way for the model calls that are made within an attempt, or by a check's code."""
+
     def __call__(self, service: str, attempt: Callable[[float], B]) -> B:
         """Make a call under the run's pace, retries and budget and the trial's deadline.
 
@@ -26,7 +31,7 @@ class Caller(Protocol):
         """
 
 
-class LaunchCaller(Protocol):
+class LaunchCaller(Caller, Protocol):
     def __call__(
         self, service: str, attempt: Callable[[float], B], calls: int = 1, *, retry: bool = False
     ) -> B:

@@ -9,7 +9,7 @@ from evalgate.config.targets import ModelSettings
 from evalgate.errors import CallFault, RefusedSettings, TrialFault
 from evalgate.records.trials import Reply
 from evalgate.system.http_errors import BadRequest, ContentFiltered, RejectedParameter
-from evalgate.system.model_calls import current_launch
+from evalgate.system.model_calls import Router
 from evalgate.system.transport import JsonEndpoint
 from evalgate.targets.credentials import Variables, model_address
 from evalgate.targets.prices import pricing_of
@@ -40,22 +40,25 @@ class ChatModel:
         self._has_answered = False
 
     def chat(
-        self, messages: Messages, seconds: float, schema: dict[str, Any] | None = None
+        self,
+        messages: Messages,
+        seconds: float,
+        router: Router,
+        schema: dict[str, Any] | None = None,
     ) -> Reply:
         """A server that refuses `schema` raises TrialFault, with the status it answered."""
         try:
-            return self.send(self.wire.request(self.settings, messages, schema), seconds)[0]
+            return self.send(self.wire.request(self.settings, messages, schema), seconds, router)[0]
         except RejectedParameter as fault:
             if schema:
                 raise TrialFault(str(fault), status=400) from None
             raise
 
-    def send(self, payload: dict[str, Any], seconds: float) -> tuple[Reply, Any]:
+    def send(self, payload: dict[str, Any], seconds: float, router: Router) -> tuple[Reply, Any]:
         """The reply, and the JSON that it was read from. Raises a CallFault."""
         request = self.endpoint.request(payload)
         send = partial(self.endpoint.exchange, request.body, seconds)
-        launch = current_launch.get()
-        said = launch.ask(request, send, self._read) if launch else self._read(send())
+        said = router.ask(request, send, self._read)
         if fault := said.fault:
             raise fault if self._has_answered else self._first_fault(fault)
         assert said.reply

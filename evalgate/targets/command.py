@@ -51,7 +51,9 @@ class CommandTarget(Target):
     def reply(self, conversation: Conversation, seconds: float) -> Reply:
         stdin = as_text(conversation.input)
         argv = [word.replace(_SESSION, conversation.session) for word in self._argv]
-        finished = run_program(argv, stdin, seconds, self._folder, self._variables)
+        finished = run_program(
+            argv, stdin, seconds, self._folder, self._variables, conversation.router
+        )
         if finished.code == 0:
             reader = ReplyReader(conversation, self._pricing, "the command")
             return reader.returned(self._read(finished.stdout), self._output)

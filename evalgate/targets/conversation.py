@@ -7,13 +7,16 @@ from typing import Any
 
 from evalgate.records.cases import Case, is_chat
 from evalgate.records.trials import Reply, TurnReply, total_usage
+from evalgate.system.model_calls import DIRECT, Router
 from evalgate.targets.images import labelled, url_of, with_images
 from evalgate.templates import as_text
 
 
 class Conversation:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, router: Router = DIRECT) -> None:
         self.case = case
+        # The way that its model calls take.
+        self.router = router
         # The replies to the turns that are over.
         self.replies: list[Reply] = []
         # Those within this turn: a model makes one for each step of its tool loop.

@@ -18,6 +18,7 @@ from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, ToolCall
 from evalgate.redaction import excerpt
 from evalgate.system.http_errors import ContentFiltered, InternalError, NoReplyInTime, fault_of
+from evalgate.system.model_calls import Received, Router
 from evalgate.system.streams import Event, read_stream
 from evalgate.targets.chunks import whole_calls
 from evalgate.targets.conversation import Conversation
@@ -30,7 +31,6 @@ from evalgate.targets.target import Target, require_fields
 if TYPE_CHECKING:
     import httpx
 
-    from evalgate.system.model_calls import Received
 
 _USUAL_OUTPUT = "output"
 _CARRY_THE_CONVERSATION = "Put {{messages}} in its `body`, or both {{input}} and {{session}}."
@@ -101,7 +101,7 @@ class HttpTarget(Target):
         self._pricing = Pricing(settings.price)
         used = templates.placeholders(json.dumps(settings.body, default=str, ensure_ascii=False))
         require_fields(cases, used, "the target's `body`", _of_first_turn)
-        self._answering: Callable[[], AbstractContextManager[None]] = nullcontext
+        self._answering: Callable[[Router], AbstractContextManager[object]] = nullcontext
         url, variables = settings.url, environment.own_variables
         with ExitStack() as stack:
             if start := settings.start:
@@ -128,7 +128,7 @@ class HttpTarget(Target):
 
     def reply(self, conversation: Conversation, seconds: float) -> Reply:
         try:
-            with self._answering():
+            with self._answering(conversation.router):
                 return self._ask(conversation, seconds)
         except ContentFiltered:
             return FILTERED
@@ -310,7 +310,7 @@ def _without_session(template: Any) -> Any:
     }
 
 
-def _events_in(received: "Received") -> list[Event] | None:
+def _events_in(received: Received) -> list[Event] | None:
     """None if the reply is no stream. Raises a CallFault for one that failed or was cut off."""
     kind = received.headers.get("content-type", "").lower()
     text = received.content.decode("utf-8-sig", errors="replace")

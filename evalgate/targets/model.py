@@ -64,7 +64,8 @@ class ModelTarget(Target):
         asked = [] if conversation.steps else self._asked(conversation)
         messages = [*conversation.history, *asked]
         try:
-            reply, body = model.send(model.wire.request(self._settings, messages), seconds)
+            payload = model.wire.request(self._settings, messages)
+            reply, body = model.send(payload, seconds, conversation.router)
         except ContentFiltered:
             # Sent again, the message that was stopped would stop every later turn.
             conversation.history += asked[:-1]

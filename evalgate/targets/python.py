@@ -10,6 +10,7 @@ from evalgate.environments.environment import Environment
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.system.deadlines import trial_clock
+from evalgate.system.model_calls import Router
 from evalgate.system.modules import module_paths
 from evalgate.system.workers import Hold, Message, SharedWorkers, value_of
 from evalgate.targets.conversation import Conversation
@@ -40,17 +41,19 @@ class PythonTarget(Target):
     ) -> None:
         self._name, self._output = settings.function, settings.output
         self._pricing = Pricing(settings.price)
-        pool = environment.workers(settings.python)
-        pool.load(self._name)
-        self.keeps_state = "session" in pool.parameters(self._name)[1:]
+        self._pool = pool = environment.workers(settings.python)
         self._workers = SharedWorkers(pool, settings.processes) if settings.processes else pool
+
+    def load(self, router: Router) -> None:
+        self._pool.load(self._name, router)
+        self.keeps_state = "session" in self._pool.parameters(self._name, router)[1:]
 
     def reply(self, conversation: Conversation, seconds: float) -> Reply:
         request: Message = {"function": self._name, "args": [conversation.input]}
         if self.keeps_state:
             request["offered"] = {"session": conversation.session}
         started = trial_clock()
-        answer = self._workers.ask(request, seconds, _hold(conversation))
+        answer = self._workers.ask(request, seconds, conversation.router, _hold(conversation))
         latency = trial_clock() - started
         reader = ReplyReader(conversation, self._pricing, f"`{self._name}`")
         read = reader.streamed if answer.get("streamed") else reader.returned

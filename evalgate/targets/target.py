@@ -12,6 +12,7 @@ from evalgate.environments.environment import Environment
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
+from evalgate.system.model_calls import DIRECT, Router
 from evalgate.targets.conversation import Conversation
 
 
@@ -27,6 +28,9 @@ class Target(ABC):
     @abstractmethod
     def __init__(self, settings: Any, environment: Environment, cases: Sequence[Case]) -> None:
         """Raises UsageError for whatever can be known to be wrong without a call."""
+
+    def load(self, router: Router) -> None:  # noqa: B027 - most targets start nothing in advance
+        """Starts what must be seen to work before any trial, and raises UsageError if it cannot."""
 
     @abstractmethod
     def reply(self, conversation: Conversation, seconds: float) -> Reply:
@@ -48,14 +52,18 @@ class Target(ABC):
         return []
 
 
-def open_target(suite: Suite, environment: Environment, cases: Sequence[Case]) -> Target:
+def open_target(
+    suite: Suite, environment: Environment, cases: Sequence[Case], router: Router = DIRECT
+) -> Target:
     settings = suite.target
     if suite.python and "python" in type(settings).model_fields and not settings.interpreter():
         settings = settings.model_copy(update={"python": suite.python})
     # A prompt, which no process reads, may be carried or built too.
     if suite.carry or suite.setup:
         environment.make_ready()
-    return _class_of(suite)(settings, environment, cases)
+    target = _class_of(suite)(settings, environment, cases)
+    target.load(router)
+    return target
 
 
 def prompts_of(suite: Suite, environment: Environment, cases: Sequence[Case]) -> list[str]:

@@ -19,7 +19,7 @@ from evalgate.records.trials import Usage, total_usage
 from evalgate.redaction import redact
 from evalgate.store.answers import Answer, Entry, Replays
 from evalgate.system import deadlines
-from evalgate.system.model_calls import Received, Request
+from evalgate.system.model_calls import Received, Request, Router
 from evalgate.targets.caller import NOTHING_USED, B
 from evalgate.targets.wire import ProviderReply
 from evalgate.traffic.budget import Budget
@@ -75,7 +75,7 @@ class Call:
 
 
 @dataclass(eq=False)
-class LaunchCalls:
+class LaunchCalls(Router):
     """The model calls of one trial, or of one trial of each of a runner's cases."""
 
     # With none, every call is real.

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from evalgate.errors import CallFault, TransientFault
 from evalgate.records.trials import Reply, total_usage
 from evalgate.store.answers import Replays
 from evalgate.system.http_errors import is_outage
-from evalgate.system.model_calls import Received, Request, Route, launching
+from evalgate.system.model_calls import Received, Request, Route
 from evalgate.targets.caller import B
-from evalgate.targets.wire import ProviderReply
-from evalgate.traffic.calls import Call, LaunchCalls, Read, SuiteCalls
+from evalgate.traffic.calls import Call, LaunchCalls, SuiteCalls
 
 # Long enough for an error that has been passed on to be noted. Other trials' calls go on.
 _SHARED_SECONDS = 0.05
@@ -33,11 +32,10 @@ class Launch(LaunchCalls):
         """One try at a target or a check. It is the call itself if its requests cannot be seen."""
         first, self.service = len(self.calls), service
         try:
-            with launching(self):
-                if not self.suite.sees_requests_of(service):
-                    call = Call(service, size, self.slows_others)
-                    return self.suite.pay(call, lambda: attempt(seconds))
-                answer = attempt(seconds)
+            if not self.suite.sees_requests_of(service):
+                call = Call(service, size, self.slows_others)
+                return self.suite.pay(call, lambda: attempt(seconds))
+            answer = attempt(seconds)
         except TransientFault:
             # The attempt will be made again, so the trial does not rest on its calls.
             del self.calls[first:]
@@ -54,10 +52,9 @@ class Launch(LaunchCalls):
             return cast("B", _with_figures(answer, own))
         return answer
 
-    def ask(self, request: Request, send: Callable[[], Received], read: Read) -> ProviderReply:
-        """For a call that evalgate makes itself."""
+    def ask(self, request: Request, send: Callable[[], Received], read: Callable[..., Any]) -> Any:
         call = Call(self.service, slows_others=self.slows_others)
-        return cast("ProviderReply", self.suite.ask(call, request, send, read, [self]))
+        return self.suite.ask(call, request, send, read, [self])
 
     def route(self, variables: Mapping[str, str], folder: Path) -> Route:
         if not self.suite.settings.proxy:

@@ -16,7 +16,7 @@ from evalgate.errors import CallFault, FatalFault, TransientFault
 from evalgate.records.trials import MAX_REPLY_BYTES, Usage
 from evalgate.store.answers import Answer
 from evalgate.system.deadlines import Deadline
-from evalgate.system.model_calls import Received, Request, Route, current_launch
+from evalgate.system.model_calls import Received, Request, Route, Router
 from evalgate.system.transport import (
     FAILURES,
     NOT_CONNECTED,
@@ -68,8 +68,8 @@ class ProxiedRoute(Route):
         super().__init__({**variables, **changed})
 
     @contextlib.contextmanager
-    def serving(self, *, shared: bool = False) -> Iterator[None]:
-        launch = _this_launch()
+    def serving(self, router: Router, *, shared: bool = False) -> Iterator[None]:
+        launch = _launch_of(router)
         self._shared, self._calls = shared, []
         self._serving.append(launch)
         try:
@@ -77,8 +77,8 @@ class ProxiedRoute(Route):
         finally:
             self._serving.remove(launch)
 
-    def hand_over(self) -> bool:
-        launch = _this_launch()
+    def hand_over(self, router: Router) -> bool:
+        launch = _launch_of(router)
         if launch.replays is None and any(call.reused for call in self._calls):
             return False
         launch.calls += self._calls
@@ -253,10 +253,9 @@ class _Exchange:
         return self._unread or f"the replies to {self.path} give no tokens"
 
 
-def _this_launch() -> LaunchCalls:
-    launch = current_launch.get()
-    assert isinstance(launch, LaunchCalls)
-    return launch
+def _launch_of(router: Router) -> LaunchCalls:
+    assert isinstance(router, LaunchCalls)
+    return router
 
 
 def _as_without_the_proxy(request: Request) -> Request:

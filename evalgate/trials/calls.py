@@ -23,7 +23,6 @@ from evalgate.redaction import redact
 from evalgate.runners.runner import Launcher, Runner
 from evalgate.store.answers import Replays
 from evalgate.system.deadlines import trial_clock
-from evalgate.system.model_calls import launching
 from evalgate.targets.caller import B
 from evalgate.traffic.budget import BudgetSpent
 from evalgate.traffic.calls import Call, SuiteCalls
@@ -67,8 +66,7 @@ class SideCalls:
         return TrialCalls(self, case, launch or Launch(self.suite))
 
     def open(self, runner: Runner, cases: Sequence[Case]) -> Launcher:
-        with launching(Launch(self.suite)):
-            return runner.open(cases)
+        return runner.open(cases, Launch(self.suite))
 
     def draw(
         self, launcher: Launcher, cases: Sequence[Case], replays: Replays | None = None
@@ -120,8 +118,7 @@ class SideCalls:
         self, launch: Launch, launcher: Launcher, cases: Sequence[Case]
     ) -> Sequence[Trial]:
         self.suite.coverage.has_trials = True
-        with launching(launch):
-            trials = launcher.launch(cases, self.caller(cases[0].id, launch))
+        trials = launcher.launch(cases, self.caller(cases[0].id, launch))
         unreadable = trials[0].status == "error" and not launch.cut_short
         if unreadable and launch.may_send and not launcher.shares_launches:
             self._discard_verdicts(launch.calls)
@@ -141,14 +138,14 @@ class TrialCalls:
     def __init__(self, side: SideCalls, case: str, launch: Launch) -> None:
         self._side, self._suite = side, side.suite
         self._case = case
-        self._launch = launch
+        self.router = launch
         # On the trial's clock, which starts with its first call.
         self._ends = math.inf
 
     def __call__(
         self, service: str, attempt: Callable[[float], B], calls: int = 1, *, retry: bool = False
     ) -> B:
-        launch = self._launch
+        launch = self.router
         once = partial(launch.attempt, service, attempt, size=calls)
         if not launch.may_send and self._suite.sees_requests_of(service):
             # A refusal here is an answer, and no reason to try again or to give the side up.
@@ -183,7 +180,7 @@ class TrialCalls:
             if (seconds := self._ends - trial_clock()) <= 0:
                 raise TrialFault("The trial's `timeout` passed before this call could be made.")
             in_queue = answers.passed_over[self._case] < _TURNS_IN_QUEUE
-            self._launch.slows_others, this_try = in_queue, time.monotonic()
+            self.router.slows_others, this_try = in_queue, time.monotonic()
             try:
                 return attempt(seconds)
             except FatalFault as fault:

@@ -16,6 +16,7 @@ from evalgate.runners.conversing import converse
 from evalgate.targets.target import open_target
 from evalgate.targets.tools import require_known_tools
 from tests.support.agents import FORMATS, Call, agent, events_of
+from tests.support.callers import call_once
 
 SCHEMA = {"type": "object", "properties": {"order": {"type": "integer"}}}
 TOOLS = [
@@ -34,7 +35,7 @@ def talk(tmp_path, model):
         suite = Suite(dataset="unused", target=usual | settings)
         require_known_tools(suite, tmp_path, [case])
         with closing(open_target(suite, Environment(tmp_path), [case])) as target:
-            return converse(target, case, lambda _, attempt: attempt(30), retries=0)
+            return converse(target, case, call_once, retries=0)
 
     return talked
 

@@ -10,6 +10,7 @@ from evalgate.runners.conversing import converse
 from evalgate.system import transport
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.http import HttpSettings
+from tests.support.callers import call_once
 from tests.support.model_server import ModelServer, Raw, trickle
 
 CASE = Case(id="a", input='Say "hi" $(touch x)', extra={"history": [1, 2]})
@@ -224,7 +225,7 @@ TALK = Case(id="a", input=["1", "2", "3"], turns=[{"user": text} for text in "12
 
 
 def talk(bot):
-    return converse(bot, TALK, lambda _, attempt: attempt(30), 0)
+    return converse(bot, TALK, call_once, 0)
 
 
 def test_a_conversation_keeps_the_cookies_of_its_own_trial(target, model):

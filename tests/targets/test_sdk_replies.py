@@ -10,6 +10,7 @@ from evalgate.records.cases import Case, Turn
 from evalgate.runners.conversing import converse
 from evalgate.targets.conversation import Conversation
 from tests.runners.tools import python_with
+from tests.support.callers import call_once
 from tests.support.model_server import Raw
 
 HERE = Path(__file__).parent
@@ -188,7 +189,7 @@ def test_a_graph_holds_a_conversation(target, tmp_path, agents, model, name, las
     bot = target(type="python", function=f"agent_application:{name}", python=agents)
 
     for _ in range(2):
-        reply, fault = converse(bot, case, lambda _, attempt: attempt(120), 0)
+        reply, fault = converse(bot, case, call_once, 0)
 
         assert fault is None
         assert [(turn.output, len(turn.tool_calls)) for turn in reply.turns] == [(SAID, 1)] * 2

@@ -1,0 +1,11 @@
+"""A `Caller` for tests of a target alone."""
+
+from evalgate.system.model_calls import DIRECT
+
+
+def call_once(service, attempt):
+    """Makes one attempt, with no pace, budget or retry."""
+    return attempt(120)
+
+
+call_once.router = DIRECT
