@@ -77,19 +77,21 @@ def record_the_base(
 ) -> None:
     """Leaves open the suspects that are stable on the base. `passing` cases can show that it works.
 
-    Five passes make a case stable, and so do 9 of 10. A case that this change mostly fails is worth
-    one more chance, 18 of 20, as a missed break costs more than those trials.
+    Five passes make a case stable, and so do 9 of 10. A case that this change fails again and
+    again is worth one more chance, 18 of 20, as a missed break costs more than those trials.
     """
     control = sampler.open_control()
     if control.kind is ControlKind.SAME_TREE:
         control = Control(ControlKind.NONE, "the base is this same tree, so nothing is recorded")
     members = {suspect: _as_on_the_base(suspect, sampler) for suspect in suspects}
     tallies = {member: Tally() for member in members.values()} if control.exists else {}
-    mostly_failing = {s.id for s in suspects if s.screen.failures > s.screen.passes}
+    often_failing = {s.id for s in suspects if 3 * s.screen.failures > s.screen.measured}
 
     def wanted(member: Member) -> int:
         tally = tallies[member]
-        allowed = 0 if policy == "strict" else 2 if member[0] in mostly_failing else 1
+        allowed = (
+            0 if policy == "strict" else 2 if member[0] in often_failing and tally.passes else 1
+        )
         left = max(FEWEST_TRIALS, _TRIALS_A_FAILURE * tally.failures) - tally.measured
         # A base that has passed so far is likely to go on passing, so it gets the rest at once.
         is_clean = tally.passes and not tally.failures
