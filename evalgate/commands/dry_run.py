@@ -19,17 +19,16 @@ from evalgate.gate.sampler import WHOLE_SUITE, ceiling
 from evalgate.gate.stored_answers import SPOT_CHECKED
 from evalgate.github.event import current_event
 from evalgate.progress import Progress
-from evalgate.project.loaded_suite import LoadedSuite
+from evalgate.project.loaded_suite import LoadedSuite, calls_for
 from evalgate.project.options import CheckOptions, RunOptions
 from evalgate.project.scope import Scope
-from evalgate.project.suite_calls import calls_for
 from evalgate.records.cases import Case
 from evalgate.records.forecast import Forecast, Outlay, SuiteForecast
 from evalgate.records.runs import MeasuredCase
 from evalgate.records.trials import Usage
-from evalgate.targets.call_counts import call_count
 from evalgate.targets.prices import pricing_of
 from evalgate.targets.target import prompts_of
+from evalgate.targets.tools import call_count
 
 # Flaky cases come with lucky records, whose retries take about this many in the gate's benchmark.
 _FURTHER_FOR_A_FLAKY_CASE = 2.5

@@ -9,7 +9,7 @@ from evalgate.progress import Progress
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.records.cases import Case
 from evalgate.records.trials import Trial
-from evalgate.traffic.budget import Budget
+from evalgate.traffic.admission import Budget
 from evalgate.traffic.calls import SuiteCalls
 from evalgate.trials.calls import Drawn, SideCalls
 

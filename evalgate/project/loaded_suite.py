@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,15 +15,15 @@ from evalgate.environments.environment import Environment
 from evalgate.errors import UsageError
 from evalgate.progress import Progress
 from evalgate.project.inputs import SuiteInputs
-from evalgate.project.options import RunOptions
+from evalgate.project.options import CheckOptions, RunOptions
 from evalgate.project.selection import select
-from evalgate.project.suite_calls import calls_for
 from evalgate.project.tree_state import TreeState, content_digest
 from evalgate.project.workspace import Workspace
 from evalgate.records.cases import GRADING, Case
 from evalgate.records.runs import Shard
 from evalgate.runners.native import NativeRunner
 from evalgate.runners.runner import Runner
+from evalgate.store.answers import AnswerStore, Replays
 from evalgate.store.baselines import read_baseline
 from evalgate.system.modules import existing
 from evalgate.traffic.calls import SuiteCalls
@@ -202,3 +203,23 @@ def _unrecorded(suite: LoadedSuite, cases: list[Case]) -> list[Case]:
 def _in_shard(case: Case, shard: Shard | None) -> bool:
     """By id alone, so that adding or moving a case moves no other to another shard."""
     return shard is None or int(digest(case.id), 16) % shard.count == shard.index - 1
+
+
+def calls_for(
+    workspace: Workspace, settings: Suite, options: RunOptions, progress: Progress
+) -> SuiteCalls:
+    """The path for a suite's calls, as the command's flags and the kind of job set it up."""
+    replays = None
+    if settings.reuse:
+        replays = Replays(
+            AnswerStore(workspace.repository.storage),
+            settings.reuse_seconds,
+            fresh=options.fresh or _is_scheduled(),
+            only_full_sets=isinstance(options, CheckOptions) and options.quick,
+        )
+    return SuiteCalls(settings, options.budget, progress, options.concurrency, replays)
+
+
+def _is_scheduled() -> bool:
+    """A scheduled job is there to notice drift, which stored answers would hide."""
+    return "schedule" in map(os.environ.get, ("GITHUB_EVENT_NAME", "CI_PIPELINE_SOURCE"))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from evalgate.config.suites import FailOn, Gate, Policy
 from evalgate.records.runs import Shard
-from evalgate.traffic.budget import Budget
+from evalgate.traffic.admission import Budget
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,12 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalgate.config.checks import ToolCalled
 from evalgate.config.loading import read_text
 from evalgate.config.suites import Suite
-from evalgate.config.targets import ModelSettings
+from evalgate.config.targets import ModelSettings, TargetSettings
 from evalgate.config.validation import nearest
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case
@@ -126,3 +126,20 @@ def _converted(tool: Any, settings: ModelSettings) -> dict[str, Any]:
 
 def _is_schema(value: Any) -> bool:
     return isinstance(value, dict) and "properties" in value
+
+
+class CallCount(NamedTuple):
+    usual: float
+    most: int
+
+
+def call_count(case: Case, target: TargetSettings | None, measured: float | None) -> CallCount:
+    """How many calls a trial makes to its target: one for each turn and each step of a tool loop.
+
+    `measured` is an earlier run's mean. With none, each tool that has a result is used once.
+    """
+    turns = len(case.turns) or 1
+    if not (isinstance(target, ModelSettings) and (results := results_for(case, target))):
+        return CallCount(turns, turns)
+    most = turns * target.max_steps
+    return CallCount(min(max(measured or turns + len(results), turns), most), most)

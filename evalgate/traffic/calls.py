@@ -22,9 +22,8 @@ from evalgate.system import deadlines
 from evalgate.system.model_calls import Received, Request, Router
 from evalgate.targets.caller import NOTHING_USED, B
 from evalgate.targets.wire import ProviderReply
-from evalgate.traffic.budget import Budget
+from evalgate.traffic.admission import Budget, Outage, Pace
 from evalgate.traffic.coverage import Coverage
-from evalgate.traffic.pace import Outage, Pace
 from evalgate.traffic.requests import holds_a_secret, key_of
 
 T = TypeVar("T")

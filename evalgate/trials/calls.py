@@ -24,7 +24,7 @@ from evalgate.runners.runner import Launcher, Runner
 from evalgate.store.answers import Replays
 from evalgate.system.deadlines import trial_clock
 from evalgate.targets.caller import B
-from evalgate.traffic.budget import BudgetSpent
+from evalgate.traffic.admission import BudgetSpent
 from evalgate.traffic.calls import Call, SuiteCalls
 from evalgate.traffic.launches import Launch
 

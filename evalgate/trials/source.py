@@ -8,9 +8,8 @@ from itertools import count
 
 from evalgate.gate.sampler import WHOLE_SUITE, Member, Observation, Status, TrialRequest
 from evalgate.progress import Progress
-from evalgate.project.loaded_suite import LoadedSuite
+from evalgate.project.loaded_suite import LoadedSuite, calls_for
 from evalgate.project.options import RunOptions
-from evalgate.project.suite_calls import calls_for
 from evalgate.records.cases import Case
 from evalgate.records.results import SuiteResult
 from evalgate.records.runs import Counts, MeasuredCase

@@ -9,7 +9,7 @@ import pytest
 from evalgate.config.suites import Suite
 from evalgate.progress import Progress
 from evalgate.targets.credentials import PROVIDERS
-from evalgate.traffic.budget import Budget
+from evalgate.traffic.admission import Budget
 from evalgate.traffic.calls import SuiteCalls
 from evalgate.traffic.launches import Launch
 from tests.runners.tools import node_modules_with, python_with

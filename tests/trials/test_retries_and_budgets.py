@@ -10,9 +10,8 @@ from evalgate.config.suites import Suite
 from evalgate.errors import CallFault, FatalFault, TransientFault, TrialFault, UserCodeCrash
 from evalgate.progress import Progress
 from evalgate.records.trials import Usage
-from evalgate.traffic.budget import Budget, BudgetSpent
+from evalgate.traffic.admission import Budget, BudgetSpent, Outage
 from evalgate.traffic.calls import SuiteCalls
-from evalgate.traffic.pace import Outage
 from evalgate.trials.calls import SideCalls
 
 BUSY = TransientFault("Busy.")

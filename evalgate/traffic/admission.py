@@ -1,4 +1,4 @@
-"""How fast a service may be called, and when it has failed for too long to call it again."""
+"""Whether a call may go now: the budget, the pace, and how long an outage has lasted."""
 
 import math
 import threading
@@ -6,15 +6,83 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from evalgate.errors import CallFault, TransientFault
+from evalgate.errors import CallFault, FatalFault, TransientFault
+from evalgate.records.trials import Usage
 
 _CUT = 0.85
 _SLOWEST = 0.5
 # A 429 after this long without one is news, and everyone waits it out.
 _CALM_SECONDS = 10.0
-OUTAGE_SECONDS = 60.0
+_OUTAGE_SECONDS = 60.0
 # Two failures far apart are no sign that every attempt between them would have failed.
 _FEWEST_FAILURES = 3
+
+
+class BudgetSpent(FatalFault):
+    pass
+
+
+class Budget:
+    """`--max-calls` and `--max-cost`, shared by every suite of a command."""
+
+    def __init__(self, max_calls: int | None = None, max_cost: float | None = None) -> None:
+        self.limit(max_calls, max_cost)
+        self._changed = threading.Condition()
+        self._calls = 0
+        self._under_way = 0
+        self._cost = 0.0
+        self._highest_cost: float | None = None
+        self._unpriced: str | None = None
+        self.spent = False
+
+    def limit(self, max_calls: int | None, max_cost: float | None) -> None:
+        self._max_calls, self._max_cost = max_calls, max_cost
+
+    @property
+    def flag(self) -> str | None:
+        """The flag that set a limit, if any did."""
+        if self._max_cost is not None:
+            return "--max-cost"
+        return None if self._max_calls is None else "--max-calls"
+
+    def admit(self, calls: int = 1) -> None:
+        """Every admitted call is settled. Near the limit, calls wait to see what others cost."""
+        with self._changed:
+            if self._max_cost is not None:
+                self._changed.wait_for(lambda: not self._under_way or self._affordable())
+            if reason := self._why_not(calls):
+                self.spent = True
+                raise BudgetSpent(reason)
+            self._calls += calls
+            self._under_way += 1
+
+    def settle(self, service: str, usage: Usage | None) -> None:
+        """`usage` is None for a call that got no reply."""
+        with self._changed:
+            self._under_way -= 1
+            if usage and usage.cost is None:
+                self._unpriced = service
+            elif usage and usage.cost is not None:
+                self._cost += usage.cost
+                self._highest_cost = max(self._highest_cost or 0, usage.cost)
+            self._changed.notify_all()
+
+    def _why_not(self, calls: int) -> str | None:
+        if self._max_cost is not None and self._unpriced:
+            return (
+                f"`--max-cost` cannot be kept, as the cost of the {self._unpriced}'s calls is "
+                "unknown. Give it a `price` if it has none, or use `--max-calls`."
+            )
+        if self._max_cost is not None and self._highest_cost is not None and not self._affordable():
+            return f"`--max-cost {self._max_cost:g}` was reached."
+        if self._max_calls is not None and self._calls + calls > self._max_calls:
+            return f"`--max-calls {self._max_calls}` was reached."
+        return None
+
+    def _affordable(self) -> bool:
+        if self._highest_cost is None or self._max_cost is None:
+            return False
+        return self._cost + (self._under_way + 1) * self._highest_cost <= self._max_cost + 1e-12
 
 
 class Pace:
@@ -106,7 +174,7 @@ class Outage:
             self._under_way -= 1
             now = time.monotonic()
             if isinstance(fault, TransientFault):
-                if not self._failures or now - self._last_failure > OUTAGE_SECONDS:
+                if not self._failures or now - self._last_failure > _OUTAGE_SECONDS:
                     self._failures, self._since = 0, now
                 self._failures += 1
                 self._last_failure = now
@@ -120,4 +188,4 @@ class Outage:
             self._changed.notify_all()
 
     def _time_is_up(self) -> bool:
-        return self._failures >= _FEWEST_FAILURES and self.seconds >= OUTAGE_SECONDS
+        return self._failures >= _FEWEST_FAILURES and self.seconds >= _OUTAGE_SECONDS
