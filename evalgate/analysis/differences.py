@@ -1,4 +1,4 @@
-"""Two replies compared: words, JSON by path, tool calls, passages, and conversations by turn."""
+"""Two replies compared: words, JSON by path, tool calls, passages, files, and turns."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from evalgate.records.differences import Change, Difference, Moment
 from evalgate.records.trials import Reply, ToolCall, TurnReply
 
 _T = TypeVar("_T")
-_Part = Literal["user", "output", "field", "tool call", "passage"]
+_Part = Literal["user", "output", "field", "tool call", "passage", "file"]
 
 _MOST_OF_A_PART = 8
 _MOST_TURNS = 20
@@ -32,6 +32,7 @@ def compare(before: Reply | None, now: Reply | None, failed_turn: int | None = N
         for number, (old, new) in turns[: failed_turn or None][-_MOST_TURNS:]
         for changes in _of_turn(old, new, conversation)
     ]
+    parts.insert(0, (None, list(_files(before, now))))
     passages = _passages(before.context if before else (), now.context if now else ())
     parts.append((None, list(passages)))
     return Difference(
@@ -137,6 +138,16 @@ def _tool_calls(old: Sequence[ToolCall], new: Sequence[ToolCall]) -> Iterator[Ch
 
 def _written(call: ToolCall) -> str:
     return f"{call.name}({'' if call.arguments is None else _json(call.arguments)})"
+
+
+def _files(before: Reply | None, now: Reply | None) -> Iterator[Change]:
+    """A file that one trial changed and the other did not is, for that other, as it was given."""
+    old, new = ({file.path: file for file in each.files} if each else {} for each in (before, now))
+    for path, file in (old | new).items():
+        was = old[path].left if path in old else file.given if before else None
+        is_now = new[path].left if path in new else file.given if now else None
+        if was != is_now:
+            yield _change("file", path, was, is_now)
 
 
 def _passages(old: Sequence[str], new: Sequence[str]) -> Iterator[Change]:

@@ -123,7 +123,9 @@ def _compared(case: CaseResult, before: dict[str, Reply], now: dict[str, Reply])
     cut = [reply is None for reply in replies] != [text is None for text in outputs_of(case)]
     # The summary has no transcript, so the whole reply says more even with nothing beside it.
     whole = replies[1] or Reply()
-    has_steps = whole.turns or any(call.result is not None for call in whole.tool_calls)
+    has_steps = (
+        whole.turns or whole.files or any(call.result is not None for call in whole.tool_calls)
+    )
     if (cut and not has_steps) or is_unreported(case):
         return of_summary(case)
     difference = compare(*replies, case.failure.turn if case.failure else None)

@@ -73,7 +73,9 @@ class FieldsRead:
     def _named_in(self, check: AnyCheck) -> Iterable[str]:
         # The values of a case's own checks are case text, and are not filled in.
         if any(check is shared for shared in self._suite.checks):
-            values = [getattr(check, key, None) for key in ("value", "arguments", "options")]
+            values = [
+                getattr(check, key, None) for key in ("value", "arguments", "options", "file")
+            ]
             yield from placeholders(as_text(values))
         match check:
             case kinds.CommandCheck():

@@ -60,6 +60,8 @@ def own_files(suite: Suite, cases: Sequence[Case], folder: Path) -> set[str]:
     for check in (*suite.checks, *(check for part in parts for check in part.checks)):
         fingerprinter.describe(check)
     fingerprinter.files.update(image.path for case in cases for image in case.images if image.path)
+    given = {file for case in cases for file in case.files.values() if isinstance(file, Path)}
+    fingerprinter.files.update(os.path.relpath(file, folder.resolve()) for file in given)
     if suite.judge and suite.judge.system_file:
         fingerprinter.files.add(suite.judge.system_file)
     return {Path(os.path.relpath(folder / name, folder)).as_posix() for name in fingerprinter.files}
@@ -131,6 +133,7 @@ class _Fingerprinter:
                     fields[name] = lookup(case.variables(), name)
         parts = [case.input, case.expected, fields, sorted({check.digest for check in checks})]
         parts += [image.digest for image in case.images]
+        parts += [[name, self._content(case.files[name])] for name in sorted(case.files)]
         for turn in case.turns:
             of_turn = [self.describe(check) for check in turn.checks]
             parts.append([turn.user, turn.expected, sorted({check.digest for check in of_turn})])
@@ -144,6 +147,14 @@ class _Fingerprinter:
             and name.casefold() in self._sent_to_target.union(*(c.mentions for c in checks))
         }
         return f"{digest}+{_digest(read)}" if read else digest
+
+    def _content(self, source: Path | str) -> str:
+        """Return a digest of one of a case's `files`, which many cases may share."""
+        if isinstance(source, Path) and source not in self._sources:
+            with suppress(OSError):
+                content = source.read_bytes().replace(b"\r\n", b"\n")
+                self._sources[source] = hashlib.sha256(content).hexdigest()
+        return self._sources.get(source, "") if isinstance(source, Path) else source
 
     @cached_property
     def _sent_to_target(self) -> frozenset[str]:

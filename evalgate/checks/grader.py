@@ -11,16 +11,17 @@ from evalgate.checks import numbers, structure, text, tools
 from evalgate.checks.answer import answer
 from evalgate.checks.choice import Options, choice
 from evalgate.checks.fields_read import FieldsRead
-from evalgate.checks.planning import implied_checks, parts_of, turns_covered
-from evalgate.checks.probes import PaidProbe, Probe, Unusable, filled
+from evalgate.checks.planning import CasePart, implied_checks, parts_of, turns_covered
+from evalgate.checks.probes import PaidProbe, Probe, Ruling, Unusable, filled
 from evalgate.checks.rubrics import Rubric, read_rubric
 from evalgate.checks.transcripts import at_turn
 from evalgate.config import checks as kinds
 from evalgate.config.checks import AnyCheck, Judge, Similarity, ToolCalled
 from evalgate.config.loading import read_text
 from evalgate.config.suites import Suite
-from evalgate.config.targets import TargetSettings
+from evalgate.config.targets import TargetSettings, path_in_workspace
 from evalgate.environments.environment import Environment
+from evalgate.environments.workspaces import text_left
 from evalgate.errors import CallFault, MissingKeyError, UsageError, UserCodeCrash
 from evalgate.records.cases import Case
 from evalgate.records.trials import CheckResult, Reply, Usage, total_usage
@@ -129,7 +130,7 @@ class Grader:
         cut_off, empty = [], []
         for turn in range(1, len(reply.turns) + 1) or [None]:
             seen = at_turn(reply, turn)
-            if seen.output.strip() or seen.tool_calls:
+            if seen.output.strip() or seen.tool_calls or seen.files:
                 continue
             failure = partial(CheckResult, check="reply", status="fail", turn=turn)
             still_thinking = seen.raw is not None and "</think" not in seen.raw
@@ -145,6 +146,9 @@ class Grader:
         if any(p.case.expected == "" for p in parts_of(case, self._suite) if p.turn in meant):
             return True
         steps = [step for step in self._steps[case.id] if step.turn in meant]
+        # Where only the workspace is graded, a program need not print anything.
+        if all(getattr(step.check, "file", None) for step in steps) and empty.workspace:
+            return True
         about_text = [step for step in steps if not isinstance(step.check, kinds.Ceiling)]
         # A retriever may return passages and nothing else.
         if about_text and all(isinstance(step.check, kinds.ContextRecall) for step in about_text):
@@ -185,7 +189,7 @@ class Grader:
             is_surprising = any(isinstance(check, _OPAQUE) for check in part.checks)
             for check in part.checks + implied:
                 try:
-                    step = self._step(check, part.case)
+                    step = self._on_its_file(self._step(check, part.case), part)
                 except MissingKeyError:
                     raise
                 except (Unusable, UsageError) as problem:
@@ -196,6 +200,35 @@ class Grader:
                 steps += [step._replace(turn=turn) for turn in turns_covered(check, part)]
         return sorted(steps, key=lambda step: (step.paid, step.judge is not None))
 
+    def needs_workspace(self, case: Case) -> bool:
+        """Whether its checks would look at a trial's workspace, which no stored reply has."""
+        return any(
+            getattr(step.check, "file", None)
+            or isinstance(step.check, kinds.PythonCheck | kinds.CommandCheck)
+            for step in self._steps[case.id]
+        )
+
+    def _on_its_file(self, step: _Step, part: CasePart) -> _Step:
+        """Give a check that has a `file` the text of that file in place of the reply's."""
+        if not (isinstance(step.check, kinds.OfText) and step.check.file):
+            return step
+        if not self._target or self._target.workspace_paths is None:
+            raise Unusable(
+                "`file` reads a trial's workspace. Give a `command` target a `workspace`."
+            )
+        if part.turn:
+            raise Unusable("`file` is read after the last turn. Move the check to the case.")
+        try:
+            name = path_in_workspace(str(self._probes.own(step.check, step.check.file, part.case)))
+        except ValueError as error:
+            raise Unusable(str(error)) from None
+
+        def probe(reply: Reply, call: Caller) -> Ruling:
+            ruling = step.probe(Reply(output=text_left(reply.workspace, name)), call)
+            return ruling._replace(reason=f"{name}: {ruling.reason}")
+
+        return step._replace(probe=probe)
+
     def _step(self, check: AnyCheck, case: Case) -> _Step:
         if isinstance(check, Judge):
             probe, fingerprint = self._probes.judge(check, case)
@@ -203,10 +236,10 @@ class Grader:
         if isinstance(check, Similarity):
             return _Step(check, self._probes.similarity(check, case), paid=True)
         target = self._target
-        if isinstance(check, ToolCalled) and target and not target.reports_tools:
+        if isinstance(check, ToolCalled | kinds.SkillUsed) and target and not target.reports_tools:
             raise Unusable(
                 f"this `{target.type}` target cannot report tool calls. An `http` target needs "
-                'the path to them in `tool_calls`, and a `command` needs `format = "json"`.'
+                'the path to them in `tool_calls`, and a `command` needs a `format` such as "json".'
             )
         if isinstance(check, kinds.PythonCheck):
             return _Step(check, self._probes.programs.function(check, case))
@@ -317,7 +350,7 @@ class Probes:
             fingerprint = judge_fingerprint(self._suite, check, folder)
             self._rubrics[id(check)] = read_rubric(check, folder), fingerprint
         rubric, fingerprint = self._rubrics[id(check)]
-        rubric = rubric._replace(reference=self._own(check, rubric.reference, case))
+        rubric = rubric._replace(reference=self.own(check, rubric.reference, case))
         return model.probe(check, rubric, case), fingerprint
 
     def close(self) -> None:
@@ -328,7 +361,7 @@ class Probes:
             case kinds.Answer():
                 return answer(check, value, case.input, self._labels)
             case kinds.Choice():
-                return choice(value, self._own(check, check.options, case) or case.choices)
+                return choice(value, self.own(check, check.options, case) or case.choices)
             case kinds.Contains():
                 return text.contains(check, value)
             case kinds.Equals():
@@ -344,23 +377,25 @@ class Probes:
                 validator = self._validator(check)
                 return structure.json_output(wanted, validator, whole=check.whole)
             case kinds.ToolCalled():
-                arguments = self._own(check, check.arguments, case)
+                arguments = self.own(check, check.arguments, case)
                 filled_in = check.model_copy(update={"arguments": arguments})
                 return tools.tool_call(filled_in, value)
+            case kinds.SkillUsed():
+                return tools.skill(value, negate=check.negate)
             case kinds.TokenF1():
                 return text.token_f1(check, value)
             case kinds.ContextRecall():
                 return text.context_recall(check, value)
         raise TypeError(f"`{check.type}` compares with no value")
 
-    def _own(self, check: kinds.AnyCheck, value: Any, case: Case) -> Any:
+    def own(self, check: kinds.AnyCheck, value: Any, case: Case) -> Any:
         """A suite's values are templates. A case's are case text, which stays as written."""
         if value is None or any(check is own for own in case.checks):
             return value
         return filled(value, case)
 
     def _value(self, check: Any, case: Case) -> Any:
-        return case.expected if check.value is None else self._own(check, check.value, case)
+        return case.expected if check.value is None else self.own(check, check.value, case)
 
     def _validator(self, check: kinds.Json) -> structure.Validator | None:
         if check.schema_file is None and check.json_schema is None:

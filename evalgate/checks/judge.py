@@ -123,6 +123,7 @@ class JudgeModel:
                 "context": _context(rubric, case, reply),
                 "reference": reference,
                 "tool-calls": described_calls(reply.tool_calls) or None,
+                "files-changed": {file.path: file.left for file in reply.files} or None,
                 "output": _all_replies(reply) if covers_every_turn else reply.output,
             }
             return self._rule(self._messages(question, form, parts), form, call)

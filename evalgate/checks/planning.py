@@ -22,7 +22,7 @@ _CONTAINS = kinds.Contains.model_construct(type="contains")
 _JSON = kinds.Json.model_construct(type="json")
 
 # These see every turn of a conversation at once.
-_OF_ALL_TURNS = (kinds.ToolCalled, kinds.Ceiling, kinds.ContextRecall, kinds.Judge)
+_OF_ALL_TURNS = (kinds.ToolCalled, kinds.SkillUsed, kinds.Ceiling, kinds.ContextRecall, kinds.Judge)
 
 
 class CasePart(NamedTuple):
@@ -62,7 +62,7 @@ def implied_checks(part: CasePart, read: FieldsRead) -> tuple[AnyCheck, ...]:
 def turns_covered(check: AnyCheck, part: CasePart) -> list[int | None]:
     """Return the turns that a check is applied to. What must not be said, no turn may say."""
     forbids = check.value == check.negate if isinstance(check, kinds.Refusal) else check.negate
-    if not forbids or isinstance(check, _OF_ALL_TURNS):
+    if not forbids or isinstance(check, _OF_ALL_TURNS) or getattr(check, "file", None):
         return [part.turn]
     return [*range(1, len(part.case.turns)), part.turn]
 

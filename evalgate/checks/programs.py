@@ -11,6 +11,7 @@ from evalgate.checks.transcripts import described_calls, transcript
 from evalgate.config.checks import CommandCheck, PythonCheck
 from evalgate.config.suites import Suite
 from evalgate.environments.environment import Environment
+from evalgate.environments.workspaces import with_own_scripts
 from evalgate.errors import TrialFault, UserCodeCrash
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
@@ -76,9 +77,11 @@ class Programs:
             # A case's own field named `code` comes before the output's.
             values = {"code": code_in(reply.output)} | case.variables() | {"output": reply.output}
             stdin = render(check.stdin, values)
-            ended = processes.run_program(
-                argv, stdin, check.timeout, folder, variables, call.router
-            )
+            words, place, given = argv, folder, variables
+            if reply.workspace:
+                words, place = with_own_scripts(argv, folder, case, {}), Path(reply.workspace)
+                given = variables | {"PWD": reply.workspace}
+            ended = processes.run_program(words, stdin, check.timeout, place, given, call.router)
             reason = f"`{check.argv[0]}` {processes.how_it_ended(ended.code)}"
             said = _last_words(ended.stderr.strip() or ended.stdout) if ended.code else ""
             return Ruling(ended.code == 0, f"{reason}: {said}" if said else reason)
@@ -116,6 +119,7 @@ def _described(reply: Reply, case: Case) -> dict[str, Any]:
     """The `reply` of a Python check. Like any check, it sees no reasoning."""
     parts = reply.model_dump(mode="json", exclude={"reasoning", "raw"})
     calls = described_calls(reply.tool_calls)
+    parts["workspace"] = reply.workspace
     return parts | {"transcript": transcript(case, reply), "tool_calls": calls}
 
 

@@ -1,4 +1,4 @@
-"""The `tool_call` check."""
+"""The `tool_call` and `skill` checks."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,6 +10,7 @@ from evalgate.config.checks import ToolCalled
 from evalgate.prose import counted
 from evalgate.records.trials import Reply, ToolCall
 from evalgate.redaction import excerpt
+from evalgate.targets.agents import skills_used
 
 _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "input_parameters")
 
@@ -47,6 +48,22 @@ def tool_call(check: ToolCalled, value: Any) -> Probe:
         if check.exact and len(made) > len(wanted) * (check.times or 1):
             return Ruling(False, f"expected {expected} and no other call, but {seen}")
         return Ruling(True, seen)
+
+    return probe
+
+
+def skill(value: Any, *, negate: bool) -> Probe:
+    """Every skill that is named must be used or, if the check is negated, none of them."""
+    wanted = {str(name).strip() for name in listed(value)}
+
+    def probe(reply: Reply) -> Ruling:
+        used = skills_used(reply.tool_calls) if reply.skills is None else reply.skills
+        seen = f"used the skill {', '.join(used)}" if used else "no skill was used"
+        # A plugin's skills have its name in front.
+        missing = wanted - {*used, *(name.rpartition(":")[2] for name in used)}
+        if negate or not missing:
+            return Ruling(missing != wanted, seen)
+        return Ruling(False, f"expected the skill {', '.join(sorted(missing))}, but {seen}")
 
     return probe
 

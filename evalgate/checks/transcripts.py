@@ -12,7 +12,7 @@ def at_turn(reply: Reply, turn: int | None) -> Reply:
     if turn is None:
         return reply
     own = {name: value for name, value in reply.turns[turn - 1] if name != "user"}
-    return Reply(**own, turns=reply.turns[:turn], model=reply.model)
+    return Reply(**own, turns=reply.turns[:turn], model=reply.model, workspace=reply.workspace)
 
 
 def transcript(case: Case, reply: Reply) -> list[dict[str, Any]]:

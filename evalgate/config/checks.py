@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from evalgate.config.metrics import SPEND
-from evalgate.config.targets import Argv, FunctionName, Seconds
+from evalgate.config.targets import Argv, FunctionName, Seconds, path_in_workspace
 from evalgate.config.validation import Settings, explain
 
 
@@ -43,6 +43,12 @@ class _Check(Settings):
         return self.name
 
 
+class OfText(_Check):
+    """A check on the reply's text, or with `file` on a file in the trial's workspace."""
+
+    file: Annotated[str, AfterValidator(path_in_workspace)] | None = None
+
+
 class _Scaled(_Check):
     """A check whose scores may have a scale of the user's own."""
 
@@ -67,19 +73,19 @@ class _Scaled(_Check):
         return self
 
 
-class Answer(_Check):
+class Answer(OfText):
     type: Literal["answer"]
     value: Any = None
     match: Literal["all", "any"] = "all"
 
 
-class Choice(_Check):
+class Choice(OfText):
     type: Literal["choice"]
     value: Any = None
     options: list[Any] | None = Field(None, min_length=2)
 
 
-class Equals(_Check):
+class Equals(OfText):
     type: Literal["equals"]
     value: Any = None
     ignore_case: bool = True
@@ -87,7 +93,7 @@ class Equals(_Check):
     whole: bool = False
 
 
-class Contains(_Check):
+class Contains(OfText):
     type: Literal["contains"]
     value: Any = None
     match: Literal["all", "any"] = "all"
@@ -96,14 +102,14 @@ class Contains(_Check):
     whole_words: bool = False
 
 
-class Regex(_Check):
+class Regex(OfText):
     type: Literal["regex"]
     value: str | list[str] | None = None
     match: Literal["all", "any"] = "all"
     ignore_case: bool = False
 
 
-class Number(_Check):
+class Number(OfText):
     type: Literal["number"]
     value: Any = None
     tolerance: float = Field(0, ge=0)
@@ -111,7 +117,7 @@ class Number(_Check):
     pick: Literal["last", "first", "any"] = "last"
 
 
-class Json(_Check):
+class Json(OfText):
     type: Literal["json"]
     value: Any = None
     json_schema: dict[str, Any] | None = Field(None, alias="schema")
@@ -125,7 +131,7 @@ class Json(_Check):
         return self
 
 
-class Length(_Check):
+class Length(OfText):
     type: Literal["length"]
     min: int | None = Field(None, ge=0)
     max: int | None = Field(None, ge=0)
@@ -172,13 +178,18 @@ class ToolCalled(_Check):
         return self
 
 
-class Similarity(_Check):
+class SkillUsed(_Check):
+    type: Literal["skill"]
+    value: str | list[str]
+
+
+class Similarity(OfText):
     type: Literal["similarity"]
     value: str | list[str] | None = None
     threshold: float = Field(0.8, gt=0, le=1)
 
 
-class TokenF1(_Check):
+class TokenF1(OfText):
     type: Literal["token_f1"]
     value: Any = None
     threshold: float = Field(0.5, ge=0, le=1)
@@ -210,7 +221,7 @@ class PythonCheck(_Scaled):
     timeout: Seconds | None = None
 
 
-class Judge(_Scaled):
+class Judge(_Scaled, OfText):
     type: Literal["judge"]
     rubric: str | None = None
     rubric_file: str | None = None
@@ -252,6 +263,7 @@ AnyCheck = (
     | Length
     | Refusal
     | ToolCalled
+    | SkillUsed
     | Similarity
     | TokenF1
     | ContextRecall

@@ -1,5 +1,6 @@
 """The types of target, and the settings that targets, judges and embeddings share."""
 
+import posixpath
 import re
 from functools import reduce
 from operator import or_
@@ -37,6 +38,16 @@ def _variable_name(name: str) -> str:
     return name
 
 
+def path_in_workspace(written: str) -> str:
+    """Return it in its plain form. Raises ValueError if it is not within a trial's workspace."""
+    path = posixpath.normpath(written.strip().replace("\\", "/"))
+    if path.startswith("/") or path.split("/")[0] in ("..", "~", ".git") or "\0" in path:
+        raise ValueError(
+            f"`{written:.200}` is outside the workspace. Write a path within it, as `src/app.py`."
+        )
+    return path
+
+
 FunctionName = Annotated[str, AfterValidator(_function_name)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 Argv = Annotated[list[str], Field(min_length=1)]
@@ -65,6 +76,14 @@ class TargetSettings(Settings):
     def reports_tools(self) -> bool:
         """Whether its replies can hold tool calls."""
         return True
+
+    @property
+    def workspace_paths(self) -> dict[str, str] | None:
+        """What is copied from the project into each trial's workspace, and where to.
+
+        None if trials have no workspace, and run in the project's folder.
+        """
+        return None
 
     @property
     def has_control(self) -> bool:

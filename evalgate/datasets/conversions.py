@@ -18,6 +18,12 @@ _READ = (
 )
 
 
+_MEETS_THE_STATEMENT = (
+    "The reference describes what an agent should have done. Did it, going by its output, its "
+    "tool calls and the files that it changed? FAIL if it only claims to have."
+)
+
+
 def converted(row: Row) -> Row:
     """Return the row as it is, unless a converter knows its shape."""
     return next(filter(None, (convert(row) for convert in _CONVERTERS)), row)
@@ -56,6 +62,27 @@ def _from_adk(row: Row) -> Row | None:
     return replace(row, values=values, doubts=doubts, converted_from="ADK")
 
 
+def _from_skill_evals(row: Row) -> Row | None:
+    """Convert an item of a skill's `evals.json`, whose expectations are all prose for a judge."""
+    skill, values = (row.shared or {}).get("skill_name"), dict(row.values)
+    if not isinstance(skill, str) or "prompt" not in values:
+        return None
+    statements: list[Any] = []
+    for key in ("expected_output", "expectations", "assertions"):
+        statements += _one_or_more(values.pop(key, None))
+    judged = [
+        {"type": "judge", "rubric": _MEETS_THE_STATEMENT, "value": statement}
+        for statement in statements
+        if not names.is_blank(statement)
+    ]
+    values["checks"] = [*_one_or_more(values.get("checks")), *judged]
+    values["tags"] = [skill, *_one_or_more(values.get("tags"))]
+    # Every skill numbers its own from 1.
+    if not names.is_blank(values.get("id")):
+        values["id"] = f"{skill}-{values['id']}"
+    return replace(row, values=values, converted_from="evals.json")
+
+
 def _is_adk(case: dict[str, Any]) -> bool:
     has_content = any("user_content" in _plain(each) for each in _listed(case.get("conversation")))
     return has_content or "conversation_scenario" in case
@@ -87,9 +114,13 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
+def _one_or_more(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
+
+
 def _plain(value: Any) -> dict[str, Any]:
     """ADK writes its keys in snake case or in camel case."""
     return {names.plain(key): value[key] for key in value} if isinstance(value, dict) else {}
 
 
-_CONVERTERS: tuple[Callable[[Row], Row | None], ...] = (_from_adk,)
+_CONVERTERS: tuple[Callable[[Row], Row | None], ...] = (_from_adk, _from_skill_evals)

@@ -59,7 +59,8 @@ def is_known(name: str) -> bool:
 def is_known_beside_cases(name: str) -> bool:
     """Say whether a key beside the list of cases is used, refused by name, or a mere label."""
     labels = ("title", "version", "$schema", "eval_set_id", "creation_timestamp", "license")
-    return plain(name) in (*DOCUMENTATION, *labels, "default_test", "evaluators", "scenarios")
+    used = ("default_test", "evaluators", "scenarios", "skill_name")
+    return plain(name) in (*DOCUMENTATION, *labels, *used)
 
 
 def is_blank(value: object) -> bool:

@@ -128,6 +128,11 @@ class SuiteInputs:
         )
 
     @cached_property
+    def _in_workspace(self) -> set[str]:
+        """The files and folders of which each trial gets a copy."""
+        return set(map(self._path, self.suite.target.workspace_paths or ()))
+
+    @cached_property
     def in_dataset(self) -> Callable[[str], bool]:
         # A name such as `cases[2024-01].jsonl` is no glob, and is among the named files.
         with contextlib.suppress(UsageError):
@@ -136,6 +141,8 @@ class SuiteInputs:
 
     def _under_one_name(self, path: str) -> Dependence:
         if path in self.read_by_evalgate or path in self._sources.texts or self.in_dataset(path):
+            return Dependence.CERTAINLY
+        if not self._in_workspace.isdisjoint([".", path, *_folders_of(path)]):
             return Dependence.CERTAINLY
         possible = self._is_possible(path)
         # A suite with no `watch` has not said where its prompts are, so any may be its own.
@@ -367,7 +374,8 @@ def _check_files(suite: Suite, folder: Path) -> set[str]:
         for pattern in suite.dataset
         for name in (pattern, *glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
     )
-    if any(file.is_file() and _NAMES_A_FILE.search(file.read_bytes()) for file in found):
+    has_fixtures = suite.target.workspace_paths is not None
+    if has_fixtures or any(f.is_file() and _NAMES_A_FILE.search(f.read_bytes()) for f in found):
         from evalgate.environments.environment import Environment
         from evalgate.progress import Progress
         from evalgate.runners.native import NativeRunner

@@ -1,5 +1,6 @@
 """A case, as read from a dataset."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ from evalgate.records.record import Record
 
 # The version of the rules by which cases are read and graded. Stored records say which they had.
 GRADING = 3
+# For each path in a trial's workspace, the file to copy there or the text to write.
+Files = Mapping[str, Path | str]
 
 
 class Turn(Record):
@@ -46,9 +49,10 @@ class Case(Record):
     # The options of a multiple-choice question, lettered from A. `input` lists them too.
     choices: tuple[str, ...] = ()
     images: tuple[Image, ...] = ()
+    files: Files = {}
     # The fields that became id, input, expected or tags, under the file's own names.
     mapped: dict[str, Any] = {}
-    # Every other field as written, those behind `turns` to `images` included.
+    # Every other field as written, those behind `turns` to `files` included.
     extra: dict[str, Any] = {}
     # Relative to the configuration's folder.
     file: str = ""

@@ -12,8 +12,8 @@ Span = tuple[str, str]
 class Change(Record):
     """One part of the two replies. Long stretches are cut to their ends."""
 
-    part: Literal["user", "output", "field", "tool call", "passage"]
-    # The field's path, the tool with its argument's path, or the passage's rank.
+    part: Literal["user", "output", "field", "tool call", "passage", "file"]
+    # The field's path, the tool with its argument's path, the passage's rank, or the file's path.
     name: str = ""
     # In a conversation, counted from 1.
     turn: int | None = None

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, Literal, TypeVar
 
+from pydantic import Field
+
 from evalgate.records.metrics import LARGEST
 from evalgate.records.record import Record
 
@@ -66,6 +68,15 @@ class ToolCall(Record):
     result: str | None = None
 
 
+class ChangedFile(Record):
+    """A file in a trial's workspace. Text is cut short, and other content is only described."""
+
+    path: str
+    # What it held at the start, and at the end. None is no such file.
+    given: str | None = None
+    left: str | None = None
+
+
 class TurnReply(Record):
     """One turn of a conversation, as it went. All but `user` mean what they do in a Reply."""
 
@@ -104,6 +115,11 @@ class Reply(Record):
     latency: float | None = None
     # Calls to the target that it took: one for each turn, and for each step of a tool loop.
     calls: int = 1
+    # The skills that a coding agent used. None where only `tool_calls` can tell.
+    skills: tuple[str, ...] | None = None
+    files: tuple[ChangedFile, ...] = ()
+    # The trial's folder, which lasts only until its checks have run.
+    workspace: str | None = Field(None, exclude=True)
 
 
 class CheckResult(Record):

@@ -1,5 +1,8 @@
 """One trial's calls to its target: every turn, and every step of a tool loop."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from evalgate.errors import CallFault, TransientFault, TrialFault, UserCodeCrash
 from evalgate.prose import counted
 from evalgate.records.cases import Case
@@ -10,11 +13,24 @@ from evalgate.targets.conversation import Conversation
 from evalgate.targets.target import Target
 
 
+@contextmanager
 def converse(
     target: Target, case: Case, call: Caller, retries: int
-) -> tuple[Reply | None, CallFault | None]:
-    """All that was said, and the fault that cut it short. The last turn is then the faulty one."""
+) -> Iterator[tuple[Reply | None, CallFault | None]]:
+    """Give all that was said, and the fault that cut it short. The last turn is the faulty one.
+
+    The conversation ends with the block, and so does its workspace, which checks may need.
+    """
     attempts = _Attempts(target, Conversation(case, call.router), retries)
+    try:
+        yield _to_its_end(target, attempts, call)
+    finally:
+        target.end(attempts.conversation)
+
+
+def _to_its_end(
+    target: Target, attempts: "_Attempts", call: Caller
+) -> tuple[Reply | None, CallFault | None]:
     try:
         while not attempts.conversation.is_over:
             step = call("target", attempts.make)
@@ -22,12 +38,10 @@ def converse(
             if not target.answer_tools(attempts.conversation):
                 attempts.conversation.end_turn()
     except CallFault as fault:
-        if not (case.turns or attempts.conversation.steps):
+        if not (attempts.conversation.case.turns or attempts.conversation.steps):
             return None, fault
         attempts.conversation.end_turn()
         return attempts.conversation.whole(), fault
-    finally:
-        target.end(attempts.conversation)
     return attempts.conversation.whole(), None
 
 

@@ -72,6 +72,7 @@ class _Launcher:
         if runner.system == runner.checks:
             require_known_tools(settings, environment.folder, cases)
         self._retries = settings.retries
+        self._has_workspace = runner.system[0].target.workspace_paths is not None
         with ExitStack() as stack:
             target = runner.system[0].target
             grader = Grader(
@@ -85,27 +86,30 @@ class _Launcher:
             )
             self._grader = stack.enter_context(closing(grader))
             self._target = stack.enter_context(closing(open_target(*runner.system, cases, router)))
+            if self._has_workspace:
+                datasets = {case.file for case in runner.cases}
+                self._target.withhold(datasets | runner.check_files())
             self._open = stack.pop_all()
         self.independent = self._target.independent
 
     def launch(self, cases: Sequence[Case], call: Caller) -> list[Trial]:
         return [self._trial(case, call) for case in cases]
 
-    def regrade(self, case: Case, trial: Trial, call: Caller) -> Trial:
+    def regrade(self, case: Case, trial: Trial, call: Caller) -> Trial | None:
         # A crash fails by any checks.
-        return (
-            trial
-            if trial.error or not trial.reply
-            else graded(case, trial.reply, self._grader, call)
-        )
+        if trial.error or not trial.reply:
+            return trial
+        if self._has_workspace and self._grader.needs_workspace(case):
+            return None
+        return graded(case, trial.reply, self._grader, call)
 
     def close(self) -> None:
         self._open.close()
 
     def _trial(self, case: Case, call: Caller) -> Trial:
-        reply, fault = converse(self._target, case, call, self._retries)
-        if reply and not fault:
-            return graded(case, reply, self._grader, call)
+        with converse(self._target, case, call, self._retries) as (reply, fault):
+            if reply and not fault:
+                return graded(case, reply, self._grader, call)
         if isinstance(fault, UserCodeCrash):
             return _redacted(Trial(case=case.id, status="fail", reply=reply, error=str(fault)))
         where = f"Turn {len(reply.turns)}: " if reply and reply.turns else ""

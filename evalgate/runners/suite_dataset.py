@@ -8,6 +8,7 @@ from pathlib import Path
 from evalgate.checks.fields_read import fields_read
 from evalgate.config.suites import Suite
 from evalgate.config.targets import ModelSettings
+from evalgate.datasets.case_files import with_files
 from evalgate.datasets.loading import Dataset, load_dataset
 from evalgate.datasets.misreadings import Uses
 from evalgate.errors import UsageError
@@ -20,6 +21,8 @@ from evalgate.templates import placeholders
 def dataset_of(suite: Suite, folder: Path) -> Dataset:
     uses = uses_of(suite, folder)
     dataset = load_dataset(folder, suite.dataset, suite.fields, suite.encoding, uses)
+    if suite.target.workspace_paths is not None:
+        dataset = replace(dataset, cases=with_files(dataset.cases, folder))
     return replace(dataset, warnings=(*dataset.warnings, *_images_left_out(suite, dataset.cases)))
 
 
@@ -27,7 +30,8 @@ def uses_of(suite: Suite, folder: Path) -> Uses:
     target = suite.target
     uses = Uses(lambda cases: fields_read(suite, cases, folder))
     if not isinstance(target, ModelSettings):
-        return uses._replace(sent=placeholders(target.model_dump_json()))
+        given = [] if target.workspace_paths is None else ["files"]
+        return uses._replace(sent=[*placeholders(target.model_dump_json()), *given])
     # A prompt that cannot be read is reported when the target opens, after any `setup`.
     with suppress(UsageError):
         has_system_prompt = bool(target.system or target.system_file)

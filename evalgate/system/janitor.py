@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 _GRACE_SECONDS = 3
+_HAS_PROC = Path("/proc").is_dir()
 _lock = threading.Lock()
 _process: "subprocess.Popen[bytes] | None" = None
 
@@ -58,6 +59,22 @@ def groups_printing_to(descriptor: int) -> set[int]:
         with contextlib.suppress(OSError):
             if os.path.samestat(file, Path(f"/proc/{process}/fd/2").stat()):
                 groups.add(group)
+    return groups
+
+
+def home_in(folder: str) -> str:
+    """The processes that have this as their HOME are ended when `folder` is removed."""
+    return f"{folder}/home"
+
+
+def _groups_at_home_in(folder: str) -> set[int]:
+    """An agent starts each shell command in a new session, which may outlive the agent."""
+    groups: set[int] = set()
+    setting = os.fsencode(f"\0HOME={home_in(folder)}\0")
+    for name in os.listdir("/proc") if Path(home_in(folder)).exists() and _HAS_PROC else ():  # noqa: PTH208
+        with contextlib.suppress(OSError):
+            if name.isdecimal() and setting in b"\0" + Path(f"/proc/{name}/environ").read_bytes():
+                groups.add(os.getpgid(int(name)))
     return groups
 
 
@@ -122,6 +139,7 @@ def _remove(leftover: Leftover) -> None:
     elif isinstance(leftover, tuple):
         _put_back(*map(Path, leftover))
     else:
+        _signal(_groups_at_home_in(leftover), signal.SIGKILL)
         remove_folder(leftover)
 
 

@@ -91,8 +91,10 @@ def _joined(replies: Sequence[Reply]) -> Reply:
     """The last one's answer, with what they all called, retrieved and took."""
     if len(replies) == 1:
         return replies[0]
+    skills = [reply.skills for reply in replies if reply.skills is not None]
     return replies[-1].model_copy(
         update={
+            "skills": tuple(name for used in skills for name in used) if skills else None,
             "calls": sum(reply.calls for reply in replies),
             "tool_calls": tuple(call for reply in replies for call in reply.tool_calls),
             "context": tuple(dict.fromkeys(text for reply in replies for text in reply.context)),

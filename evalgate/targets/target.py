@@ -1,7 +1,7 @@
 """What every target is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, ClassVar, cast
 
 from evalgate import templates
@@ -31,6 +31,9 @@ class Target(ABC):
 
     def load(self, router: Router) -> None:  # noqa: B027 - most targets start nothing in advance
         """Starts what must be seen to work before any trial, and raises UsageError if it cannot."""
+
+    def withhold(self, tests: Collection[str]) -> None:  # noqa: B027 - most have no workspace
+        """Keeps these files of the project out of the trials' workspaces."""
 
     @abstractmethod
     def reply(self, conversation: Conversation, seconds: float) -> Reply:

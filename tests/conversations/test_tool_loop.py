@@ -34,8 +34,11 @@ def talk(tmp_path, model):
         usual = {"type": "openai", "model": "m", "base_url": model.url, "tools_file": "tools.json"}
         suite = Suite(dataset="unused", target=usual | settings)
         require_known_tools(suite, tmp_path, [case])
-        with closing(open_target(suite, Environment(tmp_path), [case])) as target:
-            return converse(target, case, call_once, retries=0)
+        with (
+            closing(open_target(suite, Environment(tmp_path), [case])) as target,
+            converse(target, case, call_once, retries=0) as said,
+        ):
+            return said
 
     return talked
 

@@ -32,6 +32,9 @@ NODE_TOOLS = {
     "vercel-ai": ["ai@6", "@ai-sdk/openai@3", "@ai-sdk/anthropic@3", "openai@6"],
     "promptfoo": ["promptfoo@0.121.20"],
     "hook-managers": ["husky@9", "lefthook@2"],
+    "codex": ["@openai/codex@0.177.4"],
+    "claude": ["@anthropic-ai/claude-code@2.1.358"],
+    "gemini": ["@google/gemini-cli@0.72.0"],
 }
 
 

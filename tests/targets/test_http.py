@@ -225,7 +225,8 @@ TALK = Case(id="a", input=["1", "2", "3"], turns=[{"user": text} for text in "12
 
 
 def talk(bot):
-    return converse(bot, TALK, call_once, 0)
+    with converse(bot, TALK, call_once, 0) as said:
+        return said
 
 
 def test_a_conversation_keeps_the_cookies_of_its_own_trial(target, model):

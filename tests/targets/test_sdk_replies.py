@@ -189,9 +189,8 @@ def test_a_graph_holds_a_conversation(target, tmp_path, agents, model, name, las
     bot = target(type="python", function=f"agent_application:{name}", python=agents)
 
     for _ in range(2):
-        reply, fault = converse(bot, case, call_once, 0)
-
-        assert fault is None
+        with converse(bot, case, call_once, 0) as (reply, fault):
+            assert fault is None
         assert [(turn.output, len(turn.tool_calls)) for turn in reply.turns] == [(SAID, 1)] * 2
         assert len(model.requests[-1].body["messages"]) == last_sent
 
