@@ -81,6 +81,19 @@ class Confirmation(Record):
         return any(counts and counts.passes for counts in (self.control, self.recorded))
 
 
+class Cause(Record):
+    """Lines of a change that were confirmed to break a case."""
+
+    # From the top of the repository.
+    path: str
+    # The first of them, in this change's numbering. For lines that were taken out, their place.
+    line: int
+    # How many. It is 0 where lines were only taken out, and for a file that counts as a whole.
+    lines: int
+    # Each line that was taken out after a "-", and each that was put in after a "+".
+    diff: str = ""
+
+
 class CaseResult(MeasuredCase):
     verdict: Verdict | None = None
     baseline: Rate | None = None
@@ -108,6 +121,10 @@ class CaseResult(MeasuredCase):
     accepted: str | None = None
     # For a regression that rests on a judge alone: how far that judge has been checked.
     judge_note: str | None = None
+    # From `--explain`. It is empty where the search could not tell, and None where none was made.
+    cause: tuple[Cause, ...] | None = None
+    # The trials that confirmed the cause, or why the search could not tell.
+    cause_note: str | None = None
 
 
 class TagSummary(Record):
