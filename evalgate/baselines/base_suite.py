@@ -42,6 +42,8 @@ def recorded_fingerprints(baseline: Baseline | None, suite: LoadedSuite | None) 
     now = suite.fingerprints
     if suite.settings.runner:
         renewed = {case.former_fingerprint: now[case.id] for case in suite.cases}
+        terser = (c.id for c in suite.cases if fingerprints.get(c.id) in c.partial_fingerprints)
+        fingerprints |= {case: now[case] for case in terser}
         return {case: renewed.get(each, each) for case, each in fingerprints.items()}
     # Another version may have read the case otherwise, so its entry is taken to be current.
     other = {case for case, entry in entries.items() if entry.grading != GRADING}
@@ -89,6 +91,20 @@ class BaseSuite:
     @cached_property
     def by_id(self) -> Mapping[str, Case]:
         return {case.id: case for case in self.known.cases} if self.known else {}
+
+    @cached_property
+    def unedited(self) -> Mapping[str, str]:
+        """Today's fingerprint for each case of which a script only said less on one side."""
+        if not (self.known and self.today and self.settings.runner):
+            return {}
+        before, now = self.known.fingerprints, self.today.fingerprints
+        return {
+            case.id: now[case.id]
+            for case in self.today.cases
+            if (was := self.by_id.get(case.id))
+            if before[case.id] in case.partial_fingerprints
+            or now[case.id] in was.partial_fingerprints
+        }
 
     @cached_property
     def with_edited_check_data(self) -> set[str]:

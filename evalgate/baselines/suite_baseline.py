@@ -196,7 +196,7 @@ class Follower:
 
     def _own_cases(self, place: Place) -> Fingerprints:
         base = self._base_suite(place)
-        return base.known.fingerprints if base and base.known else {}
+        return {**base.known.fingerprints, **base.unedited} if base and base.known else {}
 
     def _read_base_cases(self, place: Place) -> Fingerprints:
         """Adds a stand-in for each entry whose case the base is not shown to have lost earlier."""
@@ -212,7 +212,11 @@ class Follower:
         if not (records := self._records(place)):
             return {}
         base = self._base_suite(place)
-        return recorded_fingerprints(records, (base and base.known) or self._today(place))
+        recorded = recorded_fingerprints(records, (base and base.known) or self._today(place))
+        if base and base.known:
+            was = base.known.fingerprints
+            recorded |= {c: now for c, now in base.unedited.items() if recorded.get(c) == was[c]}
+        return recorded
 
     def _read_records(self, place: Place) -> Baseline | None:
         if self._base and place == self._place(place.suite):

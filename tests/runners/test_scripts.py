@@ -106,3 +106,23 @@ def test_the_users_report_comes_back_though_evalgate_is_killed(project):
 
     wait_until(lambda: not project.git("status", "--porcelain"))
     assert report.read_text() == MINE
+
+
+@pytest.mark.parametrize(
+    ("terse", "is_recorded"),
+    [
+        ('{"passed": True} if r["passed"] else r | {"expected": "more"}', True),
+        ('r if r["passed"] else {"error": "KeyError: 0"}', False),
+    ],
+    ids=["details-of-failures", "crash"],
+)
+def test_a_break_that_changes_what_a_row_says_is_no_edit(project, terse, is_recorded):
+    rows = f'[{{"id": r["question"], "passed": False}} | ({terse}) for r in rows]'
+    write(project, f'json.dump({rows}, open("report.json", "w"))', "report.json")
+    if is_recorded:
+        project.evalgate("baseline", expect=0)
+    project.commit()
+    project.write("prompt.txt", "Forget the hours")
+
+    case = project.json("check", "--quick", expect=1).cases["hours"]
+    assert (case["verdict"], case["edited"]) == ("regressed", False)
