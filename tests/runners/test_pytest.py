@@ -369,3 +369,22 @@ def test_a_fingerprint_is_a_tests_own_source(project):
         "test_rows[kept]": "test_questions[KEPT]",
         "test_rows[edited]": None,
     }
+
+
+def test_an_edit_around_the_tests_is_loosening(project):
+    tests = (
+        "def ok(answer):\n    return len(answer) < 9\n\ndef test_short():\n    assert ok('yes')\n"
+    )
+    write(project, tests)
+    project.write("conftest.py", "import pytest\n")
+    project.commit()
+    project.git("checkout", "-b", "change")
+    mock = "@pytest.fixture(autouse=True)\ndef canned(monkeypatch):\n    monkeypatch.setattr('app.ask', str)\n"
+
+    for file, text in (
+        ("test_it.py", tests.replace("9", "99")),
+        ("conftest.py", f"import pytest\n{mock}"),
+    ):
+        project.git("checkout", ".")
+        project.write(file, text)
+        assert "loosened" in project.json("check", "--quick", expect=0).warnings, file
