@@ -12,7 +12,7 @@ from evalgate.datasets.loading import load_dataset
 from evalgate.environments.environment import Environment
 from evalgate.errors import UsageError, UserCodeCrash
 from evalgate.records.cases import Case, Turn
-from evalgate.runners.conversing import converse
+from evalgate.runners.native import converse
 from evalgate.targets.target import open_target
 from evalgate.targets.tools import require_known_tools
 from tests.support.agents import FORMATS, Call, agent, events_of

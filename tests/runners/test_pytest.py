@@ -379,7 +379,8 @@ def test_an_edit_around_the_tests_is_loosening(project):
     project.write("conftest.py", "import pytest\n")
     project.commit()
     project.git("checkout", "-b", "change")
-    mock = "@pytest.fixture(autouse=True)\ndef canned(monkeypatch):\n    monkeypatch.setattr('app.ask', str)\n"
+    mock = "@pytest.fixture(autouse=True)\ndef canned(monkeypatch):\n"
+    mock += "    monkeypatch.setattr('app.ask', str)\n"
 
     for file, text in (
         ("test_it.py", tests.replace("9", "99")),

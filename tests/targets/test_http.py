@@ -6,7 +6,7 @@ import trustme
 
 from evalgate.errors import FatalFault, TransientFault, TrialFault, UsageError, UserCodeCrash
 from evalgate.records.cases import Case
-from evalgate.runners.conversing import converse
+from evalgate.runners.native import converse
 from evalgate.system import transport
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.http import HttpSettings

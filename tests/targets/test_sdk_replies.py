@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from evalgate.records.cases import Case, Turn
-from evalgate.runners.conversing import converse
+from evalgate.runners.native import converse
 from evalgate.targets.conversation import Conversation
 from tests.runners.tools import python_with
 from tests.support.callers import call_once
