@@ -29,6 +29,9 @@ inputs:
   quick:
     description: One trial of each stable case, as the hook makes. What fails is confirmed as usual.
     default: "false"
+  explain:
+    description: On a regression, find and annotate the lines that caused it. This makes more calls.
+    default: "false"
   max-calls:
     description: Stop after this many calls. What is left unmeasured is inconclusive.
     default: ""
@@ -117,6 +120,7 @@ runs:
         INPUT_FAIL_ON_INCONCLUSIVE: ${{ inputs.fail-on-inconclusive }}
         INPUT_REPORT_ONLY: ${{ inputs.report-only }}
         INPUT_QUICK: ${{ inputs.quick }}
+        INPUT_EXPLAIN: ${{ inputs.explain }}
         INPUT_MAX_CALLS: ${{ inputs.max-calls }}
         INPUT_MAX_COST: ${{ inputs.max-cost }}
         INPUT_FRESH: ${{ inputs.fresh }}

@@ -1,15 +1,16 @@
-"""A search for the commit that broke a case, when any one trial may mislead.
+"""A search for the commit, or the part of a change, that broke a case, when any trial may mislead.
 
 It keeps the likelihood of each commit being the first bad one and samples where that divides
 evenly, so an unlucky trial is outweighed later instead of sending the search astray for good.
+The parts of a change are searched as a history in which each commit adds one of them.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise, product
 from math import exp, log
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 from evalgate.gate.evidence import Pairs, Tally, doubt
 from evalgate.gate.sampler import ALPHA, Status
@@ -18,12 +19,13 @@ from evalgate.records.runs import Rate
 
 Outcome = Literal["found", "fails_at_good", "passes_at_bad", "ambiguous", "unconfirmed"]
 Sample = Callable[[int, int], Sequence[Status] | None]
+P = TypeVar("P", bound=Hashable)
 
 # Assumed pass rates before and after the break.
 _FALLS = tuple(product((0.99, 0.93, 0.8), (0.02, 0.3, 0.55)))
-_BATCH = 4
+_BATCH, _SMALL_BATCH = 4, 2
 _END_TRIALS, _END_ODDS = 32, log(100)
-# Where each trial is a launch, these odds are enough to take the user's word for an end.
+# Where trials are dear, these odds are enough to take the caller's word for an end.
 _AS_TOLD_ODDS = log(10)
 _SURE = 0.98
 _ATTEMPTS = 3
@@ -33,6 +35,8 @@ _MOST_PAIRS, _GIVE_UP = 60, 0.02
 _STORED_TRIALS = 5
 # Errors at this many commits are an outage, not a fault of those commits.
 _OUTAGE = 4
+# A cause of more parts than this tells the author little.
+_MOST_PARTS = 3
 
 
 @dataclass(frozen=True)
@@ -44,15 +48,26 @@ class Bisection:
     # Fresh trials only.
     seen: Mapping[int, Rate] = field(default_factory=dict)
     skipped: tuple[int, ...] = ()
+    # Those that confirmed the answer.
+    pairs: Pairs = field(default_factory=Pairs)
 
 
 def bisect(
-    size: int, sample: Sample, known: Mapping[int, Rate], *, by_launch: bool = False
+    size: int,
+    sample: Sample,
+    known: Mapping[int, Rate],
+    *,
+    by_launch: bool = False,
+    frugal: bool = False,
 ) -> Bisection:
-    """Commit 0 is said to be good and `size - 1` bad. `sample` gives None where it cannot run."""
+    """Commit 0 is said to be good and `size - 1` bad. `sample` gives None where it cannot run.
+
+    A `frugal` search makes fewer trials, in more rounds.
+    """
     if size < 2:
         raise ValueError("A bisection needs a good commit and a bad one.")
-    search = _Search(size, sample, {i: run for i, run in known.items() if run.measured}, by_launch)
+    known = {index: run for index, run in known.items() if run.measured}
+    search = _Search(size, sample, known, by_launch, frugal)
     if search.doubt_at(0) >= _END_ODDS:
         return search.result("fails_at_good")
     if search.doubt_at(size - 1) <= -_END_ODDS:
@@ -77,6 +92,8 @@ class _Search:
     sample: Sample
     known: Mapping[int, Rate]
     by_launch: bool
+    frugal: bool = False
+    pairs: Pairs = field(default_factory=Pairs)
     tallies: dict[int, Tally] = field(default_factory=dict)
     skipped: set[int] = field(default_factory=set)
 
@@ -87,10 +104,15 @@ class _Search:
     @property
     def _step(self) -> int:
         """Trials at a time at one commit. Launches follow each other, so none is made ahead."""
-        return 1 if self.by_launch else _BATCH
+        return 1 if self.by_launch else self._batch_size
 
-    def batch(self, index: int, count: int = _BATCH) -> Sequence[Status]:
+    @property
+    def _batch_size(self) -> int:
+        return _SMALL_BATCH if self.frugal else _BATCH
+
+    def batch(self, index: int, count: int = 0) -> Sequence[Status]:
         """A batch, or nothing from a commit that cannot run or only gives errors."""
+        count = count or self._batch_size
         answers = None if index in self.skipped else self.sample(index, count)
         tally = self.tallies.setdefault(index, Tally())
         for seen in answers or ():
@@ -100,18 +122,19 @@ class _Search:
             return ()
         return answers
 
-    def doubt_at(self, index: int) -> float:
-        while self.batch(index, self._step):
+    def doubt_at(self, index: int, step: int = 0) -> float:
+        while self.batch(index, step or self._step):
             tally = self.tallies[index]
             odds = doubt(tally.passes, tally.failures)
-            as_told = self.by_launch and (odds if index else -odds) >= _AS_TOLD_ODDS
+            dear = self.by_launch or self.frugal
+            as_told = dear and (odds if index else -odds) >= _AS_TOLD_ODDS
             if as_told or abs(odds) >= _END_ODDS or tally.measured >= _END_TRIALS:
                 return odds
         return 0.0
 
     def narrow(self) -> tuple[int, int]:
         """The last good and first bad commit, with nothing that can run between them."""
-        steps = _STEPS_A_HALVING * self.size.bit_length()
+        steps = _STEPS_A_HALVING * self.size.bit_length() * _BATCH // self._batch_size
         while True:
             # For each commit, the chance that it is bad.
             bad = list(accumulate(self._chances_of_first_bad()))
@@ -169,7 +192,8 @@ class _Search:
 
     def confirm(self, good: int, bad: int) -> bool:
         """Fresh pairs only, so the search's luck cannot confirm its own answer."""
-        pairs, step = Pairs(), self._step
+        pairs = self.pairs = Pairs()
+        step = self._step
         for _ in range(_MOST_PAIRS // step):
             if self.skipped & {good, bad} or pairs.case_e_value() < _GIVE_UP:
                 break
@@ -187,4 +211,98 @@ class _Search:
             for index, tally in sorted(self.tallies.items())
             if tally.measured
         }
-        return Bisection(outcome, first_bad, candidates, seen, tuple(sorted(self.skipped)))
+        skipped = tuple(sorted(self.skipped))
+        return Bisection(outcome, first_bad, candidates, seen, skipped, self.pairs)
+
+
+@dataclass(frozen=True)
+class Blamed(Generic[P]):
+    """Fresh `pairs` showed the case passing with the parts `beside`, and not with these as well."""
+
+    parts: tuple[P, ...]
+    beside: frozenset[P]
+    pairs: Pairs
+
+
+@dataclass
+class PartSearch(Generic[P]):
+    """Finds the parts of a change that break a case. `sample` tries a choice of them."""
+
+    sample: Callable[[frozenset[P], int], Sequence[Status] | None]
+    by_launch: bool = False
+    # How the first bisection ended, which says why there is no answer.
+    outcome: Outcome | None = None
+
+    def find(self, parts: Sequence[P]) -> list[Blamed[P]]:
+        """Finds what has to be taken out for the case to pass. Empty if it cannot tell."""
+        found: list[Blamed[P]] = []
+        # Another part may break the case too, so the search goes on among the rest.
+        rest = parts
+        while not found or ({*rest} != found[-1].beside and self._fails(rest)):
+            if len(found) == _MOST_PARTS or not (blamed := self._first_to_break(rest)):
+                return []
+            found.append(blamed)
+            rest = _without(parts, found)
+        # Half of a harmless edit can break the case too, and is then found before the real cause.
+        for start in reversed(range(1, len(found))):
+            if self._fails(_without(parts, found[start:])) is False:
+                return found[start:]
+        return found if len(found) > 1 else [*self._partner_of(found[0], parts), *found]
+
+    def confirm(self, parts: tuple[P, ...], beside: frozenset[P]) -> Blamed[P] | None:
+        line = [beside, beside | {*parts}]
+        found = self._bisect(line)
+        return Blamed(parts, beside, found.pairs) if found.first_bad else None
+
+    def _first_to_break(
+        self, parts: Sequence[P], beside: frozenset[P] = frozenset()
+    ) -> Blamed[P] | None:
+        if not parts:
+            return None
+        line = [beside | {*parts[:count]} for count in range(len(parts) + 1)]
+        found = self._bisect(line)
+        self.outcome = self.outcome or found.outcome
+        if found.first_bad:
+            return Blamed((parts[found.first_bad - 1],), line[found.first_bad - 1], found.pairs)
+        if found.outcome != "ambiguous":
+            return None
+        # The change does not run with only some of these. One may be the cause, or a few together.
+        suspects, failing = [parts[at - 1] for at in found.candidates], line[found.candidates[-1]]
+        together = []
+        for part in suspects:
+            fails = self._fails(failing - {part})
+            if fails is False:
+                return self.confirm((part,), failing - {part})
+            if fails:
+                failing -= {part}
+            else:
+                together.append(part)
+        few = 0 < len(together) <= _MOST_PARTS
+        return self.confirm((*together,), failing - {*together}) if few else None
+
+    def _partner_of(self, blamed: Blamed[P], parts: Sequence[P]) -> list[Blamed[P]]:
+        """Finds the earlier part that it needs, if it does no harm alone."""
+        alone = frozenset(blamed.parts)
+        if not blamed.beside or self._fails(alone) is not False:
+            return []
+        earlier = [part for part in parts if part in blamed.beside]
+        return [*filter(None, [self._first_to_break(earlier, alone)])]
+
+    def _bisect(self, line: Sequence[frozenset[P]]) -> Bisection:
+        return bisect(
+            len(line),
+            lambda at, count: self.sample(line[at], count),
+            {},
+            by_launch=self.by_launch,
+            frugal=True,
+        )
+
+    def _fails(self, chosen: Iterable[P]) -> bool | None:
+        """None if this choice cannot run."""
+        search = _Search(1, lambda _, count: self.sample(frozenset(chosen), count), {}, False)
+        odds = search.doubt_at(0, _SMALL_BATCH)
+        return None if search.skipped else odds > 0
+
+
+def _without(parts: Sequence[P], found: Sequence[Blamed[P]]) -> list[P]:
+    return [part for part in parts if not any(part in each.parts for each in found)]

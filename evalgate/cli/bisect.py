@@ -9,28 +9,46 @@ from evalgate.cli.output import Destination
 
 @click.command("bisect")
 @click.argument("case")
-@click.option("--good", metavar="REV", required=True, help="A commit at which the case passes.")
-@click.option("--bad", metavar="REV", default="HEAD", help="One at which it fails (HEAD).")
+@click.option("--good", metavar="REV", help="A commit at which the case passes.")
+@click.option("--bad", metavar="REV", help="One at which it fails (HEAD).")
+@click.option(
+    "--hunks",
+    is_flag=True,
+    help="Find the lines instead: by default, among your changes since the base of `check`.",
+)
 @options.config
 @options.suites
 @options.concurrency
 @options.budget
 @options.reporting("text", "markdown", "json")
 def command(
-    case: str, good: str, bad: str, config: Path | None, destination: Destination, **flags: Any
+    case: str,
+    good: str | None,
+    bad: str | None,
+    hunks: bool,
+    config: Path | None,
+    destination: Destination,
+    **flags: Any,
 ) -> int:
-    """Find the commit that broke a case.
+    """Find the commit, or the lines, that broke a case.
 
-    Exits 3 if no one commit could be confirmed.
+    Exits 3 if no answer could be confirmed.
     """
     from evalgate.cli.progress import progress
     from evalgate.commands.bisect import bisect
+    from evalgate.commands.explain import bisect_hunks
     from evalgate.project.options import RunOptions
     from evalgate.project.workspace import Workspace
     from evalgate.reports.bisection import compose
 
-    culprit = bisect(
-        Workspace.open(config), good, bad, RunOptions(cases=(case,), **flags), progress()
-    )
+    asked = RunOptions(cases=(case,), **flags)
+    if hunks:
+        culprit = bisect_hunks(Workspace.open(config), good, bad, asked, progress())
+    elif good:
+        culprit = bisect(Workspace.open(config), good, bad or "HEAD", asked, progress())
+    else:
+        raise click.UsageError(
+            "Name a commit at which the case passes with --good, or add --hunks."
+        )
     destination.send_small(culprit, compose(culprit))
-    return 0 if culprit.first_bad else 3
+    return 0 if culprit.result == "found" else 3

@@ -36,6 +36,7 @@ def _verdicts(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> 
     type=options.Number(0, 1),
     help="Also block under this pass rate.",
 )
+@click.option("--explain", is_flag=True, help="On a regression, find the lines that caused it.")
 @click.option("--report-only", is_flag=True, help="Exit 0 whatever the verdict.")
 @click.option("--no-watch", is_flag=True, help="Run suites even if nothing watched has changed.")
 @click.option(

@@ -1,14 +1,17 @@
 """`evalgate bisect`: which commit broke a case. Each commit runs from a temporary checkout."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import Generic, TypeVar
 
 from evalgate.analysis import bisection
 from evalgate.analysis.standing_break import BreakSearch
 from evalgate.baselines.suite_baseline import Follower
 from evalgate.checks.grader import Grader
 from evalgate.config.environments import EnvironmentSettings
+from evalgate.config.suites import Suite
 from evalgate.errors import InconclusiveError, MissingKeyError, UsageError
 from evalgate.gate.sampler import Status, TrialRequest
 from evalgate.progress import Progress
@@ -21,8 +24,11 @@ from evalgate.records.bisection import Culprit, Tried
 from evalgate.records.cases import Case
 from evalgate.records.matching import Place
 from evalgate.records.runs import Rate
+from evalgate.records.trials import Usage, total_usage
 from evalgate.system.git import Commit, Repository
 from evalgate.trials.source import TrialSource
+
+V = TypeVar("V")
 
 _CANARIES = 3
 _ENVIRONMENT_KEYS = set(EnvironmentSettings.model_fields)
@@ -33,19 +39,8 @@ def bisect(
     workspace: Workspace, good: str, bad: str, options: RunOptions, progress: Progress
 ) -> Culprit:
     """`options.cases` names the case."""
-    options = replace(options, fresh=True)
-    selected = load_selected(workspace, options, progress)
-    matched = [f"{case.id}` in `{suite.name}" for suite, cases in selected for case in cases]
-    if len(matched) > 1:
-        raise UsageError(
-            f"That matches {listed(matched)}. Name one case, with `--suite` if need be."
-        )
-    [(suite, [case])] = selected
+    suite, case = one_case(workspace, options, progress)
     commits, merged = _commits(workspace.repository, good, bad)
-    # Today's checks must be usable, or every commit would be skipped for their fault.
-    if not suite.settings.runner:
-        Grader(suite.settings, [case], suite.environment).close()
-
     with closing(_Commits(suite, case, commits, options, progress)) as samples:
         progress.begin(f"{suite.name}: bisecting", None)
         after_good = [index for index in range(len(commits)) if index not in merged]
@@ -77,6 +72,22 @@ def bisect(
     )
 
 
+def one_case(
+    workspace: Workspace, options: RunOptions, progress: Progress
+) -> tuple[LoadedSuite, Case]:
+    selected = load_selected(workspace, replace(options, fresh=True), progress)
+    matched = [f"{case.id}` in `{suite.name}" for suite, cases in selected for case in cases]
+    if len(matched) > 1:
+        raise UsageError(
+            f"That matches {listed(matched)}. Name one case, with `--suite` if need be."
+        )
+    [(suite, [case])] = selected
+    # Today's checks must be usable, or every version would be skipped for their fault.
+    if not suite.settings.runner:
+        Grader(suite.settings, [case], suite.environment).close()
+    return suite, case
+
+
 def _commits(repository: Repository, good: str, bad: str) -> tuple[list[Commit], range]:
     """Oldest first, and the places of those that do not hold the good commit."""
     first, last = repository.require(good), repository.require(bad)
@@ -92,31 +103,106 @@ def _commits(repository: Repository, good: str, bad: str) -> tuple[list[Commit],
     return commits, range(1, next(at for at, commit in enumerate(commits) if commit.sha in holding))
 
 
-@dataclass
-class _Commits:
-    """Each commit's own target, on today's case with today's checks."""
+class Versions(ABC, Generic[V]):
+    """Several versions of the system, each run from a checkout on today's case and checks."""
 
-    suite: LoadedSuite
-    case: Case
-    commits: Sequence[Commit]
-    options: RunOptions
-    progress: Progress
-    calls: int = 0
-    # Why each commit that cannot run cannot.
-    problems: dict[int, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        others = [case for case in self.suite.cases if case.id != self.case.id]
+    def __init__(
+        self, suite: LoadedSuite, case: Case, options: RunOptions, progress: Progress
+    ) -> None:
+        self.suite, self.case, self._progress = suite, case, progress
+        self._options = replace(options, fresh=True, resume=False)
+        self.calls = 0
+        self.used: Usage | None = None
+        # Why each version that cannot run cannot.
+        self.problems: dict[V, str] = {}
+        others = [other for other in suite.cases if other.id != case.id]
         self._canaries = others[:: max(1, len(others) // _CANARIES)][:_CANARIES]
-        self._working: set[int] = set()
+        self._working: set[V] = set()
         # The one that was used last comes last.
-        self._open_runs: dict[int, tuple[TrialSource | None, ExitStack]] = {}
+        self._open_runs: dict[V, tuple[TrialSource | None, ExitStack]] = {}
+
+    @abstractmethod
+    def _check_out(self, version: V, cleanup: ExitStack) -> tuple[Workspace, Suite]:
+        """Gives its tree and its own settings, or raises UsageError."""
 
     def close(self, keep: int = 0) -> None:
         while len(self._open_runs) > keep:
             run, cleanup = self._open_runs.pop(next(iter(self._open_runs)))
-            self.calls += run.calls.made if run else 0
+            if run:
+                self.calls += run.calls.made
+                self.used = total_usage([self.used, run.calls.used])
             cleanup.close()
+
+    def sample(self, version: V, count: int) -> Sequence[Status] | None:
+        run = None if version in self.problems else self._run_at(version)
+        if not run:
+            return None
+        requests = [TrialRequest(self.case.id, "candidate", "screen")] * count
+        seen = [observed.status for observed in run.sample(requests)]
+        problem = self._why_not_itself(run) or self._why_broken(version, run, seen)
+        if self._options.budget.spent:
+            raise InconclusiveError(f"The search stopped early: {run.calls.stopped}")
+        if problem:
+            self.problems[version] = problem
+            return None
+        return seen
+
+    def _run_at(self, version: V) -> TrialSource | None:
+        """Each open version has its own workers, so only the two that a pair needs stay open."""
+        if version not in self._open_runs:
+            self.close(keep=1)
+            with ExitStack() as cleanup:
+                self._open_runs[version] = self._open(version, cleanup), cleanup.pop_all()
+        self._open_runs[version] = self._open_runs.pop(version)
+        return self._open_runs[version][0]
+
+    def _open(self, version: V, cleanup: ExitStack) -> TrialSource | None:
+        today, then = self.suite, None
+        try:
+            workspace, then = self._check_out(version, cleanup)
+            # A version from before these keys were set needs what they give all the same.
+            own = {key: getattr(then, key) for key in then.model_fields_set & _ENVIRONMENT_KEYS}
+            settings = today.settings.model_copy(update={"target": then.target, **own})
+            suite = today.against(workspace, settings)
+            run = TrialSource(suite, (self.case, *self._canaries), self._options, self._progress)
+        except UsageError as error:
+            if isinstance(error, MissingKeyError) and then and then.target == today.settings.target:
+                raise
+            self.problems[version] = str(error).splitlines()[0]
+            return None
+        cleanup.callback(run.close)
+        run.begin("bisect", 0, partial=True)
+        # A commit that turned out not to be itself leaves nothing for a later search to reuse.
+        cleanup.callback(lambda: version in self.problems or run.sum_up())
+        return run
+
+    def _why_not_itself(self, run: TrialSource) -> str | None:
+        why = run.suite.environment.why_not_independent()
+        return why and f"it {why}"
+
+    def _why_broken(self, version: V, run: TrialSource, seen: Sequence[Status]) -> str | None:
+        """A crash on this case alone is a failure; a crash on every case says nothing of it."""
+        if set(seen) == {Status.CRASH} and version not in self._working and self._canaries:
+            others = run.sample(
+                [TrialRequest(case.id, "candidate", "canary") for case in self._canaries]
+            )
+            if {observed.status for observed in others} == {Status.CRASH}:
+                return "it crashes on other cases too"
+        self._working.add(version)
+        return run.calls.stopped
+
+
+class _Commits(Versions[int]):
+    def __init__(
+        self,
+        suite: LoadedSuite,
+        case: Case,
+        commits: Sequence[Commit],
+        options: RunOptions,
+        progress: Progress,
+    ) -> None:
+        super().__init__(suite, case, options, progress)
+        self.commits = commits
 
     def touching_the_same(self, index: int) -> set[int]:
         repository, sha = self.suite.workspace.repository, self.commits[index].sha
@@ -140,56 +226,17 @@ class _Commits:
                             known.setdefault(index, case.candidate)
         return known
 
-    def sample(self, index: int, count: int) -> Sequence[Status] | None:
-        run = self._run_at(index)
-        if not run:
-            return None
-        requests = [TrialRequest(self.case.id, "candidate", "screen")] * count
-        seen = [observed.status for observed in run.sample(requests)]
-        problem = self._why_not_itself(run) or self._why_broken(index, run, seen)
-        if self.options.budget.spent:
-            raise InconclusiveError(f"The search stopped early: {run.calls.stopped}")
-        if problem:
-            self.problems[index] = problem
-            return None
-        return seen
-
-    def _run_at(self, index: int) -> TrialSource | None:
-        """Each open commit has its own workers, so only the two that a pair needs stay open."""
-        if index not in self._open_runs:
-            self.close(keep=1)
-            with ExitStack() as cleanup:
-                self._open_runs[index] = self._open(index, cleanup), cleanup.pop_all()
-        self._open_runs[index] = self._open_runs.pop(index)
-        return self._open_runs[index][0]
-
-    def _open(self, index: int, cleanup: ExitStack) -> TrialSource | None:
+    def _check_out(self, version: int, cleanup: ExitStack) -> tuple[Workspace, Suite]:
         today = self.suite
-        revision = cleanup.enter_context(Revision(today.workspace, self.commits[index].sha))
+        revision = cleanup.enter_context(Revision(today.workspace, self.commits[version].sha))
         then = revision.suite(today.name)
         if then is None and (place := self._former_place(revision)):
             folder, name = place
             revision = revision.in_folder(folder)
             then = revision.suite(name)
         if then is None:
-            self.problems[index] = f"it has no usable configuration for `{today.name}`"
-            return None
-        # A commit from before these keys were set needs what they give all the same.
-        own = {key: getattr(then, key) for key in then.model_fields_set & _ENVIRONMENT_KEYS}
-        settings = today.settings.model_copy(update={"target": then.target, **own})
-        try:
-            suite = today.against(revision.workspace, settings)
-            run = TrialSource(suite, (self.case, *self._canaries), self.options, self.progress)
-        except UsageError as error:
-            if isinstance(error, MissingKeyError) and then.target == today.settings.target:
-                raise
-            self.problems[index] = str(error).splitlines()[0]
-            return None
-        cleanup.callback(run.close)
-        run.begin("bisect", 0, partial=True)
-        # A commit that turned out not to be itself leaves nothing for a later search to reuse.
-        cleanup.callback(lambda: index in self.problems or run.sum_up())
-        return run
+            raise UsageError(f"it has no usable configuration for `{today.name}`")
+        return revision.workspace, then
 
     def _former_place(self, revision: Revision) -> Place | None:
         """The suite that had the case then, before a rename, a split or a merge."""
@@ -197,21 +244,6 @@ class _Commits:
         follower.note(self.suite)
         was = follower.baseline(self.suite.name).before.get(self.case.id)
         return was.origin.place if was else None
-
-    def _why_not_itself(self, run: TrialSource) -> str | None:
-        why = run.suite.environment.why_not_independent()
-        return why and f"it {why}"
-
-    def _why_broken(self, index: int, run: TrialSource, seen: Sequence[Status]) -> str | None:
-        """A crash on this case alone is a failure; a crash on every case says nothing of it."""
-        if set(seen) == {Status.CRASH} and index not in self._working and self._canaries:
-            others = run.sample(
-                [TrialRequest(case.id, "candidate", "canary") for case in self._canaries]
-            )
-            if {observed.status for observed in others} == {Status.CRASH}:
-                return "it crashes on other cases too"
-        self._working.add(index)
-        return run.calls.stopped
 
 
 def _reason(

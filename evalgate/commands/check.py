@@ -176,6 +176,11 @@ def _measure(
             measured, screened = _screen(plan, source, sampler, made, whole=not options.filtered)
             found, past = _decide(plan, source, sampler, limits, measured, screened, allowance)
             results.append(_explain(plan, source, found, past))
+    if options.explain:
+        from evalgate.commands.explain import with_causes
+
+        # It comes after every verdict, so that it spends only what they leave of the budget.
+        return [*with_causes(results, [(p.suite, p.holding) for p in plans], options, progress)]
     return results
 
 

@@ -44,6 +44,6 @@ def demo(folder: Path, tell: Callable[[str], None]) -> tuple[Result, Workspace]:
     commit("Ask for shorter answers, and cover gift cards")
     tell("2. On a branch, add two harmless-looking lines to the prompt:")
     tell("".join(f"   + {line}\n" for line in _EDIT.splitlines()))
-    tell("3. Check the branch, as CI would:\n   $ evalgate check\n")
+    tell("3. Check the branch, as CI would:\n   $ evalgate check --explain\n")
     workspace = Workspace.open(folder)
-    return check(Scope.of(workspace), CheckOptions(), Progress()), workspace
+    return check(Scope.of(workspace), CheckOptions(explain=True), Progress()), workspace

@@ -21,7 +21,7 @@ Inputs = Mapping[str, str]
 
 _SOURCE = Path(__file__).resolve().parents[2]
 _SWITCHES = (
-    *("fail-on-inconclusive", "report-only", "quick", "fresh"),
+    *("fail-on-inconclusive", "report-only", "quick", "fresh", "explain"),
     *("cache", "comment", "artifact", "join-shards"),
 )
 # For each input that is not free text: its pattern, and how to describe that.
@@ -80,7 +80,7 @@ def arguments(inputs: Inputs, event: str, folder: Path, *, pull_request: bool) -
         values.append("shard")
     else:
         command = ["check", "--github", f"--output={folder}/out/report.html"]
-        switches += ["report-only", "quick"]
+        switches += ["report-only", "quick", "explain"]
         values.append("base")
         if pull_request and inputs["comment"] == "true":
             command.append("--comment")

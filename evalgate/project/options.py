@@ -71,6 +71,8 @@ class CheckOptions(RunOptions):
     fail_on: tuple[FailOn, ...] | None = None
     min_pass_rate: float | None = None
     report_only: bool = False
+    # Search for the lines that broke each regressed case.
+    explain: bool = False
     watch: bool = True
     # False in the hook, which never runs the base's `setup` only to record it.
     may_set_up: bool = True

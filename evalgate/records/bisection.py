@@ -1,8 +1,9 @@
-"""The search for the commit that broke a case."""
+"""The search for the commit, or the lines, that broke a case."""
 
 from typing import Literal
 
 from evalgate.records.record import FORMAT, Record
+from evalgate.records.results import Cause
 from evalgate.records.runs import Rate
 
 
@@ -21,9 +22,11 @@ class Culprit(Record):
     reason: str
     suite: str
     case: str
-    first_bad: str | None
+    first_bad: str | None = None
     # Where skipped commits hide the answer: one of these is the first bad.
-    candidates: tuple[str, ...]
+    candidates: tuple[str, ...] = ()
     # Oldest first.
-    tried: tuple[Tried, ...]
+    tried: tuple[Tried, ...] = ()
+    # From `--hunks`, and empty where it could not tell.
+    cause: tuple[Cause, ...] | None = None
     calls: int

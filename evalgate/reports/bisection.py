@@ -1,12 +1,20 @@
-"""The report of `evalgate bisect`."""
+"""The report of `evalgate bisect`, and the lines that broke a case as every report shows them."""
 
-from evalgate.prose import counted
+from collections.abc import Iterator, Sequence
+
+from evalgate.prose import clip, counted
 from evalgate.records.bisection import Culprit
-from evalgate.reports.document import Block, Command, Heading, Prose, Table, code
+from evalgate.records.results import Cause
+from evalgate.reports.detail import FULL, Detail
+from evalgate.reports.document import Block, Command, Heading, Prose, Quote, Table, code
 from evalgate.reports.figures import commit, fraction
 
 
 def compose(culprit: Culprit) -> list[Block]:
+    spent = Prose(f"{counted(culprit.calls, 'call')}, with today's case and checks.", "quiet")
+    if culprit.cause:
+        found = Heading(f"Found what broke {code(culprit.case)}", 1, "bad")
+        return [found, *cause_of_break(culprit.cause, culprit.reason, FULL), spent]
     rows = []
     for tried in culprit.tried:
         skipped = f"skipped: {tried.skipped[:200]}" if tried.skipped else ""
@@ -16,5 +24,22 @@ def compose(culprit: Culprit) -> list[Block]:
         Heading(culprit.reason, 1, "bad" if culprit.first_bad else "warning"),
         *([Command(f"git show {culprit.first_bad}")] if culprit.first_bad else []),
         Table(["Commit", "Subject", "Passed", "Note"], rows, "llrl"),
-        Prose(f"{counted(culprit.calls, 'call')}, with today's case and checks.", "quiet"),
+        spent,
     ]
+
+
+def place(cause: Cause) -> str:
+    """Such as "prompt.md:9-11"."""
+    last = f"-{cause.line + cause.lines - 1}" if cause.lines > 1 else ""
+    return f"{cause.path}:{cause.line}{last}" if cause.diff else cause.path
+
+
+def cause_of_break(causes: Sequence[Cause], note: str | None, detail: Detail) -> Iterator[Block]:
+    """The lines that broke a case, or why the search for them could not tell."""
+    if causes:
+        places = " and ".join(code(place(each)) for each in causes)
+        yield Prose(f"Caused by {places}. {note or ''}")
+    elif note:
+        yield Prose(clip(note, 2 * detail.characters), "quiet")
+    if diffs := {place(each): detail.excerpt(each.diff) for each in causes if each.diff}:
+        yield Quote({"Edit": diffs.popitem()[1]} if len(causes) == 1 else diffs)

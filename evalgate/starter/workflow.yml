@@ -26,5 +26,6 @@ jobs:
       - uses: OWNER/evalgate@main
         with:
           working-directory: .
+          explain: true # on a regression, spend more calls to name the lines at fault
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}

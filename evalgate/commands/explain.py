@@ -1,0 +1,296 @@
+"""`check --explain` and `bisect --hunks`: which lines of a change broke a case.
+
+A variant is a checkout of the base with some of the change's parts laid over it.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import NamedTuple
+
+from evalgate.analysis.bisection import Blamed, Outcome, PartSearch
+from evalgate.baselines.base_suite import why_no_control
+from evalgate.baselines.holding import Holding
+from evalgate.commands.bisect import Versions, one_case
+from evalgate.config.loading import find_project
+from evalgate.config.suites import Suite
+from evalgate.environments.checkouts import checked_out
+from evalgate.errors import EvalgateError, InconclusiveError, UsageError
+from evalgate.gate.evidence import Pairs
+from evalgate.gate.sampler import Status
+from evalgate.github.event import current_event
+from evalgate.progress import Progress
+from evalgate.project.base_commit import find_base
+from evalgate.project.change import Change, Hunk, Part
+from evalgate.project.loaded_suite import LoadedSuite
+from evalgate.project.options import RunOptions
+from evalgate.project.revision import Revision
+from evalgate.project.workspace import Workspace
+from evalgate.records.bisection import Culprit
+from evalgate.records.cases import Case
+from evalgate.records.results import CaseResult, Cause, SuiteResult
+from evalgate.records.trials import total_usage
+from evalgate.store.runs import RunStore
+
+_MOST_CASES, _MOST_FILES = 3, 1000
+# For one case. A runner's trials are launches.
+_MOST_TRIALS, _MOST_LAUNCHES = 300, 100
+_WHY_NOT: dict[Outcome | None, str] = {
+    "fails_at_good": "the case fails with no part of the change too, so the cause may be a "
+    "dependency, an ignored file, a service or the suite's own tests",
+    "passes_at_bad": "the case passes in a checkout of the whole change, so the cause may be an "
+    "ignored file",
+    "ambiguous": "the parts in question do not run apart",
+    "found": "the case still fails without the lines that were found",
+}
+
+
+class _Answer(NamedTuple):
+    outcome: Outcome
+    note: str
+    cause: tuple[Cause, ...] = ()
+
+
+class _Subject(NamedTuple):
+    """A suite, and the change to it that is searched."""
+
+    suite: LoadedSuite
+    base: Revision
+    change: Change
+    # The names that the suite may have in a variant.
+    names: tuple[str, ...]
+
+
+def with_causes(
+    results: Sequence[SuiteResult],
+    suites: Sequence[tuple[LoadedSuite, Holding]],
+    options: RunOptions,
+    progress: Progress,
+) -> Iterator[SuiteResult]:
+    """Adds causes to a finished check. Whatever goes wrong here leaves its verdict as it is."""
+    room = _MOST_CASES
+    for result, (suite, holding) in zip(results, suites, strict=True):
+        chosen = _failing_differently(result.cases)[:room]
+        room -= len(chosen)
+        yield _explained(result, chosen, suite, holding, options, progress) if chosen else result
+
+
+def bisect_hunks(
+    workspace: Workspace, good: str | None, bad: str | None, options: RunOptions, progress: Progress
+) -> Culprit:
+    """`options.cases` names the case. With no `bad`, the change ends at the working tree."""
+    suite, case = one_case(workspace, options, progress)
+    repository = workspace.repository
+    first = repository.require(good) if good else find_base(workspace, None, current_event()).commit
+    if not first:
+        raise UsageError("There is no earlier commit to compare with. Name one with `--good`.")
+    with (
+        Revision(workspace, first) as base,
+        _subject(suite, base, suite.name, bad and repository.require(bad)) as subject,
+        closing(_Variants(subject, suite, case, options, progress)) as variants,
+    ):
+        answer = variants.search([])
+    return Culprit(
+        result=answer.outcome,
+        reason=answer.note,
+        suite=suite.name,
+        case=case.id,
+        cause=answer.cause,
+        calls=variants.calls,
+    )
+
+
+def _failing_differently(cases: Sequence[CaseResult]) -> list[CaseResult]:
+    """Gives a regressed case for each way of failing, and first one for each check that fails."""
+    regressed = [case for case in cases if case.verdict == "regressed"]
+    by_failure: dict[object, CaseResult] = {}
+    by_check: dict[object, CaseResult] = {}
+    # The less often a case passes, the fewer trials its search takes.
+    for case in sorted(regressed, key=lambda case: (case.candidate and case.candidate.rate) or 0):
+        failure = case.failure
+        by_failure.setdefault(failure and (failure.check, failure.reason, failure.output), case)
+        by_check.setdefault(failure and failure.check, case)
+    return [*{case.id: case for case in (*by_check.values(), *by_failure.values())}.values()]
+
+
+def _explained(
+    result: SuiteResult,
+    chosen: Sequence[CaseResult],
+    suite: LoadedSuite,
+    holding: Holding,
+    options: RunOptions,
+    progress: Progress,
+) -> SuiteResult:
+    base, answers, searches = holding.baseline.base, dict[str, _Answer](), list[_Variants]()
+    why_not = why_no_control(base.settings, suite.settings) if base else "the base cannot run"
+    try:
+        if base and not why_not:
+            with _subject(suite, base.revision, base.name) as subject:
+                known: list[Blamed[Part]] = []
+                for each in chosen:
+                    graded, case = _as_it_regressed(each, suite, holding)
+                    searches.append(_Variants(subject, graded, case, options, progress))
+                    with closing(searches[-1]) as variants:
+                        answers[each.id] = variants.search(known)
+    except (EvalgateError, OSError) as error:
+        why_not = str(error)
+    cases = {case.id: case for case in result.cases}
+    for each in chosen:
+        answer = answers.get(each.id) or _could_not_tell(str(why_not))
+        cases[each.id] = each.model_copy(update={"cause": answer.cause, "cause_note": answer.note})
+    used = total_usage([result.summary.total_usage, *(search.used for search in searches)])
+    return result.model_copy(
+        update={
+            "cases": (*cases.values(),),
+            "calls": result.calls + sum(search.calls for search in searches),
+            "summary": result.summary.model_copy(update={"total_usage": used}),
+        }
+    )
+
+
+def _as_it_regressed(
+    case: CaseResult, suite: LoadedSuite, holding: Holding
+) -> tuple[LoadedSuite, Case]:
+    """An edited case may have regressed only as the base asks and grades it."""
+    on_base = case.confirmation and case.confirmation.version == "base" and holding.baseline.base
+    if on_base and on_base.loaded and not suite.settings.runner:
+        version = holding.base_versions[case.id]
+        return on_base.loaded.with_cases([version]), version
+    return suite, next(each for each in suite.cases if each.id == case.id)
+
+
+@contextmanager
+def _subject(
+    suite: LoadedSuite, base: Revision, name_on_base: str, bad: str | None = None
+) -> Iterator[_Subject]:
+    workspace, runner = suite.workspace, suite.settings.runner
+    repository = workspace.repository
+    tests = {*map(workspace.in_repository, suite.runner.test_files())}
+
+    def defines_the_suite(path: str) -> bool:
+        # A dataset's checks need no entry here, as they grade from outside the variant.
+        is_test = runner and (runner.is_test_file(path) or runner.is_setup_file(path))
+        return is_test or path in tests or suite.inputs.in_dataset(path)
+
+    paths = repository.changed_between(base.commit, bad) if bad else base.changed
+    paths = [path for path in paths if not workspace.is_baseline(path)]
+    if len(paths) > _MOST_FILES:
+        raise UsageError(f"the change has over {_MOST_FILES:,} files, too many to search.")
+    with ExitStack() as stack:
+        after = stack.enter_context(checked_out(repository, bad)).root if bad else workspace.root
+        # The control's checkout will not do, as running has altered it.
+        with checked_out(repository, base.commit) as before:
+            change = Change(before.root, after, paths, defines_the_suite)
+        yield _Subject(suite, base, change, (suite.name, name_on_base))
+
+
+class _VariantTree(Workspace):
+    @property
+    def runs(self) -> RunStore:
+        """Its trials say nothing of any commit, so they go when its checkout does."""
+        assert self.checkout
+        return RunStore(self.checkout.scratch, self.prefix)
+
+
+class _Variants(Versions[frozenset[Part]]):
+    def __init__(
+        self,
+        subject: _Subject,
+        suite: LoadedSuite,
+        case: Case,
+        options: RunOptions,
+        progress: Progress,
+    ) -> None:
+        super().__init__(suite, case, options, progress)
+        self._subject, self._by_launch = subject, bool(suite.settings.runner)
+        self._whole = _parts_of(frozenset(subject.change.hunks))
+        self._trials_left = _MOST_LAUNCHES if self._by_launch else _MOST_TRIALS
+        self._change_crashes = False
+
+    def search(self, known: list[Blamed[Part]]) -> _Answer:
+        """`known` holds the causes of other cases, which are tried first. It gains this one's."""
+        self._progress.begin(f"{self.suite.name}: finding what broke {self.case.id}", None)
+        try:
+            return self._search(known)
+        except InconclusiveError as error:
+            return _could_not_tell(str(error))
+        finally:
+            self._progress.end()
+
+    def _search(self, known: list[Blamed[Part]]) -> _Answer:
+        change = self._subject.change
+        if not change.hunks:
+            return _could_not_tell("nothing has changed but the suite's own cases and checks")
+        if not (seen := self.sample(self._whole, 1 if self._by_launch else 2)):
+            return _could_not_tell(f"a checkout of the change fails: {self.problems[self._whole]}")
+        self._change_crashes = Status.CRASH in seen
+        lines = PartSearch(self._try, self._by_launch)
+        for other in known:
+            if same := lines.confirm(other.parts, self._whole - {*other.parts}):
+                return _found([change.described(same.parts)], same.pairs)
+        hunks = PartSearch[Hunk](lambda chosen, n: self._try(_parts_of(chosen), n), self._by_launch)
+        if not (found := hunks.find(change.hunks)):
+            why = _WHY_NOT.get(hunks.outcome, "fresh trials confirmed no part of the change")
+            outcome = hunks.outcome if hunks.outcome and hunks.outcome != "found" else "unconfirmed"
+            return _could_not_tell(why, outcome)
+        runs: list[Sequence[Part]] = []
+        for blamed in found:
+            narrowed = self._lines_of(blamed)
+            runs += [(part,) for each in narrowed for part in each.parts] or blamed.parts
+        pairs = (narrowed or found)[-1].pairs
+        if len(runs) == 1:
+            known.append(Blamed((*runs[0],), frozenset(), pairs))
+        causes = sorted(map(change.described, runs), key=lambda cause: (cause.path, cause.line))
+        return _found(causes, pairs)
+
+    def _lines_of(self, blamed: Blamed[Hunk]) -> list[Blamed[Part]]:
+        """Empty where the hunk cannot be narrowed, which leaves it as the answer."""
+        beside, [hunk, *others] = _parts_of(blamed.beside), blamed.parts
+        if len(hunk) > 1 and not others:
+            lines = PartSearch[Part](lambda some, n: self._try(beside | some, n), self._by_launch)
+            with suppress(InconclusiveError):
+                return lines.find(hunk)
+        return []
+
+    def _try(self, parts: frozenset[Part], count: int) -> Sequence[Status] | None:
+        self._trials_left -= count
+        if self._trials_left < 0:
+            raise InconclusiveError("the search reached its ceiling of trials")
+        seen = self.sample(parts, count)
+        # A variant that crashes, where the whole change does not, lacks a part that it needs.
+        is_torn = seen and {*seen} == {Status.CRASH} and not self._change_crashes
+        return None if is_torn else seen
+
+    def _check_out(self, version: frozenset[Part], cleanup: ExitStack) -> tuple[Workspace, Suite]:
+        today, base = self._subject.suite.workspace, self._subject.base
+        checkout = cleanup.enter_context(checked_out(today.repository, base.commit))
+        try:
+            self._subject.change.lay_over(checkout.root, version)
+        except OSError as error:
+            raise UsageError(f"its files cannot be written ({error})") from None
+        # The change may move the configuration, or rename the suite.
+        places = [today.in_repository(today.project.path.name)]
+        places += [base.committed.path] if base.committed else []
+        files = (checkout.root / place for place in places)
+        for project in filter(None, (find_project(file) for file in files if file.is_file())):
+            for settings in filter(None, map(project.config.suites.get, self._subject.names)):
+                return _VariantTree(today.repository, project, base.commit, checkout), settings
+        raise UsageError(f"it has no configuration for `{self.suite.name}`")
+
+
+def _parts_of(hunks: frozenset[Hunk]) -> frozenset[Part]:
+    return frozenset(part for hunk in hunks for part in hunk)
+
+
+def _found(cause: Sequence[Cause], pairs: Pairs) -> _Answer:
+    without, with_it = (
+        pairs.both_passed + n for n in (pairs.only_base_passed, pairs.only_candidate_passed)
+    )
+    note = f"The case passed {without} of {pairs.total} without that edit, and {with_it} with it."
+    return _Answer("found", note, (*cause,))
+
+
+def _could_not_tell(why: str, outcome: Outcome = "unconfirmed") -> _Answer:
+    reason = " ".join(why.split()).rstrip(".")
+    return _Answer(
+        outcome, f"Could not tell which lines broke it: {reason[:1].lower()}{reason[1:]}."
+    )
