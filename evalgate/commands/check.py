@@ -21,6 +21,7 @@ from evalgate.baselines.control import CheckSampler
 from evalgate.baselines.holding import Holding
 from evalgate.baselines.metric_check import MetricCheck, limits_in_force
 from evalgate.baselines.suite_baseline import Follower
+from evalgate.baselines.touched import Choice, choose
 from evalgate.config.suites import Gate
 from evalgate.errors import MissingKeyError, UnusableShardsError, UsageError
 from evalgate.gate.conclusion import (
@@ -44,7 +45,7 @@ from evalgate.project.revision import Revision
 from evalgate.project.scope import Scope
 from evalgate.project.watch import may_skip
 from evalgate.project.workspace import Workspace
-from evalgate.prose import listed
+from evalgate.prose import counted, listed
 from evalgate.records.calibration import Calibrations
 from evalgate.records.cases import Case
 from evalgate.records.results import CaseResult, Diff, GateWarning, Result, SuiteResult
@@ -67,6 +68,8 @@ class Package:
     config: str | None
     follower: Follower
     is_change: bool
+    # The commit lands on a long-lived branch.
+    lands: bool
 
     @property
     def is_its_own_base(self) -> bool:
@@ -79,9 +82,20 @@ class Plan:
 
     package: Package
     suite: LoadedSuite
-    cases: Sequence[Case]
+    choice: Choice
     holding: Holding
     calibrations: Calibrations
+    # No flag narrows the run.
+    whole: bool
+
+    @property
+    def cases(self) -> Sequence[Case]:
+        return self.choice.cases
+
+    @property
+    def rates_left_out(self) -> list[float]:
+        records = (self.holding.holds[case.id].counts for case in self.choice.left_out)
+        return [record.rate for record in records if record and record.rate is not None]
 
     @property
     def limits(self) -> int:
@@ -210,6 +224,7 @@ def resolve(
                 scope.config_of(workspace),
                 follower,
                 base.is_change,
+                base.lands,
             )
             if committed and (problem := committed.problem):
                 resolved.note(
@@ -285,7 +300,15 @@ def _plan(
         cases = [case for case in cases if holding.holds[case.id].matters(package.gate.policy)]
         if not cases and options.filtered:
             raise UsageError("None of the chosen cases is stable. Leave `--quick` out.")
-    resolved.plans.append(Plan(package, suite, cases, holding, calibrations))
+    choice, whole = Choice(cases), len(cases) == len(suite.cases) and not options.quick
+    if options.watch and not (options.cases or options.shards):
+        has_floor = whole and bool(package.gate.min_pass_rate)
+        choice = choose(holding, cases, lands=package.lands, has_floor=has_floor)
+    if choice.left_out and not choice.cases:
+        skipped = Conclusion("skipped", "the change touches none of the chosen cases")
+        resolved.settled.append(_not_run(package, suite.name, skipped))
+    else:
+        resolved.plans.append(Plan(package, suite, choice, holding, calibrations, whole))
 
 
 def _deleted(package: Package) -> list[str]:
@@ -363,7 +386,9 @@ def _screen(
         measured = source.screen_again(measured, {case.id for case in reused}, why)
     screened, size = beside_their_holds(measured), plan.holding.records.total
     has_control = sampler.control().exists
-    if again := in_need_of_fresh_trials(screened, plan.package.gate, size, has_control=has_control):
+    if again := in_need_of_fresh_trials(
+        screened, plan.package.gate, size, plan.rates_left_out, has_control=has_control
+    ):
         measured = source.screen_again(measured, {*again}, "they would have blocked this change")
         screened = beside_their_holds(measured)
     return measured + [_gone(plan.holding, name) for name in gone], screened
@@ -422,7 +447,8 @@ def _decide(
             if case.verdict != "regressed"
             and holding.contradicts_new_record(case.id, case.candidate)
         ],
-        whole=not source.journal.header.partial,
+        rates_left_out=plan.rates_left_out,
+        whole=plan.whole,
         # A commit that changes nothing and fails nothing needs no comparison.
         nothing_to_compare=holding.has_nothing_to_compare
         and (plan.package.is_its_own_base or any(case.fails for case in screened)),
@@ -456,6 +482,7 @@ def _explain(plan: Plan, source: TrialSource, found: Findings, past: Past) -> Su
         config=package.config,
         calls=found.calls,
         reuse=source.reuse.summary(),
+        left_out=len(plan.choice.left_out),
         cases=tuple(found.cases),
         summary=summarize(found.cases, source.calls.used),
         metrics=tuple(found.metrics),
@@ -533,6 +560,10 @@ def _past(
 
 def _notes(plan: Plan, models: tuple[str, ...], *, whole: bool) -> Iterator[str]:
     yield from plan.suite.notes
+    if untouched := len(plan.choice.left_out):
+        yield f"Left out {counted(untouched, 'case')} that this change does not touch."
+    elif isinstance(plan.choice.why, str):
+        yield f"Every case ran, as {plan.choice.why}."
     recorded = plan.holding.baseline.on_base or plan.holding.baseline.in_tree
     if recorded and recorded.models and models and recorded.models != models:
         before = listed(recorded.models)

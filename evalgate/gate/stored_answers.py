@@ -56,7 +56,12 @@ def _pooled(counts: Sequence[Rate | Tally]) -> tuple[int, int]:
 
 
 def in_need_of_fresh_trials(
-    cases: Sequence[Screened], gate: Gate, size: int, *, has_control: bool
+    cases: Sequence[Screened],
+    gate: Gate,
+    size: int,
+    rates_left_out: Sequence[float] = (),
+    *,
+    has_control: bool,
 ) -> list[str]:
     """Returns the cases whose stored answers could block the change with no further trial.
 
@@ -64,7 +69,7 @@ def in_need_of_fresh_trials(
     """
     reused = [case for case in cases if case.reused and case.counts]
     rates = [case.counts.rate or 0 for case in cases if case.counts and case.counts.measured]
-    if not reused or fmean(rates) < (gate.min_pass_rate or 0):
+    if not reused or fmean([*rates, *rates_left_out]) < (gate.min_pass_rate or 0):
         return [case.id for case in reused]
     screening, strict = Screening.of(cases, size), gate.policy == "strict"
     may_block_as_a_whole = (screening.stable_cases_fell_plainly and not has_control) or (

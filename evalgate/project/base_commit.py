@@ -29,6 +29,8 @@ class Base(NamedTuple):
     is_change: bool = True
     # Why the choice may mislead.
     caution: str | None = None
+    # The commit lands on a long-lived branch, where `{{tag}}` in `watch` leaves no case out.
+    lands: bool = False
 
 
 class Destination(NamedTuple):
@@ -73,6 +75,8 @@ def find_base(
     else:
         configs = [each.in_repository(each.project.path.name) for each in every]
         base = choose_base(history, said, configs, has_edits=has_edits)
+    if said.branch and said.branch == said.default_branch and not (said.base or said.into):
+        base = base._replace(lands=True)
     return base._replace(is_change=False) if said.scheduled else base
 
 
@@ -125,19 +129,20 @@ def choose_base(
     default = going.default_branch or history.default_branch()
     if default is None:
         pushed = _of_push(history, going) if going.unpushed else None
-        return pushed or step_back("no default branch was found")
+        return (pushed or step_back("no default branch was found"))._replace(lands=not has_edits)
     branch = going.branch or history.repository.branch()
     patterns = () if branch == default else _branch_patterns(history, default, configs, going)
     if branch and branch in _long_lived([branch], default, patterns):
+        lands = bool(going.branch) or not has_edits
         if base := _of_push(history, going):
-            return base
+            return base._replace(lands=lands)
         # After a push, the remote's copy of the branch is this very commit.
         shared = None if going.branch and not going.unpushed else history.merge_base([branch])
         if shared and (shared != history.head or going.unpushed):
-            return Base(shared, f"the merge base with `{history.remote}/{branch}`")
+            return Base(shared, f"the merge base with `{history.remote}/{branch}`", lands=lands)
         # A branch that the remote has never had is judged from where it left the others.
         if shared or branch == default or not history.remote or going.scheduled:
-            return step_back(f"this is `{branch}` itself")
+            return step_back(f"this is `{branch}` itself")._replace(lands=lands)
 
     known = history.branches() - {branch} if patterns else set()
     branches = _long_lived(known, default, patterns)

@@ -13,13 +13,24 @@ from itertools import accumulate
 
 from evalgate.errors import UsageError
 
+_TAG = re.compile(r"\{\{ *tag *\}\}")
+# `{{tag}}` as one character that no path has, so that it is one token, even between braces.
+_TAG_MARK = "\uffff"
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _TOKEN = re.compile(r"\*\*/?|\[!?[^\]!]+\]|\{[^{}]*,[^{}]*\}|.", re.DOTALL)
 
 
-def matcher(patterns: Iterable[str], prefix: str) -> Callable[[str], bool]:
-    """`patterns` are relative to the folder `prefix`. A folder matches all that is in it."""
+def has_tag(pattern: str) -> bool:
+    return bool(_TAG.search(pattern))
+
+
+def matcher(patterns: Iterable[str], prefix: str, tag: str | None = None) -> Callable[[str], bool]:
+    """`patterns` are relative to the folder `prefix`. A folder matches all that is in it.
+
+    `{{tag}}` stands for `tag`, or else for any text, since a tag may have a slash in it.
+    """
     choices = "|".join(_checked(pattern, prefix) for pattern in patterns)
+    choices = choices.replace(_TAG_MARK, ".+" if tag is None else re.escape(tag))
     matches = re.compile(f"(?:{choices})(?:/.*)?", re.DOTALL).fullmatch
     return lambda path: bool(choices and matches(path))
 
@@ -35,7 +46,7 @@ def entering(patterns: Iterable[str], prefix: str) -> Callable[[str], bool]:
         for pattern in patterns
         for start in accumulate([token] for token in _tokens(pattern, prefix))
     ]
-    matches = re.compile("|".join(starts), re.DOTALL).fullmatch
+    matches = re.compile("|".join(starts).replace(_TAG_MARK, ".+"), re.DOTALL).fullmatch
     return lambda folder: bool(matches(f"{folder}/"))
 
 
@@ -52,7 +63,7 @@ def _checked(pattern: str, prefix: str) -> str:
 
 
 def _tokens(pattern: str, prefix: str) -> list[str]:
-    rooted = posixpath.normpath(f"{glob.escape(prefix)}/{pattern}")
+    rooted = posixpath.normpath(f"{glob.escape(prefix)}/{_TAG.sub(_TAG_MARK, pattern)}")
     return [".*"] if rooted == "." else [*map(_as_regex, _TOKEN.findall(rooted))]
 
 

@@ -11,16 +11,16 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from enum import IntEnum
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import accumulate
 from pathlib import Path
 
 from evalgate.config.runners import RunnerSettings
 from evalgate.config.suites import Suite
 from evalgate.errors import UsageError
-from evalgate.project.globs import entering, matcher, matching
+from evalgate.project.globs import entering, has_tag, matcher, matching
 from evalgate.project.sources import SOURCE_ENDINGS, Mentions, Sources, TreeFiles, words_as_paths
 from evalgate.store.baselines import baseline_path
 
@@ -95,9 +95,36 @@ class SuiteInputs:
         self.prefix = posixpath.dirname(config) or "."
         self._config, self._check_files = config, check_files
         self._is_watched = matcher(suite.watch or (), self.prefix)
+        self.tag_patterns = [*filter(has_tag, suite.watch or ())]
+        self._fits_a_tag = matcher(self.tag_patterns, self.prefix)
+        self._claimed_by = cache(partial(matcher, self.tag_patterns, self.prefix))
 
     def dependence(self, path: str) -> Dependence:
         return max(map(self._under_one_name, self.files.names_of(path)))
+
+    def claimants(self, path: str, tags: Collection[str]) -> set[str]:
+        """Returns the tags to whose cases an input belongs. With none, it belongs to every case."""
+        found: set[str] = set()
+        for name in sorted(self.files.names_of(path), key=lambda name: name != path):
+            fits = name != self._config and self._fits_a_tag(name)
+            if fits and (own := {t for t in tags if t in name and self._claimed_by(t)(name)}):
+                found |= own
+            # A tag claims its files under any link's name, but not a shared file that it links to.
+            elif fits or (not self._fits_a_tag(path) and self._under_one_name(name)):
+                return set()
+        return found
+
+    def only_describes_cases(self, path: str) -> bool:
+        """Whether it is the baseline or a dataset, and the system under test does not read it."""
+        if path == self._path(baseline_path(self.name)):
+            return True
+        is_dataset = self.in_dataset(path) and self.files.names_of(path) == {path}
+        return is_dataset and not (
+            path in self._paths(self.suite.target.files())
+            or not self._in_workspace.isdisjoint([".", path, *_folders_of(path)])
+            or self._is_watched(path)
+            or self._is_mentioned(path)
+        )
 
     def may_be_new_input(self, untracked: str) -> bool:
         """Whether a run beside this untracked file may differ from a run of the bare commit."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from evalgate.errors import UsageError
 from evalgate.gate.holds import is_stable
 from evalgate.progress import Progress
+from evalgate.project.globs import has_tag
 from evalgate.project.options import CheckOptions, RunOptions
 from evalgate.project.workspace import Workspace
 from evalgate.records.baselines import Baseline
@@ -37,7 +38,10 @@ def external_runner(
             trials = _first_trials(options, settings.trials)
             only = _named_cases(options, recorded)
             runs_all = options and trials and not (options.filtered or options.unrecorded)
-            if not (runs_all or only) and (listing := collected(tool, settings, recorded)):
+            # A check may leave some cases out, and a launch of them all would pay for those too.
+            by_case = isinstance(options, CheckOptions) and any(map(has_tag, settings.watch or ()))
+            prefers_a_list = not only and (by_case or not runs_all)
+            if prefers_a_list and (listing := collected(tool, settings, recorded)):
                 return listing
             stored = calls.replays if calls and trials else None
             reusable = stored if stored and not stored.fresh else None

@@ -227,6 +227,8 @@ class SuiteResult(Record):
     run: str | None = None
     trials: int = 0
     partial: bool = False
+    # How many cases did not run, as `{{tag}}` in `watch` shows that the change does not touch them.
+    left_out: int = 0
     shard: Shard | None = None
     dataset_fingerprint: str = ""
     target_fingerprint: str = ""
