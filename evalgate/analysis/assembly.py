@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from evalgate.analysis.metrics import describe
-from evalgate.analysis.summary import rate_pairs, summarize
+from evalgate.analysis.summary import possible_change, rate_pairs, summarize
 from evalgate.gate.conclusion import Conclusion, conclude_all, conclude_run
 from evalgate.gate.holds import Hold
-from evalgate.gate.statistics import paired_change
 from evalgate.gate.verdicts import Decision
 from evalgate.records.results import CaseResult, Diff, GateWarning, Result, SuiteResult
 from evalgate.records.runs import MeasuredCase, RunHeader
@@ -40,7 +39,7 @@ def diff_of(cases: Sequence[CaseResult], decision: Decision, **more: Any) -> Dif
     return Diff(
         guarded=decision.guarded,
         group=decision.group,
-        change=paired_change(pairs),
+        change=possible_change(pairs),
         better=sum(now > before for before, now in pairs),
         worse=sum(now < before for before, now in pairs),
         **more,

@@ -3,19 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from heapq import nlargest
-from itertools import combinations
+from itertools import chain, combinations
+from math import inf
 from typing import NamedTuple
 
 from evalgate.config.metrics import SPEND
 from evalgate.gate.means import Mean, mean_of, over_cases, rounded, weighted_mean
 from evalgate.records.comparison import MetricContrast, Variant
-from evalgate.records.metrics import Basis, Figure, MetricResult, MovedCase
+from evalgate.records.metrics import Basis, Figure, Interval, MetricResult, MovedCase
 from evalgate.records.runs import MeasuredCase
 
 # By the metric's name, and then by case.
 Figures = Mapping[str, Mapping[str, Figure]]
 
-_MOST_MOVED = 5
+# The page lists all of these, and the other reports the first few.
+_MOST_MOVED = 200
 
 
 class Before(NamedTuple):
@@ -65,22 +67,42 @@ def describe(
         # Machines and days differ in speed by more than the trials of one run do.
         compares = before and before.comparable and name != "latency"
         change = after.less(before.mean) if after and before and compares else None
-        result = compared(name, before and before.mean, after, change, before and before.basis)
+        seen = (figure.mean for figure in (*own.values(), *was.values()))
+        base, basis = before and before.mean, before and before.basis
+        result = compared(name, base, after, change, basis, seen)
         moved = [(id, was[id].mean, own[id].mean) for id in own if id in was]
         results.append(with_moved(result, moved if name != "latency" else ()))
     return tuple(results)
 
 
 def compared(
-    name: str, base: Mean | None, now: Mean | None, change: Mean | None, basis: Basis | None
+    name: str,
+    base: Mean | None,
+    now: Mean | None,
+    change: Mean | None,
+    basis: Basis | None,
+    seen: Iterable[float] = (),
 ) -> MetricResult:
+    """Intervals stop at what is possible. A score declares no range, so `seen` has to tell it.
+
+    Those are the cases' own means. With none under 0, or none over 1, no interval passes that.
+    """
+    values = [*seen, *(each.value for each in (base, now) if each)]
+    least = 0 if min(values, default=0) >= 0 else -inf
+    most = 1 if name not in SPEND and max(values, default=0) <= 1 else inf
+
+    def interval(mean: Mean | None, start: float = 0) -> Interval | None:
+        if not (ends := mean.interval if mean else None):
+            return None
+        return rounded(max(ends[0], least - start)), rounded(min(ends[1], most - start))
+
     return MetricResult(
         name=name,
         base=rounded(base.value) if base else None,
         now=rounded(now.value) if now else None,
-        base_interval=base.interval if base else None,
-        now_interval=now.interval if now else None,
-        change_interval=change.interval if change else None,
+        base_interval=interval(base),
+        now_interval=interval(now),
+        change_interval=interval(change, base.value if base else 0),
         basis=basis,
     )
 
@@ -114,5 +136,5 @@ def metric_contrasts(variants: Sequence[Variant]) -> Iterator[MetricContrast]:
             changes = [now - base for _, base, now in both]
             base, now, change = (weighted_mean(v, [1] * len(both)) for v in (*sides, changes))
             widened = change.error * change.margin(0.025 / len(pairs)) / (change.margin() or 1)
-            result = compared(name, base, now, change._replace(error=widened), "run")
+            result = compared(name, base, now, change._replace(error=widened), "run", chain(*sides))
             yield MetricContrast(first=first, second=second, metric=with_moved(result, both))

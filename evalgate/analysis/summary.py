@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-from evalgate.gate.statistics import mean_interval, pass_hat_k
-from evalgate.records.results import CaseResult, Spend, Summary, TagSummary
+from evalgate.gate.statistics import mean_interval, paired_change, pass_hat_k
+from evalgate.records.results import CaseResult, Estimate, Spend, Summary, TagSummary
 from evalgate.records.runs import MeasuredCase, rates_of
 from evalgate.records.trials import Usage, total_usage
 
@@ -24,6 +24,15 @@ def rate_pairs(cases: Iterable[CaseResult]) -> list[tuple[float, float]]:
         if case.baseline and case.candidate and not case.edited
     )
     return [(before, now) for before, now in pairs if before is not None and now is not None]
+
+
+def possible_change(pairs: Sequence[tuple[float, float]], comparisons: int = 1) -> Estimate | None:
+    """The paired change, with an interval that takes the first rate past neither 0 nor 1."""
+    if not (change := paired_change(pairs, comparisons)):
+        return None
+    first = fmean(first for first, _ in pairs)
+    ends = {"low": max(change.low, 0 - first), "high": min(change.high, 1 - first)}
+    return change.model_copy(update=ends)
 
 
 def spend_of(cases: Sequence[MeasuredCase]) -> Spend:

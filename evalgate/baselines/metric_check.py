@@ -285,7 +285,10 @@ class MetricCheck:
         if metric.base is not None and metric.now is not None:
             is_exact = is_exact and limit.excess(metric.base, metric.now) <= 0
         if finding.basis and not (is_exact and self._has_same_checks(metric.name)):
-            fresh = compared(metric.name, finding.base, finding.now, finding.change, finding.basis)
+            seen = (value for _, *values in finding.cases for value in values)
+            fresh = compared(
+                metric.name, finding.base, finding.now, finding.change, finding.basis, seen
+            )
             metric = fresh.model_copy(update={"moved_most": metric.moved_most})
         if finding.cases and (metric.basis == "control" or not metric.moved_most):
             metric = with_moved(metric, finding.cases)

@@ -106,8 +106,8 @@ class BaselineWriter:
                     cases=entries,
                 )
                 baselines.write_baseline(folder, suite.name, baseline)
-        stable = sum(self._is_stable(entries[name]) for name in rates)
-        guards = f"{stable} of {counted(len(rates), 'case')} stable"
+        stable = {name for name in rates if self._is_stable(entries[name])}
+        guards = f"{len(stable)} of {counted(len(rates), 'case')} stable"
         reason = f"wrote `{path}`: {guards}. Commit it" if changed else f"`{path}` holds: {guards}"
         notes = [*result.notes, *on_gone]
         if spared:
@@ -120,7 +120,8 @@ class BaselineWriter:
                 f"Not yet stable despite a good run: {', '.join(unproven[:20])}. A case that was "
                 "recorded with failures needs 19 passes of 20."
             )
-        return result.model_copy(update={"reason": reason, "notes": tuple(notes)})
+        cases = (case.model_copy(update={"stable": case.id in stable}) for case in result.cases)
+        return result.model_copy(update={"reason": reason, "notes": (*notes,), "cases": (*cases,)})
 
     def _is_stable(self, entry: BaselineCase) -> bool:
         return record_status(entry, self.policy) == "stable" and not entry.retired

@@ -94,7 +94,7 @@ def _stops(repository: "Repository", push: "Push", places: tuple[str, ...]) -> b
         return False
     from evalgate.cli.progress import progress
     from evalgate.commands.hook import DoesNotLoadError, check_push
-    from evalgate.reports.detail import Detail
+    from evalgate.reports.document import Detail
     from evalgate.reports.result import compose, with_warnings
     from evalgate.reports.text import to_text
 
@@ -109,7 +109,7 @@ def _stops(repository: "Repository", push: "Push", places: tuple[str, ...]) -> b
     if result.result == "inconclusive":
         warn(f"evalgate could not measure `{push.ref}`, and lets the push go: {result.reason}")
     elif result.exit_code:
-        show(to_text(compose(result, Detail(background=False)), wants_color()))
+        show(to_text(compose(result, Detail(background=False)), wants_color(), verbose=True))
         where = next(s.config for s in result.suites if s.result == result.result) or result.project
         config = "" if where == "." else f" --config {shlex.quote(where)}"
         say(_STOPPED.format(ref=push.ref, commit=push.commit[:12], config=config))

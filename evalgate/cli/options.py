@@ -120,14 +120,17 @@ running_several = together(configs, _running)
 
 
 def reporting(*formats: str) -> Decorator:
-    """Adds `--format` and `--output`, which reach the command as one `destination`."""
+    """Adds `--format`, `--output` and `--verbose`, which reach the command as a `destination`."""
+    # Only a result has a part that is folded away, and only a result takes every format.
+    help = "Also print what a comment folds away."
+    folds = [] if formats else [click.option("--verbose", is_flag=True, help=help)]
     formats = formats or ("text", "markdown", "json", "junit", "html")
     endings = ", ".join(ending for ending, name in FORMAT_OF_ENDING.items() if name in formats)
 
     def joined(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
         def with_destination(format: str, output: tuple[Path, ...], **rest: Any) -> Any:
-            destination = Destination(format, output, formats)
+            destination = Destination(format, output, formats, rest.pop("verbose", False))
             if output and rest.keys() & {"config", "configs"}:
                 from evalgate.project.scope import refuse_to_overwrite
 
@@ -146,5 +149,6 @@ def reporting(*formats: str) -> Decorator:
             multiple=True,
             help=f"Also write this file ({endings}). Repeatable.",
         ),
+        *folds,
         joined,
     )

@@ -93,6 +93,7 @@ class Destination:
     format: str
     files: Sequence[Path]
     formats: Sequence[str]
+    verbose: bool = False
 
     def __post_init__(self) -> None:
         endings = [ending for ending, name in FORMAT_OF_ENDING.items() if name in self.formats]
@@ -112,13 +113,13 @@ class Destination:
 
         def rendered(format: str, color: bool) -> str:
             trials = (lambda suite: trials_of(source, suite)) if source else None
-            return render(subject, format, color=color, trials=trials)
+            return render(subject, format, color=color, verbose=self.verbose, trials=trials)
 
         self.send_rendered(rendered)
 
     def send_small(self, record: "Record", blocks: Sequence["Block"]) -> None:
         """For a report that has a JSON form and a written one, and no other."""
-        from evalgate.reports.json import to_json
+        from evalgate.reports.formats import to_json
         from evalgate.reports.markdown import to_markdown
         from evalgate.reports.text import to_text
 
@@ -131,7 +132,7 @@ class Destination:
         def rendered(format: str, color: bool) -> str:
             if format == "json":
                 return to_json(record)
-            return to_text(blocks, color) if format == "text" else to_markdown(blocks)
+            return to_text(blocks, color, verbose=True) if format == "text" else to_markdown(blocks)
 
         self.send_rendered(rendered)
 

@@ -5,9 +5,9 @@ from itertools import combinations
 
 from evalgate.analysis.assembly import run_result
 from evalgate.analysis.metrics import metric_contrasts
+from evalgate.analysis.summary import possible_change
 from evalgate.config.validation import nearest
 from evalgate.errors import UsageError
-from evalgate.gate.statistics import paired_change
 from evalgate.progress import Progress
 from evalgate.project.loaded_suite import LoadedSuite, load_selected
 from evalgate.project.options import RunOptions
@@ -97,7 +97,7 @@ def _contrast(first: Variant, second: Variant, comparisons: int) -> Contrast:
         for one, other in zip(first.run.cases, second.run.cases, strict=True)
         if one.candidate and other.candidate
     )
-    change = paired_change(
+    change = possible_change(
         [(a, b) for a, b in both if a is not None and b is not None], comparisons
     )
     winner = None

@@ -7,11 +7,10 @@ from evalgate.analysis.kept_outputs import difference_of
 from evalgate.prose import clip
 from evalgate.records.results import CaseResult, Result, SuiteResult
 from evalgate.reports import cards, commands
-from evalgate.reports.differences import side_by_side
+from evalgate.reports.cards import with_verdict
 from evalgate.reports.escaping import inert
-from evalgate.reports.figures import names, suite_name
+from evalgate.reports.figures import names
 from evalgate.reports.result import TONES, named_warnings
-from evalgate.reports.states import in_state
 from evalgate.reports.text import to_text
 
 # GitHub shows ten of a kind for each step, and cuts a message at 4,096 characters.
@@ -24,7 +23,9 @@ def annotations(result: Result, root: str = "") -> list[str]:
     """`root` is the repository's folder within the workspace."""
     level = "warning" if result.report_only else "error"
     folder = posixpath.join(root, result.project)
-    regressed = [(suite, case) for suite in result.suites for case in in_state(suite, "regressed")]
+    regressed = [
+        (suite, case) for suite in result.suites for case in with_verdict(suite, "regressed")
+    ]
     warnings = [
         _command("warning", {"title": f"{suite}: {each.kind}"}, [each.text])
         for suite, each in named_warnings(result)[:_MOST]
@@ -36,12 +37,12 @@ def annotations(result: Result, root: str = "") -> list[str]:
 
 
 def _blocks_as_a_whole(suite: SuiteResult) -> bool:
-    return TONES[suite.result] == "bad" and not in_state(suite, "regressed")
+    return TONES[suite.result] == "bad" and not with_verdict(suite, "regressed")
 
 
 def _of_suite(level: str, suite: SuiteResult) -> str:
-    group = [case.id for case in in_state(suite, "worse as a group")]
-    title = f"{suite_name(suite)}: {suite.result}"
+    group = [case.id for case in cards.in_the_group(suite)]
+    title = f"{suite.full_name}: {suite.result}"
     return _command(level, {"title": title}, [suite.reason, names(group, _MOST)])
 
 
@@ -52,11 +53,11 @@ def _annotation(level: str, folder: str, suite: SuiteResult, case: CaseResult) -
         properties["file"] = posixpath.normpath(path)
         if case.line > 0:
             properties["line"] = str(case.line)
-    properties["title"] = f"{suite_name(suite)}: {case.id} regressed"
+    properties["title"] = f"{suite.full_name}: {case.id} regressed"
     difference = difference_of(case)
     lines = (
         f"{cards.movement(case)}{cards.edits(case)}. {cards.why(case.failure)}",
-        to_text(side_by_side(difference, case, None, _MOST_PARTS)).rstrip(),
+        to_text(cards.side_by_side(difference, case, None, _MOST_PARTS)).rstrip(),
         case.evidence and f"Evidence: {case.evidence}",
         f"Rerun: {commands.rerun(suite, [case.id]).text}",
     )

@@ -5,8 +5,17 @@ from collections.abc import Iterator, Sequence
 from evalgate.prose import clip, counted
 from evalgate.records.bisection import Culprit
 from evalgate.records.results import Cause
-from evalgate.reports.detail import FULL, Detail
-from evalgate.reports.document import Block, Command, Heading, Prose, Quote, Table, code
+from evalgate.reports.document import (
+    FULL,
+    Block,
+    Command,
+    Detail,
+    Heading,
+    Prose,
+    Quote,
+    Table,
+    code,
+)
 from evalgate.reports.figures import commit, fraction
 
 

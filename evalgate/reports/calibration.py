@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from evalgate.prose import clip, counted
 from evalgate.records.calibration import Calibration, JudgedRow
 from evalgate.reports import figures
-from evalgate.reports.detail import FULL
-from evalgate.reports.document import Block, Bullets, Heading, Quote, Table, code
+from evalgate.reports.document import FULL, Block, Bullets, Heading, Quote, Table, code
 from evalgate.reports.result import TONES
 
 # Below this, the 95% interval on an agreement of 80% is wider than 11 points either way.
@@ -76,8 +75,9 @@ def _notes(calibration: Calibration) -> Iterator[str]:
         yield "Every label is the same, so this cannot show that the judge tells good from bad."
     if 0 < calibration.labelled < _FEW_LABELS:
         yield f"With under {_FEW_LABELS} labels, these figures are rough."
-    cost = figures.dollars(calibration.usage.cost if calibration.usage else None)
-    yield f"{counted(calibration.calls, 'call')} for {code(calibration.file)}; cost {cost}."
+    cost = calibration.usage.cost if calibration.usage else None
+    spent = "" if cost is None else f"; cost {figures.dollars(cost)}"
+    yield f"{counted(calibration.calls, 'call')} for {code(calibration.file)}{spent}."
     if calibration.saved:
         yield f"Saved to {code(calibration.saved)}. Commit it, and `check` will cite it."
     else:

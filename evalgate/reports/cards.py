@@ -1,26 +1,99 @@
-"""What a report says of one case."""
+"""What a report says of a case: its verdict, the reason, and its two replies side by side."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 
 from evalgate.analysis.kept_outputs import difference_of
-from evalgate.prose import clip
+from evalgate.prose import clip, counted
 from evalgate.records.chats import Message, last_user_message, messages_of, shortened
-from evalgate.records.results import CaseResult
+from evalgate.records.differences import Change, Difference, Moment, Span
+from evalgate.records.results import CaseResult, SuiteResult
 from evalgate.records.runs import Failure
-from evalgate.reports.detail import Detail
-from evalgate.reports.differences import side_by_side
-from evalgate.reports.document import Block, Bullets, Heading, Prose, Tone, code
-from evalgate.reports.figures import as_text, fraction, transcript
-from evalgate.reports.states import NOISE
+from evalgate.reports.document import (
+    Block,
+    Bullets,
+    Detail,
+    Heading,
+    Part,
+    Prose,
+    Sides,
+    Tone,
+    Words,
+    code,
+)
+from evalgate.reports.figures import as_text, fraction, names, transcript
+
+# In the order of how much they matter to a reader. The cases of a run have no verdict from the
+# gate: they failed or passed, or `baseline` recorded them as stable.
+VERDICTS = (
+    "regressed",
+    "failed",
+    "unmeasured",
+    "accepted",
+    "drifted",
+    "changed",
+    "removed",
+    "fixed",
+    "new",
+    "flaky",
+    "unchanged",
+    "stable",
+    "passed",
+)
+# Whatever the counts of such a case did is within chance.
+NOISE = ("flaky", "unchanged")
+# Fewer cases than this that fail alike are each shown in full.
+_MANY = 3
 
 _NO_EARLIER_OUTPUT = (
     "No earlier output to compare with: this check got no passing reply from the base, and none is "
     "stored on this machine. `evalgate run` on the base stores one; `evalgate sync` with "
     "`outputs = true` shares it."
 )
-NO_SHARED_OUTPUT = (
+_NO_SHARED_OUTPUT = (
     "No earlier output to compare with: `evalgate sync` shares outputs only with `outputs = true`."
 )
+_SPACES = str.maketrans({" ": "␣", "\n": "↵", "\t": "⇥"})
+# In a text as short as this, the change is plain without being spelt out.
+_PLAIN_AT_A_GLANCE = 40
+_MOST_SWAPS = 4
+
+
+def verdict(case: CaseResult) -> str:
+    if case.verdict:
+        return case.verdict
+    if case.candidate is None or case.candidate.unmeasured:
+        return "unmeasured"
+    return "stable" if case.stable else "failed" if case.candidate.failures else "passed"
+
+
+def with_verdict(suite: SuiteResult, *wanted: str) -> list[CaseResult]:
+    return _worst_first(case for case in suite.cases if verdict(case) in wanted)
+
+
+def in_the_group(suite: SuiteResult) -> list[CaseResult]:
+    """Lists the stable cases that are confirmed worse together, though none is alone."""
+    members = set(suite.diff.group.cases if suite.diff and suite.diff.group else ())
+    return _worst_first(case for case in suite.cases if case.id in members)
+
+
+def broken(suite: SuiteResult) -> list[CaseResult]:
+    return with_verdict(suite, "regressed") + in_the_group(suite)
+
+
+def _worst_first(cases: Iterable[CaseResult]) -> list[CaseResult]:
+    return sorted(cases, key=lambda case: (case.candidate and case.candidate.rate) or 0)
+
+
+def reason(case: CaseResult) -> str:
+    """Gives the one reason for the case's verdict, where the counts do not say it all."""
+    if case.verdict == "accepted" and case.accepted:
+        return f"signed off: “{case.accepted}”"
+    if verdict(case) == "unmeasured":
+        return "; ".join(filter(None, (case.evidence, case.error))) or "no trial was made"
+    return case.evidence or ""
 
 
 def movement(case: CaseResult) -> str:
@@ -28,9 +101,9 @@ def movement(case: CaseResult) -> str:
     return " → ".join(fraction(side) for side in (case.baseline, case.candidate) if side)
 
 
-def counts(case: CaseResult, state: str) -> str:
+def counts(case: CaseResult) -> str:
     """Without the arrow where the counts differ only by chance."""
-    if state not in NOISE or not (case.baseline and case.candidate):
+    if case.verdict not in NOISE or not (case.baseline and case.candidate):
         return movement(case)
     if case.baseline.rate == case.candidate.rate:
         return f"{fraction(case.candidate)}, as before"
@@ -47,14 +120,10 @@ def why(failure: Failure | None) -> str:
     return f"Failed{check}{where}: {failure.reason}".removesuffix(": ")
 
 
-def why_unmeasured(case: CaseResult) -> str:
-    return "; ".join(filter(None, (case.evidence, case.error))) or "no trial was made"
-
-
 def why_no_earlier_output(case: CaseResult, *, confirmed: bool) -> str | None:
     if not case.baseline or case.baseline_output is not None or case.baseline_failure:
         return None
-    return _NO_EARLIER_OUTPUT if confirmed else NO_SHARED_OUTPUT
+    return _NO_EARLIER_OUTPUT if confirmed else _NO_SHARED_OUTPUT
 
 
 def edits_of(case: CaseResult) -> Iterator[str]:
@@ -77,10 +146,43 @@ def chat_of(case: CaseResult) -> Sequence[Message]:
     return case.chat or messages_of(case.input)
 
 
+def by_reason(cases: Sequence[CaseResult]) -> list[list[CaseResult]]:
+    """Cases that fail with one message, or with one output, go together. The largest set leads."""
+    sets: list[list[CaseResult]] = []
+    for key in (_message, _output):
+        sets += [each for each in _alike(cases, key) if len(each) >= _MANY]
+        taken = {case.id for each in sets for case in each}
+        cases = [case for case in cases if case.id not in taken]
+    return sorted(sets, key=len, reverse=True) + [[case] for case in cases]
+
+
+def _alike(cases: Sequence[CaseResult], key: Callable[[Failure], str]) -> list[list[CaseResult]]:
+    alike = defaultdict(list)
+    for case in cases:
+        if case.failure and (shared := key(case.failure)):
+            alike[shared].append(case)
+    return list(alike.values())
+
+
+def _message(failure: Failure) -> str:
+    # One exception may name another line, column or request each time.
+    return re.sub(r"\d+", "0", failure.reason) if failure.check == "crash" else why(failure)
+
+
+def _output(failure: Failure) -> str:
+    return f"output {failure.output}" if failure.has_output else ""
+
+
+def shared_reason(cases: Sequence[CaseResult]) -> str:
+    messages = {case.failure and _message(case.failure) for case in cases}
+    said = why(cases[0].failure)
+    return said if len(messages) == 1 else f"All give the same output. The first: {said}"
+
+
 def card(case: CaseResult, detail: Detail) -> Iterator[Block]:
     """One case in full: what was asked, how the reply changed, and why that is wrong."""
     tone: Tone = "bad" if case.failure else "good"
-    yield Heading(f"{code(case.id)} {movement(case)}{edits(case)}", 3, tone)
+    yield Heading(f"{code(case.id)} {verdict(case)}: {movement(case)}{edits(case)}", 3, tone)
     if case.failure:
         yield Prose(clip(why(case.failure), detail.characters))
     elif case.baseline_failure:
@@ -88,10 +190,25 @@ def card(case: CaseResult, detail: Detail) -> Iterator[Block]:
     yield from example(case, detail)
 
 
+def shared_card(cases: Sequence[CaseResult], detail: Detail) -> Iterator[Block]:
+    """Names cases that fail alike, and shows the first of them."""
+    first = cases[0]
+    if len(cases) == 1:
+        yield from card(first, detail)
+        return
+    yield Heading(f"{counted(len(cases), 'case')} fail for one reason", 3, "bad")
+    yield Prose(clip(shared_reason(cases), detail.characters))
+    yield Prose(f"Cases: {names([case.id for case in cases], detail.rows)}.")
+    if edited := [code(case.id) + edits(case) for case in cases[1:] if edits(case)]:
+        yield Detail(rows=min(detail.rows, _MANY)).bullets(edited)
+    yield Prose(f"For example, {code(first.id)} {movement(first)}{edits(first)}:")
+    yield from example(first, detail)
+
+
 def example(case: CaseResult, detail: Detail) -> Iterator[Block]:
     difference = difference_of(case)
     yield from side_by_side(difference, case, _input(case, detail), detail.changes)
-    remarks = (difference.note, case.evidence and f"Evidence: {case.evidence}", case.judge_note)
+    remarks = (difference.note, reason(case) and f"Evidence: {reason(case)}", case.judge_note)
     for remark in filter(None, remarks):
         yield Prose(clip(remark, 2 * detail.characters))
 
@@ -119,13 +236,89 @@ def table(cases: Sequence[CaseResult], detail: Detail) -> Iterator[Block]:
     return detail.table(("Case", "Passes", "Why"), rows)
 
 
-def bullets(cases: Sequence[CaseResult], detail: Detail, state: str = "") -> Bullets:
-    def line(case: CaseResult) -> str:
-        reason = "" if state in NOISE else detail.brief(why(case.failure))
-        remarks = (
-            f"{reason} ({case.evidence})" if reason and case.evidence else reason or case.evidence
-        )
-        named = f"{code(case.id)} {counts(case, state)}{edits(case)}"
-        return f"{named}: {remarks}" if remarks else named
+def bullets(cases: Sequence[CaseResult], detail: Detail) -> Bullets:
+    """Gives each case a line, but one line to all that an outage left with the same reason."""
+    lines = defaultdict(list)
+    for case in cases:
+        failed, cause = detail.brief(why(case.failure)), reason(case)
+        said = ". ".join(filter(None, (cause, failed)))
+        if case.candidate and not case.candidate.measured:
+            lines["", f": {said}"].append(case.id)
+        else:
+            lines[case.id, f" {counts(case)}{edits(case)}: {said}".rstrip(": ")].append(case.id)
+    return detail.bullets([names(ids, 5) + said for (_, said), ids in lines.items()])
 
-    return detail.bullets([line(case) for case in cases])
+
+def side_by_side(
+    difference: Difference, case: CaseResult, asked: str | None, most: int
+) -> Iterator[Block]:
+    """`asked` is the input, which a conversation has in its turns."""
+    columns = [moment.capitalize() if case.verdict else "Output" for moment in difference.moments]
+    parts = parts_of(difference, case, most)
+    yield Sides(None if any(each.turn for each in difference.changes) else asked, columns, parts)
+    if more := len(difference.changes) - len(parts) + difference.left_out:
+        yield Prose(f"… and {counted(more, 'more part')} of the reply.", "quiet")
+
+
+def parts_of(difference: Difference, case: CaseResult, most: int) -> list[Part]:
+    failed_turn = case.failure.turn if case.failure else None
+    changes = _most_telling(difference.changes, most)
+    return [_part(change, difference.moments, failed_turn) for change in changes]
+
+
+def _most_telling(changes: Sequence[Change], most: int) -> list[Change]:
+    """The last turn, then tool calls, then the turns before it. They keep their order."""
+    last = max((change.turn or 0 for change in changes), default=0)
+
+    def rank(place: int) -> tuple[bool, bool, int]:
+        change = changes[place]
+        turns_ago = last - (change.turn or last)
+        return turns_ago > 0, turns_ago > 0 and change.part != "tool call", turns_ago
+
+    return [changes[place] for place in sorted(sorted(range(len(changes)), key=rank)[:most])]
+
+
+def _part(change: Change, moments: Sequence[Moment], failed_turn: int | None) -> Part:
+    label = f"{change.part} {clip(change.name, 100)}".strip()
+    if change.turn:
+        label = f"turn {change.turn}{' (failed)' * (change.turn == failed_turn)}, {label}"
+    label = label[0].upper() + label[1:]
+    if change.same or len(moments) == 1:
+        side = 0 if change.only == "before" else 1
+        return Part(label, [[("".join(span[side] for span in change.spans), False)]])
+    cells = [
+        marked(change.spans, side) if change.only in (None, moment) else None
+        for side, moment in enumerate(moments)
+    ]
+    return Part(label, cells, _swaps(change.spans))
+
+
+def marked(spans: Sequence[Span], side: int) -> Words:
+    """One side's text. Nothing is marked in a text that shares no word with the other."""
+    if not _shares_words(spans):
+        return [("".join(span[side] for span in spans), False)]
+    pieces = ((_visibly(span)[side], span[0] != span[1]) for span in spans)
+    runs = groupby((piece for piece in pieces if piece[0]), key=lambda piece: piece[1])
+    return [("".join(text for text, _ in run), changed) for changed, run in runs]
+
+
+def _shares_words(spans: Sequence[Span]) -> bool:
+    return any(before == now and any(map(str.isalnum, before)) for before, now in spans)
+
+
+def _visibly(span: Span) -> Span:
+    before, now = span
+    only_spaces = before != now and before.split() == now.split()
+    return (before.translate(_SPACES), now.translate(_SPACES)) if only_spaces else span
+
+
+def _swaps(spans: Sequence[Span]) -> str:
+    changed = [span for span in spans if span[0] != span[1]]
+    short = max(sum(len(span[side]) for span in spans) for side in (0, 1)) <= _PLAIN_AT_A_GLANCE
+    if not _shares_words(spans) or (short and all(_visibly(span) == span for span in changed)):
+        return ""
+    swaps = [
+        " → ".join(f"“{clip(' '.join(text.split()), 60)}”" for text in _visibly(span))
+        for span in changed[:_MOST_SWAPS]
+    ]
+    return "; ".join(swaps + ["…"] * (len(changed) > _MOST_SWAPS))

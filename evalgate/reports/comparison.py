@@ -5,18 +5,17 @@ from collections.abc import Iterator, Sequence
 from evalgate.prose import clip, counted
 from evalgate.records.comparison import Comparison, Contrast, Variant
 from evalgate.records.results import CaseResult, Spend
-from evalgate.reports import cards, figures, measures, metrics
-from evalgate.reports.detail import FULL, Detail
-from evalgate.reports.document import Block, Heading, Prose, Table, code
-from evalgate.reports.figures import ABSENT, fraction, percent, points
-from evalgate.reports.states import in_state
+from evalgate.reports import cards, figures, measures
+from evalgate.reports.cards import with_verdict
+from evalgate.reports.document import ABSENT, FULL, Block, Detail, Heading, Prose, Table, code
+from evalgate.reports.figures import fraction, percent, points
 
 
 def compose(comparison: Comparison) -> Iterator[Block]:
     yield headline(comparison)
     yield from standings(comparison)
     yield from contrasts(comparison)
-    yield from metrics.of_variants(comparison, FULL)
+    yield from measures.of_variants(comparison, FULL)
     yield from tags(comparison, FULL)
     yield from _cases(comparison)
     yield from spend(comparison)
@@ -38,7 +37,7 @@ def standings(comparison: Comparison) -> Iterator[Block]:
             code(variant.name) + (" (winner)" if variant.name == comparison.winner else ""),
             measures.covered_rate(summary),
             figures.rate_interval(summary.interval) if summary.interval else ABSENT,
-            f"{len(in_state(variant.run, 'passed')):,} of {summary.total:,}",
+            f"{len(with_verdict(variant.run, 'passed')):,} of {summary.total:,}",
         )
         for variant in comparison.variants
         for summary in [variant.run.summary]
@@ -106,8 +105,8 @@ def spend(comparison: Comparison) -> Iterator[Block]:
 def remarks(comparison: Comparison) -> Iterator[Block]:
     notes = []
     for variant in comparison.variants:
-        if missed := in_state(variant.run, "unmeasured"):
-            count, cause = counted(len(missed), "case"), cards.why_unmeasured(missed[0])
+        if missed := with_verdict(variant.run, "unmeasured"):
+            count, cause = counted(len(missed), "case"), cards.reason(missed[0])
             notes.append(f"{code(variant.name)}: {count} unmeasured: {cause}")
         notes += [f"{code(variant.name)}: {note}" for note in variant.run.notes]
     if notes:

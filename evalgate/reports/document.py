@@ -14,9 +14,12 @@ from evalgate.prose import clip
 from evalgate.reports.escaping import visible
 
 Tone = Literal["good", "bad", "warning", "quiet"]
+# A table's cell for a figure that is unknown, or does not apply.
+ABSENT = "–"
 
 _LONGEST_LINE = 2000
 _CODE_OR_QUOTE = re.compile(r'(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)|(?<!\S)"[^"]*"')
+_MOST_LINES = 14
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ class Command:
 
 @dataclass(frozen=True)
 class Fold:
-    """Closed until the reader opens it, where the format can do that."""
+    """Closed until the reader opens it. Text shows it only with `--verbose`."""
 
     summary: str
     blocks: Sequence["Block"]
@@ -134,3 +137,62 @@ def spans(line: str) -> Iterator[tuple[str, bool]]:
         yield inner[1:-1] if padded else inner, True
         start = match.end()
     yield line[start:], False
+
+
+@dataclass(frozen=True)
+class Detail:
+    """How much a report shows. `SHORTER` gives the order in which it gives things up."""
+
+    # Cases shown with their input and outputs, in each suite.
+    cards: int = 10
+    # Rows of a table, or items of a list.
+    rows: int = 40
+    # Parts of one reply: its output, fields, tool calls, passages and turns.
+    changes: int = 10
+    # Characters of one quoted text.
+    characters: int = 600
+    # The fold that ends the report, with all that does not explain the verdict.
+    background: bool = True
+    suites: int = 50
+
+    def excerpt(self, text: str) -> str:
+        lines = clip(text.strip("\r\n"), self.characters).split("\n")
+        if len(lines) > _MOST_LINES:
+            lines[_MOST_LINES - 5 : -4] = ["…"]
+        return "\n".join(lines)
+
+    def brief(self, text: str) -> str:
+        """For a table's cell."""
+        return clip(text, self.characters // 4)
+
+    def table(
+        self, header: Sequence[str], rows: Sequence[Sequence[str]], align: str = "", title: str = ""
+    ) -> Iterator[Block]:
+        """Leaves out every column that has nothing in it, and a table that has no row."""
+        if not rows:
+            return
+        if title:
+            yield Heading(title)
+        kept = [n for n in range(len(header)) if any(row[n] not in ("", ABSENT) for row in rows)]
+        sides = Table(header, rows, align).sides
+        names, *cells = ([row[n] for n in kept] for row in (header, *rows[: self.rows]))
+        yield Table(names, cells, "".join(sides[n] for n in kept))
+        if len(rows) > self.rows:
+            yield Prose(f"… and {len(rows) - self.rows:,} more.")
+
+    def bullets(self, items: Sequence[str], at_least: int = 0) -> Bullets:
+        limit = max(self.rows, at_least)
+        rest = [f"… and {len(items) - limit:,} more."] if len(items) > limit else []
+        return Bullets([*(clip(item, 2 * self.characters) for item in items[:limit]), *rest])
+
+
+FULL = Detail()
+SHORTER = (
+    Detail(rows=15),
+    Detail(rows=15, background=False),
+    Detail(cards=5, rows=10, changes=5, characters=300, background=False),
+    Detail(cards=3, rows=5, changes=3, characters=200, background=False, suites=20),
+    Detail(cards=1, rows=3, changes=2, characters=160, background=False, suites=10),
+    Detail(cards=0, rows=3, characters=160, background=False, suites=3),
+    Detail(cards=0, rows=1, characters=120, background=False, suites=1),
+)

@@ -1,5 +1,6 @@
 """Keeps untrusted text as text in terminals, logs and XML."""
 
+import html
 import re
 
 # C0 and C1 controls but tab and newline, line separators, bidi overrides and isolates, lone
@@ -21,6 +22,10 @@ def visible(text: str) -> str:
 def inert(text: str) -> str:
     """`text` made safe to print: no terminal and no CI runner takes any of it for a command."""
     return _LEADING_COMMAND.sub(r"\1\\:", _INLINE_COMMAND.sub(r"\1\\[", visible(text)))
+
+
+def escape_html(text: str) -> str:
+    return html.escape(inert(text))
 
 
 def inert_json(document: str) -> str:

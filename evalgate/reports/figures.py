@@ -6,13 +6,10 @@ from typing import Any
 
 from evalgate.prose import counted
 from evalgate.records.chats import Message, messages_of
-from evalgate.records.results import Estimate, SuiteResult
+from evalgate.records.results import Estimate
 from evalgate.records.runs import Rate
-from evalgate.reports.document import code
+from evalgate.reports.document import ABSENT, code
 from evalgate.system.git import NO_COMMIT
-
-UNKNOWN = "unknown"
-ABSENT = "–"
 
 
 def percent(rate: float | None) -> str:
@@ -44,12 +41,12 @@ def fraction(counts: Rate | None) -> str:
 
 
 def tokens(number: int | None) -> str:
-    return UNKNOWN if number is None else f"{number:,}"
+    return ABSENT if number is None else f"{number:,}"
 
 
 def dollars(cost: float | None) -> str:
     if cost is None:
-        return UNKNOWN
+        return ABSENT
     if not 0 < cost < 0.1:
         return f"${cost:,.2f}"
     # Two significant digits, since one trial costs a small fraction of a cent.
@@ -59,7 +56,7 @@ def dollars(cost: float | None) -> str:
 
 def duration(seconds: float | None) -> str:
     if seconds is None:
-        return UNKNOWN
+        return ABSENT
     if seconds < 0.001:
         return "<1 ms"
     return f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
@@ -67,10 +64,6 @@ def duration(seconds: float | None) -> str:
 
 def commit(sha: str) -> str:
     return "(none yet)" if sha == NO_COMMIT else code(sha[:7])
-
-
-def suite_name(suite: SuiteResult) -> str:
-    return suite.full_name
 
 
 def names(ids: Sequence[str], limit: int) -> str:

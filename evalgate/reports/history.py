@@ -6,11 +6,8 @@ from dataclasses import dataclass, replace
 from evalgate.prose import clip, counted
 from evalgate.records.history import History, Point, StateChange, SuiteHistory
 from evalgate.records.metrics import written
-from evalgate.reports.detail import FULL, Detail
-from evalgate.reports.document import Block, Heading, Prose, Table, code
+from evalgate.reports.document import ABSENT, FULL, Block, Detail, Heading, Prose, Table, code
 from evalgate.reports.figures import (
-    ABSENT,
-    UNKNOWN,
     commit,
     dollars,
     duration,
@@ -40,13 +37,14 @@ class Series:
 
 def series(points: Sequence[Point]) -> list[Series]:
     tokens = replace(_of_metric("tokens", points), name="Tokens per trial")
-    return [
+    every = [
         Series("Pass rate", [point.pass_rate for point in points], percent, ceiling=1),
         *(_of_metric(name, points) for name in _scores(points)),
         Series("Cost per trial", [point.cost for point in points], dollars),
         Series("Latency", [point.latency for point in points], duration),
-        *([tokens] if tokens.known else []),
+        tokens,
     ]
+    return [line for line in every if line.known]
 
 
 def _scores(points: Sequence[Point]) -> list[str]:
@@ -92,8 +90,6 @@ def _strips(points: Sequence[Point], step: str) -> Iterator[Block]:
     rows = [
         [line.name, code(_strip(line))]
         + [line.write(value) for value in (min(line.known), max(line.known), line.known[-1])]
-        if line.known
-        else [line.name, UNKNOWN, "", "", ""]
         for line in series(points)
     ]
     span = f"{_when(points[0])} → {_when(points[-1])}"

@@ -6,11 +6,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from evalgate.gate.conclusion import why_limits_block, why_limits_unmeasured
 from evalgate.records.metrics import MetricResult
 from evalgate.records.results import CaseResult, GateWarning, Outcome, Result, SuiteResult
-from evalgate.reports import cards, commands, reverts
-from evalgate.reports.detail import FULL
+from evalgate.reports import cards, commands
+from evalgate.reports.document import FULL
 from evalgate.reports.escaping import inert
-from evalgate.reports.figures import suite_name
-from evalgate.reports.states import states
 from evalgate.reports.text import to_text
 
 _ELEMENTS: dict[Outcome, str] = {
@@ -25,12 +23,12 @@ _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 
 def to_junit(result: Result) -> str:
     root = Element("testsuites", name="evalgate")
-    revert = f"\n{to_text(reverts.compose(result))}"
+    revert = f"\n{to_text(commands.for_a_revert(result))}"
     for suite in result.suites:
-        element = SubElement(root, "testsuite", name=inert(suite_name(suite)))
+        element = SubElement(root, "testsuite", name=inert(suite.full_name))
         _add_figures(element, suite.metrics)
-        for case, state in states(suite):
-            _add_case(element, case, state, suite, result)
+        for case in suite.cases:
+            _add_case(element, case, suite, result)
         for metric in suite.metrics:
             _add_limit(element, metric)
         for failure in element.iter("failure") if suite.diff and suite.diff.reverts else ():
@@ -53,25 +51,26 @@ def to_junit(result: Result) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _add_case(
-    parent: Element, case: CaseResult, state: str, suite: SuiteResult, result: Result
-) -> None:
+def _add_case(parent: Element, case: CaseResult, suite: SuiteResult, result: Result) -> None:
     test = SubElement(parent, "testcase", classname=parent.attrib["name"], name=inert(case.id))
     if case.latency is not None:
         test.set("time", f"{case.latency:.3f}")
-    counts, why = f"{state} {cards.counts(case, state)}", cards.why(case.failure)
-    if state == "regressed":
+    verdict = cards.verdict(case)
+    counts, why = f"{verdict} {cards.counts(case)}", cards.why(case.failure)
+    if verdict == "regressed":
         card = [*cards.card(case, FULL), commands.rerun(suite, [case.id])]
-        _mark(test, "failure", f"{counts}{cards.edits(case)}. {why}").text = to_text(card)
-    elif state in ("unmeasured", "unconfirmed"):
+        _mark(test, "failure", f"{counts}{cards.edits(case)}. {why}").text = to_text(
+            card, verbose=True
+        )
+    elif verdict == "unmeasured":
         blocks = case.stable or not result.compares
-        _mark(test, "error" if blocks else "skipped", f"{state}: {cards.why_unmeasured(case)}")
+        _mark(test, "error" if blocks else "skipped", f"{verdict}: {cards.reason(case)}")
     elif case.candidate is None:
-        _mark(test, "skipped", state)
+        _mark(test, "skipped", verdict)
     elif case.candidate.failures:
         # As with an expected failure: it does not block, and it did not pass.
-        alone = " alone" * (state == "worse as a group")
-        _mark(test, "skipped", f"{counts}, which does not block{alone}. {why}")
+        said = f"{counts}, which does not block alone. {why}"
+        _mark(test, "skipped", f"{said} ({reason})" if (reason := cards.reason(case)) else said)
 
 
 def _add_figures(parent: Element, metrics: Sequence[MetricResult]) -> None:

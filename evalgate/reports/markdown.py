@@ -1,6 +1,5 @@
 """Blocks as GitHub's markdown, in which no text is fetched, linked or notified."""
 
-import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -19,7 +18,7 @@ from evalgate.reports.document import (
     backticked,
     spans,
 )
-from evalgate.reports.escaping import inert, visible
+from evalgate.reports.escaping import escape_html, inert, visible
 
 _ICONS = {"good": "✅ ", "bad": "❌ ", "warning": "⚠️ "}
 _MARKUP = re.compile(r"[\\`*\[\]<>&~#]|(?<![^\W_])_|_(?![^\W_])")
@@ -91,7 +90,7 @@ def _after(name: str) -> str:
 
 def _summary(line: str) -> str:
     """A summary is HTML, where markdown is not read."""
-    escaped = ((html.escape(inert(piece)), is_code) for piece, is_code in _pieces(line))
+    escaped = ((escape_html(piece), is_code) for piece, is_code in _pieces(line))
     return "".join(f"<code>{piece}</code>" if is_code else piece for piece, is_code in escaped)
 
 

@@ -1,17 +1,68 @@
-"""A suite's figures: pass rates, tokens, cost and latency."""
+"""A suite's figures: pass rates, scores, cost, tokens and latency. What is unknown is left out."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from evalgate.prose import counted
+from evalgate.config.metrics import SPEND
+from evalgate.gate.conclusion import movement
+from evalgate.prose import clip, counted
+from evalgate.records.comparison import Comparison
+from evalgate.records.metrics import Basis, Interval, MetricResult, written
 from evalgate.records.results import CaseResult, EarlierRun, Spend, SuiteResult, Summary
-from evalgate.records.trials import Usage
-from evalgate.reports import figures, metrics
-from evalgate.reports.detail import Detail
-from evalgate.reports.document import Block, Heading, Prose, Table, code
-from evalgate.reports.figures import ABSENT, dollars, duration, percent, points, tokens
-from evalgate.reports.states import has_moved
+from evalgate.records.trials import Usage, total_usage
+from evalgate.reports import figures
+from evalgate.reports.document import ABSENT, Block, Detail, Heading, Prose, code
+from evalgate.reports.figures import dollars, duration, percent, points, tokens
 from evalgate.system.git import NO_COMMIT
+
+_BASES: dict[Basis | None, str] = {
+    "control": "the base just now",
+    "baseline": "the baseline",
+    "run": "a stored run",
+}
+_HOW = {"blocked": "is past its limit, as shown by", "not applied": "was not held to its limit:"}
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+# Anything quicker is the time of no model.
+_LEAST_LATENCY = 0.001
+_MOST_CASES_BY_METRIC = 5
+_MOST_METRICS_BY_CASE = 3
+# Any edit to a prompt moves its tokens a little.
+_NOTABLE_SHARE = 0.1
+
+
+def has_moved(suite: SuiteResult) -> bool:
+    """Whether a change in the suite's pass rate is more than noise."""
+    change = suite.diff and suite.diff.change
+    if change and (change.low > 0 or change.high < 0):
+        return True
+    return suite.result == "regressed" or any(each.kind == "weaker" for each in suite.warnings)
+
+
+def cost_line(suites: Sequence[SuiteResult]) -> str:
+    """Says what the whole command spent and reused, and which metrics have clearly moved."""
+    used = total_usage(suite.summary.total_usage for suite in suites) or Usage()
+    calls, reused = sum(suite.calls for suite in suites), [s.reuse for s in suites if s.reuse]
+    said = [counted(calls, "real call" if reused else "call")] if calls or reused else []
+    said += _spent(used)
+    if answers := sum(reuse.answers for reuse in reused):
+        age = _age(max(reuse.oldest for reuse in reused))
+        saved = _spent(total_usage(reuse.saved for reuse in reused) or Usage())
+        saving = f", which saved {saved[-1]}" if saved else ""
+        said.append(f"reused {counted(answers, 'stored answer')}, up to {age} old{saving}")
+    moved = [m for suite in suites for m in suite.metrics if is_notable(m) and not m.blocked]
+    return " · ".join([*said, *map(movement, moved[:_MOST_METRICS_BY_CASE])])
+
+
+def _spent(usage: Usage) -> list[str]:
+    said = []
+    if usage.input_tokens is not None and usage.output_tokens is not None:
+        said.append(counted(usage.input_tokens + usage.output_tokens, "token"))
+    return said + ([] if usage.cost is None else [dollars(usage.cost)])
+
+
+def _age(seconds: float) -> str:
+    unit, length = next((each for each in _UNITS if seconds >= 2 * each[1]), _UNITS[-1])
+    return counted(max(-int(-seconds // length), 1), unit)
 
 
 def tags(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
@@ -57,14 +108,15 @@ def _rate_lines(suite: SuiteResult) -> Iterator[str]:
     if summary.pass_rate is not None:
         interval = summary.interval and f", 95% interval {figures.rate_interval(summary.interval)}"
         yield f"Pass rate {covered_rate(summary)}{interval or ''}."
-    if diff and diff.change:
+    if diff and diff.change and (diff.better or diff.worse):
         interval = f"95% interval {figures.change_interval(diff.change)}"
         paired = f"paired over {counted(diff.change.cases, 'case')}"
         if has_moved(suite):
             yield f"Change {points(diff.change.value)} points ({interval}, {paired})."
         else:
             yield f"No clear change from the baseline ({interval} points, {paired})."
-    if summary.pass_k is not None and summary.k > 1:
+    # Where no case is flaky, pass^k is the pass rate over again.
+    if summary.pass_k is not None and percent(summary.pass_k) != percent(summary.pass_rate):
         yield (
             f"pass^{summary.k} {percent(summary.pass_k)}: "
             f"the chance that a case passes {summary.k} trials in a row."
@@ -93,27 +145,22 @@ def spend(suite: SuiteResult, _: Detail) -> Iterator[Block]:
         sides[f" {_when(recorded)}"] = recorded.spend
     targets = {f"Target{side}": spent for side, spent in sides.items()}
     yield from spend_table("", targets, {f"Judge{side}": spent for side, spent in sides.items()})
-    # Behind the proxy, a process that serves several trials has figures only here.
-    only_in_all = suite.summary.total_usage and not (now.usage or now.judge_usage)
-    if suite.calls > now.trials or suite.reuse or only_in_all:
-        total = suite.summary.total_usage or Usage()
-        used = f"{tokens(total.input_tokens)} tokens in, {tokens(total.output_tokens)} out"
-        if total.input_tokens is None and total.output_tokens is None:
-            used = "tokens unknown"
-        yield Prose(f"In all: {counted(suite.calls, 'call')}, {used}, cost {dollars(total.cost)}.")
 
 
 def spend_table(first: str, targets: dict[str, Spend], judges: dict[str, Spend]) -> Iterator[Block]:
     columns = ("Trials", "Tokens in", "Tokens out", "Cost", "Cost per trial", "Latency", "p95")
     rows = [
-        [name, *_usage_cells(s.usage, s.trials), duration(s.latency), duration(s.latency_p95)]
+        [name, *_usage_cells(s.usage, s.trials), _latency(s.latency), _latency(s.latency_p95)]
         for name, s in targets.items()
     ]
     for name, spent in judges.items():
-        if spent.judge_usage:
-            rows.append([name, *_usage_cells(spent.judge_usage, spent.trials), ABSENT, ABSENT])
-    yield Heading("Cost and latency")
-    yield Table((first, *columns), rows, "lr")
+        rows.append([name, *_usage_cells(spent.judge_usage, spent.trials), ABSENT, ABSENT])
+    known = [row for row in rows if {*row[2:]} != {ABSENT}]
+    return Detail().table((first, *columns), known, "lr", "Cost and latency")
+
+
+def _latency(seconds: float | None) -> str:
+    return duration(seconds) if seconds and seconds >= _LEAST_LATENCY else ABSENT
 
 
 def _usage_cells(usage: Usage | None, trials: int) -> list[str]:
@@ -123,5 +170,126 @@ def _usage_cells(usage: Usage | None, trials: int) -> list[str]:
     return [f"{trials:,}", *used, dollars(usage.cost), dollars(each)]
 
 
-# After the tags, in every format. A new table of figures is one more function here.
-OVERALL = (rates, metrics.background, spend)
+def is_notable(metric: MetricResult) -> bool:
+    base, now = metric.base or 0, metric.now or 0
+    is_far = metric.name not in SPEND or abs(now - base) >= _NOTABLE_SHARE * base
+    return metric.has_moved and is_far
+
+
+def _says_something(metric: MetricResult) -> bool:
+    """With no limit and nothing to compare with, what a run spent has a table already."""
+    if metric.limit or metric.name not in SPEND:
+        return True
+    least = _LEAST_LATENCY if metric.name == "latency" else 0
+    return metric.base is not None and max(metric.base, metric.now or 0) > least
+
+
+def limits_not_applied(suite: SuiteResult) -> list[str]:
+    return [_how(each) for each in suite.metrics if each.verdict == "not applied"]
+
+
+def _how(metric: MetricResult) -> str:
+    return f"{code(metric.name)} {_HOW[metric.verdict or '']} {metric.evidence}."
+
+
+def metrics(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    shown = sorted(
+        filter(_says_something, suite.metrics), key=lambda each: (not each.blocked, not each.limit)
+    )
+    if not shown:
+        return
+    blocked = [each for each in shown if each.verdict == "blocked"]
+    yield Heading("Metrics", tone="bad" if blocked else None)
+    header = ("Metric", "Before", "Now", "Change", "Limit")
+    yield from detail.table(header, [*map(_row, shown)], "lrrrl")
+    yield Prose(f"Means per trial, with 95% intervals. {_what_before_is(shown)}".strip(), "quiet")
+    yield from (Prose(clip(_how(each), detail.characters)) for each in blocked[: detail.rows])
+    if detail.cards:
+        yield from _moved_most(blocked or [each for each in shown if each.has_moved], detail)
+
+
+def _row(metric: MetricResult) -> Sequence[str]:
+    verdict = "BLOCKED" if metric.blocked else metric.verdict
+    return (
+        code(metric.name),
+        _with_interval(metric.name, metric.base, metric.base_interval),
+        _with_interval(metric.name, metric.now, metric.now_interval),
+        change(metric),
+        f"{clip(metric.limit, 60)}: {verdict}" if metric.limit else "",
+    )
+
+
+def _with_interval(name: str, value: float | None, interval: Interval | None) -> str:
+    if value is None:
+        return ABSENT
+    low, high = (written(name, end) for end in interval or (value, value))
+    return written(name, value) + f" ({low} to {high})" * (low != high)
+
+
+def change(metric: MetricResult) -> str:
+    """Spend changes by a share, as its limits do."""
+    base, now = metric.base, metric.now
+    if base is None or now is None or metric.change_interval is None:
+        return ABSENT
+
+    def signed(amount: float) -> str:
+        if metric.name in SPEND and base:
+            return f"{amount / base:+z,.0%}".replace("+0%", "0%")
+        return "+" * (amount > 0) + written(metric.name, amount)
+
+    low, high = map(signed, metric.change_interval)
+    return signed(now - base) + f" ({low} to {high})" * (low != high)
+
+
+def _what_before_is(metrics: Sequence[MetricResult]) -> str:
+    bases = {
+        words: [code(each.name) for each in metrics if each.basis == basis][:10]
+        for basis, words in _BASES.items()
+    }
+    used = {words: names for words, names in bases.items() if names}
+    parts = [words + f" for {', '.join(names)}" * (len(used) > 1) for words, names in used.items()]
+    return f"Before is {', and '.join(parts)}." if parts else ""
+
+
+def _moved_most(metrics: Sequence[MetricResult], detail: Detail) -> Iterator[Block]:
+    rows = [
+        (
+            code(case.id),
+            code(each.name),
+            written(each.name, case.base),
+            written(each.name, case.now),
+        )
+        for each in metrics[:_MOST_METRICS_BY_CASE]
+        for case in each.moved_most[:_MOST_CASES_BY_METRIC]
+    ]
+    header = ("Moved most", "Metric", "Before", "Now")
+    return detail.table(header, rows, "llr")
+
+
+def of_variants(comparison: Comparison, detail: Detail) -> Iterator[Block]:
+    columns = [{each.name: each for each in variant.run.metrics} for variant in comparison.variants]
+    rows = [
+        [code(name)]
+        + [
+            _with_interval(name, own[name].now, own[name].now_interval) if name in own else ABSENT
+            for own in columns
+        ]
+        for name in dict.fromkeys(name for own in columns for name in own)
+    ]
+    if not rows:
+        return
+    header = ["Metric", *(code(variant.name) for variant in comparison.variants)]
+    yield from detail.table(header, rows, "lr", "Metrics")
+    pairs = [
+        (
+            f"{code(each.first)} → {code(each.second)}",
+            code(each.metric.name),
+            change(each.metric),
+            ", ".join(
+                code(case.id) for case in each.metric.moved_most[:3] if each.metric.has_moved
+            ),
+        )
+        for each in comparison.metrics
+    ]
+    yield from detail.table(("Pair", "Metric", "Change", "Moved most"), pairs, "llrl")
+    yield Prose("Means per trial, with 95% intervals. Changes are paired by case.", "quiet")

@@ -1,20 +1,22 @@
-"""The report of a check or a run: the verdict, what broke, and then the background."""
+"""The report of a check or a run: the verdict, what broke and why, and the command that leads on.
+
+Whatever does not explain the verdict goes in one fold at the end.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from evalgate.prose import clip, counted
-from evalgate.records.results import GateWarning, Outcome, Result, SuiteResult
-from evalgate.reports import broken, measures, reverts, sections
-from evalgate.reports.detail import FULL, Detail
-from evalgate.reports.document import Block, Fold, Heading, Prose, Tone, code
-from evalgate.reports.figures import commit, names, points, suite_name
-from evalgate.reports.reuse import reuse_line
-from evalgate.reports.states import BROKEN, STATES, has_moved, in_state, states, worst_first
+from evalgate.records.results import CaseResult, GateWarning, Outcome, Result, SuiteResult
+from evalgate.reports import cards, commands, measures
+from evalgate.reports.cards import NOISE, VERDICTS, with_verdict
+from evalgate.reports.document import FULL, Block, Detail, Fold, Heading, Prose, Tone, code
+from evalgate.reports.figures import commit, names, points
 
-Section = Callable[[SuiteResult, Detail], Iterator[Block]]
-
-_MOST_NAMED, _FEWEST_WARNINGS = 20, 5
+_MOST_NAMED, _FEWEST_LINES, _FEWEST_EDITS = 20, 5, 10
+_OPEN_CARDS = 3
+# With the verdict, the counts, the cost and the last line, a plain pass then has six lines.
+_NOTES_ON_A_PLAIN_PASS = 2
 # In the order of how much they matter to a reader.
 TONES: dict[Outcome, Tone] = {
     "regressed": "bad",
@@ -26,22 +28,29 @@ TONES: dict[Outcome, Tone] = {
 
 
 def compose(result: Result, detail: Detail = FULL) -> Iterator[Block]:
+    suites = evaluated(result)
+    is_plain = result.command == "check" and result.result == "pass" and not result.warnings
     yield from headline(result)
     yield from _broken_names(result, detail)
-    yield from reverts.compose(result)
+    yield from commands.for_a_revert(result)
     yield from warnings(result, detail)
-    suites = evaluated(result)
-    shown = suites[: detail.suites]
-    for suite in shown:
-        if len(suites) > 1:
-            yield suite_heading(suite)
-            yield Prose(tally([suite]))
-        yield from _suite(suite, result, detail)
-        yield from suite_notes(suite, detail)
-    if rest := suites[len(shown) :]:
-        yield Prose(f"… and {counted(len(rest), 'more suite')}.")
-    yield from notes(result, detail)
-    yield from footer(result, detail)
+    folded: list[Block] = []
+    for suite in suites[: detail.suites]:
+        title = (suite_heading(suite), Prose(tally([suite]))) if len(suites) > 1 else ()
+        pressing, rest = sections(suite, result, detail)
+        if pressing:
+            yield from (*title, *pressing)
+        folded += (*title, *rest, *figures(suite, detail))
+    if more := len(suites[detail.suites :]):
+        yield Prose(f"… and {counted(more, 'more suite')}.")
+    said = [Prose(f"Note: {clip(note, 2 * detail.characters)}") for note in notes(result)]
+    room = _NOTES_ON_A_PLAIN_PASS if is_plain else max(detail.rows, _FEWEST_LINES)
+    yield from said[:room]
+    if spent := measures.cost_line(suites):
+        yield Prose(spent)
+    if detail.background and (folded := [*said[room : room + detail.rows], *folded]):
+        yield Fold("Other cases, pass rates and cost", folded)
+    yield footer(result, len(said[room:]))
 
 
 def evaluated(result: Result) -> list[SuiteResult]:
@@ -80,11 +89,11 @@ def headline(result: Result, reason_limit: int = 600) -> Iterator[Block]:
 
 
 def _broken_names(result: Result, detail: Detail) -> Iterator[Block]:
-    """Before any one of them takes up the screen."""
+    """Names them all before any one of them takes up the screen."""
     named = [
-        f"{suite_name(suite)}/{case.id}" if len(result.suites) > 1 else case.id
+        f"{suite.full_name}/{case.id}" if len(result.suites) > 1 else case.id
         for suite in evaluated(result)
-        for case in worst_first(in_state(suite, *BROKEN))
+        for case in cards.broken(suite)
     ]
     if len(named) > 1:
         yield Prose(f"Broken: {names(named, min(detail.rows, _MOST_NAMED))}", "bad")
@@ -92,7 +101,7 @@ def _broken_names(result: Result, detail: Detail) -> Iterator[Block]:
 
 def warnings(result: Result, detail: Detail) -> Iterator[Block]:
     every = named_warnings(result)
-    shown = every[: max(detail.rows, _FEWEST_WARNINGS)]
+    shown = every[: max(detail.rows, _FEWEST_LINES)]
     for suite, warning in shown:
         where = f" in {code(suite)}" if len(result.suites) > 1 else ""
         text = clip(warning.text, 2 * detail.characters)
@@ -103,7 +112,7 @@ def warnings(result: Result, detail: Detail) -> Iterator[Block]:
 
 def named_warnings(result: Result) -> list[tuple[str, GateWarning]]:
     """Each with its suite's full name."""
-    named = [(suite_name(suite), each) for suite in result.suites for each in suite.warnings]
+    named = [(suite.full_name, each) for suite in result.suites for each in suite.warnings]
     placed = {each for _, each in named}
     return named + [(each.suite, each) for each in result.warnings if each not in placed]
 
@@ -111,79 +120,191 @@ def named_warnings(result: Result) -> list[tuple[str, GateWarning]]:
 def suite_heading(suite: SuiteResult) -> Heading:
     outcome = f": {suite.result}" if suite.diff or suite.result != "pass" else ""
     reason = f" ({clip(suite.reason, 300)})" if suite.reason and suite.result != "pass" else ""
-    text = f"Suite {code(suite_name(suite))}{outcome}{reason}{with_warnings(suite.warnings)}"
+    text = f"Suite {code(suite.full_name)}{outcome}{reason}{with_warnings(suite.warnings)}"
     return Heading(text, 2, _tone(suite))
 
 
 def tally(suites: Sequence[SuiteResult]) -> str:
-    found = Counter(state for suite in suites for _, state in states(suite))
-    order = STATES if any(suite.diff for suite in suites) else ("passed", *STATES[:-1])
-    parts = [f"{found[state]:,} {state}" for state in order if found[state]] or ["No case was run"]
+    found = Counter(cards.verdict(case) for suite in suites for case in suite.cases)
+    order = sorted(VERDICTS, key=lambda verdict: verdict not in ("stable", "passed"))
+    parts = [f"{found[each]:,} {each}" for each in order if found[each]] or ["No case was run"]
     if len(suites) == 1 and suites[0].summary.pass_rate is not None:
         change = suites[0].diff and suites[0].diff.change
-        moved = change and change.value and has_moved(suites[0])
+        moved = change and change.value and measures.has_moved(suites[0])
         points_moved = f" ({points(change.value)} points)" if change and moved else ""
         parts.append(f"pass rate {measures.covered_rate(suites[0].summary)}{points_moved}")
     return " · ".join(parts)
 
 
-def _suite(suite: SuiteResult, result: Result, detail: Detail) -> Iterator[Block]:
-    def blocks(*wanted: Section) -> list[Block]:
-        return [block for section in wanted for block in section(suite, detail)]
+def sections(suite: SuiteResult, result: Result, detail: Detail) -> tuple[list[Block], list[Block]]:
+    """Returns the blocks that explain the suite's outcome, and then all the others."""
+    warned = {warning.kind for warning in suite.warnings}
+    is_limited = any(each.verdict in ("blocked", "unmeasured") for each in suite.metrics)
+    is_open = suite.result == "inconclusive"
+    in_full = with_verdict(suite, "regressed", "failed")
+    in_full += [case for case in with_verdict(suite, "unmeasured") if is_open and case.failure]
+    listed = {case.id for case in (*in_full, *cards.in_the_group(suite))}
 
-    figures = blocks(measures.tags, *measures.OVERALL) if detail.background else []
-    if not result.compares:
-        yield from [*blocks(sections.unmeasured, broken.failures), *figures]
+    def of(*verdicts: str) -> list[Block]:
+        return [block for each in verdicts for block in _of_verdict(suite, each, listed, detail)]
+
+    needs_a_look = suite.result != "pass" or bool(warned) or result.command == "diff"
+    # A floor on the pass rate, or `fail_on`, blocks for cases that did not regress.
+    is_about_others = result.command == "diff" or (suite.result == "blocked" and not is_limited)
+    others = [each for each in VERDICTS if each not in ("unmeasured", "accepted")]
+    # Each section, after whether it is shown in the open.
+    every = (
+        (True, [*_failures(suite, in_full, detail), *group(suite, detail)]),
+        (suite.result != "pass" or not result.compares, of("unmeasured")),
+        (is_limited or result.command != "check", measures.metrics(suite, detail)),
+        (is_about_others, of(*others)),
+        (True, commands.next_step(suite, result)),
+        (True, _weaker(suite, detail) if "weaker" in warned else ()),
+        (needs_a_look, of("accepted")),
+        # That warning has already named the edits that matter.
+        (needs_a_look and "loosened" not in warned, edits(suite, detail)),
+        (False, _other_commands(suite, detail)),
+    )
+    pressing: list[Block] = []
+    rest: list[Block] = []
+    for is_shown, blocks in every:
+        (pressing if is_shown else rest).extend(blocks)
+    return pressing, rest
+
+
+def _failures(suite: SuiteResult, cases: Sequence[CaseResult], detail: Detail) -> Iterator[Block]:
+    sets = cards.by_reason(cases)
+    shown = sets[: detail.cards]
+    for alike in shown[:_OPEN_CARDS]:
+        yield from cards.shared_card(alike, detail)
+    rest = [block for alike in shown[_OPEN_CARDS:] for block in cards.shared_card(alike, detail)]
+    listed = [*cards.table([case for alike in sets[len(shown) :] for case in alike], detail)]
+    if not shown:
+        yield from listed
+    elif more := sum(map(len, sets[min(len(shown), _OPEN_CARDS) :])):
+        yield Fold(counted(more, "more case"), [*rest, *listed])
+    confirmed = bool(suite.diff and suite.diff.confirmed)
+    lacking = (cards.why_no_earlier_output(alike[0], confirmed=confirmed) for alike in shown)
+    if suite.diff and (reason := next(filter(None, lacking), None)):
+        yield Prose(reason, "quiet")
+
+
+def group(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    if not (found := suite.diff and suite.diff.group):
         return
-    yield from blocks(broken.failures, broken.group, *sections.PRESSING)
-    lesser = blocks(*sections.LESSER)
-    if lesser and (suite.result == "regressed" or (suite.result == "pass" and suite.warnings)):
-        headings = (each for each in lesser if isinstance(each, Heading))
-        yield Fold(" · ".join(heading.text for heading in headings), lesser)
-    else:
-        yield from lesser
-    if detail.background:
-        cases = blocks(sections.flaky, sections.moved)
-        summary = "Other cases, pass rates and cost" if cases else "Pass rates and cost"
-        if cases or figures:
-            yield Fold(summary, [*cases, *figures])
-        yield from sections.recorded_on_main(suite, detail)
-
-
-def suite_notes(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
-    if suite.notes:
-        yield Heading("Notes")
-        yield detail.bullets(suite.notes)
-
-
-def notes(result: Result, detail: Detail) -> Iterator[Block]:
-    suites = evaluated(result)
-    if said := [*result.notes, *_standing_notes(result, suites)]:
-        if len(suites) != 1 or not suites[0].notes:
-            yield Heading("Notes" if len(suites) < 2 else "Notes on all suites")
-        yield detail.bullets(said, at_least=5)
-
-
-def footer(result: Result, detail: Detail) -> Iterator[Block]:
-    for suite in evaluated(result)[: detail.suites]:
-        if suite.reuse:
-            where = f"{code(suite_name(suite))}: " if len(result.suites) > 1 else ""
-            yield Prose(where + clip(reuse_line(suite.reuse, suite.calls), 600), "quiet")
-    if skipped := [suite_name(suite) for suite in result.suites if suite.result == "skipped"]:
-        yield Prose(f"Skipped, as nothing watched changed: {names(skipped, detail.rows)}.", "quiet")
-    yield Prose(" · ".join(_provenance(result)), "quiet")
-
-
-def _standing_notes(result: Result, suites: list[SuiteResult]) -> Iterator[str]:
-    if any(suite.diff and not suite.diff.confirmed for suite in suites):
-        yield (
-            "Unconfirmed: this compares two stored runs and made no call, so a regression may be "
-            "noise. `evalgate check` confirms."
+    before = f"{found.control.passes} of {found.control.measured}"
+    now = f"{found.candidate.passes} of {found.candidate.measured}"
+    evidence = f"the base passed {before} just now, this change {now}"
+    if found.basis == "stored":
+        evidence = (
+            f"the baseline recorded {before}, and this change passed {now} further trials. "
+            "No control could settle it, as the notes explain"
         )
-    local = [s.name for s in suites if s.diff and s.diff.baseline_from == "working tree"]
-    said = [*result.notes, *(note for suite in suites for note in suite.notes)]
-    if local and not any("working tree" in note for note in said):
-        yield f"The base has no baseline for {names(local, 5)}, so the working tree's was used."
+    yield Heading(f"Worse as a group: {counted(len(found.cases), 'stable case')}", tone="bad")
+    yield Prose(f"No one case is confirmed worse. Over all of them, {evidence}.")
+    cases = cards.in_the_group(suite)
+    for case in [case for case in cases if case.failure][: min(detail.cards, 1)]:
+        yield from cards.card(case, detail)
+    yield Fold(f"All {counted(len(cases), 'case')}", [*cards.table(cases, detail)])
+
+
+def _of_verdict(
+    suite: SuiteResult, verdict: str, listed: set[str], detail: Detail
+) -> Iterator[Block]:
+    """Lists the cases with this verdict, but for those that pass as they always have."""
+    is_usual = verdict in ("unchanged", "stable", "passed")
+    cases = [
+        case
+        for case in with_verdict(suite, verdict)
+        if case.id not in listed and (not is_usual or case.failure or cards.edits(case))
+    ]
+    if cases:
+        yield Heading(f"{verdict.capitalize()}: {counted(len(cases), 'case')}")
+        yield cards.bullets(cases, detail)
+    mended = [case for case in cases if case.baseline_failure and verdict == "fixed"]
+    for case in mended[: min(detail.cards, _OPEN_CARDS)]:
+        yield from cards.card(case, detail)
+
+
+def _weaker(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    """Says where to look. Only the whole was confirmed, so no one case is called broken."""
+    fallen = sorted(filter(_fall, with_verdict(suite, *NOISE)), key=_fall, reverse=True)
+    if cases := fallen[: min(detail.rows, _FEWEST_LINES)]:
+        yield Heading("Weaker: the cases that fell most", tone="warning")
+        yield from cards.table(cases, detail)
+        if detail.cards:
+            yield Fold("An example", [*cards.card(cases[0], detail)])
+
+
+def _fall(case: CaseResult) -> float:
+    if not (case.baseline and case.candidate and case.failure):
+        return 0
+    return max((case.baseline.rate or 0) - (case.candidate.rate or 0), 0)
+
+
+def edits(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    if suite.diff and suite.diff.edits:
+        yield Heading("For the reviewer: this change edits its own tests or gate")
+        yield detail.bullets(suite.diff.edits, at_least=_FEWEST_EDITS)
+
+
+def _other_commands(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    if not suite.diff:
+        return
+    if suite.diff.confirmed and (broken := [case.id for case in cards.broken(suite)]):
+        yield Heading("To rerun what broke")
+        yield commands.rerun(suite, broken)
+    if done := [case.id for case in suite.cases if case.newly_recorded]:
+        recorded = names(done, detail.rows)
+        yield Prose(f"Recorded in this change, which counts once merged: {recorded}.")
+    # A team that keeps no baseline has nothing to bring up to date.
+    if suite.diff.baseline_from != "nowhere":
+        steady = suite.diff.recorded.steady if suite.diff.recorded else ()
+        ids = [*dict.fromkeys([*(c.id for c in suite.cases if commands.is_to_record(c)), *steady])]
+        if ids:
+            yield Heading("Proposed for the baseline")
+            yield Prose(f"Recording would let these block a change: {names(ids, detail.rows)}.")
+            yield commands.record(suite, ids)
+
+
+def figures(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+    for section in (measures.tags, measures.rates, measures.spend):
+        yield from section(suite, detail)
+
+
+def notes(result: Result) -> list[str]:
+    suites = evaluated(result)
+    said = [*result.notes]
+    if any(suite.diff and not suite.diff.confirmed for suite in suites):
+        said.append("This compares two stored runs and made no call, so a regression may be noise.")
+    for suite in suites:
+        where = f"In {code(suite.full_name)}: " if len(result.suites) > 1 else ""
+        said += (where + note for note in _notes_on(suite))
+    return said
+
+
+def _notes_on(suite: SuiteResult) -> Iterator[str]:
+    yield from measures.limits_not_applied(suite)
+    yield from suite.notes
+    if suite.diff and suite.diff.baseline_from == "working tree":
+        yield "The base has no baseline, so the working tree's was used."
+    if suite.diff and suite.diff.recorded and (sliding := suite.diff.recorded.sliding):
+        until = commit(suite.diff.recorded.commit)
+        yield f"Sliding: stable, yet failing in stored runs up to {until}: {names(sliding, 10)}."
+    if suite.reuse and suite.reuse.stopped:
+        yield f"Stopped reusing stored answers, and drew trials again: {suite.reuse.stopped}."
+    if suite.reuse and suite.reuse.requests_vary:
+        yield (
+            "Nearly every request differs from the last run's, though nothing had changed. "
+            "Look for a timestamp or a random id in the prompt."
+        )
+
+
+def footer(result: Result, more_notes: int = 0) -> Prose:
+    said = [*_provenance(result)]
+    if skipped := [suite.full_name for suite in result.suites if suite.result == "skipped"]:
+        said.append(f"skipped, as nothing watched changed: {names(skipped, 10)}")
+    return Prose(" · ".join(said + [counted(more_notes, "more note")] * bool(more_notes)), "quiet")
 
 
 def _provenance(result: Result) -> Iterator[str]:

@@ -21,10 +21,10 @@ _BOLD, _CYAN = "1", "36"
 _TONES = {"good": "32", "bad": "31", "warning": "33", "quiet": "2", None: ""}
 
 
-def to_text(blocks: Iterable[Block], color: bool = False) -> str:
+def to_text(blocks: Iterable[Block], color: bool = False, *, verbose: bool = False) -> str:
     lines = []
     previous: Block | None = None
-    for block in _unfolded(blocks):
+    for block in _unfolded(blocks) if verbose else _without_folds([*blocks]):
         if not (text := inert(_draw(block))):
             continue
         if previous is not None and _stands_apart(previous, block):
@@ -33,6 +33,14 @@ def to_text(blocks: Iterable[Block], color: bool = False) -> str:
         lines.append(f"\x1b[{style}m{text}\x1b[0m" if style else text)
         previous = block
     return "\n".join(lines) + "\n"
+
+
+def _without_folds(blocks: Sequence[Block]) -> list[Block]:
+    """The last line, which says where the report came from, then also says how to see the rest."""
+    shown: list[Block] = [block for block in blocks if not isinstance(block, Fold)]
+    if len(shown) < len(blocks) and isinstance(last := shown[-1], Prose):
+        shown[-1] = Prose(f"{last.text} · `--verbose` shows more", last.tone)
+    return shown
 
 
 def _unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
@@ -50,8 +58,8 @@ def _stands_apart(previous: Block, block: Block) -> bool:
     if isinstance(block, Heading) or isinstance(previous, Table):
         return True
     if isinstance(block, Prose):
-        starts_footer = block.tone == "quiet" and getattr(previous, "tone", None) != "quiet"
-        return starts_footer or isinstance(previous, Command)
+        is_footer = block.tone == "quiet" and not isinstance(previous, Prose)
+        return is_footer or isinstance(previous, Command | Bullets)
     return isinstance(block, Table) and not isinstance(previous, Heading)
 
 

@@ -56,7 +56,7 @@ def test_a_break_is_confirmed_against_the_base_though_the_mean_is_level(scripted
 def test_the_rerun_command_in_the_report_works(scripted):
     scripted.recorded(["a", "b[1]"])
     scripted.change(**{"b[1]": "F"})
-    report = scripted.evalgate("check", expect=1).stdout
+    report = scripted.evalgate("check", "--verbose", expect=1).stdout
     command = next(line for line in report.splitlines() if "evalgate check --suite" in line)
 
     assert scripted.json(*shlex.split(command)[1:], expect=1).verdicts == {"b[1]": "regressed"}

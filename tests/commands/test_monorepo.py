@@ -41,7 +41,7 @@ def test_a_break_in_any_configuration_blocks(two, flags):
 def test_every_format_tells_the_suites_apart_and_its_commands_work_as_printed(two):
     two.package("b").change(x="F")
 
-    ran = two.evalgate("check", "--output", "r.xml", "--output", "r.html", expect=1)
+    ran = two.evalgate("check", "--verbose", "--output=r.xml", "--output=r.html", expect=1)
 
     suites = ElementTree.parse(two.root / "r.xml").getroot()
     assert {each.get("name"): each.get("failures") for each in suites} == {

@@ -3,8 +3,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from evalgate.records.metrics import MetricResult, written
-from evalgate.reports.metrics import change
+from evalgate.analysis.metrics import compared
+from evalgate.analysis.summary import possible_change
+from evalgate.gate.means import Mean
+from evalgate.records.metrics import written
 from tests.metrics.scored import metrics
 from tests.support.scripted import BASELINE
 
@@ -15,7 +17,9 @@ def test_a_fresh_clone_shows_before_and_now_in_every_format(scored):
     clone = scored.clone(scored.root)
 
     def report(format):
-        return clone.evalgate("check", "--base=origin/main", f"--format={format}", expect=0).stdout
+        return clone.evalgate(
+            "check", "--base=origin/main", "--verbose", f"--format={format}", expect=0
+        ).stdout
 
     f1 = json.loads(report("json"))["suites"][0]["metrics"][0]
     assert (f1["name"], f1["base"], f1["now"], f1["blocked"]) == ("f1", 0.9, 0.7, False)
@@ -109,6 +113,24 @@ def test_values_are_written_to_three_digits(name, value, text):
     assert written(name, value) == text
 
 
-def test_spend_never_falls_by_more_than_all_of_it():
-    faster = MetricResult(name="latency", base=2.0, now=0.5, change_interval=(-2.6, -0.4))
-    assert change(faster) == "-75% (-100% to -20%)"
+@pytest.mark.parametrize(
+    ("name", "base", "now", "seen", "now_interval", "change_interval"),
+    [
+        ("latency", 2, 0.5, [], (0, 2.5), (-2, 0.5)),
+        ("f1", 0.9, 0.5, [0, 1], (0, 1), (-0.9, 0.1)),
+        ("steps", 0.9, 0.5, [0, 3], (0, 2.5), (-0.9, 1.6)),
+        ("sentiment", 0.9, 0.5, [-1, 1], (-1.5, 1), (-2.4, 0.1)),
+    ],
+)
+def test_an_interval_stays_within_what_is_possible(
+    name, base, now, seen, now_interval, change_interval
+):
+    means = (Mean(value, 1, 60) for value in (base, now, now - base))
+    metric = compared(name, *means, "run", seen)
+    assert metric.now_interval == pytest.approx(now_interval, abs=0.01)
+    assert metric.change_interval == pytest.approx(change_interval, abs=0.01)
+
+
+def test_a_perfect_pass_rate_cannot_have_risen():
+    change = possible_change([(1, 1)] * 3)
+    assert change.low < change.value == change.high == 0

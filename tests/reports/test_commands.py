@@ -30,7 +30,7 @@ def test_rerun_accept_and_record_work_as_printed(project, model):
 
     check = ("check", "--policy", "strict")
     report = project.evalgate(*check, "--format", "markdown", expect=1).stdout
-    rerun, accept, record = re.findall(r"```sh\n(.*)\n```", report)
+    accept, rerun, record = re.findall(r"```sh\n(.*)\n```", report)
 
     def paste(command, expect):
         path = {"PATH": f"{Path(EVALGATE).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -41,5 +41,5 @@ def test_rerun_accept_and_record_work_as_printed(project, model):
     paste(accept.replace("…", "No deadline now"), expect=0)
     assert list(paste(f"{record} --format json", expect=0).cases) == ["mended one"]
     assert project.json(*check, expect=0).verdicts[ODD_ID] == "accepted"
-    after = project.evalgate(*check, expect=0).stdout
+    after = project.evalgate(*check, "--verbose", expect=0).stdout
     assert "counts once merged: `mended one`" in after and "evalgate baseline" not in after

@@ -8,7 +8,8 @@ import pytest
 
 from evalgate.errors import UsageError
 from evalgate.records.history import History, Point, SuiteHistory
-from evalgate.records.results import Confirmation, Spend
+from evalgate.records.metrics import MetricResult
+from evalgate.records.results import Confirmation, GateWarning, Spend
 from evalgate.records.runs import Failure
 from evalgate.records.trials import Usage
 from evalgate.reports import figures
@@ -19,7 +20,7 @@ from tests.reports.samples import case, regressed, result, suite
 
 
 def text_of(*cases, outcome="pass", **fields):
-    return render(result(suite(cases, outcome, **fields)), "text")
+    return render(result(suite(cases, outcome, **fields)), "text", verbose=True)
 
 
 def unfolded(markdown):
@@ -34,7 +35,7 @@ REGRESSED: 2 stable cases regressed in support
 2 regressed · 1 fixed · 1 flaky · 15 unchanged · pass rate 86.3% (-6.3 points)
 Broken: `ret-1`, `ret-2`
 
-ret-1 5/5 → 0/5
+ret-1 regressed: 5/5 → 0/5
 Failed `contains`: the output lacks `30 days`
   Input  │ How long do I have to return a jacket?
   Before │ You can return any item within 30 days of delivery for a full refund.
@@ -43,37 +44,34 @@ Failed `contains`: the output lacks `30 days`
 “a full refund” → “store credit”
 Evidence: base passed 7 of 7 just now, this change 0 of 7
 
-ret-2 5/5 → 0/5
+ret-2 regressed: 5/5 → 0/5
 """
     )
 
 
 @pytest.mark.parametrize("format", ["text", "markdown"])
 def test_sections_come_in_order_of_urgency(format):
-    report = render(samples.everything(), format)
+    report = render(samples.everything(), format, verbose=True)
     marks = [
         "REGRESSED with 1 warning (changed): words",
-        "evalgate accept rwords words --suite words",
         "base passed 49 of 50 just now, this change 30 of 50",
-        "Unmeasured: 1 case (9 of 10 measured)",
-        "For the reviewer",
+        "Unmeasured: 1 case",
+        "evalgate accept --suite words",
         "Accepted: 1 case",
+        "For the reviewer",
+        "Sliding",
         "Drifted: 1 case",
-        "Changed: 1 case",
+        "Changed: 2 cases",
         "Removed: 1 case",
-        "evalgate baseline --suite words --case gwords",
-        "evalgate baseline --suite words --case fwords",
-        "evalgate baseline --suite words --case nwords",
+        "evalgate baseline --suite words --case gwords --case fwords --case words\n",
         "By tag",
         "Pass rate 53.3% (9 of 10 cases measured), 95% interval 43.3% to 63.3%",
         "Change -40.0 points (95% interval -50.0 to -30.0, paired over 8 cases)",
         "pass^5 75%",
         "The gate guards 8 of 10 cases",
         "Target at",
-        "Sliding",
-        "proposed for the baseline",
-        "Skipped, as nothing watched changed: `3words`",
         "flags `words`",
+        "skipped, as nothing watched changed: `3words`",
     ]
     assert re.search(".*".join(map(re.escape, marks)), report, re.DOTALL)
 
@@ -104,23 +102,62 @@ def test_a_case_that_fails_without_blocking_still_says_why(verdict):
     assert "`a` 5/5 → 0/5: Failed `contains`: it lacks the days" in report
 
 
-def test_a_pass_is_three_lines_and_a_fold():
+def test_a_pass_is_the_verdict_the_counts_the_cost_and_a_fold():
     report = render(samples.passing(), "markdown")
     assert [line for line in unfolded(report).splitlines() if line] == [
         "## ✅ PASS: no stable case regressed",
         "1 flaky · 19 unchanged · pass rate 99%",
+        "100 calls",
         "<sub>evalgate check · commit `c0ffee1` · base `ba5eba1`</sub>",
     ]
     assert "`tone-1` 4/5 (recorded 3/5)" in report
 
 
+def test_a_plain_pass_has_six_lines_however_much_there_is_to_say():
+    cases = [*samples.steady(3), case("n", "new", None, 0), case("f", "fixed", 0)]
+    busy = {"notes": ["The base had to be recorded.", "Two.", "Three."], "diff": {"edits": ["X."]}}
+    skipped = suite([], "skipped", "c", False)
+    subject = result(suite(cases, name="a", **busy), suite(cases, name="b", **busy), skipped)
+
+    text, comment = render(subject, "text"), unfolded(render(subject, "markdown"))
+
+    assert len(text.splitlines()) == len([*filter(None, comment.splitlines())]) == 6
+    assert "had to be recorded" in text and "4 more notes · `--verbose` shows more" in text
+    everything = render(subject, "text", verbose=True)
+    assert all(said in everything for said in ("In `b`: Three.", "New: 1 case", "X."))
+
+
+LIMITED = MetricResult(name="f1", base=0.9, now=0.5, blocked=True, verdict="blocked", limit="0.1")
+LOST = case("a", "unmeasured", now=0, errors=5)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "cases", "fields", "command"),
+    [
+        ("regressed", [regressed("a")], {"diff": {"to_sign_off": ["a", "b"]}}, "accept a b --"),
+        ("regressed", [regressed("a")], {"diff": {"confirmed": False}}, "check --suite support"),
+        ("blocked", [case("a")], {"diff": {"to_sign_off": []}}, "accept --suite support"),
+        ("blocked", [case("a")], {"metrics": [LIMITED]}, "accept --metric f1"),
+        ("blocked", [case("a", "flaky", 3, 1)], {}, "check --suite support"),
+        ("inconclusive", [LOST], {"diff": {"baseline_from": "nowhere"}}, "check --suite support"),
+        ("inconclusive", [case("a", "new")], {"diff": {"baseline_from": "nowhere"}}, "baseline"),
+        ("inconclusive", [], {"diff": False}, "check --suite support"),
+    ],
+)
+def test_a_red_or_inconclusive_report_has_one_command(outcome, cases, fields, command):
+    report = render(result(suite(cases, outcome, **fields)), "text")
+    [shown] = re.findall(r"^  evalgate (.*)", report, re.MULTILINE)
+    assert shown.startswith(command)
+
+
 def test_edits_sign_offs_and_notes_are_never_folded():
     cases = [case(id, "accepted", now=0, accepted="new policy") for id in "ab"]
     checked = suite(cases, diff={"edits": ("`trials` fell from 5 to 1.",)}, notes=("A note.",))
-    shown = unfolded(render(result(checked), "markdown"))
+    warning = GateWarning(kind="accepted", suite="support", text="2 cases signed off.")
+    shown = unfolded(render(samples.warned(result(checked), warning), "markdown"))
     assert "- `trials` fell from 5 to 1." in shown
-    assert "- `a`, `b`: “new policy”" in shown
-    assert "- A note." in shown
+    assert "`a` 5/5 → 0/5: signed off: “new policy”" in shown
+    assert "Note: A note." in shown
 
 
 def test_the_verdict_line_says_when_it_does_not_block_or_is_unconfirmed():
@@ -132,7 +169,7 @@ def test_the_verdict_line_says_when_it_does_not_block_or_is_unconfirmed():
 def test_an_outage_is_one_line_for_its_cause_and_offers_no_sign_off():
     lost = [case(id, "unmeasured", now=0, errors=5, error="quota spent") for id in "abc"]
     report = text_of(case("d"), *lost, outcome="inconclusive")
-    assert "(1 of 4 measured)" in report
+    assert "(1 of 4 cases measured)" in report
     assert "- `a`, `b`, `c`: quota spent" in report
     assert "evalgate accept" not in report
 
@@ -142,9 +179,10 @@ def test_a_suspect_that_could_not_be_settled_shows_its_wrong_answer():
     assert samples.NOW in text_of(suspect, outcome="inconclusive")
 
 
-def test_a_first_check_says_how_to_record_a_baseline():
-    report = text_of(case("a", "new", None), diff={"baseline_from": "nowhere"})
-    assert "no baseline yet" in report and "  evalgate baseline --suite support\n" in report
+def test_a_team_with_no_baseline_is_not_asked_for_one():
+    first = result(suite([case("a", "new", None)], diff={"baseline_from": "nowhere"}))
+    for format in ("text", "markdown", "html"):
+        assert "evalgate baseline" not in render(first, format, verbose=True)
     local = text_of(case("a"), diff={"baseline_from": "working tree"})
     assert "the working tree's was used" in local
 
@@ -163,7 +201,9 @@ def test_a_long_output_keeps_its_start_and_its_answer():
 
 
 def test_commands_quote_their_arguments():
-    report = text_of(regressed("-it's *"), name="my suite", diff={"policy": "strict"})
+    report = text_of(
+        regressed("-it's *"), outcome="regressed", name="my suite", diff={"policy": "strict"}
+    )
     quoted = """'-it'"'"'s *'"""
     assert f"--suite 'my suite' --case {quoted} --base ba5eba122222 --policy strict\n" in report
     assert f"""accept --suite 'my suite' --reason "…" -- {quoted}\n""" in report
@@ -171,7 +211,7 @@ def test_commands_quote_their_arguments():
 
 def test_the_worst_suite_comes_first():
     both = result(suite([case("1")], name="a"), suite([regressed("1")], "regressed", "b"))
-    report = render(both, "text")
+    report = render(both, "text", verbose=True)
     assert report.index("Suite b: regressed") < report.index("Suite a: pass")
 
 
@@ -180,9 +220,8 @@ def test_unknown_spending_is_not_zero():
     spend = Spend(trials=5, judge_usage=Usage(input_tokens=70, cost=0))
     summary = checked.summary.model_copy(update={"spend": spend})
     report = render(result(checked.model_copy(update={"summary": summary})), "markdown")
-    assert "| Target | 5 |" + " unknown |" * 6 in report
-    assert "| Judge | 5 | 70 | unknown | $0.00 | $0.00 |" in report
-    assert "In all: 100 calls, tokens unknown, cost unknown." in report
+    assert "| Judge | 5 | 70 | $0.00 | $0.00 |" in report
+    assert "Target" not in report and "unknown" not in report and "Latency" not in report
 
 
 @pytest.mark.parametrize(
@@ -204,7 +243,7 @@ def test_figures(write, value, written):
 
 
 def test_a_run_shows_failing_outputs_and_claims_no_pass():
-    report = render(samples.plain_run(), "text")
+    report = render(samples.plain_run(), "text", verbose=True)
     assert report.startswith("DONE: 2 cases run\n1 passed · 1 failed · pass rate 60%\n")
     assert f"Output │ {samples.NOW}" in report
     assert "By tag" in report and "420 ms" in report and "guards" not in report

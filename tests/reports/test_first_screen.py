@@ -17,7 +17,7 @@ WEAKER = GateWarning(kind="weaker", suite="support", text="The suite fell from 6
 
 
 def text_of(*cases, outcome="regressed", **fields):
-    return render(result(suite(cases, outcome, **fields)), "text")
+    return render(result(suite(cases, outcome, **fields)), "text", verbose=True)
 
 
 def test_a_warning_turns_a_pass_amber_in_every_format():
@@ -73,7 +73,11 @@ def test_one_reason_is_said_once_and_its_cases_listed():
 
     assert report.count("KeyError") == report.count("Sorry, no.") == 1
     assert "Cases: `sorry0`, `sorry1`, `sorry2`." in report and "`crash11`." in report
-    order = ["12 cases fail for one reason", "3 cases fail for one reason", "alone 5/5 → 0/5"]
+    order = [
+        "12 cases fail for one reason",
+        "3 cases fail for one reason",
+        "alone regressed: 5/5 → 0/5",
+    ]
     assert sorted(order, key=report.index) == order
 
 
@@ -86,29 +90,19 @@ def test_a_noisy_suite_has_nothing_that_reads_as_a_finding():
     assert not any(word in report for word in ("→", "worse", "Undecided", "Change"))
 
 
-def test_undecided_cases_are_listed_once_where_a_warning_names_them():
-    doubt = GateWarning(kind="undecided", suite="support", text="")
-    close = case("close", "flaky", now=2, confirmation=Confirmation(undecided=True))
-    report = text_of(close, outcome="pass", warnings=[doubt])
-    assert "Undecided: 1 case" in report and "Flaky" not in report
+def test_a_case_has_the_gates_verdict_and_one_reason():
+    close = case("close", "flaky", now=2, evidence="undecided when its trials ran out")
+    report = text_of(close, outcome="pass")
+    assert "Flaky: 1 case\n  - `close` 2/5 (recorded 5/5): undecided when" in report
+    assert report.count("undecided when its trials ran out") == 1
 
 
-def test_a_group_and_an_earlier_sign_off_are_not_called_flaky():
+def test_a_group_is_named_as_broken():
     counts = {"candidate": Counts(passes=3, trials=9), "control": Counts(passes=9, trials=9)}
-    cases = [case(id, "flaky", now=3) for id in "ab"]
-    signed = case("c", "flaky", now=0, signed_off_earlier=True)
     group = Group(cases=("a", "b"), basis="stored", **counts)
-    subject = result(suite([*cases, signed], "regressed", diff={"group": group}))
-    assert "2 worse as a group · 1 signed off earlier" in render(subject, "text")
-    assert "the baseline recorded 9 of 9, and this change passed 3 of 9" in render(subject, "text")
-    assert "flaky" not in (render(subject, "text") + render(subject, "junit")).lower()
-
-
-def test_cases_that_could_not_be_confirmed_count_as_measured():
-    lost = [case(id, "unmeasured", now=0, errors=5) for id in "ab"]
-    report = text_of(case("c"), case("d", "unmeasured", now=0), *lost, outcome="inconclusive")
-    assert "1 unconfirmed · 2 unmeasured · 1 unchanged" in report
-    assert "(2 of 4 cases measured)" in report and "(2 of 4 measured)" in report
+    report = text_of(*(case(id, "flaky", now=3) for id in "ab"), diff={"group": group})
+    assert "Broken: `a`, `b`" in report and "Flaky" not in report
+    assert "the baseline recorded 9 of 9, and this change passed 3 of 9" in report
 
 
 def test_a_missing_earlier_output_is_explained_once():
@@ -151,9 +145,9 @@ def test_a_comparison_names_its_filter():
 
 
 def test_what_a_warning_says_is_not_said_again_in_the_open():
-    text = "1 stable case removed: `gone`."
+    text = "`gone` left the baseline."
     edits = {"edits": (text, "`trials` fell.")}
     checked = result(suite([case("a"), case("gone", "removed", now=None)], diff=edits))
-    warning = GateWarning(kind="removed", suite="support", text=text)
-    shown = render(warned(checked, warning), "markdown").partition("<details>")[0]
-    assert shown.count("`gone`") == 1 and "`trials` fell." in shown
+    warning = GateWarning(kind="loosened", suite="support", text=text)
+    shown, _, folded = render(warned(checked, warning), "markdown").partition("<details>")
+    assert shown.count("`gone`") == 1 and "`trials` fell." in folded

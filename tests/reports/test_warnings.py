@@ -47,7 +47,7 @@ def test_a_case_that_regressed_as_the_base_has_it_is_shown_in_that_version(scrip
 
     report = scripted.evalgate("check", *OUTPUTS, expect=1).stdout
 
-    assert "a 5/5 → 0/5 (edited in this change; shown as the base has it)\n" in report
+    assert "a regressed: 5/5 → 0/5 (edited in this change; shown as the base has it)\n" in report
     assert '"right"\n  Input  │ a\n  Before │ right\n  Now    │ wrong\nEvidence: ' in report
     assert "base passed 5 of 5 just now" in report and "a new" not in report
     assert all("shown as the base has it" in scripted.read(FILES[e]) for e in ("md", "html", "xml"))
@@ -74,7 +74,7 @@ def test_a_group_judged_by_its_stored_counts_says_so_and_gives_its_reason_once(s
 
     assert "the baseline recorded 60 of 60, and this change passed" in report
     assert "the base sets `control = false`" in report and "just now" not in report
-    assert report.count("does not contain") == 2 and "laky" not in report
+    assert report.count("does not contain") == 1
 
 
 def test_a_weaker_suite_shows_where_it_fell(scripted):
@@ -99,3 +99,22 @@ def test_what_an_earlier_change_did_is_not_laid_at_this_ones_door(scripted):
 
     assert report.startswith("PASS: ") and "Changed" not in report
     assert "this change edits" not in report and "Unguarded" not in report
+
+
+def test_a_near_miss_that_is_recorded_as_stable_is_not_also_called_failed(scripted):
+    scripted.set_up({"near": "F" + "P" * 40, "fine": "P", "bad": "F"})
+
+    report = scripted.evalgate("baseline", expect=0).stdout
+
+    assert "2 of 3 cases stable" in report and "\n2 stable · 1 failed · " in report
+    assert "bad failed" in report and "near" not in report
+
+
+def test_a_plain_pass_is_short_and_has_no_empty_figure(scripted):
+    scripted.recorded("abc")
+    scripted.change(harmless="P")
+
+    assert len(scripted.evalgate("check", expect=0).stdout.splitlines()) == 4
+    everything = scripted.evalgate("check", "--verbose", expect=0).stdout
+    assert "The gate guards 3 of 3" in everything
+    assert not any(word in everything for word in ("unknown", "pass^", "points"))

@@ -83,7 +83,9 @@ def test_the_difference_is_in_view_in_every_format(project):
     answer_with(project, BAD)
     files = [f"out.{ending}" for ending in ("md", "json", "xml", "html")]
 
-    ran = project.evalgate("check", "--base", base, *(f"--output={f}" for f in files), expect=1)
+    ran = project.evalgate(
+        "check", "--verbose", "--base", base, *(f"--output={f}" for f in files), expect=1
+    )
 
     for report in (ran.stdout, *map(project.read, files)):
         assert [word for word in CHANGED if word not in report] == []
@@ -190,7 +192,7 @@ def test_variants_whose_replies_part_late_show_where(scripted):
 def test_a_rate_says_what_it_covers_for_a_tag_and_a_variant(scripted):
     scripted.set_up(["a1", "a2"], target='[suites.main.variants.other]\nmodel = "other"')
     scripted.model.answer = lambda request: "right" if request.user == "a1" else Raw(400)
-    ran = scripted.evalgate("run", "--trials", 1, expect=3)
+    ran = scripted.evalgate("run", "--trials", 1, "--verbose", expect=3)
     assert re.search(r"a +2 \(1 unmeasured\) +0 +100%", ran.stdout)
     ran = scripted.evalgate("compare", "--trials", 1, expect=3)
     assert re.search(r"other +100% \(1 of 2 cases measured\)", ran.stdout)

@@ -59,7 +59,7 @@ def test_an_unchanged_check_pays_for_five_trials_and_says_what_it_saved(scripted
     assert ran.suite["summary"]["spend"]["latency"] is None
     for format in ("text", "markdown", "html"):
         report = " ".join(scripted.evalgate("check", "--format", format).stdout.split())
-        assert "Reused 50 stored answers, up to 4 days old, which saved" in report
+        assert "reused 50 stored answers, up to 4 days old, which saved" in report
         assert "1.00" in report
 
 

@@ -7,29 +7,31 @@ from typing import Any
 from evalgate.analysis.changed_words import changed_words
 from evalgate.analysis.differences import compare
 from evalgate.analysis.kept_outputs import difference_of, outputs_of
+from evalgate.prose import clip, counted
 from evalgate.records.chats import last_user_message
 from evalgate.records.comparison import Comparison
 from evalgate.records.results import CaseResult, Result, SuiteResult
-from evalgate.records.trials import Reply, Trial
+from evalgate.records.trials import CheckResult, Reply, ToolCall, Trial
 from evalgate.reports import cards, commands, figures
+from evalgate.reports.cards import marked, parts_of
 from evalgate.reports.comparison import matrix, spread
-from evalgate.reports.differences import marked, parts_of
-from evalgate.reports.document import Words
+from evalgate.reports.document import ABSENT, Words
 from evalgate.reports.escaping import visible
-from evalgate.reports.html.trials import Row, labelled, role_of, text_of, trial_row
-from evalgate.reports.states import STATES, states
 from evalgate.trials.totals import whole_output
 
 TrialSource = Callable[[SuiteResult], Iterable[Trial]]
 
 # Aligning words takes time, so the cases after these show their outputs unmarked.
 _MOST_MARKED = 500
+Row = dict[str, Any]
+
+_LONGEST_TEXT = 20_000
 
 
 def key_of(result: Result, suite: SuiteResult, case: CaseResult) -> str:
     """How the page, and its address, name a case."""
     several = len(result.suites) > 1
-    return text_of(f"{figures.suite_name(suite)} / {case.id}" if several else case.id)
+    return text_of(f"{suite.full_name} / {case.id}" if several else case.id)
 
 
 def of_result(result: Result, trials: TrialSource) -> list[Row]:
@@ -38,13 +40,13 @@ def of_result(result: Result, trials: TrialSource) -> list[Row]:
         # The base of a stored run's own check is not the run that `diff` compares it with.
         own = (t for t in trials(suite) if result.command != "diff" or t.side == "candidate")
         stored = _by_case(own)
-        found += [(suite, case, state, stored[case.id]) for case, state in states(suite)]
-    found.sort(key=lambda each: STATES.index(each[2]))
+        found += [(suite, case, cards.verdict(case), stored[case.id]) for case in suite.cases]
+    found.sort(key=lambda each: cards.VERDICTS.index(each[2]))
     return [
         _row(case, key_of(result, suite, case), state)
         | {
-            "suite": text_of(figures.suite_name(suite)) if len(result.suites) > 1 else None,
-            "counts": cards.counts(case, state),
+            "suite": text_of(suite.full_name) if len(result.suites) > 1 else None,
+            "counts": cards.counts(case),
             "remarks": _remarks(case) + _on_earlier_output(suite, case, state),
             "sides": _sides(case, state, made) if place < _MOST_MARKED else None,
             "outputs": _outputs(case, state),
@@ -105,10 +107,8 @@ def _remarks(case: CaseResult) -> list[str]:
         cards.why(case.failure),
         case.baseline_failure and f"Before: {cards.why(case.baseline_failure)}",
         *(f"{edit[0].upper()}{edit[1:]}." for edit in cards.edits_of(case)),
-        case.error and f"Not measured: {case.error}",
-        case.evidence and f"Evidence: {case.evidence}",
+        cards.reason(case) and f"Evidence: {cards.reason(case)}",
         case.judge_note,
-        case.accepted and f"Accepted: “{case.accepted}”",
         case.difference and case.difference.note,
     )
     return [text_of(line) for line in lines if line]
@@ -162,7 +162,7 @@ def _commands(suite: SuiteResult, case: CaseResult) -> list[tuple[str, str]]:
     if case.verdict == "regressed":
         rerun, accept = commands.rerun(suite, [case.id]), commands.accept(suite, [case.id])
         return [("To rerun it", rerun.text), ("If the change is intended", accept.text)]
-    if (case.verdict in ("fixed", "new") or case.unguarded) and not case.newly_recorded:
+    if commands.is_to_record(case) and suite.diff and suite.diff.baseline_from != "nowhere":
         return [("To record it in the baseline", commands.record(suite, [case.id]).text)]
     return []
 
@@ -170,7 +170,7 @@ def _commands(suite: SuiteResult, case: CaseResult) -> list[tuple[str, str]]:
 def _cell(case: CaseResult | None) -> tuple[str, str]:
     counts = case.candidate if case else None
     if counts is None or counts.unmeasured:
-        return figures.ABSENT, "unmeasured"
+        return ABSENT, "unmeasured"
     tone = "fail" if not counts.passes else "flaky" if counts.failures else "pass"
     return f"{counts.passes}/{counts.measured}", tone
 
@@ -203,3 +203,72 @@ def _usual(case: CaseResult, trials: Sequence[Trial]) -> tuple[str, str | None]:
         status, kept = "fail", case.failure.output
     whole = (whole_output(t.reply) for t in trials if t.reply and t.status == status)
     return "unmeasured" if kept is None else status, next(whole, kept)
+
+
+def text_of(value: Any) -> str:
+    return visible(clip(figures.as_text(value), _LONGEST_TEXT))
+
+
+def labelled(texts: dict[str, Any]) -> list[tuple[str, str]]:
+    return [(label, text_of(text)) for label, text in texts.items() if text is not None]
+
+
+def role_of(trial: Trial) -> str:
+    side = "base" if trial.side == "control" else "this change"
+    version = ", the base's version of the case" * (trial.version == "base")
+    stored = ", on stored answers" * trial.reused
+    return side + ("" if trial.step == "screen" else ", further trial") + version + stored
+
+
+def trial_row(trial: Trial, role: str) -> Row:
+    reply = trial.reply or Reply()
+    texts: dict[str, str | None] = {"Error": trial.error}
+    failed = {check.turn for check in trial.checks if check.status == "fail"}
+    if trial.status == "fail" and not trial.checks:
+        failed.add(len(reply.turns))
+    for number, turn in enumerate(reply.turns, 1):
+        said = [
+            ("user", turn.user),
+            ("tool calls", _calls(turn.tool_calls)),
+            ("reply", turn.output),
+        ]
+        label = f"Turn {number}{' (failed)' * (number in failed)}"
+        texts[label] = figures.transcript((who, text) for who, text in said if text)
+    if trial.reply and not reply.turns:
+        texts |= {"Output": reply.output, "Tool calls": _calls(reply.tool_calls) or None}
+    texts["Reasoning"] = reply.reasoning
+    texts |= {f"Passage {rank}": passage for rank, passage in enumerate(reply.context, 1)}
+    return {
+        "status": trial.status,
+        "facts": " · ".join([role, *_facts(reply)]),
+        "texts": labelled(texts),
+        "checks": [(each.status, _check_name(each), text_of(each.reason)) for each in trial.checks],
+    }
+
+
+def _calls(calls: Sequence[ToolCall]) -> str:
+    return "\n".join(
+        f"{call.name} {figures.as_text(call.arguments)}"
+        + ("" if call.result is None else f" → {call.result}")
+        for call in calls
+    )
+
+
+def _check_name(check: CheckResult) -> str:
+    turn = f"turn {check.turn}: " if check.turn else ""
+    return turn + text_of(check.check) + ("" if check.score is None else f" {check.score:.3g}")
+
+
+def _facts(reply: Reply) -> Iterable[str]:
+    if reply.latency is not None:
+        yield figures.duration(reply.latency)
+    if usage := reply.usage:
+        for way, used in (("in", usage.input_tokens), ("out", usage.output_tokens)):
+            if used is not None:
+                yield f"{counted(used, 'token')} {way}"
+        if usage.cost is not None:
+            yield figures.dollars(usage.cost)
+    if reply.refused:
+        yield "refused"
+    if reply.truncated:
+        yield "cut off by the token limit"

@@ -12,30 +12,29 @@ from evalgate.prose import clip, counted
 from evalgate.records.comparison import Comparison
 from evalgate.records.history import History
 from evalgate.records.results import CaseResult, Result, SuiteResult
-from evalgate.reports import (
-    broken,
-    comparison,
-    history,
-    measures,
-    metrics,
-    result,
-    reverts,
-    sections,
+from evalgate.reports import cards, commands, comparison, history, measures, result
+from evalgate.reports.document import (
+    Block,
+    Bullets,
+    Command,
+    Detail,
+    Fold,
+    Heading,
+    Prose,
+    Quote,
+    Sides,
+    Table,
+    spans,
 )
-from evalgate.reports.detail import Detail
-from evalgate.reports.document import Block, Heading, spans
-from evalgate.reports.escaping import inert_json
-from evalgate.reports.figures import suite_name
+from evalgate.reports.escaping import escape_html, inert_json
 from evalgate.reports.html import cases, plots
-from evalgate.reports.html.blocks import escape, to_html
-from evalgate.reports.html.cases import TrialSource
-from evalgate.reports.html.trials import Row
-from evalgate.reports.states import BROKEN, in_state, worst_first
+from evalgate.reports.html.cases import Row, TrialSource
 
 _DETAIL = Detail(rows=500)
 _NO_CARDS = Detail(cards=0)
 _SCRIPTS = ("common.js", "case.js", "cases.js", "history.js")
 _MOST_REASONS, _MOST_LINKS = 8, 12
+_FITS_A_PHONE = 3
 
 
 def to_page(subject: Result | History | Comparison, trials: TrialSource) -> str:
@@ -48,7 +47,7 @@ def to_page(subject: Result | History | Comparison, trials: TrialSource) -> str:
         title, parts = "History", _history(subject)
     style, script = _asset("report.css"), "\n".join(map(_asset, _SCRIPTS))
     return Template(_asset("page.html")).substitute(
-        title=escape("".join(piece for piece, _ in spans(title))),
+        title=escape_html("".join(piece for piece, _ in spans(title))),
         style=style,
         style_hash=_hash(style),
         script=script,
@@ -74,21 +73,22 @@ def _result(subject: Result, trials: TrialSource) -> Iterator[str]:
     suites = result.evaluated(subject)
 
     def named(suite: SuiteResult, inside: str) -> str:
-        name = f'<p class="suite">{escape(suite_name(suite))}</p>' if len(suites) > 1 else ""
+        name = f'<p class="suite">{escape_html(suite.full_name)}</p>' if len(suites) > 1 else ""
         return inside and f"<section>{name}{inside}</section>"
 
-    top = to_html(result.headline(subject)), _broken(subject), to_html(reverts.compose(subject))
-    yield f"<header>{''.join(top)}{to_html(result.warnings(subject, _NO_CARDS))}</header>"
+    top = to_html(result.headline(subject)) + _broken(subject)
+    said = [*commands.for_a_revert(subject), *result.warnings(subject, _DETAIL)]
+    yield f"<header>{top}{to_html(said)}</header>"
     for suite in suites:
-        yield named(suite, to_html(_pressing(suite)))
-    yield _wrap("section", result.notes(subject, _DETAIL))
+        yield named(suite, to_html(_pressing(suite, subject)))
+    yield _wrap("section", (Prose(f"Note: {note}") for note in result.notes(subject)))
     yield _case_list(cases.of_result(subject, trials))
     for suite in suites:
         plot = plots.by_tag({"Pass rate": suite.summary.by_tag}, _fallen_tags(suite))
         yield named(suite, _with_plot(measures.tags(suite, _DETAIL), plot))
-        overall = [block for section in measures.OVERALL for block in section(suite, _DETAIL)]
-        yield named(suite, to_html([*overall, *sections.recorded_on_main(suite, _DETAIL)]))
-    yield _wrap("footer", result.footer(subject, _DETAIL))
+        overall = [*measures.rates(suite, _DETAIL), *measures.spend(suite, _DETAIL)]
+        yield named(suite, to_html(overall))
+    yield _wrap("footer", [Prose(measures.cost_line(suites), "quiet"), result.footer(subject)])
 
 
 def _broken(subject: Result) -> str:
@@ -96,41 +96,44 @@ def _broken(subject: Result) -> str:
     sets = [
         (suite, alike)
         for suite in result.evaluated(subject)
-        for alike in broken.by_reason(worst_first(in_state(suite, *BROKEN)))
+        for alike in cards.by_reason(cards.broken(suite))
     ]
     items = [
         f"<li>{_links(subject, suite, alike)} "
-        f'<span class="as-written">{escape(clip(broken.shared_reason(alike), 200))}</span></li>'
+        f'<span class="as-written">{escape_html(clip(cards.shared_reason(alike), 200))}</span>'
+        "</li>"
         for suite, alike in sets[:_MOST_REASONS]
     ]
     if more := sum(len(alike) for _, alike in sets[_MOST_REASONS:]):
-        every = escape(urlencode({"state": BROKEN}, doseq=True))
+        every = escape_html(urlencode({"state": "regressed"}))
         items.append(f'<li><a href="#{every}">and {counted(more, "more case")}</a></li>')
     return f'<ul class="broken">{"".join(items)}</ul>' if items else ""
 
 
 def _links(subject: Result, suite: SuiteResult, alike: Sequence[CaseResult]) -> str:
     keys = [cases.key_of(subject, suite, case) for case in alike[:_MOST_LINKS]]
-    links = [f'<a href="#{urlencode({"case": key})}">{escape(clip(key, 200))}</a>' for key in keys]
+    links = [
+        f'<a href="#{urlencode({"case": key})}">{escape_html(clip(key, 200))}</a>' for key in keys
+    ]
     more = len(alike) - len(keys)
     return ", ".join(links) + (f" and {more:,} more" if more else "")
 
 
-def _pressing(suite: SuiteResult) -> Iterator[Block]:
+def _pressing(suite: SuiteResult, subject: Result) -> Iterator[Block]:
     """What a reader could miss in the list of cases."""
-    for section in (
-        broken.group,
-        *sections.PRESSING,
-        sections.undecided,
-        sections.unguarded,
-        result.suite_notes,
-    ):
-        yield from section(suite, _NO_CARDS)
+    yield from result.group(suite, _NO_CARDS)
+    if unmeasured := cards.with_verdict(suite, "unmeasured"):
+        yield Heading(f"Unmeasured: {counted(len(unmeasured), 'case')}", tone="warning")
+        yield cards.bullets(unmeasured, _NO_CARDS)
+    yield from measures.metrics(suite, _NO_CARDS)
+    yield from commands.next_step(suite, subject)
+    yield from result.edits(suite, _DETAIL)
 
 
 def _fallen_tags(suite: SuiteResult) -> set[str]:
     """Any other tag that is lower than before may be so by chance."""
-    return {tag for case in in_state(suite, *BROKEN, "drifted") for tag in case.tags}
+    fallen = [*cards.broken(suite), *cards.with_verdict(suite, "drifted")]
+    return {tag for case in fallen for tag in case.tags}
 
 
 def _comparison(subject: Comparison, trials: TrialSource) -> Iterator[str]:
@@ -138,7 +141,7 @@ def _comparison(subject: Comparison, trials: TrialSource) -> Iterator[str]:
     yield _wrap("section", comparison.standings(subject))
     yield _case_list(cases.of_comparison(subject, trials), [each.name for each in subject.variants])
     yield _wrap("section", comparison.contrasts(subject))
-    yield _wrap("section", metrics.of_variants(subject, _DETAIL))
+    yield _wrap("section", measures.of_variants(subject, _DETAIL))
     yield _wrap("section", comparison.spend(subject))
     plot = plots.by_tag({each.name: each.run.summary.by_tag for each in subject.variants})
     if tags := _with_plot(comparison.tags(subject, _DETAIL), plot):
@@ -151,12 +154,13 @@ def _history(subject: History) -> Iterator[str]:
     for suite in subject.suites:
         lines = enumerate(history.series(suite.points))
         drawn = "".join(plots.over_commits(line, suite.points, number) for number, line in lines)
-        yield f'<div data-suite="{escape(suite.name)}">{_wrap("header", [history.heading(suite)])}'
+        yield f'<div data-suite="{escape_html(suite.name)}">'
+        yield _wrap("header", [history.heading(suite)])
         yield f'<section class="plots">{drawn}</section>'
         for section in (history.changes, history.flakiest, history.runs):
             blocks = list(section(suite, _DETAIL))
             for title in [block.text for block in blocks if isinstance(block, Heading)][:1]:
-                yield f'<section data-table="{escape(title)}">{to_html(blocks)}</section>'
+                yield f'<section data-table="{escape_html(title)}">{to_html(blocks)}</section>'
         yield "</div>"
 
 
@@ -172,7 +176,7 @@ def _case_list(rows: list[Row], variants: Sequence[str] = ()) -> str:
         return ""
     # Trials are most of the bytes, so they stand apart, to be parsed only when they are needed.
     trials = [row.pop("trials") for row in rows]
-    names = "".join(f"<span>{escape(name)}</span>" for name in variants)
+    names = "".join(f"<span>{escape_html(name)}</span>" for name in variants)
     return Template(_asset("cases.html")).substitute(
         columns=names and f'<div class="columns"><span class="cells">{names}</span></div>',
         cases=_data(rows),
@@ -184,3 +188,55 @@ def _data(value: object) -> str:
     document = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     # With no `<`, nothing in it can end its script element.
     return inert_json(document).replace("<", "\\u003c")
+
+
+def inline(line: str) -> str:
+    pieces = ((escape_html(piece), is_code) for piece, is_code in spans(line))
+    return "".join(f"<code>{piece}</code>" if is_code else piece for piece, is_code in pieces)
+
+
+def to_html(blocks: Iterable[Block]) -> str:
+    return "\n".join(filter(None, map(_draw, blocks)))
+
+
+def _draw(block: Block) -> str:
+    match block:
+        case Heading():
+            tag = f"h{block.level}"
+            return f'<{tag} class="{block.tone or ""}">{inline(block.text)}</{tag}>'
+        case Prose():
+            return f'<p class="{block.tone or ""}">{inline(block.text)}</p>'
+        case Bullets():
+            return f"<ul>{''.join(f'<li>{inline(item)}</li>' for item in block.items)}</ul>"
+        case Table():
+            return _table(block) if block.rows else ""
+        case Quote():
+            pairs = block.texts.items()
+            return "".join(
+                f"<h4>{inline(name)}</h4><pre>{escape_html(text)}</pre>" for name, text in pairs
+            )
+        case Sides():
+            # The list of cases draws every case's replies.
+            return ""
+        case Command():
+            return f'<pre class="command">{escape_html(block.text)}</pre>'
+        case Fold():
+            summary = f"<summary>{inline(block.summary)}</summary>"
+            return f"<details>{summary}{to_html(block.blocks)}</details>"
+
+
+def _table(table: Table) -> str:
+    # A narrow page stacks the cells of a wide table, each after its column's name.
+    names = [escape_html("".join(piece for piece, _ in spans(name))) for name in table.header]
+
+    def row(tag: str, cells: Sequence[str]) -> str:
+        return "<tr>" + "".join(
+            f'<{tag} class="{side}" data-column="{name}">{inline(cell)}</{tag}>'
+            for cell, side, name in zip(cells, table.sides, names, strict=False)
+        )
+
+    head, body = row("th", table.header), "".join(row("td", cells) for cells in table.rows)
+    return (
+        f'<div class="scroll{" wide" * (len(names) > _FITS_A_PHONE)}">'
+        f"<table><thead>{head}</thead><tbody>{body}</tbody></table></div>"
+    )

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 from evalgate.records.history import Point
 from evalgate.records.results import TagSummary
+from evalgate.reports.escaping import escape_html
 from evalgate.reports.figures import percent
 from evalgate.reports.history import Series
-from evalgate.reports.html.blocks import escape
 
 _MOST_TAGS = 30
 _COLOURS = 6
@@ -24,7 +24,7 @@ def by_tag(runs: Mapping[str, Mapping[str, TagSummary]], fallen: Collection[str]
     if not names:
         return ""
     rows = "".join(
-        f'<span class="name">{escape(name)}</span><div>'
+        f'<span class="name">{escape_html(name)}</span><div>'
         + "".join(
             _bar(tags[name], "fell" if name in fallen else f"series-{n % _COLOURS}")
             for n, tags in enumerate(runs.values())
@@ -33,7 +33,9 @@ def by_tag(runs: Mapping[str, Mapping[str, TagSummary]], fallen: Collection[str]
         + "</div>"
         for name in names[:_MOST_TAGS]
     )
-    keys = [f'<i class="series-{n % _COLOURS}"></i>{escape(name)}' for n, name in enumerate(runs)]
+    keys = [
+        f'<i class="series-{n % _COLOURS}"></i>{escape_html(name)}' for n, name in enumerate(runs)
+    ]
     if fallen:
         keys.append('<i class="fell"></i>Has a case that got worse')
     if any(tag.baseline_pass_rate is not None for _, tag in entries):
@@ -59,9 +61,7 @@ def _label(point: Point) -> str:
 
 def over_commits(line: Series, points: Sequence[Point], number: int) -> str:
     """A line on an axis that holds zero, dashed across commits that have no figure."""
-    name = escape(line.name)
-    if not line.known:
-        return f'<h2>{name}</h2><p class="quiet">Unknown.</p>'
+    name = escape_html(line.name)
     bottom = min(0, *line.known)
     top = line.ceiling or max(0, *line.known) or bottom + max(-bottom, 1)
 
@@ -75,14 +75,14 @@ def over_commits(line: Series, points: Sequence[Point], number: int) -> str:
     shapes = [
         f'<line class="grid" x2="100%" y1="{y(value)}" y2="{y(value)}"/>'
         f'<text x="-8" y="{y(value) + 4}" text-anchor="end">'
-        f"{escape(line.write(value)) if value else 0}</text>"
+        f"{escape_html(line.write(value)) if value else 0}</text>"
         for value in (bottom, (bottom + top) / 2, top)
     ]
     labelled = range(len(points) - 1, -1, -((len(points) - 1) // _MOST_LABELS + 1))
     shapes += [
         f'<text class="{"minor" * bool(count % _EVERY and len(labelled) > _EVERY)}" '
         f'x="{x(place)}" y="{_HEIGHT - 6}" text-anchor="middle">'
-        f"{escape(_label(points[place]))}</text>"
+        f"{escape_html(_label(points[place]))}</text>"
         for count, place in enumerate(labelled)
     ]
     known = [(place, value) for place, value in enumerate(line.values) if value is not None]
@@ -92,7 +92,9 @@ def over_commits(line: Series, points: Sequence[Point], number: int) -> str:
         for (a, before), (b, after) in pairwise(known)
     ]
     for place, value in known:
-        title = escape(f"{line.write(value)} at {_label(points[place])} {points[place].subject}")
+        title = escape_html(
+            f"{line.write(value)} at {_label(points[place])} {points[place].subject}"
+        )
         centre = f'cx="{x(place)}" cy="{y(value)}"'
         shapes.append(f'<circle {centre} r="4"><title>{title}</title></circle>')
     return (
