@@ -8,7 +8,7 @@ The parts of a change are searched as a history in which each commit adds one of
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise, product
+from itertools import accumulate, combinations, pairwise, product
 from math import exp, log
 from typing import Generic, Literal, TypeVar
 
@@ -243,10 +243,11 @@ class PartSearch(Generic[P]):
                 return []
             found.append(blamed)
             rest = _without(parts, found)
-        # Half of a harmless edit can break the case too, and is then found before the real cause.
-        for start in reversed(range(1, len(found))):
-            if self._fails(_without(parts, found[start:])) is False:
-                return found[start:]
+        # Half of a harmless edit can break the case too, and is then found beside the real cause.
+        for size in range(1, len(found)):
+            for fewer in combinations(found, size):
+                if self._fails(_without(parts, fewer)) is False:
+                    return [*fewer]
         return found if len(found) > 1 else [*self._partner_of(found[0], parts), *found]
 
     def confirm(self, parts: tuple[P, ...], beside: frozenset[P]) -> Blamed[P] | None:

@@ -107,16 +107,21 @@ class Versions(ABC, Generic[V]):
     """Several versions of the system, each run from a checkout on today's case and checks."""
 
     def __init__(
-        self, suite: LoadedSuite, case: Case, options: RunOptions, progress: Progress
+        self,
+        suite: LoadedSuite,
+        case: Case,
+        options: RunOptions,
+        progress: Progress,
+        canaries: Sequence[Case] = (),
     ) -> None:
+        """A version that crashes on the `canaries` too is taken not to run."""
         self.suite, self.case, self._progress = suite, case, progress
         self._options = replace(options, fresh=True, resume=False)
         self.calls = 0
         self.used: Usage | None = None
         # Why each version that cannot run cannot.
         self.problems: dict[V, str] = {}
-        others = [other for other in suite.cases if other.id != case.id]
-        self._canaries = others[:: max(1, len(others) // _CANARIES)][:_CANARIES]
+        self._canaries = canaries
         self._working: set[V] = set()
         # The one that was used last comes last.
         self._open_runs: dict[V, tuple[TrialSource | None, ExitStack]] = {}
@@ -138,7 +143,12 @@ class Versions(ABC, Generic[V]):
         if not run:
             return None
         requests = [TrialRequest(self.case.id, "candidate", "screen")] * count
-        seen = [observed.status for observed in run.sample(requests)]
+        try:
+            seen = [observed.status for observed in run.sample(requests)]
+        except UsageError as error:
+            # A provider may refuse the settings that this version has.
+            self.problems[version] = str(error).splitlines()[0]
+            return None
         problem = self._why_not_itself(run) or self._why_broken(version, run, seen)
         if self._options.budget.spent:
             raise InconclusiveError(f"The search stopped early: {run.calls.stopped}")
@@ -172,8 +182,6 @@ class Versions(ABC, Generic[V]):
             return None
         cleanup.callback(run.close)
         run.begin("bisect", 0, partial=True)
-        # A commit that turned out not to be itself leaves nothing for a later search to reuse.
-        cleanup.callback(lambda: version in self.problems or run.sum_up())
         return run
 
     def _why_not_itself(self, run: TrialSource) -> str | None:
@@ -201,7 +209,9 @@ class _Commits(Versions[int]):
         options: RunOptions,
         progress: Progress,
     ) -> None:
-        super().__init__(suite, case, options, progress)
+        others = [other for other in suite.cases if other.id != case.id]
+        canaries = others[:: max(1, len(others) // _CANARIES)][:_CANARIES]
+        super().__init__(suite, case, options, progress, canaries)
         self.commits = commits
 
     def touching_the_same(self, index: int) -> set[int]:
@@ -237,6 +247,12 @@ class _Commits(Versions[int]):
         if then is None:
             raise UsageError(f"it has no usable configuration for `{today.name}`")
         return revision.workspace, then
+
+    def _open(self, version: int, cleanup: ExitStack) -> TrialSource | None:
+        if run := super()._open(version, cleanup):
+            # A commit that turned out not to be itself leaves nothing for a later search to reuse.
+            cleanup.callback(lambda: version in self.problems or run.sum_up())
+        return run
 
     def _former_place(self, revision: Revision) -> Place | None:
         """The suite that had the case then, before a rename, a split or a merge."""

@@ -106,8 +106,12 @@ class _EditedFile:
     def write(self, chosen: Collection[Part], root: Path) -> None:
         """A renamed file is edited under both names, so that it works whichever is read."""
         if any(part in chosen for hunk in self.hunks for part in hunk):
-            text, is_there = self._varied(chosen), Part(self.path) in chosen or not self.old_path
-            for path in filter(None, {self.old_path, self.path if is_there else None}):
+            text, paths = self._varied(chosen), {self.path}
+            if self.old_path and self.old_path != self.path:
+                # One part makes the new file, and another deletes the old one.
+                paths = {self.path} if Part(self.path) in chosen else set()
+                paths |= set() if Part(self.old_path) in chosen else {self.old_path}
+            for path in paths:
                 file = _cleared(root, path)
                 file.write_bytes(b"".join(text.lines))
                 file.chmod(text.mode)
@@ -150,8 +154,6 @@ class Change:
 
     def lay_over(self, root: Path, chosen: Collection[Part]) -> None:
         """`root` is a checkout of the base."""
-        for edited in self._edited.values():
-            edited.write(chosen, root)
         whole = [part.path for part in chosen if part.path not in self._edited]
         for path in sorted(whole + self._fixed):
             source = self._after / path
@@ -163,6 +165,8 @@ class Change:
                 shutil.copytree(source, _cleared(root, path), symlinks=True, ignore=without_git)
             else:
                 shutil.copy(source, _cleared(root, path), follow_symlinks=False)
+        for edited in self._edited.values():
+            edited.write(chosen, root)
 
     def described(self, parts: Sequence[Part]) -> Cause:
         """`parts` are of one hunk, and in its order."""
@@ -171,7 +175,7 @@ class Change:
         edited = self._edited.get(first.path)
         # Lines that were taken off the end of a file have no line after them.
         line = min(new.start + 1, len(edited.after.lines) or 1) if edited else 1
-        diff = edited.diff(old, new) if edited and not is_env_file(Path(first.path)) else ""
+        diff = edited.diff(old, new) if edited and not is_env_file(self._after / first.path) else ""
         return Cause(path=first.path, line=line, lines=len(new), diff=diff)
 
 

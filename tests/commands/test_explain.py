@@ -151,3 +151,34 @@ def test_it_explains_a_runners_case_and_never_varies_its_tests(scripted):
     ran = scripted.json("check", "--explain", expect=1)
 
     assert places(ran.cases["test_bot.py::test_polite"]) == [("prompt.md", 14, 1)]
+
+
+@pytest.mark.slow
+def test_in_a_package_it_names_the_line_that_crashes_every_case(scripted):
+    code = "NAMES = {'ok': 'right'}\n\n\ndef answer(q):\n    return NAMES['ok']\n"
+    cases = [{"id": name, "input": name, "expected": "right"} for name in "ab"]
+    scripted.write_cases(cases, "app/cases.jsonl")
+    target = '{ type = "python", function = "bot:answer" }'
+    suite = f'[suites.main]\ndataset = "cases.jsonl"\ntarget = {target}\n'
+    scripted.write("app/evalgate.toml", suite)
+    scripted.write("app/bot.py", code)
+    scripted.commit()
+    scripted.git("checkout", "--quiet", "-b", "change")
+    scripted.write("app/bot.py", "# A bot.\n" + code.replace("NAMES['ok']", "NAMES['okay']"))
+
+    ran = scripted.json("check", "--explain", cwd="app", expect=1)
+
+    assert places(ran.cases["a"]) == [("app/bot.py", 6, 1)]
+
+
+def test_with_no_control_it_makes_no_call_and_says_why(bot):
+    bot.edit("evalgate.toml", "trials = 2", "control = false")
+    bot.evalgate("baseline", expect=0)
+    bot.merge()
+    bot.write("prompt.md", text([*RULES, "Avoid a."]))
+
+    ran = bot.json("check", "--explain", expect=1)
+
+    assert ran.cases["a"]["cause"] == []
+    assert "control = false" in ran.cases["a"]["cause_note"]
+    assert ran.suite["calls"] == bot.json("check", expect=1).suite["calls"]
