@@ -55,6 +55,7 @@ def check(
     quick: bool = False,
     policy: Policy | None = None,
     fresh: bool = False,
+    explain: bool = False,
 ) -> Result:
     """Run and compare with the base's baseline. A regression is a result, not an exception."""
     if policy not in (None, "confirm", "strict"):
@@ -68,6 +69,7 @@ def check(
         quick=quick,
         policy=policy,
         fresh=fresh,
+        explain=explain,
     )
     return checking.check(_scope(config), options, Progress())
 
