@@ -26,7 +26,7 @@ from evalgate.system.files import replace_file
 from evalgate.system.git import Repository
 
 _BARE_PROMPT = "Answer accurately and briefly.\n"
-_NOT_THE_PROJECT = {"node_modules", "site-packages", ".venv", "venv"}
+_NOT_THE_PROJECT = {"node_modules", "site-packages", ".venv", "venv", "dist", ".next"}
 
 
 @dataclass
@@ -90,7 +90,7 @@ def installed_from() -> str | None:
 
 
 def _files_of(repository: Repository) -> list[Path]:
-    """Those that git does not ignore, less installed packages."""
+    """Those that git does not ignore, less installed packages and bundles."""
     names = [entry.path for entry in repository.tracked()] + repository.status().untracked
     own = (repository.root / n for n in names if _NOT_THE_PROJECT.isdisjoint(n.split("/")))
     return [path for path in own if os.access(path, os.R_OK) and path.is_file()]

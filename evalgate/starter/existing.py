@@ -108,7 +108,7 @@ def line_to_run(code: Code) -> str:
 def _holds_tests(path: str, text: str) -> bool:
     if not path.endswith(".py"):
         is_named = NODE_TEST_FILE.fullmatch(path) or re.search("""from ["']vitest["']""", text)
-        return bool(is_named and re.search(r"(?<![.\w])(it|test|describe\w*)[.(]", text))
+        return bool(is_named and re.search(r"(?m)^\s*(it|test|describe\w*)[.(]", text))
     is_named = PYTEST_FILE.fullmatch(posixpath.basename(path)) or _NAMED_FOR_EVALS.search(path)
     return bool(is_named and re.search(r"^\s*(async )?def test", text, re.M))
 
@@ -120,12 +120,13 @@ def _grades_answers(code: Code, path: str) -> bool:
         return False
     if not code.is_program(path):
         return False
-    if not _NAMED_FOR_EVALS.search(path):
-        return bool(code.model_call_of(path) and _GRADES.search(text) and _EXPECTS.search(text))
     # A module of helpers may do something as it loads, but is only ever imported.
     importers = (other for other, imported in code.imports.items() if path in imported)
     if "__main__" not in text and any(not _holds_tests(p, code.texts[p]) for p in importers):
         return False
+    if not _NAMED_FOR_EVALS.search(path):
+        grades = code.model_call_of(path) and _GRADES.search(text) and _EXPECTS.search(text)
+        return bool(grades and script_at(code, path).results)
     return any(_GRADES.search(code.texts[file]) for file in (path, *code.imports[path]))
 
 

@@ -299,7 +299,8 @@ def _defined_by(node: ast.AST) -> Iterator[str]:
         if isinstance(method := getattr(node.value, "func", None), ast.Attribute):
             yield _root_of(method)
     else:
-        if isinstance(node, ast.For | ast.While | ast.With | ast.If):
+        is_guard = isinstance(node, ast.If) and "__main__" in ast.dump(node.test)
+        if is_guard or isinstance(node, ast.For | ast.While | ast.With):
             yield _PROGRAM
         for child in ast.iter_child_nodes(node):
             yield from _defined_by(child) if isinstance(child, ast.stmt) else ()

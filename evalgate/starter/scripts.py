@@ -23,14 +23,17 @@ from evalgate.starter.model_use import Code, parsed, without_comments
 # The best first, as a table loses what is nested.
 _FORMATS = (".json", ".jsonl", ".csv", ".tsv", ".xml", ".yaml", ".yml")
 _A_REPORT = re.compile(r"result|report|out|run|eval|score")
-_NO_REPORT = re.compile(r"summar|cache|config|meta|baseline|fail|history|trace|checkpoint")
+_NO_REPORT = re.compile(r"summar|cache|config|meta|baseline|fail|history|trace|checkpoint|partial")
 _TAKES_A_PATH = re.compile(r"--?(o$|out|report|result|save|json.)")
+# Without such a switch, a script uses a stand-in for the model.
+_GOES_LIVE = re.compile(r"""["'](--(?:live|real|(?:with-|use-)?llm))["'],\s*action=.store_true""")
 # What the script is told to write, where it has no name of its own for that.
 _OUR_NAME = "evalgate-results"
 _UNCHANGED = {"str", "resolve", "absolute", "abspath", "realpath", "expanduser", "fileURLToPath"}
 _JOINS = {"Path", "join", "joinpath", "resolve"}
 _NODE_WRITE = re.compile(r"\b(?:(?:write|append|output)(?:File|J[sS]\w+)\w*|createWriteStream)\(")
-_DEEPEST = 12
+# Common names have many values, so the search for one path is cut short.
+_DEEPEST, _MOST_STEPS = 20, 500
 
 
 class Script(NamedTuple):
@@ -48,19 +51,20 @@ class _Option(NamedTuple):
 
 
 def script_at(code: Code, path: str) -> Script:
-    reached = code.reached_from([path])
-    paths = _Paths(code, reached)
+    # Files that are further off belong to the application, which writes no results.
+    paths = _Paths(code, [path, *sorted(code.imports[path])])
     argv = _python_argv(code, path) if path.endswith(".py") else _node_argv(code, path)
     required = [each.flag for each in paths.options.values() if each.is_required]
-    if any(not _TAKES_A_PATH.match(flag) for flag in required):
-        argv += _documented_arguments(code, path)
+    needs_more = any(not _TAKES_A_PATH.match(flag) for flag in required)
+    documented = _documented_arguments(code, path) if needs_more else []
+    argv += documented
     paths.given = dict(pairwise(argv))
+    argv += [flag for flag in _GOES_LIVE.findall(code.texts[path]) if flag not in argv]
     results = None
     if written := sorted(paths.written(), key=lambda each: _rank(each[0])):
         results, to_pass = written[0]
         argv += to_pass
-    has_values = len(argv) > 2 and not argv[-1].endswith((".py", PurePosixPath(path).stem))
-    lacks = [flag for flag in required if (flag not in argv if flag[0] == "-" else not has_values)]
+    lacks = [flag for flag in required if (flag not in argv if flag[0] == "-" else not documented)]
     return Script(argv, results, lacks)
 
 
@@ -123,7 +127,7 @@ class _Paths:
         # The value after each flag on the command line.
         self.given: dict[str, str] = {}
         self._to_pass: list[str] = []
-        self._format = ".json"
+        self._format, self._steps = ".json", 0
         self._writes: list[tuple[ast.expr, str]] = []
         # What each name may hold, and the file that says so. A function holds what it returns.
         self._values: dict[str, list[tuple[ast.expr, str]]] = defaultdict(list)
@@ -133,6 +137,10 @@ class _Paths:
             for node in ast.walk(parsed(_as_python(code.texts[file], file)))
         ]
         self._texts = code.texts
+        self._calls = defaultdict(list)
+        for node, file in self._nodes:
+            if isinstance(node, ast.Call):
+                self._calls[_name_of(node.func)].append((node, file))
         for node, file in self._nodes:
             self._note(node, file, is_script=file == files[0])
 
@@ -140,7 +148,7 @@ class _Paths:
         """Each file that may hold results, with the arguments that make the script write it."""
         for node, file in self._writes:
             is_table = re.search(r"to_csv|csv\.(Dict)?[wW]riter", self._texts[file])
-            self._to_pass, self._format = [], ".csv" if is_table else ".json"
+            self._to_pass, self._format, self._steps = [], ".csv" if is_table else ".json", 0
             pattern = re.sub(r"\*[*_\-.T]*\*", "*", posixpath.normpath(self._value(node, file, 0)))
             # A pattern that starts with `*` would match the cases, or any other file.
             if pattern.endswith(_FORMATS) and not pattern.startswith(("*.", "*/", "/", "..")):
@@ -168,11 +176,10 @@ class _Paths:
 
     def _note_function(self, function: ast.FunctionDef | ast.AsyncFunctionDef, file: str) -> None:
         names = [each.arg for each in function.args.args if each.arg != "self"]
-        for node, caller in self._nodes:
-            if isinstance(node, ast.Call) and _name_of(node.func) == function.name:
-                passed = [*zip(names, node.args, strict=False)]
-                for name, value in passed + [(k.arg or "", k.value) for k in node.keywords]:
-                    self._values[name].append((value, caller))
+        for call, caller in self._calls[function.name]:
+            named = [(each.arg or "", each.value) for each in call.keywords]
+            for name, value in (*zip(names, call.args, strict=False), *named):
+                self._values[name].append((value, caller))
         for name, value in zip(names[::-1], function.args.defaults[::-1], strict=False):
             self._values[name].append((value, file))
         for node in ast.walk(function):
@@ -195,7 +202,8 @@ class _Paths:
         def value(part: ast.expr) -> str:
             return self._value(part, file, depth + 1)
 
-        match node if depth < _DEEPEST else None:
+        self._steps += 1
+        match node if depth < _DEEPEST and self._steps < _MOST_STEPS else None:
             case ast.Constant(str(text)):
                 return text
             case ast.JoinedStr(parts):

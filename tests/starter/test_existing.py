@@ -231,6 +231,7 @@ def test_a_package_with_its_own_dependencies_is_set_up_from_its_folder(code_of):
             "rows.csv",
             [],
         ),
+        ("p.add_argument('--live', action='store_true')", None, ["--live"]),
         ("open('cases.json')\nprint(1)", None, []),
         ("open(f'{name}.json', 'w')", None, []),
         (
