@@ -22,6 +22,7 @@ PYTHON_TOOLS = {
     "inspect-ai": ["inspect-ai~=0.3.298", "openai"],
     "pydantic-evals": ["pydantic-evals~=2.82", "openai"],
     "litellm": ["litellm"],
+    "langgraph-pytest": ["langgraph", "langchain-openai", "pytest"],
     "frameworks": ["langchain-openai", "langchain-anthropic", "llama-index-llms-openai"],
 }
 # The last releases that run on Node 20.
