@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from evalgate.analysis.kept_outputs import difference_of
 from evalgate.prose import clip
-from evalgate.records.results import CaseResult, Result, SuiteResult
+from evalgate.records.results import CaseResult, Cause, Result, SuiteResult
 from evalgate.reports import cards, commands
 from evalgate.reports.cards import with_verdict
 from evalgate.reports.escaping import inert
@@ -32,6 +32,11 @@ def annotations(result: Result, root: str = "") -> list[str]:
     ]
     room = _MOST - len(warnings) * result.report_only
     errors = [_of_suite(level, suite) for suite in result.suites if _blocks_as_a_whole(suite)]
+    errors += [
+        _of_cause(level, root, suite, case, cause)
+        for suite, case in regressed
+        for cause in case.cause or ()
+    ]
     errors += [_annotation(level, folder, suite, case) for suite, case in regressed[:room]]
     return warnings + errors[:room]
 
@@ -44,6 +49,16 @@ def _of_suite(level: str, suite: SuiteResult) -> str:
     group = [case.id for case in cards.in_the_group(suite)]
     title = f"{suite.full_name}: {suite.result}"
     return _command(level, {"title": title}, [suite.reason, names(group, _MOST)])
+
+
+def _of_cause(level: str, root: str, suite: SuiteResult, case: CaseResult, cause: Cause) -> str:
+    properties = {
+        "file": posixpath.normpath(posixpath.join(root, cause.path)),
+        "line": str(cause.line),
+        "endLine": str(cause.line + max(cause.lines - 1, 0)),
+        "title": f"{suite.full_name}: this edit broke {case.id}",
+    }
+    return _command(level, properties, [cards.why(case.failure), case.cause_note, cause.diff])
 
 
 def _annotation(level: str, folder: str, suite: SuiteResult, case: CaseResult) -> str:

@@ -11,6 +11,7 @@ from evalgate.records.chats import Message, last_user_message, messages_of, shor
 from evalgate.records.differences import Change, Difference, Moment, Span
 from evalgate.records.results import CaseResult, SuiteResult
 from evalgate.records.runs import Failure
+from evalgate.reports.bisection import cause_of_break
 from evalgate.reports.document import (
     Block,
     Bullets,
@@ -187,6 +188,7 @@ def card(case: CaseResult, detail: Detail) -> Iterator[Block]:
         yield Prose(clip(why(case.failure), detail.characters))
     elif case.baseline_failure:
         yield Prose(clip(f"Before: {why(case.baseline_failure)}", detail.characters))
+    yield from cause_of_break(case.cause or (), case.cause_note, detail)
     yield from example(case, detail)
 
 
@@ -201,6 +203,10 @@ def shared_card(cases: Sequence[CaseResult], detail: Detail) -> Iterator[Block]:
     yield Prose(f"Cases: {names([case.id for case in cases], detail.rows)}.")
     if edited := [code(case.id) + edits(case) for case in cases[1:] if edits(case)]:
         yield Detail(rows=min(detail.rows, _MANY)).bullets(edited)
+    # Cases may fail alike for different causes.
+    for case in {case.cause: case for case in reversed(cases) if case.cause_note}.values():
+        yield Prose(f"For {code(case.id)}:")
+        yield from cause_of_break(case.cause or (), case.cause_note, detail)
     yield Prose(f"For example, {code(first.id)} {movement(first)}{edits(first)}:")
     yield from example(first, detail)
 

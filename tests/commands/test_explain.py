@@ -54,6 +54,8 @@ def test_it_names_one_line_among_committed_uncommitted_and_untracked_edits(bot):
 
     assert places(ran.cases["a"]) == [("prompt.md", 8, 1)]
     assert ran.cases["b"]["cause"] is None
+    assert "::error file=prompt.md,line=8,endLine=8," in ran.stderr
+    assert "+Avoid a." in (bot.root.parent / "r.md").read_text()
     assert (bot.git("status", "--porcelain"), bot.git("count-objects")) == (status, objects)
     assert "bisect" not in bot.evalgate("history").stdout
 
@@ -67,6 +69,18 @@ def test_it_explains_three_cases_and_counts_their_calls(bot):
     assert [places(ran.cases[name])[0][1] for name in "abc"] == [1, 14, 14]
     assert (ran.verdicts["d"], ran.cases["d"]["cause"]) == ("regressed", None)
     assert ran.suite["calls"] == len(bot.model.requests)
+
+
+def test_cases_that_fail_for_one_reason_show_each_cause_once(bot):
+    bot.write("prompt.md", text(["Avoid a.", *RULES, "Avoid b. Avoid c."]))
+
+    said = bot.evalgate("check", "--explain", expect=1).stdout
+
+    assert (said.count("Caused by `prompt.md:1`"), said.count("Caused by `prompt.md:14`")) == (1, 1)
+
+
+def test_the_demo_shows_the_line_at_fault(scripted):
+    assert "Caused by `prompt.md:9`" in scripted.evalgate("demo", expect=0).stdout
 
 
 def test_it_follows_a_renamed_prompt_with_new_line_endings(bot):

@@ -35,7 +35,7 @@ def comment_page(folder):
     demo(folder, lambda _: None)
     dataset = folder / "support.jsonl"
     dataset.write_text("".join(dataset.read_text().splitlines(keepends=True)[:-1]))
-    result = check(Scope.open([folder]), CheckOptions(), Progress())
+    result = check(Scope.open([folder]), CheckOptions(explain=True), Progress())
     comment = gfm.to_html(render(result, "markdown"))
     return f"<!doctype html><meta charset=utf-8><style>{_STYLE}</style>{comment}"
 
