@@ -16,14 +16,18 @@ _FLAGS = {
     "command": {"command"},
     "http": {"url", "command"},
 }
+# These are never inferred. They take --model and --command.
+_AGENTS = ("codex", "claude", "gemini")
 
 
 @click.command("init")
-@click.option("--target", type=click.Choice([*_FLAGS]), help="The kind of system under test.")
+@click.option(
+    "--target", type=click.Choice([*_FLAGS, *_AGENTS]), help="The kind of system under test."
+)
 @click.option(
     "--dataset", "datasets", metavar="FILE", multiple=True, help="Cases that you have. Repeatable."
 )
-@click.option("--model", metavar="NAME", help="For openai and anthropic.")
+@click.option("--model", metavar="NAME", help="For openai, anthropic and coding agents.")
 @click.option("--url", metavar="URL", help="The endpoint for http, or a model's server.")
 @click.option("--function", metavar="MODULE:NAME", help="For python.")
 @click.option("--command", metavar="LINE", help="The program for command, or what starts http.")
@@ -68,10 +72,11 @@ def command(
 
 
 def _kind(target: str | None, given: set[str]) -> str:
+    flags = _FLAGS | {agent: {"model", "command"} for agent in _AGENTS}
     kinds = [target] if target else ["http"] if given == {"url"} else _FLAGS
-    if kind := next((kind for kind in kinds if given <= _FLAGS[kind]), None):
+    if kind := next((kind for kind in kinds if given <= flags[kind]), None):
         return kind
-    unfit = " and ".join(f"--{flag}" for flag in sorted(given - _FLAGS.get(target or "", set())))
+    unfit = " and ".join(f"--{flag}" for flag in sorted(given - flags.get(target or "", set())))
     raise click.UsageError(
         f"--target {target} takes no {unfit}." if target else f"No kind of target takes {unfit}."
     )

@@ -8,6 +8,7 @@ from evalgate.baselines.suite_baseline import Follower, SuiteBaseline
 from evalgate.checks.planning import paid_calls
 from evalgate.config.runners import PytestSettings
 from evalgate.doctor import blind_spots
+from evalgate.doctor.agents import loaded
 from evalgate.doctor.attempts import attempt
 from evalgate.doctor.control import control
 from evalgate.doctor.this_side import this_side
@@ -91,6 +92,7 @@ class _Examiner:
         self.misconfigured |= isinstance(here.refused, UsageError)
         yield from this_side(suite, here)
         if not here.refused:
+            yield from loaded(suite, case)
             yield from blind_spots.weak_checks(suite)
         if not here.problem:
             yield from traffic(suite, here.repeats)

@@ -17,13 +17,27 @@ from evalgate.errors import UsageError
 from evalgate.progress import Progress
 from evalgate.project.sources import SOURCE_ENDINGS
 from evalgate.prose import counted, listed
-from evalgate.starter.dependencies import Dependencies, dependencies_of, missing_runners, setup_for
+from evalgate.starter.agents import AgentSuite
+from evalgate.starter.dependencies import (
+    Dependencies,
+    Installer,
+    dependencies_of,
+    missing_runners,
+    setup_for,
+)
 from evalgate.starter.existing import Survey, line_to_run, survey
 from evalgate.starter.model_use import Code
 from evalgate.starter.suite import NewSuite, setting
-from evalgate.starter.workflow import ACTION_PLACEHOLDER, secrets_of, workflow, workflow_path
+from evalgate.starter.workflow import (
+    ACTION_PLACEHOLDER,
+    agents_of,
+    secrets_of,
+    workflow,
+    workflow_path,
+)
 from evalgate.system.files import replace_file
 from evalgate.system.git import Repository
+from evalgate.targets.agents import AGENTS
 
 _BARE_PROMPT = "Answer accurately and briefly.\n"
 _NOT_THE_PROJECT = {"node_modules", "site-packages", ".venv", "venv", "dist", ".next"}
@@ -47,14 +61,23 @@ def init(folder: Path, action: str, wanted: NewSuite | None, progress: Progress)
     environment = _environment(folder, dependencies)
     every = _files_of(repository)
     own = [path.relative_to(folder).as_posix() for path in every if path.is_relative_to(folder)]
-    code = Code(folder, own)
+    code, agent = Code(folder, own), None
+    if wanted:
+        datasets = [_within(repository, folder, each) for each in wanted.datasets]
+        wanted = replace(wanted, datasets=datasets)
+        agent = AgentSuite(wanted, folder, own) if wanted.kind in AGENTS else None
     if project and project.folder == folder:
         if wanted:
             raise UsageError(
                 f"{project.path.name} exists, and is never overwritten. For another suite, add "
-                f"this to it:\n\n{wanted.configuration(environment)}"
+                f"this to it:\n\n{(agent or wanted).configuration(environment)}"
             )
         files, config = {project.path: ""}, project.config
+    elif agent:
+        started.found.append(agent.found)
+        started.steps += agent.steps
+        files = agent.files(environment)
+        config = _checked(files[folder / "evalgate.toml"])
     else:
         existing = survey(code)
         started.found += _described(existing, is_gated=not wanted)
@@ -69,6 +92,10 @@ def init(folder: Path, action: str, wanted: NewSuite | None, progress: Progress)
             files = _new_suite(repository, folder, suite, environment, started, progress)
         config = _checked(files[folder / "evalgate.toml"])
     kinds = {suite.target.type for suite in config.suites.values()}
+    for used in agents_of(config):
+        dependencies.append(
+            Dependencies("node", root, Installer(f"npm install --global {used.package}"))
+        )
     dependencies += missing_runners(kinds, dependencies, folder)
     files[workflow_path(root, folder)] = workflow(root, code, config, action, dependencies)
     for path, text in files.items():
@@ -124,7 +151,6 @@ def _new_suite(
     started: Started,
     progress: Progress,
 ) -> dict[Path, str]:
-    suite = replace(suite, datasets=[_within(repository, folder, each) for each in suite.datasets])
     starter = resources.files("evalgate.starter")
     files = {folder / "evalgate.toml": suite.configuration(environment)}
     if suite.prompt_file:

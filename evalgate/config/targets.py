@@ -73,6 +73,11 @@ class TargetSettings(Settings):
     price: Price | None = None
 
     @property
+    def runs_project_code(self) -> bool:
+        """Whether the code that it runs may be the project's own, or may read any file there."""
+        return self.runs_code
+
+    @property
     def reports_tools(self) -> bool:
         """Whether its replies can hold tool calls."""
         return True

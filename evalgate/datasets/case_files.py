@@ -15,6 +15,16 @@ from evalgate.records.cases import Case, Files
 from evalgate.templates import as_text
 
 
+def refuse_unused_files(cases: Sequence[Case]) -> None:
+    """For a suite with no workspace. Only in a skill's evals is `files` known to be needed."""
+    for case in cases:
+        if case.file.endswith("evals.json") and "prompt" in case.mapped and case.extra.get("files"):
+            raise UsageError(
+                f"{case.where}: its `files` are not given to the target. Use a `command` with a "
+                '`workspace`. If they are only data, set `fields = { data = ["files"] }`.'
+            )
+
+
 def with_files(cases: Sequence[Case], folder: Path) -> tuple[Case, ...]:
     """Only a suite with a workspace asks for this. In any other, `files` is plain data."""
 

@@ -101,6 +101,14 @@ def checked_out(repository: Repository, commit: str) -> Iterator[Checkout]:
         yield checkout
 
 
+def tree_holding(folder: Path) -> Path:
+    """Return the top of the repository or of the checkout that a folder is in, or else itself."""
+    for each in (folder, *folder.parents):
+        if (each / ".git").exists() or each.parent.name.startswith(_PREFIX):
+            return each
+    return folder
+
+
 def clear_abandoned(repository: Repository) -> None:
     """Remove checkouts whose run died along with its janitor, as when a container is stopped."""
     claims = repository.storage / "checkouts"

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from evalgate.environments.checkouts import tree_holding
 from evalgate.errors import FatalFault, UsageError, UserCodeCrash
 from evalgate.records.cases import Case, Files
 from evalgate.records.trials import MAX_REPLY_BYTES, ChangedFile
@@ -45,7 +46,7 @@ def files_at(source: Path, place: str, project: Path) -> dict[str, Path]:
     ValueError for a path that is missing or is outside the repository that holds `project`.
     """
     project = project.resolve()
-    top = next((each for each in (project, *project.parents) if (each / ".git").exists()), project)
+    top = tree_holding(project)
     found: dict[str, Path] = {}
 
     def add(path: Path, place: str, above: tuple[Path, ...]) -> None:

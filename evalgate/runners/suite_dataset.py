@@ -8,7 +8,7 @@ from pathlib import Path
 from evalgate.checks.fields_read import fields_read
 from evalgate.config.suites import Suite
 from evalgate.config.targets import ModelSettings
-from evalgate.datasets.case_files import with_files
+from evalgate.datasets.case_files import refuse_unused_files, with_files
 from evalgate.datasets.loading import Dataset, load_dataset
 from evalgate.datasets.misreadings import Uses
 from evalgate.errors import UsageError
@@ -23,6 +23,8 @@ def dataset_of(suite: Suite, folder: Path) -> Dataset:
     dataset = load_dataset(folder, suite.dataset, suite.fields, suite.encoding, uses)
     if suite.target.workspace_paths is not None:
         dataset = replace(dataset, cases=with_files(dataset.cases, folder))
+    elif "files" not in (suite.fields.data or ()):
+        refuse_unused_files(dataset.cases)
     return replace(dataset, warnings=(*dataset.warnings, *_images_left_out(suite, dataset.cases)))
 
 

@@ -14,6 +14,7 @@ from evalgate.project.sources import Sources
 from evalgate.redaction import names_a_secret
 from evalgate.starter.dependencies import Dependencies, python_version
 from evalgate.starter.model_use import Code
+from evalgate.targets.agents import AGENTS, Agent
 
 ACTION_PLACEHOLDER = "OWNER/evalgate@main"
 _CHECKOUT = "          persist-credentials: false\n"
@@ -72,10 +73,18 @@ def workflow(
     )
 
 
+def agents_of(config: Config) -> list[Agent]:
+    formats = {getattr(suite.target, "format", None) for suite in config.suites.values()}
+    return [agent for name, agent in AGENTS.items() if name in formats]
+
+
 def secrets_of(code: Code, config: Config) -> list[str]:
     """The names of the keys that the suites' settings and code use. No value is kept."""
     names = {*_keys_in_settings(config.model_dump(serialize_as_any=True))}
+    names |= {agent.keys[0] for agent in agents_of(config)}
     targets = [suite.target for suite in config.suites.values() if suite.target.runs_code]
+    # An agent hands its variables to the commands that it runs, so it gets no key on a guess.
+    targets = [target for target in targets if not getattr(target, "agent", None)]
     if targets:
         words = [word for target in targets for word in target.files()]
         inside = tuple(f"{word.rstrip('/')}/" for word in words)

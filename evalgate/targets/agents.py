@@ -100,6 +100,13 @@ def skills_used(calls: Iterable[ToolCall]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
+def description_of(skill: str) -> str:
+    """Return the `description` in the front matter of a SKILL.md, on one line."""
+    front = re.match(r"(?s)\s*---\s*\n(.*?\n)---", skill)
+    found = front and re.search(r"(?m)^description:[ >|+\-]*(.*(?:\n(?:[ \t].*)?$)*)", front[1])
+    return " ".join(found[1].split()).strip("\"'") if found else ""
+
+
 def _events(printed: str) -> Iterable[Event]:
     # Unlike splitlines, this does not split at the separators that JSON leaves unescaped.
     for line in printed.split("\n"):

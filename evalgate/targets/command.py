@@ -47,6 +47,12 @@ class CommandSettings(TargetSettings):
         return AGENTS.get(self.format)
 
     @property
+    def runs_project_code(self) -> bool:
+        """An agent's own program, in a workspace, sees only what it is given."""
+        agent = self.agent if self.workspace is not None else None
+        return not (agent and (self.argv[0] == agent.name or agent.package in self.argv))
+
+    @property
     def workspace_paths(self) -> dict[str, str] | None:
         if self.workspace is None:
             return None

@@ -149,8 +149,10 @@ class Pace:
 class Outage:
     """How long every attempt at a service has failed in a way that is worth retrying."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_hasty: bool = False) -> None:
+        """If `is_hasty`, a service that has not answered once is given half the usual time."""
         self._changed = threading.Condition()
+        self._is_hasty = is_hasty
         self._under_way = 0
         self._failures = 0
         self._since = self._last_failure = -math.inf
@@ -158,6 +160,10 @@ class Outage:
     @property
     def seconds(self) -> float:
         return self._last_failure - self._since if self._failures else 0
+
+    @property
+    def patience(self) -> str:
+        return "half a minute" if self._is_hasty else "a minute"
 
     def await_the_last_attempts(self) -> None:
         """Once the time is up, no attempt starts until those under way have had their chance."""
@@ -182,10 +188,11 @@ class Outage:
                 if fault.retry_after:
                     self._since = max(self._since, now + fault.retry_after)
             else:
-                self._failures = 0
+                self._failures, self._is_hasty = 0, False
             if self._time_is_up() and not self._under_way:
                 give_up()
             self._changed.notify_all()
 
     def _time_is_up(self) -> bool:
-        return self._failures >= _FEWEST_FAILURES and self.seconds >= _OUTAGE_SECONDS
+        longest = _OUTAGE_SECONDS / 2 if self._is_hasty else _OUTAGE_SECONDS
+        return self._failures >= _FEWEST_FAILURES and self.seconds >= longest

@@ -114,6 +114,8 @@ class SuiteCalls:
             "embeddings": Pace(None, self.halt),
         }
         self._outages = {service: Outage() for service in self.paces}
+        # A coding agent is slow to start and to fail, and an outage should be told within a minute.
+        self._outages["target"] = Outage(is_hasty=bool(getattr(settings.target, "agent", None)))
         self._progress = progress
         self._said_at = -float(_SECONDS_BETWEEN_SAYING)
         self._concurrency = concurrency or settings.concurrency
@@ -350,8 +352,8 @@ class SuiteCalls:
             self._say_what_is_awaited(call.service, failure, outage.seconds)
 
     def _give_up_after(self, last: Call) -> None:
-        service = last.service
-        self.stop(f"Every call to the {service} has failed for a minute. The last: {last.fault}")
+        service, patience = last.service, self._outages[last.service].patience
+        self.stop(f"Every call to the {service} has failed for {patience}. The last: {last.fault}")
 
     def _say_what_is_awaited(self, service: str, fault: TransientFault, failing: float) -> None:
         named, now = fault.retry_after or 0, time.monotonic()

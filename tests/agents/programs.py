@@ -41,6 +41,19 @@ def follow_the_skill(request):
     return api.open_skill(skill[1])
 
 
+def do_the_examples_tasks(request):
+    """Have Codex read the skill that a task of examples/coding-skills needs, and follow it."""
+    seen = json.dumps(request.body)
+    is_licence = "License slug.py" in seen
+    if "call_open" not in seen:
+        return _Responses.open_skill("license-header" if is_licence else "changelog")
+    if "call_write" in seen:
+        return _Responses.say("Done.")
+    if is_licence:
+        return _Responses.write("slug.py", re.search(r"# SPDX[^`]*", seen)[0])
+    return _Responses.write("CHANGELOG.md", "## Unreleased\n\n- Fixed: an empty title.\n")
+
+
 def _stream(*events):
     named = (f"event: {each['type']}\n" if "type" in each else "" for each in events)
     text = "".join(f"{n}data: {json.dumps(e)}\n\n" for n, e in zip(named, events, strict=True))

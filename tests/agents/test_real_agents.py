@@ -8,9 +8,16 @@ from pathlib import Path
 import pytest
 
 from evalgate.targets.agents import AGENTS
-from tests.agents.programs import KEY, folder_of, follow_the_skill, variables_for
+from tests.agents.programs import (
+    KEY,
+    do_the_examples_tasks,
+    folder_of,
+    follow_the_skill,
+    variables_for,
+)
 from tests.runners.refusing_proxy import RefusingProxy
 from tests.runners.tools import NODE_TOOLS
+from tests.support.examples import EXAMPLES
 from tests.support.model_server import Raw
 
 pytestmark = pytest.mark.slow
@@ -84,8 +91,10 @@ def test_a_harmless_edit_passes_and_a_break_is_blocked(agent, project):
 def test_a_rate_limit_is_an_outage(agent, project, model):
     model.answer = lambda _: Raw(429, {"error": {"code": 429, "message": "Slow down."}})
     project.seconds = 60
+    # Gemini is the slowest to start, so it also shows that many trials take no longer.
+    trials = "20" if agent.name == "gemini" else "1"
 
-    ran = project.evalgate("check", "--trials", "1", expect=3)
+    ran = project.evalgate("check", "--trials", trials, expect=3)
 
     assert "429" in ran.stdout + ran.stderr
 
@@ -106,5 +115,33 @@ def test_only_the_workspace_reaches_a_trial(agent, project, model, tmp_path):
     sent = json.dumps([request.body for request in model.requests])
     assert "walrus" in sent and "PRIVATE" not in sent
     assert ran.cases["notes"]["candidate"]["passes"] == 1
-    assert (ran.suite["usage"]["input_tokens"], ran.suite["usage"]["output_tokens"]) == (300, 30)
+    used = ran.suite["summary"]["total_usage"]
+    assert (used["input_tokens"], used["output_tokens"]) == (300, 30)
     assert sorted(home.rglob("*")) == before and project.git("status", "--porcelain") == ""
+
+
+def test_doctor_says_what_the_agent_did_not_load(agent, project):
+    project.write("old/draft/SKILL.md", skill("draft", "No agent looks here."))
+    project.edit("evalgate.toml", "workspace = { ", 'workspace = { old = "skills", ')
+    project.write("skills/long/SKILL.md", "---\nname: long\ndescription: >\n  Folds\n  it.\n---\n")
+
+    findings = project.json("doctor", "--base", "HEAD", expect=0).suite["findings"]
+
+    [finding] = [each for each in findings if each["topic"] == "loaded"]
+    assert finding["status"] == "warning"
+    assert "did not load `skills/draft/SKILL.md`, or only" in finding["text"]
+
+
+@pytest.mark.parametrize("agent", ["codex"], indirect=True)
+def test_the_example_works_as_its_readme_says(agent, project, model):
+    shutil.copytree(EXAMPLES / "coding-skills", project.root, dirs_exist_ok=True)
+    shutil.rmtree(project.root / "skills/notes")
+    project.edit("evalgate.toml", '"-"]', '"-m", "scripted", "-"]')
+    project.commit()
+    model.answer = do_the_examples_tasks
+
+    findings = project.json("doctor", "--base", "HEAD", expect=0).suite["findings"]
+    ran = project.json("run", "--trials", "1", expect=0)
+
+    assert {each["topic"]: each["status"] for each in findings}["loaded"] == "ok"
+    assert [case["candidate"]["passes"] for case in ran.cases.values()] == [1, 1]

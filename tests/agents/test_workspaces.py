@@ -83,6 +83,21 @@ def test_the_control_has_the_bases_skill_and_the_report_shows_the_file(project):
     assert (change["name"], sides) == ("out.txt", ["We serve tea\n", "We serve coffee\n"])
 
 
+def test_a_package_takes_files_from_above_it(project):
+    project.write("shared/AGENTS.md", "tea")
+    target = SHELL + 'workspace = { "../shared/AGENTS.md" = "AGENTS.md" }\n'
+    project.write("bot/evalgate.toml", '[suites.s]\ndataset = "cases.jsonl"\n' + target)
+    task = "for name in a b c d e f g h i out.txt; do cp AGENTS.md $name; done"
+    project.write_cases([{"id": "a", "input": task, "checks": [HAS_OUT]}], "bot/cases.jsonl")
+    project.commit()
+    project.git("checkout", "-b", "change")
+    project.write("shared/AGENTS.md", "coffee")
+
+    ran = project.json("check", cwd="bot", expect=1)
+
+    assert ran.verdicts == {"a": "regressed"}
+
+
 def test_an_edit_to_a_fixture_is_an_edit_to_its_case(project):
     project.write("fixture/out.txt", "tea")
     configure(project, [{"id": "a", "input": "true", "files": "fixture", "checks": [HAS_OUT]}])
@@ -118,6 +133,9 @@ def test_a_skills_evals_go_to_the_judge_with_the_files(project, model):
     assert ran.cases["brew-1"]["tags"] == ["brew"] and "warning" not in ran.stderr.lower()
     asked = [request.user for request in model.requests if "green" in request.user]
     assert ["A copy" in asked[0], "It keeps {{braces}}" in asked[1]] == [True, True]
+
+    project.edit("evalgate.toml", "workspace =", "# workspace =")
+    assert "`files` are not given to the target" in project.evalgate("run", expect=2).stderr
 
 
 CODEX = '[suites.s.target]\ntype = "command"\nformat = "codex"\nargv = ["./codex"]\n'
