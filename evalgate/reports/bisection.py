@@ -18,6 +18,8 @@ from evalgate.reports.document import (
 )
 from evalgate.reports.figures import commit, fraction
 
+_SHORT_LINE = 120
+
 
 def compose(culprit: Culprit) -> list[Block]:
     spent = Prose(f"{counted(culprit.calls, 'call')}, with today's case and checks.", "quiet")
@@ -37,7 +39,7 @@ def compose(culprit: Culprit) -> list[Block]:
     ]
 
 
-def place(cause: Cause) -> str:
+def _place(cause: Cause) -> str:
     """Such as "prompt.md:9-11"."""
     last = f"-{cause.line + cause.lines - 1}" if cause.lines > 1 else ""
     return f"{cause.path}:{cause.line}{last}" if cause.diff else cause.path
@@ -45,10 +47,13 @@ def place(cause: Cause) -> str:
 
 def cause_of_break(causes: Sequence[Cause], note: str | None, detail: Detail) -> Iterator[Block]:
     """The lines that broke a case, or why the search for them could not tell."""
-    if causes:
-        places = " and ".join(code(place(each)) for each in causes)
-        yield Prose(f"Caused by {places}. {note or ''}")
-    elif note:
-        yield Prose(clip(note, 2 * detail.characters), "quiet")
-    if diffs := {place(each): detail.excerpt(each.diff) for each in causes if each.diff}:
-        yield Quote({"Edit": diffs.popitem()[1]} if len(causes) == 1 else diffs)
+    places = " and ".join(code(_place(each)) for each in causes)
+    diffs = {_place(each): detail.excerpt(each.diff) for each in causes if each.diff}
+    only = causes[0].diff if len(causes) == 1 else ""
+    if only and "\n" not in only and len(only) <= _SHORT_LINE:
+        yield Prose(f"Caused by {places}: {code(only)}")
+    elif causes:
+        yield Prose(f"Caused by {places}.")
+        yield from [Quote(diffs)] if diffs else []
+    if note:
+        yield Prose(clip(note, 2 * detail.characters))

@@ -373,6 +373,12 @@ def test_a_venv_serves_where_the_jobs_python_lacks_a_package(pull_request):
     assert job.run_action({}).outputs["result"] == "pass"
 
 
+def test_explain_reaches_the_check(pull_request):
+    cases = saved_suite(pull_request().run_action({"explain": True}))["cases"]
+
+    assert {each["path"] for case in cases for each in case["cause"] or ()} == {"bot.py"}
+
+
 def test_quick_and_the_budgets_reach_the_check(pull_request):
     harmless = {"bot.py": BOT + "# harmless"}
     quick = pull_request(harmless).run_action({"quick": True, "max-calls": 4})
