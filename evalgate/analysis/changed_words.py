@@ -1,7 +1,13 @@
-"""Which words of two texts differ, with enough around them to read."""
+"""Which words of two texts differ, with enough around them to read.
+
+A long text has to be cut, and the cut must spare what failed the check. Any kind of check may have
+failed, a judge or a user's own code among them, and all that they have in common is a reason. So
+the words of that reason are the clues: what shares them, and most of all the rare ones, is kept.
+"""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby
 
@@ -21,22 +27,101 @@ _WHOLE, _WHOLE_LINES = 300, 8
 _CONTEXT, _CHANGED, _LINES = 50, 120, 3
 _MOST_CHANGES = 4
 _GAP = " … "
+_QUOTED = re.compile(r'"[^"]+"|“[^”]+”')
+# Unless it is quoted or has a digit, a word may be the reason's grammar and not its subject.
+_UNQUOTED = 0.25
+# Clues this many words apart count together.
+_NEAR = 8
+
+# How much each word says about where the failure is.
+Clues = Mapping[str, float]
 
 
-def changed_words(before: str, now: str) -> tuple[Span, ...]:
-    """Short texts whole; of long ones, the first changes and the last, in their context."""
+def changed_words(before: str, now: str, reason: str = "") -> tuple[Span, ...]:
+    """Gives short texts whole, and of long ones a few changes in their context.
+
+    Those are the changes that `reason` speaks of, or else the largest and the last.
+    """
     spans = [(before, now)] if before == now else _joined(_aligned(before, now))
     if all(len(text) <= _WHOLE and text.count("\n") < _WHOLE_LINES for text in (before, now)):
         return tuple(spans)
-    changed = [place for place, (old, new) in enumerate(spans) if old != new]
-    if not changed:
-        return ((_ends(before, _CHANGED, _CHANGED),) * 2,)
-    shown = [_shortened(span, place, len(spans)) for place, span in enumerate(spans)]
-    if len(changed) > _MOST_CHANGES:
-        first, last = changed[_MOST_CHANGES - 2] + 1, changed[-1] - 1
-        skipped = _start(spans[first][0], _CONTEXT) + _GAP + _end(spans[last][0], _CONTEXT)
-        shown[first : last + 1] = [(skipped, skipped)]
+    clues = clues_in(reason, [*words_of(before), *words_of(now)] if reason else ())
+    if before == now:
+        return ((_around_clues(before, clues),) * 2,)
+    kept, shown, start = _most_telling(spans, clues), list[Span](), 0
+    for end in (*kept, len(spans)):
+        if start < end:
+            shown.append((_context(spans[start:end], start > 0, end < len(spans)),) * 2)
+        shown += [
+            (_around_clues(old, clues), _around_clues(new, clues))
+            for old, new in spans[end : end + 1]
+        ]
+        start = end + 1
     return tuple(shown)
+
+
+def words_of(text: str) -> list[str]:
+    return [word.strip().casefold() for word in _WORD.findall(text)]
+
+
+def clues_in(reason: str, searched: Iterable[str]) -> Clues:
+    """Weighs each word of `reason` by how rare it is among the `searched` words."""
+    counts, quoted = Counter(searched), {*words_of(" ".join(_QUOTED.findall(reason)))}
+    return {
+        word: (1 if word in quoted or not word.isalpha() else _UNQUOTED) / counts[word]
+        for word in words_of(reason)
+        if counts[word] and word[:1].isalnum()
+    }
+
+
+def weight(words: Iterable[str], clues: Clues) -> float:
+    return sum(clues.get(word, 0) for word in sorted(clues.keys() & words))
+
+
+def differing_words(before: str, now: str) -> set[str]:
+    return {*words_of(before)} ^ {*words_of(now)}
+
+
+def _most_telling(spans: Sequence[Span], clues: Clues) -> list[int]:
+    """Returns the places of the changes to keep, in order."""
+    changed = [place for place, (old, new) in enumerate(spans) if old != new]
+    if len(changed) <= _MOST_CHANGES:
+        return changed
+    weights = {place: weight(differing_words(*spans[place]), clues) for place in changed}
+    if most := max(weights.values()):
+        ranked = sorted((p for p in changed if 2 * weights[p] >= most), key=lambda p: -weights[p])
+    else:
+        # An answer so often stands at the end.
+        ranked = sorted(changed, key=lambda p: (p != changed[-1], -max(map(len, spans[p]))))
+    return sorted(ranked[:_MOST_CHANGES])
+
+
+def _context(spans: Sequence[Span], follows: bool, precedes: bool) -> str:
+    """Shortens what lies between two kept changes. Any change within it is passed over."""
+    if len(spans) == 1 and spans[0][0] == spans[0][1]:
+        return _ends(spans[0][0], _CONTEXT * follows, _CONTEXT * precedes)
+    start = _start(spans[0][0], _CONTEXT) if follows else ""
+    end = _end(spans[-1][0], _CONTEXT) if precedes else ""
+    return f"{start}{_GAP}{end}"
+
+
+def _around_clues(text: str, clues: Clues) -> str:
+    """Cuts a text to its ends, and to the place between them where the clues lie thickest."""
+    ends = _ends(text, _CHANGED, _CHANGED)
+    if ends == text or not clues:
+        return ends
+    pieces, words = _WORD.findall(text), words_of(text)
+    weights = {
+        place: weight(words[place : place + _NEAR], clues)
+        for place, word in enumerate(words)
+        if word in clues
+    }
+    if not weights:
+        return ends
+    at = len("".join(pieces[: max(weights, key=weights.__getitem__)]))
+    if text[at : at + _CONTEXT].strip() in ends:
+        return ends
+    return _ends(text[:at], _CONTEXT, _CONTEXT) + _ends(text[at:], _CHANGED, _CONTEXT)
 
 
 def _aligned(before: str, now: str) -> list[Span]:
@@ -99,14 +184,6 @@ def _joined(spans: Sequence[Span]) -> list[Span]:
     runs = groupby(filter(any, pieces), key=lambda span: span[0] == span[1])
     sides = (zip(*run, strict=True) for _, run in runs)
     return [("".join(old), "".join(new)) for old, new in sides]
-
-
-def _shortened(span: Span, place: int, count: int) -> Span:
-    old, new = span
-    if old != new:
-        return _ends(old, _CHANGED, _CHANGED), _ends(new, _CHANGED, _CHANGED)
-    context = _ends(old, _CONTEXT * (place > 0), _CONTEXT * (place < count - 1))
-    return context, context
 
 
 def _ends(text: str, first: int, last: int) -> str:

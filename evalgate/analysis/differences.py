@@ -5,16 +5,23 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby, zip_longest
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from evalgate.analysis.changed_words import changed_words
+from evalgate.analysis.changed_words import (
+    changed_words,
+    clues_in,
+    differing_words,
+    weight,
+    words_of,
+)
 from evalgate.records.differences import Change, Difference, Moment
+from evalgate.records.runs import Failure
 from evalgate.records.trials import Reply, ToolCall, TurnReply
 
 _T = TypeVar("_T")
 _Part = Literal["user", "output", "field", "tool call", "passage", "file"]
 
-_MOST_OF_A_PART = 8
+_MOST_OF_A_TURN = 40
 _MOST_TURNS = 20
 _DEEPEST_PATH = 20
 _FENCED = re.compile(r"\s*```(?:json)?\n(.*)```\s*", re.DOTALL)
@@ -22,28 +29,54 @@ _FENCED = re.compile(r"\s*```(?:json)?\n(.*)```\s*", re.DOTALL)
 _MISSING: Any = object()
 
 
-def compare(before: Reply | None, now: Reply | None, failed_turn: int | None = None) -> Difference:
-    """With one reply, its parts. A conversation ends at the turn that failed."""
+class _Pair(NamedTuple):
+    """One part of the two replies, whole. None is a reply that lacks it."""
+
+    part: _Part
+    name: str
+    before: str | None
+    now: str | None
+
+
+def compare(before: Reply | None, now: Reply | None, failure: Failure | None = None) -> Difference:
+    """With one reply, its parts. What failed comes first, and a conversation ends at its turn."""
     replies: dict[Moment, Reply | None] = {"before": before, "now": now}
-    turns = list(enumerate(zip_longest(_turns(before), _turns(now)), 1))
+    reason, failed_turn = (failure.reason, failure.turn) if failure else ("", None)
     conversation = any(reply and reply.turns for reply in replies.values())
-    parts = [
-        (number if conversation else None, list(changes))
-        for number, (old, new) in turns[: failed_turn or None][-_MOST_TURNS:]
-        for changes in _of_turn(old, new, conversation)
-    ]
-    parts.insert(0, (None, list(_files(before, now))))
+    turns = list(enumerate(zip_longest(_turns(before), _turns(now)), 1))
+    by_turn: dict[int | None, list[_Pair]] = {}
+    for number, (old, new) in turns[: failed_turn or None][-_MOST_TURNS:]:
+        by_turn[number if conversation else None] = [*_of_turn(old, new, conversation)]
     passages = _passages(before.context if before else (), now.context if now else ())
-    parts.append((None, list(passages)))
+    by_turn[None] = [*_files(before, now), *by_turn.get(None, ()), *passages]
     return Difference(
         moments=tuple(moment for moment, reply in replies.items() if reply),
         changes=tuple(
-            change.model_copy(update={"turn": turn})
-            for turn, changes in parts
-            for change in changes[:_MOST_OF_A_PART]
+            _change(pair, turn, reason)
+            for turn, pairs in by_turn.items()
+            for pair in _kept(pairs, reason)
         ),
-        left_out=sum(len(changes[_MOST_OF_A_PART:]) for _, changes in parts),
+        left_out=sum(len(pairs[_MOST_OF_A_TURN:]) for pairs in by_turn.values()),
     )
+
+
+def _kept(pairs: Sequence[_Pair], reason: str) -> list[_Pair]:
+    """Puts the question first, and then the parts that the failure's reason speaks of most."""
+    words = [
+        {*words_of(pair.name), *differing_words(pair.before or "", pair.now or "")}
+        for pair in (pairs if reason and len(pairs) > 1 else ())
+    ]
+    clues = clues_in(reason, (word for each in words for word in each))
+    weights = [weight(each, clues) for each in words] or [0] * len(pairs)
+    order = sorted(range(len(pairs)), key=lambda n: (pairs[n].part != "user", -weights[n]))
+    spared = sorted(order, key=lambda n: pairs[n].part not in ("user", "output"))
+    return [pairs[n] for n in order if n in spared[:_MOST_OF_A_TURN]]
+
+
+def _change(pair: _Pair, turn: int | None, reason: str) -> Change:
+    only: Moment | None = "now" if pair.before is None else "before" if pair.now is None else None
+    spans = changed_words(pair.before or "", pair.now or "", reason)
+    return Change(part=pair.part, name=pair.name, turn=turn, spans=spans, only=only)
 
 
 def _turns(reply: Reply | None) -> Sequence[TurnReply]:
@@ -52,29 +85,22 @@ def _turns(reply: Reply | None) -> Sequence[TurnReply]:
     return reply.turns or [TurnReply(user="", output=reply.output, tool_calls=reply.tool_calls)]
 
 
-def _of_turn(
-    old: TurnReply | None, new: TurnReply | None, conversation: bool
-) -> Iterator[Iterator[Change]]:
+def _of_turn(old: TurnReply | None, new: TurnReply | None, conversation: bool) -> Iterator[_Pair]:
     if conversation:
-        yield iter([_change("user", "", old.user if old else None, new.user if new else None)])
-    yield _tool_calls(old.tool_calls if old else (), new.tool_calls if new else ())
+        yield _Pair("user", "", old.user if old else None, new.user if new else None)
+    yield from _tool_calls(old.tool_calls if old else (), new.tool_calls if new else ())
     turns = [turn for turn in (old, new) if turn]
     if any(turn.output for turn in turns) or not any(turn.tool_calls for turn in turns):
-        yield _output(old.output if old else None, new.output if new else None)
+        yield from _output(old.output if old else None, new.output if new else None)
 
 
-def _change(part: _Part, name: str, before: str | None, now: str | None) -> Change:
-    only: Moment | None = "now" if before is None else "before" if now is None else None
-    return Change(part=part, name=name, spans=changed_words(before or "", now or ""), only=only)
-
-
-def _output(before: str | None, now: str | None) -> Iterator[Change]:
+def _output(before: str | None, now: str | None) -> Iterator[_Pair]:
     old, new = _document(before), _document(now)
     fields = list(_fields("$", old, new)) if old is not None and type(old) is type(new) else []
     for path, was, is_now in fields:
-        yield _change("field", path, was, is_now)
+        yield _Pair("field", path, was, is_now)
     if not fields:
-        yield _change("output", "", before, now)
+        yield _Pair("output", "", before, now)
 
 
 def _document(text: str | None) -> dict[str, Any] | list[Any] | None:
@@ -121,40 +147,40 @@ def _differing(
     return ((range(a, b), range(c, d)) for step, a, b, c, d in steps if step != "equal")
 
 
-def _tool_calls(old: Sequence[ToolCall], new: Sequence[ToolCall]) -> Iterator[Change]:
+def _tool_calls(old: Sequence[ToolCall], new: Sequence[ToolCall]) -> Iterator[_Pair]:
     for was, is_now in _differing(old, new, lambda call: (call.name, _json(call.arguments, True))):
         gone, came = [], [new[place] for place in is_now]
         for call in (old[place] for place in was):
             if again := next((each for each in came if each.name == call.name), None):
                 came.remove(again)
                 for path, before, now in _fields(call.name, call.arguments, again.arguments):
-                    yield _change("tool call", path, before, now)
+                    yield _Pair("tool call", path, before, now)
             else:
                 gone.append(call)
         for (before, now), alike in groupby(zip_longest(map(_written, gone), map(_written, came))):
             times = len(list(alike))
-            yield _change("tool call", f"× {times}" if times > 1 else "", before, now)
+            yield _Pair("tool call", f"× {times}" if times > 1 else "", before, now)
 
 
 def _written(call: ToolCall) -> str:
     return f"{call.name}({'' if call.arguments is None else _json(call.arguments)})"
 
 
-def _files(before: Reply | None, now: Reply | None) -> Iterator[Change]:
+def _files(before: Reply | None, now: Reply | None) -> Iterator[_Pair]:
     """A file that one trial changed and the other did not is, for that other, as it was given."""
     old, new = ({file.path: file for file in each.files} if each else {} for each in (before, now))
     for path, file in (old | new).items():
         was = old[path].left if path in old else file.given if before else None
         is_now = new[path].left if path in new else file.given if now else None
         if was != is_now:
-            yield _change("file", path, was, is_now)
+            yield _Pair("file", path, was, is_now)
 
 
-def _passages(old: Sequence[str], new: Sequence[str]) -> Iterator[Change]:
+def _passages(old: Sequence[str], new: Sequence[str]) -> Iterator[_Pair]:
     gone = [(rank, text) for rank, text in enumerate(old, 1) if text not in new]
     came = [(rank, text) for rank, text in enumerate(new, 1) if text not in old]
     for (was_at, before), (rank, now) in zip_longest(gone, came, fillvalue=(0, None)):
-        yield _change("passage", str(rank or was_at), before, now)
+        yield _Pair("passage", str(rank or was_at), before, now)
     if not (gone or came) and old != new:
         ranks = [", ".join(str(old.index(text) + 1) for text in side) for side in (old, new)]
-        yield _change("passage", "order", *ranks)
+        yield _Pair("passage", "order", *ranks)

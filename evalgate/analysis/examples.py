@@ -128,5 +128,5 @@ def _compared(case: CaseResult, before: dict[str, Reply], now: dict[str, Reply])
     )
     if (cut and not has_steps) or is_unreported(case):
         return of_summary(case)
-    difference = compare(*replies, case.failure.turn if case.failure else None)
+    difference = compare(*replies, case.failure)
     return noted(difference, "The reply is the same as before, so the grading is what differs.")

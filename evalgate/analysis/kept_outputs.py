@@ -40,7 +40,7 @@ def of_summary(case: CaseResult) -> Difference:
     if now and any(each and each.turn for each in (case.failure, case.baseline_failure)):
         # One is a single turn's reply, and the other need not answer that turn.
         before = None
-    difference = compare(before, now)
+    difference = compare(before, now, case.failure)
     cut = len(texts[1] or "") >= TEXT_KEPT
     same = f"The first {TEXT_KEPT:,} characters are" if cut else "The output is"
     return noted(difference, f"{same} the same as before. The whole replies are not stored here.")

@@ -34,7 +34,10 @@ def tool_call(check: ToolCalled, value: Any) -> Probe:
             fits.append([at for at in named if not _departure(want, named[at])])
             tried.append([at for at in named if at in fits[-1] or _is_cut_off(named[at])])
         if check.negate or check.times == 0:
-            return Ruling(any(tried) == check.negate, seen)
+            # Among many calls, the report must be able to point at those that were ruled out.
+            found = dict.fromkeys(made[at].name for attempts in tried for at in attempts)
+            said = f"called {excerpt(', '.join(found), 160)}" if found else seen
+            return Ruling(any(tried) == check.negate, said)
         for want, positions, attempts in zip(sought, fits, tried, strict=True):
             name = want.name if want else "a tool call"
             if not positions:

@@ -6,6 +6,7 @@ from itertools import combinations
 from evalgate.analysis.assembly import run_result
 from evalgate.analysis.metrics import metric_contrasts
 from evalgate.analysis.summary import possible_change
+from evalgate.config.metrics import SPEND
 from evalgate.config.validation import nearest
 from evalgate.errors import UsageError
 from evalgate.progress import Progress
@@ -14,7 +15,8 @@ from evalgate.project.options import RunOptions
 from evalgate.project.workspace import Workspace
 from evalgate.prose import counted, listed
 from evalgate.records.cases import Case
-from evalgate.records.comparison import Comparison, Contrast, Variant
+from evalgate.records.comparison import Comparison, Contrast, MetricContrast, Variant
+from evalgate.records.metrics import written
 from evalgate.trials.source import prepared
 
 # The suite's target as it is configured.
@@ -76,6 +78,9 @@ def compare(variants: Variants, options: RunOptions, progress: Progress) -> Comp
     reason = f"`{winner}` is clearly the best" if winner else "there is no clear winner"
     if not any(wins) and any(each.change and each.change.value for each in contrasts):
         reason += f": over {counted(len(measured[0]), 'case')}, the difference may be chance"
+    metrics = (*metric_contrasts(results),)
+    if not winner and (lead := _leading_score(metrics)):
+        reason = f"{lead}. The pass rates show no clear winner"
     unmeasured = next((each for each in results if each.run.result != "pass"), None)
     if unmeasured:
         winner, reason = None, f"`{unmeasured.name}`: {unmeasured.run.reason}"
@@ -86,9 +91,26 @@ def compare(variants: Variants, options: RunOptions, progress: Progress) -> Comp
         winner=winner,
         variants=tuple(results),
         contrasts=contrasts,
-        metrics=(*metric_contrasts(results),),
+        metrics=metrics,
         flags=options.flags(),
     )
+
+
+def _leading_score(contrasts: Sequence[MetricContrast]) -> str | None:
+    """Words the widest gap in a score, clear ones first. More of a score need not be better."""
+
+    def gap(contrast: MetricContrast) -> tuple[bool, float]:
+        first, second = contrast.metric.base or 0, contrast.metric.now or 0
+        return contrast.metric.has_moved, abs(second - first) / (max(abs(first), abs(second)) or 1)
+
+    scores = (each for each in contrasts if each.metric.name not in SPEND and gap(each)[1])
+    if not (widest := max(scores, key=gap, default=None)):
+        return None
+    name = widest.metric.name
+    sides = [(widest.metric.base or 0, widest.first), (widest.metric.now or 0, widest.second)]
+    high, low = (f"{written(name, value)} for `{who}`" for value, who in sorted(sides)[::-1])
+    doubt = "" if widest.metric.has_moved else ", which may be chance"
+    return f"`{name}` is {high} against {low}{doubt}"
 
 
 def _contrast(first: Variant, second: Variant, comparisons: int) -> Contrast:

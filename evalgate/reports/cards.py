@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 
-from evalgate.analysis.kept_outputs import difference_of
+from evalgate.analysis.kept_outputs import difference_of, outputs_of
 from evalgate.prose import clip, counted
 from evalgate.records.chats import Message, last_user_message, messages_of, shortened
 from evalgate.records.differences import Change, Difference, Moment, Span
@@ -16,9 +16,11 @@ from evalgate.reports.document import (
     Block,
     Bullets,
     Detail,
+    Fold,
     Heading,
     Part,
     Prose,
+    Quote,
     Sides,
     Tone,
     Words,
@@ -217,6 +219,21 @@ def example(case: CaseResult, detail: Detail) -> Iterator[Block]:
     remarks = (difference.note, reason(case) and f"Evidence: {reason(case)}", case.judge_note)
     for remark in filter(None, remarks):
         yield Prose(clip(remark, 2 * detail.characters))
+    if detail.background and (rest := [*_rest_of_the_reply(difference, case, detail)]):
+        yield Fold("The rest of the reply", rest)
+
+
+def _rest_of_the_reply(difference: Difference, case: CaseResult, detail: Detail) -> Iterator[Block]:
+    """Gives the parts that the card had no room for, and the outputs if it had to cut them."""
+    shown = _most_telling(difference.changes, detail.changes)
+    rest = [change for change in difference.changes if change not in shown][: detail.rows]
+    if rest:
+        others = difference.model_copy(update={"changes": rest, "left_out": 0})
+        yield from side_by_side(others, case, None, len(rest))
+    texts = dict(zip(("Before", "Now"), outputs_of(case), strict=True))
+    if any(each.part == "output" and "…" in "".join(map("".join, each.spans)) for each in shown):
+        room = 2 * detail.characters
+        yield Quote({when: clip(text, room) for when, text in texts.items() if text is not None})
 
 
 def _input(case: CaseResult, detail: Detail) -> str | None:
@@ -273,13 +290,17 @@ def parts_of(difference: Difference, case: CaseResult, most: int) -> list[Part]:
 
 
 def _most_telling(changes: Sequence[Change], most: int) -> list[Change]:
-    """The last turn, then tool calls, then the turns before it. They keep their order."""
+    """Picks the last turn, then tool calls, then the turns before it. They keep their order.
+
+    Within a turn, what failed already comes first. Its output is never crowded out.
+    """
     last = max((change.turn or 0 for change in changes), default=0)
 
-    def rank(place: int) -> tuple[bool, bool, int]:
+    def rank(place: int) -> tuple[bool, bool, int, bool]:
         change = changes[place]
         turns_ago = last - (change.turn or last)
-        return turns_ago > 0, turns_ago > 0 and change.part != "tool call", turns_ago
+        is_earlier, is_extra = turns_ago > 0, place > 0 and change.part not in ("user", "output")
+        return is_earlier, is_earlier and change.part != "tool call", turns_ago, is_extra
 
     return [changes[place] for place in sorted(sorted(range(len(changes)), key=rank)[:most])]
 

@@ -1,14 +1,29 @@
 """The report of variants run on the same cases."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from evalgate.config.metrics import SPEND
 from evalgate.prose import clip, counted
 from evalgate.records.comparison import Comparison, Contrast, Variant
+from evalgate.records.metrics import written
 from evalgate.records.results import CaseResult, Spend
 from evalgate.reports import cards, figures, measures
 from evalgate.reports.cards import with_verdict
-from evalgate.reports.document import ABSENT, FULL, Block, Detail, Heading, Prose, Table, code
+from evalgate.reports.commands import quote
+from evalgate.reports.document import (
+    ABSENT,
+    FULL,
+    Block,
+    Command,
+    Detail,
+    Heading,
+    Prose,
+    code,
+)
 from evalgate.reports.figures import fraction, percent, points
+
+_MOST_SCORES = 3
 
 
 def compose(comparison: Comparison) -> Iterator[Block]:
@@ -32,17 +47,28 @@ def headline(comparison: Comparison) -> Heading:
 
 
 def standings(comparison: Comparison) -> Iterator[Block]:
+    names = scores(comparison.variants)
     rows = [
         (
             code(variant.name) + (" (winner)" if variant.name == comparison.winner else ""),
+            *(ABSENT if (mean := means.get(n)) is None else written(n, mean) for n in names),
             measures.covered_rate(summary),
             figures.rate_interval(summary.interval) if summary.interval else ABSENT,
             f"{len(with_verdict(variant.run, 'passed')):,} of {summary.total:,}",
         )
         for variant in comparison.variants
-        for summary in [variant.run.summary]
+        for summary, means in [(variant.run.summary, {m.name: m.now for m in variant.run.metrics})]
     ]
-    yield Table(("Variant", "Pass rate", "95% interval", "Cases passed"), rows, "lr")
+    header = ("Variant", *map(code, names), "Pass rate", "95% interval", "Cases passed")
+    yield from Detail(rows=len(rows)).table(header, rows, "lr")
+    if comparison.result == "inconclusive":
+        yield Prose("Once the cause is fixed, compare again:")
+        yield Command(f"evalgate compare --suite {quote(comparison.suite)}")
+
+
+def scores(variants: Sequence[Variant]) -> list[str]:
+    names = (each.name for variant in variants for each in variant.run.metrics)
+    return [name for name in dict.fromkeys(names) if name not in SPEND][:_MOST_SCORES]
 
 
 def contrasts(comparison: Comparison) -> Iterator[Block]:
@@ -76,24 +102,34 @@ def matrix(variants: Sequence[Variant]) -> dict[str, list[CaseResult | None]]:
     for column, variant in enumerate(variants):
         for case in variant.run.cases:
             rows.setdefault(case.id, [None] * len(variants))[column] = case
-    return dict(sorted(rows.items(), key=lambda row: -spread(row[1])))
+    return dict(sorted(rows.items(), key=lambda row: spread(row[1]), reverse=True))
 
 
-def spread(cases: Sequence[CaseResult | None]) -> float:
-    counts = (case.candidate for case in cases if case and case.candidate)
-    rates = [each.rate for each in counts if each.rate is not None]
-    return max(rates, default=0) - min(rates, default=0)
+def spread(cases: Sequence[CaseResult | None]) -> tuple[float, float]:
+    """Says how far apart the variants are on one case: in pass rate, and then in any score."""
+    rates, by_score = [], defaultdict(list)
+    for case in filter(None, cases):
+        if case.candidate and case.candidate.rate is not None:
+            rates.append(case.candidate.rate)
+        for name in case.metrics.keys() - {*SPEND}:
+            by_score[name].append(case.metrics[name].mean)
+    gaps = (max(means) - min(means) for means in by_score.values())
+    return max(rates, default=0) - min(rates, default=0), max(gaps, default=0)
+
+
+def standing(case: CaseResult | None, names: Sequence[str]) -> str:
+    """Gives one variant's passes on a case, and then its scores, such as "5/5 · 0.64"."""
+    means = [written(n, case.metrics[n].mean) for n in names if case and n in case.metrics]
+    return " · ".join([fraction(case.candidate if case else None), *means])
 
 
 def _cases(comparison: Comparison) -> Iterator[Block]:
-    cases = matrix(comparison.variants)
-    differing = sum(spread(row) > 0 for row in cases.values())
-    rows = [
-        [code(id), *(fraction(case.candidate if case else None) for case in row)]
-        for id, row in cases.items()
-    ]
+    cases, names = matrix(comparison.variants), scores(comparison.variants)
+    differing = sum(any(spread(row)) for row in cases.values())
+    rows = [[code(id), *(standing(case, names) for case in row)] for id, row in cases.items()]
     title = f"By case: the variants differ on {differing:,} of {counted(len(rows), 'case')}"
-    return FULL.table(_header("Case", comparison), rows, "lr", title)
+    first = f"Case ({' · '.join(['passes', *map(code, names)])})" if names else "Case"
+    return FULL.table(_header(first, comparison), rows, "lr", title)
 
 
 def spend(comparison: Comparison) -> Iterator[Block]:

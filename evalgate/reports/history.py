@@ -1,7 +1,8 @@
 """The report of stored runs along a branch."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 from evalgate.prose import clip, counted
 from evalgate.records.history import History, Point, StateChange, SuiteHistory
@@ -67,7 +68,8 @@ def compose(history: History) -> Iterator[Block]:
             yield Prose("`evalgate run` stores a run, and `evalgate sync` fetches other people's.")
             continue
         yield from _strips(suite.points[-_STRIP_WIDTH:], suite.by)
-        yield from changes(suite, FULL)
+        yield from falls(suite, FULL)
+        yield from recoveries(suite, FULL)
         yield from flakiest(suite, FULL)
         yield from runs(suite, FULL if suite.by == "run" else Detail(rows=10))
 
@@ -111,7 +113,25 @@ def _strip(line: Series) -> str:
     return "".join(_GAP if v is None else _BARS[round((v - low) / step)] for v in line.values)
 
 
-def changes(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
+def falls(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
+    rows = _changes(suite, filter(_is_a_fall, suite.changes))
+    return detail.table(
+        ("Case", "State", "Passes", "Last good", "First bad"), rows, "llrl", "Got worse"
+    )
+
+
+def recoveries(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
+    rows = _changes(suite, filterfalse(_is_a_fall, suite.changes))
+    return detail.table(
+        ("Case", "State", "Passes", "Last bad", "First good"), rows, "llrl", "Got better"
+    )
+
+
+def _is_a_fall(change: StateChange) -> bool:
+    return change.before == "passing" or change.after == "failing"
+
+
+def _changes(suite: SuiteHistory, changes: Iterable[StateChange]) -> list[tuple[str, ...]]:
     places = {(point.commit, point.run): place for place, point in enumerate(suite.points)}
 
     def row(change: StateChange) -> tuple[str, ...]:
@@ -128,10 +148,8 @@ def changes(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
             + ("" if point.run else _between(last_before, first_after)),
         )
 
-    newest_first = sorted(suite.changes, key=lambda each: -places.get((each.commit, each.run), 0))
-    rows = [*map(row, newest_first)]
-    header = ("Case", "State", "Passes", "After", "First seen at")
-    return detail.table(header, rows, "llrl", "Changes of state")
+    newest_first = sorted(changes, key=lambda each: -places.get((each.commit, each.run), 0))
+    return [*map(row, newest_first)]
 
 
 def _between(last_before: int, first_after: int) -> str:

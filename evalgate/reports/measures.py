@@ -176,6 +176,11 @@ def is_notable(metric: MetricResult) -> bool:
     return metric.has_moved and is_far
 
 
+def needs_its_cases(metric: MetricResult) -> bool:
+    """Whether it moved by enough that the reader will ask in which cases."""
+    return is_notable(metric) or metric.verdict in ("blocked", "undecided", "drifted", "accepted")
+
+
 def _says_something(metric: MetricResult) -> bool:
     """With no limit and nothing to compare with, what a run spent has a table already."""
     if metric.limit or metric.name not in SPEND:
@@ -205,7 +210,7 @@ def metrics(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     yield Prose(f"Means per trial, with 95% intervals. {_what_before_is(shown)}".strip(), "quiet")
     yield from (Prose(clip(_how(each), detail.characters)) for each in blocked[: detail.rows])
     if detail.cards:
-        yield from _moved_most(blocked or [each for each in shown if each.has_moved], detail)
+        yield from _moved_most(blocked or [*filter(needs_its_cases, shown)], detail)
 
 
 def _row(metric: MetricResult) -> Sequence[str]:

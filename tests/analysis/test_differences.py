@@ -10,7 +10,7 @@ from evalgate.analysis.changed_words import changed_words
 from evalgate.analysis.differences import compare
 from evalgate.analysis.trends import changes_to_date
 from evalgate.records.chats import last_user_message, messages_of
-from evalgate.records.runs import Rate
+from evalgate.records.runs import Failure, Rate
 from evalgate.records.trials import Reply, ToolCall, TurnReply
 
 LONG = " ".join(f"Clause {n} of the policy applies to order {n * 7}." for n in range(2000))
@@ -20,10 +20,10 @@ def swaps(before, now):
     return [span for span in changed_words(before, now) if span[0] != span[1]]
 
 
-def changes(before, now, failed_turn=None):
+def changes(before, now):
     return [
         (each.part, each.name, *("".join(span[side] for span in each.spans) for side in (0, 1)))
-        for each in compare(before, now, failed_turn).changes
+        for each in compare(before, now).changes
         if not each.same
     ]
 
@@ -90,7 +90,7 @@ def test_json_that_is_broken_or_equal_is_compared_as_text(now):
 def test_too_many_changed_fields_are_counted():
     before, now = (Reply(output=json.dumps(dict.fromkeys(map(str, range(50)), n))) for n in (1, 2))
     difference = compare(before, now)
-    assert (len(difference.changes), difference.left_out) == (8, 42)
+    assert (len(difference.changes), difference.left_out) == (40, 10)
 
 
 def test_tool_calls_are_compared_by_name_and_argument():
@@ -119,7 +119,11 @@ def test_a_conversation_is_compared_by_turn_up_to_the_one_that_failed():
     def talk(*outputs):
         return Reply(turns=[TurnReply(user=f"q{n}", output=text) for n, text in enumerate(outputs)])
 
-    found = compare(talk("hi", "sure", "bye"), talk("hi", "no", "ciao"), failed_turn=2).changes
+    found = compare(
+        talk("hi", "sure", "bye"),
+        talk("hi", "no", "ciao"),
+        Failure(check="answer", reason="", turn=2),
+    ).changes
     assert [(each.turn, each.part, each.same) for each in found] == [
         (1, "user", True),
         (1, "output", True),

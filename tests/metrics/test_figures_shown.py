@@ -68,7 +68,9 @@ def test_compare_pairs_each_metric_by_case(scored):
     f1 = contrasts[0]["metric"]
     assert (contrasts[0]["second"], f1["base"], f1["now"]) == ("terse", 0.9, 0.675)
     assert f1["change_interval"] == pytest.approx([-0.3046, -0.1454], abs=1e-3)
-    assert "-50%" in scored.evalgate("compare", expect=0).stdout
+    report = scored.evalgate("compare", expect=0).stdout
+    assert report.startswith("COMPARED: `f1` is 0.9 for `current` against 0.675 for `terse`. ")
+    assert "-50%" in report and "differ on 4 of 4 cases" in report and "5/5 · 0.6\n" in report
 
 
 def test_recording_again_changes_no_byte_until_a_metric_moves(scored):

@@ -3,6 +3,7 @@
 from evalgate.analysis.differences import compare
 from evalgate.records.comparison import Comparison, Contrast, Variant
 from evalgate.records.history import FlakyCase, History, Point, StateChange, SuiteHistory
+from evalgate.records.metrics import MetricResult, MovedCase
 from evalgate.records.results import (
     CaseResult,
     Confirmation,
@@ -146,6 +147,20 @@ def broken(number=3, alike=True, **fields):
         reason=f"{number:,} stable cases regressed in support",
         **{"base_note": "the merge base with origin/main"} | fields,
     )
+
+
+def blocked_by_metrics():
+    """F1 falls in 8 of 30 cases, and cost rises in 10 others."""
+    fell = [MovedCase(id=f"ok-{n}", base=0.9, now=0.1 + n / 20) for n in range(8)]
+    rose = [MovedCase(id=f"ok-{n}", base=0.001, now=(30 - n) / 1000) for n in range(10, 20)]
+    held = {"blocked": True, "verdict": "blocked", "basis": "control", "evidence": "60 fresh pairs"}
+    metrics = [
+        MetricResult(name="f1", base=0.9, now=0.73, limit="may fall 0.05", moved_most=fell, **held),
+        MetricResult(
+            name="cost", base=0.001, now=0.006, limit="may rise 25%", moved_most=rose, **held
+        ),
+    ]
+    return result(suite(steady(30), "blocked", metrics=metrics), reason="`f1` fell")
 
 
 def plain_run(command="run"):

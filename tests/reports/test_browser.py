@@ -3,6 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from evalgate.analysis.differences import compare
+from evalgate.records.trials import Reply, Trial, TurnReply
 from evalgate.reports.escaping import visible
 from evalgate.reports.formats import render
 from tests.reports import gfm, picture, samples
@@ -250,9 +252,9 @@ def test_a_history_is_searched_and_filtered_and_its_axes_keep_their_size(report)
     page = report(samples.history())
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.locator(".plot text").first.bounding_box()["height"] >= 12
-    page.get_by_role("searchbox").fill("5ABCDEF")
+    page.get_by_role("searchbox").fill("5ABCDEF" * 5)
     expect(page.locator("tbody tr:visible")).to_have_count(2)
-    page.get_by_label("Show").select_option("Changes of state")
+    page.get_by_label("Show").select_option("Got worse")
     page.reload()
     expect(page.get_by_role("status")).to_have_text("1 row matches.")
     expect(page.locator("tbody tr:visible")).to_contain_text("passing → failing")
@@ -264,3 +266,78 @@ def test_two_regressions_and_a_warning_fit_on_a_laptops_screen(visit, tmp_path):
     expect(page.locator("h2")).to_contain_text("REGRESSED with 1 warning (removed): 2 stable")
     # What a browser leaves of a screen 900 pixels high.
     assert page.locator("body").bounding_box()["height"] <= 780
+
+
+def test_a_page_blocked_by_a_metric_names_its_cases_and_sorts_them(report):
+    page = report(samples.blocked_by_metrics())
+    fell, rose = [f"ok-{n}" for n in range(8)], [f"ok-{n}" for n in range(10, 20)]
+    expect(page.locator("header a")).to_have_text(fell + rose)
+    expect(page.locator("header a").last).to_be_in_viewport()
+    rows = page.locator(".sortable tbody tr")
+    expect(rows.first.locator("td")).to_have_text(["ok-0", "f1", "0.9", "0.1", "-0.8"])
+
+    page.get_by_role("button", name="Now").click()
+    expect(rows.first).to_contain_text("ok-19")
+    page.get_by_role("button", name="Now").click()
+    expect(rows.first).to_contain_text("ok-7")
+
+    page.get_by_role("button", name="18 moved").click()
+    assert ids(page) == fell + rose
+    expect(page.locator(".case > summary").first).to_contain_text("f1 0.9 → 0.1")
+
+
+def test_a_conversation_that_crashes_has_panes_for_before_and_now(report):
+    crash = samples.Failure(check="crash", reason="KeyError", turn=2)
+    before, now = (
+        Reply(turns=[TurnReply(user="Hi", output="Hello"), TurnReply(user="Go", output=said)])
+        for said in ("Done", "")
+    )
+    page = report(result(suite([regressed("a", failure=crash, difference=compare(before, now))])))
+    expect(page.locator(".difference .sides h4")).to_have_text(
+        ["Turn 2 (failed), output · Before", "Turn 2 (failed), output · Now"]
+    )
+
+
+def test_a_comparison_shows_the_turn_that_failed(report):
+    failure = samples.Failure(check="contains", reason="", output="Who?", turn=1)
+    runs = {"a": case("c", None, None), "b": case("c", None, None, 0, failure=failure)}
+    variants = [samples.Variant(name=n, run=suite([c], name=n)) for n, c in runs.items()]
+
+    def trials(run):
+        status, said = ("pass", "Hello") if run.name == "a" else ("fail", "Who?")
+        turns = [TurnReply(user="Hi", output=said), TurnReply(user="Bye", output="Bye")]
+        return [Trial(case="c", status=status, reply=Reply(output="Bye", turns=turns))]
+
+    page = report(samples.comparison().model_copy(update={"variants": variants}), trials)
+    page.locator(".case > summary").click()
+    expect(page.locator(".sides > div:has(.badge) pre")).to_have_text(["Hello", "Who?"])
+
+
+def test_a_link_takes_the_focus_to_its_case_and_back_returns_it(report):
+    page = report(samples.broken(6, alike=False))
+    link = page.get_by_role("link", name="ret-5")
+    link.press("Enter")
+    expect(page.locator(".case[open] > summary")).to_be_focused()
+    page.go_back()
+    expect(link).to_be_focused()
+    expect(link).to_be_in_viewport()
+
+
+def test_back_keeps_the_place_in_a_list_that_was_lengthened(report):
+    page = report(result(suite(samples.steady(300))), None)
+    page.get_by_role("button", name="Show more").click()
+    far = page.get_by_text("ok-150", exact=True)
+    far.click()
+    page.go_back()
+    expect(page.locator(".case[open]")).to_have_count(0)
+    expect(page.get_by_role("status")).to_have_text("Showing 220 of 300")
+    expect(far).to_be_in_viewport()
+
+
+@pytest.mark.parametrize(("count", "alike"), [(17, False), (21, True)])
+def test_the_link_to_more_cases_scrolls_a_phone_to_them(report, count, alike):
+    page = report(samples.broken(count, alike))
+    page.set_viewport_size({"width": 390, "height": 500})
+    page.get_by_role("link", name="and 9 more").click()
+    expect(page.locator(".case > summary").first).to_be_in_viewport()
+    assert len(ids(page)) == min(count, 20)

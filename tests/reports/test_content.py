@@ -196,7 +196,7 @@ def test_a_crash_shows_its_exception_and_a_chat_its_turns():
 
 def test_a_long_output_keeps_its_start_and_its_answer():
     failure = Failure(check="number", reason="", output="First" + "\nstep" * 5000 + " so 48")
-    report = text_of(regressed("a", failure=failure))
+    report = render(result(suite([regressed("a", failure=failure)])), "text")
     assert "First" in report and "so 48" in report and report.count("step") < 20
 
 
@@ -296,6 +296,20 @@ def test_a_flat_or_empty_history(rate, shown):
     history = History(suites=[SuiteHistory(name="a", points=points)])
     assert shown in render(history, "text")
     assert "of 2 commits measured" in render(history, "html")
+
+
+def test_history_names_the_last_good_commit_of_a_fall_and_the_first_of_a_recovery():
+    [fell] = samples.history().suites
+    back = fell.changes[0].model_copy(update={"before": "failing", "after": "flaky"})
+    both = fell.model_copy(update={"changes": (*fell.changes, back)})
+    report = render(History(suites=[both]), "markdown")
+    marks = [
+        "Last good | First bad",
+        "passing → failing",
+        "Last bad | First good",
+        "failing → flaky",
+    ]
+    assert sorted(marks, key=report.index) == marks
 
 
 def test_a_comparison_leads_with_the_cases_that_differ_most():

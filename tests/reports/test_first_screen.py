@@ -124,7 +124,9 @@ def test_a_conversation_points_at_the_turn_that_failed():
 
     now = talk("Refunded", [ToolCall(name="refund", arguments={"order": 7})])
     failure = Failure(check="not_tool_call", reason="it called `refund`", turn=9)
-    report = text_of(regressed("a", failure=failure, difference=compare(talk("Sure?"), now, 9)))
+    report = text_of(
+        regressed("a", failure=failure, difference=compare(talk("Sure?"), now, failure))
+    )
     assert "Failed `not_tool_call` at turn 9: it called `refund`" in report
     assert (
         """\
@@ -136,7 +138,9 @@ def test_a_conversation_points_at_the_turn_that_failed():
 """
         in report
     )
-    assert "Hello 7" in report and "Hello 0" not in report and "Thanks" not in report
+    shown, _, folded = report.partition("The rest of the reply")
+    assert "Hello 7" in shown and "Hello 0" not in shown and "Hello 0" in folded
+    assert "Thanks" not in report
 
 
 def test_a_comparison_names_its_filter():

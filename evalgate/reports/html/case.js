@@ -2,7 +2,7 @@
 
 const JSON_TOKEN = /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s"{}[\],:]+/g;
 
-const badge = (state) => element("span", `badge ${state.split(" ")[0]}`, state);
+const badge = (state) => element("span", `badge ${state}`, state);
 const remark = (text) => element("p", "as-written", ...isolated(text));
 const sideBySide = (panes) => panes.length > 0 && element("div", "sides", ...panes);
 

@@ -3,6 +3,8 @@
 const FIRST_PAGE = 20;
 const NEXT_PAGE = 200;
 
+/** A case has one verdict, and is also among the "moved" if a metric of its own did. */
+const statesOf = (row) => (row.moved ? [row.state, "moved"] : [row.state]);
 const readData = (id) => JSON.parse(byId(id).textContent);
 
 let storedTrials;
@@ -75,20 +77,27 @@ function showCases(rows) {
         words.every((word) => (row.text ??= searchText(row)).includes(word)),
     );
     for (const [state, button] of buttons) {
-      button.textContent = `${number(found.filter((row) => row.state === state).length)} ${state}`;
+      button.textContent = `${number(found.filter((row) => statesOf(row).includes(state)).length)} ${state}`;
       button.ariaPressed = String(chosen.includes(state));
     }
-    matching = found.filter((row) => chosen.length === 0 || chosen.includes(row.state));
+    matching = found.filter((row) => chosen.length === 0 || statesOf(row).some((state) => chosen.includes(state)));
     const key = address().get("case");
     const place = matching.findIndex((row) => row.key === key);
+    const focused = document.activeElement;
     list.replaceChildren();
-    showMore(Math.max(FIRST_PAGE, place + 1));
+    showMore(Math.max(FIRST_PAGE, place + 1, history.state?.shown ?? 0));
     for (const row of rows) if (row.node) setOpen(row, row === matching[place]);
-    if (arrived && place >= 0) requestAnimationFrame(() => matching[place]?.node.scrollIntoView());
+    focused.focus({ preventScroll: true });
+    if (arrived && (place >= 0 || chosen.length > 0)) goTo(matching[Math.max(place, 0)], place >= 0);
   }
 
-  for (const state of new Set(rows.map((row) => row.state))) {
-    const button = element("button", state.split(" ")[0]);
+  function goTo(row, isOpen) {
+    row?.node.firstElementChild.focus({ preventScroll: true });
+    requestAnimationFrame(() => (isOpen ? row.node : byId("cases")).scrollIntoView());
+  }
+
+  for (const state of new Set(rows.flatMap(statesOf))) {
+    const button = element("button", state);
     button.addEventListener("click", () => {
       const chosen = new Set(chosenStates());
       if (!chosen.delete(state)) chosen.add(state);
@@ -100,7 +109,10 @@ function showCases(rows) {
   byId("states").append(...buttons.values());
   fillChoices(suite, rows.map((row) => row.suite));
   fillChoices(tag, rows.flatMap((row) => row.tags));
-  more.addEventListener("click", () => showMore(NEXT_PAGE).firstElementChild.focus());
+  more.addEventListener("click", () => {
+    showMore(NEXT_PAGE).firstElementChild.focus();
+    remember({ shown: list.childElementCount });
+  });
   list.addEventListener("keydown", moveFocus);
   followAddress([search, suite, tag], show);
   const alone = rows[0].state === "regressed" && rows[1]?.state !== "regressed";

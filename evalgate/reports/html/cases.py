@@ -7,16 +7,19 @@ from typing import Any
 from evalgate.analysis.changed_words import changed_words
 from evalgate.analysis.differences import compare
 from evalgate.analysis.kept_outputs import difference_of, outputs_of
+from evalgate.checks.transcripts import at_turn
 from evalgate.prose import clip, counted
 from evalgate.records.chats import last_user_message
 from evalgate.records.comparison import Comparison
+from evalgate.records.metrics import written
 from evalgate.records.results import CaseResult, Result, SuiteResult
 from evalgate.records.trials import CheckResult, Reply, ToolCall, Trial
 from evalgate.reports import cards, commands, figures
 from evalgate.reports.cards import marked, parts_of
-from evalgate.reports.comparison import matrix, spread
+from evalgate.reports.comparison import matrix, scores, spread, standing
 from evalgate.reports.document import ABSENT, Words
 from evalgate.reports.escaping import visible
+from evalgate.reports.measures import needs_its_cases
 from evalgate.trials.totals import whole_output
 
 TrialSource = Callable[[SuiteResult], Iterable[Trial]]
@@ -28,10 +31,10 @@ Row = dict[str, Any]
 _LONGEST_TEXT = 20_000
 
 
-def key_of(result: Result, suite: SuiteResult, case: CaseResult) -> str:
+def key_of(result: Result, suite: SuiteResult, id: str) -> str:
     """How the page, and its address, name a case."""
     several = len(result.suites) > 1
-    return text_of(f"{suite.full_name} / {case.id}" if several else case.id)
+    return text_of(f"{suite.full_name} / {id}" if several else id)
 
 
 def of_result(result: Result, trials: TrialSource) -> list[Row]:
@@ -40,21 +43,33 @@ def of_result(result: Result, trials: TrialSource) -> list[Row]:
         # The base of a stored run's own check is not the run that `diff` compares it with.
         own = (t for t in trials(suite) if result.command != "diff" or t.side == "candidate")
         stored = _by_case(own)
-        found += [(suite, case, cards.verdict(case), stored[case.id]) for case in suite.cases]
-    found.sort(key=lambda each: cards.VERDICTS.index(each[2]))
+        moved = _moves(suite)
+        found += [(suite, case, stored[case.id], moved[case.id]) for case in suite.cases]
+    found.sort(key=lambda each: (cards.VERDICTS.index(cards.verdict(each[1])), not each[3]))
     return [
-        _row(case, key_of(result, suite, case), state)
+        _row(case, key_of(result, suite, case.id), cards.verdict(case))
         | {
             "suite": text_of(suite.full_name) if len(result.suites) > 1 else None,
-            "counts": cards.counts(case),
-            "remarks": _remarks(case) + _on_earlier_output(suite, case, state),
-            "sides": _sides(case, state, made) if place < _MOST_MARKED else None,
-            "outputs": _outputs(case, state),
+            "counts": " · ".join([*moves, cards.counts(case)]),
+            "moved": bool(moves),
+            "remarks": _remarks(case) + _on_earlier_output(suite, case),
+            "sides": _sides(case, made) if place < _MOST_MARKED else None,
+            "outputs": _outputs(case),
             "commands": _commands(suite, case),
             "trials": [trial_row(trial, role_of(trial)) for trial in made],
         }
-        for place, (suite, case, state, made) in enumerate(found)
+        for place, (suite, case, made, moves) in enumerate(found)
     ]
+
+
+def _moves(suite: SuiteResult) -> defaultdict[str, list[str]]:
+    """Says for each case how its metrics moved, such as "f1 0.9 → 0.5"."""
+    moves = defaultdict(list)
+    for metric in filter(needs_its_cases, suite.metrics):
+        for case in metric.moved_most:
+            before, now = (written(metric.name, value) for value in (case.base, case.now))
+            moves[case.id].append(text_of(f"{metric.name} {before} → {now}"))
+    return moves
 
 
 def of_comparison(comparison: Comparison, trials: TrialSource) -> list[Row]:
@@ -63,12 +78,12 @@ def of_comparison(comparison: Comparison, trials: TrialSource) -> list[Row]:
         name: _by_case(trials(variant.run))
         for name, variant in zip(names, comparison.variants, strict=True)
     }
-    rows = []
+    rows, score = [], scores(comparison.variants)[:1]
     for place, (id, columns) in enumerate(matrix(comparison.variants).items()):
         cases = {name: case for name, case in zip(names, columns, strict=True) if case}
         made = {name: stored[name][id] for name in cases}
-        state = "differing" if spread(columns) else "same"
-        cells = [_cell(case) for case in columns]
+        state = "differing" if any(spread(columns)) else "same"
+        cells = [_cell(case, score) for case in columns]
         if any(tone == "unmeasured" for _, tone in cells):
             state = "unmeasured"
         rows.append(
@@ -114,35 +129,35 @@ def _remarks(case: CaseResult) -> list[str]:
     return [text_of(line) for line in lines if line]
 
 
-def _on_earlier_output(suite: SuiteResult, case: CaseResult, state: str) -> list[str]:
-    if not (suite.diff and (state == "regressed" or not suite.diff.confirmed)):
+def _on_earlier_output(suite: SuiteResult, case: CaseResult) -> list[str]:
+    if not (suite.diff and (case.verdict == "regressed" or not suite.diff.confirmed)):
         return []
     reason = cards.why_no_earlier_output(case, confirmed=suite.diff.confirmed)
     return [reason] if reason else []
 
 
-def _varies(case: CaseResult, state: str) -> bool:
+def _varies(case: CaseResult) -> bool:
     """Its own trials differ from each other, and that is all that there is to compare."""
     both = case.failure and case.passing_output is not None
-    return bool(both) and (state == "flaky" or outputs_of(case)[0] is None)
+    return bool(both) and (case.verdict == "flaky" or outputs_of(case)[0] is None)
 
 
-def _outputs(case: CaseResult, state: str) -> list[tuple[str, str]]:
+def _outputs(case: CaseResult) -> list[tuple[str, str]]:
     before, now = outputs_of(case)
-    if _varies(case, state):
+    if _varies(case):
         return labelled({"A passing output": case.passing_output, "A failing output": now})
     return labelled({"Before": before, "Now" if before is not None else "Output": now})
 
 
-def _sides(case: CaseResult, state: str, trials: Sequence[Trial]) -> Row | None:
+def _sides(case: CaseResult, trials: Sequence[Trial]) -> Row | None:
     """None where the outputs alone say all."""
-    outputs = _outputs(case, state)
-    if _varies(case, state):
+    outputs = _outputs(case)
+    if _varies(case):
         replies = {t.status: t.reply for t in reversed(trials) if t.side == "candidate"}
         pair = [replies.get("pass"), replies.get("fail")]
         if not all(pair):
             pair = [Reply(output=text) for _, text in outputs]
-        difference = compare(pair[0], pair[1], case.failure.turn if case.failure else None)
+        difference = compare(pair[0], pair[1], case.failure)
     elif case.difference or len(outputs) == 2:
         difference = difference_of(case)
     else:
@@ -151,7 +166,10 @@ def _sides(case: CaseResult, state: str, trials: Sequence[Trial]) -> Row | None:
     if len(outputs) < 2 and all(part.label == "Output" for part in parts):
         return None
     drawn = [{"label": text_of(part.label), "cells": [*map(_safe, part.cells)]} for part in parts]
-    return {"columns": [label for label, _ in outputs], "parts": drawn, "more": difference.left_out}
+    # A crash has no output, though the turns before it are there to compare.
+    moments = [moment.capitalize() for moment in difference.moments]
+    columns = [label for label, _ in outputs] if _varies(case) else moments
+    return {"columns": columns, "parts": drawn, "more": difference.left_out}
 
 
 def _safe(words: Words | None) -> Words | None:
@@ -167,27 +185,30 @@ def _commands(suite: SuiteResult, case: CaseResult) -> list[tuple[str, str]]:
     return []
 
 
-def _cell(case: CaseResult | None) -> tuple[str, str]:
+def _cell(case: CaseResult | None, score: Sequence[str]) -> tuple[str, str]:
     counts = case.candidate if case else None
     if counts is None or counts.unmeasured:
         return ABSENT, "unmeasured"
     tone = "fail" if not counts.passes else "flaky" if counts.failures else "pass"
-    return f"{counts.passes}/{counts.measured}", tone
+    return standing(case, score), tone
 
 
 def _variants(
     cases: dict[str, CaseResult], trials: dict[str, list[Trial]], *, mark: bool
 ) -> list[dict[str, Any]]:
     """Each variant's usual output. The first is marked against the second, the rest against it."""
-    usual = {name: _usual(case, trials[name]) for name, case in cases.items()}
+    failure = next((case.failure for case in cases.values() if case.failure), None)
+    turn = failure.turn if failure else None
+    usual = {name: _usual(case, trials[name], turn) for name, case in cases.items()}
     texts = [text for _, text in usual.values() if text is not None]
     panes = []
     for place, (name, (status, text)) in enumerate(usual.items()):
         words: Words = [(text_of(text or ""), False)]
         other = texts[1 if place == 0 else 0] if len(texts) > 1 else text
         if mark and text and other and other != text:
-            words = marked(changed_words(other, text), 1)
-        pane = {"name": name, "status": status, "counts": figures.fraction(cases[name].candidate)}
+            words = marked(changed_words(other, text, failure.reason if failure else ""), 1)
+        counts = figures.fraction(cases[name].candidate) + (f", turn {turn}" if turn else "")
+        pane = {"name": name, "status": status, "counts": counts}
         remarks = _remarks(cases[name])
         if status == "pass" and cases[name].failure:
             remarks[0] = f"In another trial: {remarks[0]}"
@@ -195,13 +216,19 @@ def _variants(
     return panes
 
 
-def _usual(case: CaseResult, trials: Sequence[Trial]) -> tuple[str, str | None]:
-    """The outcome that most trials had, and a reply of that kind: whole, where it is stored."""
+def _usual(case: CaseResult, trials: Sequence[Trial], turn: int | None) -> tuple[str, str | None]:
+    """The outcome that most trials had, and a reply of that kind: whole, where it is stored.
+
+    Of a conversation it is the reply in `turn`, where one of the variants failed.
+    """
     mostly_passes = case.candidate and case.candidate.passes > case.candidate.failures
     status, kept = "pass", case.passing_output
     if case.failure and not mostly_passes:
         status, kept = "fail", case.failure.output
-    whole = (whole_output(t.reply) for t in trials if t.reply and t.status == status)
+    replies = (t.reply for t in trials if t.reply and t.status == status)
+    whole = (
+        whole_output(at_turn(each, turn)) for each in replies if len(each.turns) >= (turn or 0)
+    )
     return "unmeasured" if kept is None else status, next(whole, kept)
 
 

@@ -26,8 +26,11 @@ function setAddress(changes, { replace = false } = {}) {
     next.delete(name);
     for (const value of [values].flat().filter(Boolean)) next.append(name, value);
   }
-  history[replace ? "replaceState" : "pushState"](null, "", `#${next}`);
+  history[replace ? "replaceState" : "pushState"]({ shown: history.state?.shown }, "", `#${next}`);
 }
+
+/** Keeps with this step of the history what Back must bring back, and the address does not hold. */
+const remember = (state) => history.replaceState({ ...history.state, ...state }, "");
 
 /** Ties each control to the parameter named by its id, and calls `show` whenever they change. */
 function followAddress(controls, show) {
@@ -37,7 +40,9 @@ function followAddress(controls, show) {
       control.value = address().get(control.id) ?? "";
       if (control.selectedIndex < 0) control.value = "";
     }
-    show(true);
+    // A step that remembers nothing is one that the reader has only just arrived at.
+    show(!history.state);
+    remember({});
   }
   for (const control of controls) {
     control.addEventListener("input", () => {
@@ -48,6 +53,17 @@ function followAddress(controls, show) {
     });
   }
   addEventListener("popstate", restore);
+  const links = [...document.querySelectorAll("a[href^='#']")];
+  for (const [place, link] of links.entries()) {
+    link.addEventListener("click", (event) => {
+      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+      event.preventDefault();
+      remember({ link: place });
+      history.pushState(null, "", link.hash);
+      restore();
+    });
+  }
+  addEventListener("popstate", () => links[history.state.link]?.focus({ preventScroll: true }));
   document.addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target === search || event.ctrlKey || event.metaKey) return;
     event.preventDefault();

@@ -11,7 +11,8 @@ from urllib.parse import urlencode
 from evalgate.prose import clip, counted
 from evalgate.records.comparison import Comparison
 from evalgate.records.history import History
-from evalgate.records.results import CaseResult, Result, SuiteResult
+from evalgate.records.metrics import written
+from evalgate.records.results import Result, SuiteResult
 from evalgate.reports import cards, commands, comparison, history, measures, result
 from evalgate.reports.document import (
     Block,
@@ -24,6 +25,7 @@ from evalgate.reports.document import (
     Quote,
     Sides,
     Table,
+    code,
     spans,
 )
 from evalgate.reports.escaping import escape_html, inert_json
@@ -32,8 +34,9 @@ from evalgate.reports.html.cases import Row, TrialSource
 
 _DETAIL = Detail(rows=500)
 _NO_CARDS = Detail(cards=0)
-_SCRIPTS = ("common.js", "case.js", "cases.js", "history.js")
+_SCRIPTS = ("common.js", "case.js", "cases.js", "tables.js")
 _MOST_REASONS, _MOST_LINKS = 8, 12
+_MOVED_COLUMNS = ("Case", "Metric", "Before", "Now", "Change")
 _FITS_A_PHONE = 3
 
 
@@ -80,7 +83,7 @@ def _result(subject: Result, trials: TrialSource) -> Iterator[str]:
     said = [*commands.for_a_revert(subject), *result.warnings(subject, _DETAIL)]
     yield f"<header>{top}{to_html(said)}</header>"
     for suite in suites:
-        yield named(suite, to_html(_pressing(suite, subject)))
+        yield named(suite, to_html(_pressing(suite, subject)) + _moved(subject, suite))
     yield _wrap("section", (Prose(f"Note: {note}") for note in result.notes(subject)))
     yield _case_list(cases.of_result(subject, trials))
     for suite in suites:
@@ -94,29 +97,57 @@ def _result(subject: Result, trials: TrialSource) -> Iterator[str]:
 def _broken(subject: Result) -> str:
     """Each reason with links to its cases, before any one case takes up the screen."""
     sets = [
-        (suite, alike)
+        (suite, [case.id for case in alike], cards.shared_reason(alike), cards.verdict(alike[-1]))
         for suite in result.evaluated(subject)
         for alike in cards.by_reason(cards.broken(suite))
+    ] + [
+        (suite, [case.id for case in metric.moved_most], f"moved most in {metric.name}", "moved")
+        for suite in result.evaluated(subject)
+        for metric in suite.metrics
+        if metric.blocked and metric.moved_most
     ]
-    items = [
-        f"<li>{_links(subject, suite, alike)} "
-        f'<span class="as-written">{escape_html(clip(cards.shared_reason(alike), 200))}</span>'
-        "</li>"
-        for suite, alike in sets[:_MOST_REASONS]
-    ]
-    if more := sum(len(alike) for _, alike in sets[_MOST_REASONS:]):
-        every = escape_html(urlencode({"state": "regressed"}))
-        items.append(f'<li><a href="#{every}">and {counted(more, "more case")}</a></li>')
+    items = []
+    for suite, ids, reason, state in sets[:_MOST_REASONS]:
+        links = ", ".join(_link(cases.key_of(subject, suite, id)) for id in ids[:_MOST_LINKS])
+        more = _link_to_more(len(ids[_MOST_LINKS:]), state)
+        said = escape_html(clip(reason, 200))
+        items.append(f'<li>{links} {more} <span class="as-written">{said}</span></li>')
+    if rest := sets[_MOST_REASONS:]:
+        items.append(f"<li>{_link_to_more(sum(len(each[1]) for each in rest), rest[0][3])}</li>")
     return f'<ul class="broken">{"".join(items)}</ul>' if items else ""
 
 
-def _links(subject: Result, suite: SuiteResult, alike: Sequence[CaseResult]) -> str:
-    keys = [cases.key_of(subject, suite, case) for case in alike[:_MOST_LINKS]]
-    links = [
-        f'<a href="#{urlencode({"case": key})}">{escape_html(clip(key, 200))}</a>' for key in keys
-    ]
-    more = len(alike) - len(keys)
-    return ", ".join(links) + (f" and {more:,} more" if more else "")
+def _link(key: str) -> str:
+    return f'<a href="#{urlencode({"case": key})}">{escape_html(clip(key, 200))}</a>'
+
+
+def _link_to_more(count: int, state: str) -> str:
+    """It leads to the list of cases, which `state` narrows if it is a verdict."""
+    return f'<a href="#state={state}">and {count:,} more</a>' if count else ""
+
+
+def _moved(subject: Result, suite: SuiteResult) -> str:
+    """Draws a table of the cases behind each metric that moved, which any column sorts."""
+    rows = []
+    for metric in filter(measures.needs_its_cases, suite.metrics):
+        for case in metric.moved_most:
+            figures = "".join(
+                f'<td class="r" data-column="{column}" data-value="{value}">'
+                f"{'+' * (column == 'Change' and value > 0)}{written(metric.name, value)}</td>"
+                for column, value in zip(
+                    _MOVED_COLUMNS[2:], (case.base, case.now, case.now - case.base), strict=True
+                )
+            )
+            rows.append(
+                f'<tr><td class="l">{_link(cases.key_of(subject, suite, case.id))}</td>'
+                f'<td class="l" data-column="Metric">{inline(code(metric.name))}</td>{figures}'
+            )
+    head = "".join(
+        f'<th class="{side}"><button>{name}</button></th>'
+        for name, side in zip(_MOVED_COLUMNS, "llrrr", strict=True)
+    )
+    table = f"<table><thead><tr>{head}</thead><tbody>{''.join(rows)}</tbody></table>"
+    return f'<h2>Cases that moved</h2><div class="scroll sortable">{table}</div>' if rows else ""
 
 
 def _pressing(suite: SuiteResult, subject: Result) -> Iterator[Block]:
@@ -157,7 +188,7 @@ def _history(subject: History) -> Iterator[str]:
         yield f'<div data-suite="{escape_html(suite.name)}">'
         yield _wrap("header", [history.heading(suite)])
         yield f'<section class="plots">{drawn}</section>'
-        for section in (history.changes, history.flakiest, history.runs):
+        for section in (history.falls, history.recoveries, history.flakiest, history.runs):
             blocks = list(section(suite, _DETAIL))
             for title in [block.text for block in blocks if isinstance(block, Heading)][:1]:
                 yield f'<section data-table="{escape_html(title)}">{to_html(blocks)}</section>'

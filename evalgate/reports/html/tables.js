@@ -1,4 +1,24 @@
-// Search and filters over the tables of a history.
+// Sorting the cases that moved, and searching the tables of a history.
+
+function sortBy(header) {
+  const table = header.closest("table");
+  const direction = header.ariaSort === "ascending" ? -1 : 1;
+  const compare = (...rows) => {
+    const [a, b] = rows.map((row) => row.cells[header.cellIndex]);
+    if (a.dataset.value) return a.dataset.value - b.dataset.value;
+    return a.textContent.localeCompare(b.textContent, "en", { numeric: true });
+  };
+  for (const each of header.parentElement.cells) each.ariaSort = null;
+  header.ariaSort = direction > 0 ? "ascending" : "descending";
+  table.tBodies[0].append(...[...table.tBodies[0].rows].sort((a, b) => direction * compare(a, b)));
+}
+
+for (const header of document.querySelectorAll(".sortable th")) {
+  header.addEventListener("click", () => sortBy(header));
+}
+
+/** The tables give a commit's first seven digits, and people paste as many as they have. */
+const shortened = (word) => (/^[0-9a-f]{8,64}$/.test(word) ? word.slice(0, 7) : word);
 
 function showHistory() {
   const [search, suite, table] = ["search", "suite", "table"].map(byId);
@@ -9,7 +29,7 @@ function showHistory() {
     const wanted = !table.value || section.dataset.table === table.value;
     for (const row of rows) {
       const text = [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase();
-      row.hidden = !(wanted && words.every((word) => text.includes(word)));
+      row.hidden = !(wanted && words.every((word) => text.includes(shortened(word))));
     }
     const found = rows.filter((row) => !row.hidden).length;
     section.hidden = found === 0;
