@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from evalgate.baselines.suite_baseline import Follower, SuiteBaseline
 from evalgate.checks.planning import paid_calls
 from evalgate.config.runners import PytestSettings
 from evalgate.doctor import blind_spots
 from evalgate.doctor.agents import loaded
-from evalgate.doctor.attempts import attempt
 from evalgate.doctor.control import control
-from evalgate.doctor.this_side import this_side
-from evalgate.doctor.traffic import traffic
+from evalgate.doctor.this_side import attempt, counting_calls, model_calls, reuse, this_side
 from evalgate.errors import EvalgateError, UsageError
 from evalgate.github.event import current_event
 from evalgate.progress import Progress
@@ -78,7 +76,7 @@ class _Examiner:
         limit = 1 if isinstance(settings.runner, PytestSettings) else None
         only = (min(stable),) if stable and settings.runner and not limit else ()
         options = RunOptions(trials=1, limit=limit, cases=only)
-        suite = load_suite(self.workspace, name, self.progress, options)
+        suite = load_suite(counting_calls(self.workspace, name), name, self.progress, options)
         if suite.calls:
             # A trial for `doctor` neither reuses an answer nor stores one.
             suite.calls.replays = None
@@ -88,15 +86,20 @@ class _Examiner:
         )
 
     def _findings(self, suite: LoadedSuite, case: Case, held: SuiteBaseline) -> Iterator[Finding]:
-        here = attempt(suite, case)
+        here, config = attempt(suite, case), self.workspace.project.config
+        # The rest is about the suite as the user wrote it, with no proxy added to count its calls.
+        if suite.settings != (written := config.suites[suite.name]):
+            suite = replace(suite, workspace=self.workspace, settings=written, calls=None)
         self.misconfigured |= isinstance(here.refused, UsageError)
         yield from this_side(suite, here)
         if not here.refused:
             yield from loaded(suite, case)
             yield from blind_spots.weak_checks(suite)
         if not here.problem:
-            yield from traffic(suite, here.repeats)
-        yield from blind_spots.baseline(suite, held, self.workspace.project.config.gate.policy)
-        yield from control(suite, case, here, self.base)
+            yield from model_calls(suite, here)
+            yield from reuse(suite, here)
+        yield from blind_spots.baseline(suite, held, config.gate.policy)
+        is_recorded = all(held.entry_in_tree(each.id) for each in suite.cases)
+        yield from control(suite, case, here, self.base, is_recorded=is_recorded)
         yield from blind_spots.shared_dependencies(suite)
         yield from blind_spots.idle_watch(suite)

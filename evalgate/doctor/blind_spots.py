@@ -21,23 +21,18 @@ from evalgate.system.git import Repository
 
 
 def baseline(suite: LoadedSuite, held: SuiteBaseline, policy: Policy) -> Iterator[Finding]:
-    entries = held.in_tree.cases if held.in_tree else {}
-    record = f"evalgate baseline --suite {suite.name}"
-    if not entries:
-        yield _warning("baseline", "There is none, so no case is guarded.", "Record it:", record)
+    """A suite needs none, since a check records what it lacks, so only a useless one warns."""
+    if not (entries := held.in_tree.cases if held.in_tree else {}):
         return
-    current = held.recorded_in_tree
-    stable = {case for case in current if is_stable(entries[case], policy)}
-    guards = f"It guards {len(stable):,} of {counted(len(suite.cases), 'case')}."
-    yield Finding(topic="baseline", status="ok" if stable else "warning", text=guards)
-    if unrecorded := [case.id for case in suite.cases if case.id not in current]:
-        text = f"No current record guards {listed(unrecorded, 3)}."
-        yield _warning("baseline", text, "Add to it:", f"{record} --new")
-    if unstable := sorted(current - stable):
-        text = f"A case that is not stable never blocks: {listed(unstable, 3)}."
-        yield _warning("baseline", text, "Once they pass, record again:", record)
+    stable = [each for each in entries.values() if is_stable(each, policy) and not each.retired]
+    text = f"It has {len(stable):,} of {counted(len(entries), 'case')} as passing reliably."
+    if stable:
+        yield Finding(topic="baseline", status="ok", text=text)
+    else:
+        advice = "Only those can fail a check. Once some pass, record it again:"
+        yield _warning("baseline", text, advice, f"evalgate baseline --suite {suite.name}")
     path = baseline_path(suite.name)
-    if held.in_tree and not _is_committed(suite, path):
+    if not _is_committed(suite, path):
         text = f"`{path}` is not committed, so CI and the hook do not see it."
         yield _warning("baseline", text, fix=f"git add {shlex.quote(path)} && git commit")
 
@@ -72,9 +67,13 @@ def shared_dependencies(suite: LoadedSuite) -> Iterator[Finding]:
         return
     folder = workspace.project.folder
     if argv := setup_for(folder, dependencies_of(folder, workspace.root)):
-        text = "The base runs with your packages, so an upgrade is judged as if with no control."
-        advice = f"To give it its own, add to `[suites.{suite.name}]`:"
-        yield _warning("dependencies", text, advice, setting("setup", argv).strip())
+        yield Finding(
+            topic="dependencies",
+            status="untried",
+            text="Both commits run with the packages that you have installed.",
+            advice=f"To test upgrades too, add to `[suites.{suite.name}]`:",
+            fix=setting("setup", argv).strip(),
+        )
 
 
 def idle_watch(suite: LoadedSuite) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from evalgate.config.suites import Suite
-from evalgate.doctor.attempts import Attempt, attempt
+from evalgate.doctor.this_side import Attempt, attempt
 from evalgate.errors import EvalgateError
 from evalgate.project.finding import Committed
 from evalgate.project.loaded_suite import LoadedSuite
@@ -19,30 +19,25 @@ from evalgate.system.git import NO_COMMIT
 # Ignored, and either carried unasked or of no use to a checkout.
 _NOT_TO_CARRY = re.compile(r"\..*|__pycache__|node_modules|venv|.*\.(egg-info|pyc|log)")
 
-UNSEEN_WITHOUT_CONTROL = (
-    "Without a control, a check guards only the cases in the baseline, and blames a provider's "
-    "drift on the change."
-)
+_WITHOUT_IT = "While that is so, only cases that `evalgate baseline` has recorded can fail a check."
 
 
 def control(
-    suite: LoadedSuite, case: Case, here: Attempt, base: Revision | None
+    suite: LoadedSuite, case: Case, here: Attempt, base: Revision | None, *, is_recorded: bool
 ) -> Iterator[Finding]:
-    if finding := ruled_out(suite.name, suite.settings):
-        yield finding
+    """`is_recorded` is whether the baseline has every case, and so can stand in for the base."""
+    if finding := _ruled_out(suite.name, suite.settings):
+        yield finding.model_copy(update={"status": "untried"}) if is_recorded else finding
     elif here.problem:
         yield Finding(topic="control", status="untried", text="Not tried.")
     elif suite.workspace.commit == NO_COMMIT:
-        yield _none("There is no commit to run as the base.", *_commit_them())
+        text, (advice, fix) = "There is no commit to compare a change with.", _commit_them()
+        yield Finding(topic="control", status="warning", text=text, advice=advice, fix=fix)
     elif base and base.suite(suite.name) == suite.settings:
-        yield from _tried(suite, case, here, base, f"The base, {base.commit[:7]},")
+        yield _tried(suite, case, here, base, f"The commit to compare with, {base.commit[:7]},")
     else:
         with _head_with_todays_settings(suite) as head:
-            yield from _tried(suite, case, here, head, "HEAD, with today's settings,")
-        if base and base.suite(suite.name):
-            text = "The suite's settings differ from the base's, and the control uses the base's."
-            advice = "Yours apply to it once they are merged."
-            yield Finding(topic="control", status="warning", text=text, advice=advice)
+            yield _tried(suite, case, here, head, "Your last commit, with today's settings,")
 
 
 def _head_with_todays_settings(suite: LoadedSuite) -> Revision:
@@ -53,37 +48,24 @@ def _head_with_todays_settings(suite: LoadedSuite) -> Revision:
     return head
 
 
-def _tried(
-    suite: LoadedSuite, case: Case, here: Attempt, revision: Revision, who: str
-) -> Iterator[Finding]:
+def _tried(suite: LoadedSuite, case: Case, here: Attempt, revision: Revision, who: str) -> Finding:
     settings = suite.settings.model_copy(update={"target": suite.settings.target.as_control()})
     try:
         base = suite.against(revision.workspace, settings)
     except EvalgateError as error:
-        yield _none(f"{who} cannot be checked out: {error}")
-        return
+        return _none(f"{who} cannot be checked out: {error}")
     there = attempt(base, case)
     if there.problem:
         text = f"{who} does not work in a temporary checkout: {there.problem}"
-        yield _none(text, *_what_it_lacks(suite, there.problem))
-    elif why := base.environment.why_not_independent():
+        return _none(text, *_what_it_lacks(suite, there.problem))
+    if why := base.environment.why_not_independent():
         advice = "Have the application find its files from its own folder, or by a relative path."
-        yield _none(f"{who} {why}, so it would run the change's files.", advice)
-    elif _passed(here) and not _passed(there):
+        return _none(f"{who} {why}, so it would run the change's files.", advice)
+    if _passed(here) and not _passed(there):
         text = f"{who} answers, but failed the case that passes here, perhaps by chance."
         advice, fix = _what_it_lacks(suite, "")
-        yield Finding(topic="control", status="warning", text=text, advice=advice, fix=fix)
-    else:
-        yield Finding(topic="control", status="ok", text=f"{who} works in a temporary checkout.")
-        if not (there.independent or settings.control):
-            yield Finding(
-                topic="drift",
-                status="warning",
-                text="If your model's provider broke a case, the change would be blamed. evalgate "
-                "cannot tell whether the base uses a service or index built from the change.",
-                advice=f"If it uses none, add to `[suites.{suite.name}]`:",
-                fix="control = true",
-            )
+        return Finding(topic="control", status="warning", text=text, advice=advice, fix=fix)
+    return Finding(topic="control", status="ok", text=f"{who} works in a temporary checkout.")
 
 
 def _passed(tried: Attempt) -> bool:
@@ -91,7 +73,7 @@ def _passed(tried: Attempt) -> bool:
 
 
 def _none(text: str, advice: str | None = None, fix: str | None = None) -> Finding:
-    advice = " ".join(filter(None, [UNSEEN_WITHOUT_CONTROL, advice]))
+    advice = " ".join(filter(None, [_WITHOUT_IT, advice]))
     return Finding(topic="control", status="warning", text=text, advice=advice, fix=fix)
 
 
@@ -131,20 +113,20 @@ def _is_named(path: str, problem: str) -> bool:
     return bool(re.search(rf"\b{re.escape(PurePosixPath(path).stem)}\b", problem))
 
 
-def ruled_out(name: str, suite: Suite) -> Finding | None:
+def _ruled_out(name: str, suite: Suite) -> Finding | None:
     address = suite.target.outside_address()
     if suite.control is False:
-        why = "it sets `control = false`"
+        why = "the suite sets `control = false`"
         advice = "Remove that, or record a baseline:"
         fix = f"evalgate baseline --suite {name}"
     elif address and address == suite.target.as_control().outside_address():
-        why = "this change and its base would call the same address"
+        why = "both would call the same address"
         advice = (
-            "Name a deployment of the base in `control_url`, or have evalgate serve each side, "
+            "Name a deployment of your main branch in `control_url`, or have evalgate serve each, "
             "with `{{port}}` in `url` and a line like this beside it:"
         )
         fix = 'start = ["uvicorn", "app:app", "--port", "{{port}}"]'
     else:
         return None
-    text = f"`{name}` has no control, as {why}. {UNSEEN_WITHOUT_CONTROL}"
+    text = f"No earlier commit can be run to compare with, as {why}. {_WITHOUT_IT}"
     return Finding(topic="control", status="warning", text=text, advice=advice, fix=fix)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from evalgate.records.record import FORMAT, Record
 
-# "warning" is something that a check cannot see. "broken" keeps it from running at all.
+# "warning" is something to act on today. "broken" keeps a check from running at all.
 Health = Literal["ok", "warning", "broken", "untried"]
 
 

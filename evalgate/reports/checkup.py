@@ -36,7 +36,9 @@ def _headline(checkup: Checkup) -> Heading:
 
 def _blocks(finding: Finding) -> Iterator[Block]:
     mark, tone = _MARKS[finding.status]
-    yield Prose(f"{mark} {finding.topic}: {finding.text}", tone)
+    # The JSON keeps the manual's term, which a newcomer would have to look up.
+    topic = "comparison" if finding.topic == "control" else finding.topic
+    yield Prose(f"{mark} {topic}: {finding.text}", tone)
     if finding.advice:
         yield Prose(f"→ {finding.advice}")
     if finding.fix:

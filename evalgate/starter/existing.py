@@ -136,6 +136,9 @@ def _why_not(code: Code, path: str, scripts: Sequence[str]) -> str | None:
     if code.mocks_the_model(path, has_own_setup=bool(_AMONG_EVALS.search(path))):
         return "the model is mocked"
     tested = (script for script in scripts if script in code.imports[path])
+    if code.model_call_of(path):
+        # Tests that run a harness for real are the evals, if it has no report of its own to read.
+        tested = (script for script in tested if script_at(code, script).results)
     return next((f"unit tests of `{script}`" for script in tested), None)
 
 

@@ -20,10 +20,11 @@ from evalgate.config.runners import NODE_TEST_ENDINGS
 from evalgate.project.sources import Sources
 
 _PYTHON_SDK = re.compile(
-    r"(openai|anthropic|litellm|groq|mistralai|cohere|together|ollama|instructor|dspy|agents|crewai"
+    r"(openai|anthropic|litellm|groq|mistralai|cohere|together|ollama|instructor|dspy|crewai"
     r"|pydantic_ai|smolagents|autogen\w*|agno|strands|semantic_kernel|mirascope|magentic|marvin"
     r"|claude_agent_sdk|baml_client|deepeval|ragas|autoevals|openevals|vertexai|llama_cpp|vllm"
     r"|google\.(genai|generativeai|adk)|azure\.ai|llama_index\.llms|haystack\.components\.generators"
+    r"|agents\.(Agent|Runner)"
     r"|langchain(_community)?\.(chat_models|llms|agents)|langgraph\.prebuilt\.create_\w+"
     r"|langchain_(?!core|community|text_splitters|chroma|postgres)\w+)(\..*)?"
 )
@@ -43,7 +44,7 @@ _STAND_IN = re.compile(
     r"(?i:(fake|mock|stub|dummy|scripted)_?\w*(llm|model|client|openai|anthropic|chat|completion))"
     r"|\b(TestModel|FunctionModel|MockTransport|mock_response|respx|httpx_mock|requests_mock|nock"
     r"|setupServer|use_cassette|mark\.vcr|responses\.activate)\b|\bfetch\s*=[^=]"
-    r"|\b(client|llm|model)\s*=\s*(\w+\.)?(Magic|Async)?Mock\("
+    r"|\b(client|llm|model)\s*=\s*(lambda\b|(\w+\.)?(Magic|Async)?Mock\()"
 )
 _PATCH = re.compile(
     r"\b(?:patch(?:\.object)?|setattr|setitem|(?:vi|jest)\.(?:\w*[mM]ock\w*|spyOn|stubGlobal))"
@@ -326,7 +327,7 @@ def _in_node(text: str) -> Iterator[_Statement]:
             yield _Statement({ours}, {f".{theirs}"}, "", bool(calls))
     # The lines of a prompt in backticks start at the margin too.
     text = _NODE_TEXT.sub(lambda found: found[0].replace("\n", " "), _NODE_IMPORT.sub("", text))
-    for source in re.split(r"\n(?=[\w(])", text):
+    for source in re.split(r"\n(?=[\w(;])", text):
         bare = _NODE_TEXT.sub(lambda found: " ".join(re.findall(r"\$\{.*?\}", found[0])), source)
         uses = set(re.findall(r"\.?\w+", bare.replace("...", " ")))
         if _NAMES_A_PROGRAM.search(source):

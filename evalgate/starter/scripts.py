@@ -24,7 +24,7 @@ from evalgate.starter.model_use import Code, parsed, without_comments
 _FORMATS = (".json", ".jsonl", ".csv", ".tsv", ".xml", ".yaml", ".yml")
 _A_REPORT = re.compile(r"result|report|out|run|eval|score")
 _NO_REPORT = re.compile(r"summar|cache|config|meta|baseline|fail|history|trace|checkpoint|partial")
-_TAKES_A_PATH = re.compile(r"--?(o$|out|report|result|save|json.)")
+_TAKES_A_PATH = re.compile(r"--?(o$|out|report|result|save|json)")
 # Without such a switch, a script uses a stand-in for the model.
 _GOES_LIVE = re.compile(r"""["'](--(?:live|real|(?:with-|use-)?llm))["'],\s*action=.store_true""")
 # What the script is told to write, where it has no name of its own for that.

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.runners import suites
 from tests.support.applications import Application, toml
 from tests.support.model_server import Raw
 
@@ -27,17 +28,51 @@ def test_a_sound_suite_costs_two_calls_and_stores_nothing(scripted):
 
     ran = scripted.json("doctor", expect=0)
 
-    assert statuses(ran) == dict.fromkeys(["key", "target", "checks", "baseline", "control"], "ok")
+    assert statuses(ran) == dict.fromkeys(
+        ["key", "target", "checks", "model", "baseline", "control"], "ok"
+    )
     assert len(scripted.model.requests) == calls + 2
     assert stored and [*scripted.root.glob(".git/evalgate/runs/**/*")] == stored
     assert scripted.evalgate("doctor", expect=0).stdout.startswith("A check can run.\n")
 
 
-def test_settings_that_the_base_lacks_get_a_warning(scripted):
-    scripted.recorded("a")
-    scripted.edit("evalgate.toml", "[suites.main]\n", "[suites.main]\ncontrol = true\n")
+@pytest.mark.parametrize(
+    ("keys", "calls", "status"),
+    [("", "ask(case)", "ok"), ("proxy = true", "ask(case)", "ok"), ("", "case", "warning")],
+)
+def test_the_model_calls_of_a_script_are_counted(project, model, keys, calls, status):
+    project.write("app.py", suites.APP)
+    project.write(
+        "run.py",
+        "import json\nfrom app import ask\n"
+        f"rows = [dict(id=case, passed=True, output={calls}) for case in 'ab']\n"
+        "json.dump(rows, open('out.json', 'w'))\n",
+    )
+    runner = {"type": "command", "argv": [sys.executable, "run.py"], "results": "out.json"}
+    suites.configure(project, runner)
+    project.write("evalgate.toml", project.read("evalgate.toml") + keys)
+    project.commit()
 
-    assert "differ from the base's" in scripted.evalgate("doctor", expect=0).stdout
+    ran = project.json("doctor", expect=0, env=suites.keys_for(model))
+
+    [counted] = findings(ran, "model")
+    assert ("2 model calls" if status == "ok" else "No call to a model") in counted["text"]
+    assert [*statuses(ran).values()].count("warning") == (status == "warning")
+    assert len(model.requests) == (4 if status == "ok" else 0)
+
+
+@pytest.mark.parametrize(
+    ("script", "env"),
+    [
+        ("name=OPENAI_BASE; printenv ${name}_URL || echo right", {}),
+        ("printenv OPENAI_BASE_URL || echo right", {"OPENAI_API_KEY": "a-key-for-tests"}),
+        ("echo right", {"OPENAI_BASE_URL": "to be filled in"}),
+    ],
+)
+def test_counting_gives_no_address_to_code_that_might_go_elsewhere(app, script, env):
+    app.write("bot.sh", script)
+    app.configure()
+    assert statuses(app.json("doctor", expect=0, env=env))["checks"] == "ok"
 
 
 def test_its_fixes_take_a_new_user_from_nothing_to_a_control(app):
@@ -60,11 +95,12 @@ def test_its_fixes_take_a_new_user_from_nothing_to_a_control(app):
     assert follow("control", expect=0).startswith("git add")
     app.commit()
     assert follow("control", expect=0) == 'carry = ["index"]'
-    app.evalgate(*follow("baseline", expect=0).split()[1:], expect=0)
+    assert "baseline" not in statuses(app.json("doctor", expect=0))
+    app.evalgate("baseline", expect=0)
     assert follow("baseline", expect=0).startswith("git add baselines/main.json")
-    assert follow("drift", expect=0) == "control = true"
     app.commit()
-    assert set(statuses(app.json("doctor", expect=0)).values()) == {"ok"}
+    found = statuses(app.json("doctor", expect=0))
+    assert [topic for topic, status in found.items() if status != "ok"] == ["model"]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +145,7 @@ def test_a_setup_that_fails_is_shown_with_its_log(app):
     app.write("bot.sh", "echo right")
     app.record(f"setup = {toml('sh', '-c', 'echo no such package; exit 7')}")
     said = app.evalgate("doctor", expect=0).stdout
-    assert all(words in said for words in ("no such package", "Correct `setup`", "drift"))
+    assert all(words in said for words in ("no such package", "Correct `setup`"))
 
 
 def test_the_setup_that_it_suggests_works(app):
@@ -147,9 +183,7 @@ def test_what_the_suite_cannot_see(app):
     said = app.evalgate("doctor", expect=0).stdout
 
     for words in (
-        "guards 2 of 4",
-        "never blocks: `b`",
-        "No current record guards `weak`",
+        "2 of 3 cases as passing reliably",
         "would pass `weak`",
         "`scr/**` matches no file",
         "`control = false`",
@@ -174,7 +208,6 @@ def test_a_runner_makes_one_trial_on_each_side(app, tmp_path, kind):
     argv = f", argv = {toml(sys.executable, 'run.py')}" * (kind == "command")
     app.write("evalgate.toml", f'[suites.main]\ntrials = 1\nrunner = {{ type = "{kind}"{argv} }}')
     app.commit()
-    assert statuses(app.json("doctor", expect=0))["baseline"] == "warning"
     app.evalgate("baseline", expect=0)
     app.commit()
     (tmp_path / "ran").unlink()

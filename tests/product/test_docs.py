@@ -66,7 +66,7 @@ def test_the_readmes_steps_work_in_a_fresh_repository(project, model):
     model.answer = lambda request: request.system
     key = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "a-key-for-tests"}
 
-    assert "no regression in 3 stable cases" in run_examples(project, PAGES[0], **key).stdout
+    assert "no regression" in run_examples(project, PAGES[0], **key).stdout
 
     project.edit("prompts/assistant.md", "30 days", "a month")
     assert project.json("check", env=key, expect=1).verdicts["return-window"] == "regressed"

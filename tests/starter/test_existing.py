@@ -76,6 +76,7 @@ def test_a_test_is_followed_through_the_application_to_the_model(code_of, bot):
         (TEST.replace("def", "@patch('bot.client')\ndef"), "", "mocked"),
         (TEST.replace("def", "@patch('openai.OpenAI')\ndef"), "", "mocked"),
         (TEST.replace("'a'", "FakeClient()"), "", "mocked"),
+        (TEST.replace("'a'", "llm=lambda _: 'b'"), "", "mocked"),
         (TEST.replace("it()", "it(off)"), "def off(m): m.setattr(bot, 'client', 1)", "mocked"),
         (TEST, "@fixture(autouse=True)\ndef off(m): m.setattr('bot.client.chat', 1)", "mocked"),
         (TEST, "def off(m): m.setattr(bot, 'client', 1)", None),
@@ -120,6 +121,14 @@ NODE = {"src/bot.ts": NODE_BOT}
                 "conftest.py": "def add(p): p.addoption('--run-live', action='store_true')",
             },
             [["pytest", "t/test_a.py", "-m", "llm", "--run-live"]],
+        ),
+        (
+            PYTHON
+            | {
+                "evals/harness.py": SCRIPT.replace('open("results.json", "w").write', "print"),
+                "evals/test_all.py": "from harness import main\ndef test_a(): main()",
+            },
+            [["pytest", "evals"]],
         ),
         (PYTHON | {"evals/eval_bot.py": TEST}, [["pytest", "evals/eval_bot.py"]]),
         ({"tests/evals/test_service.py": "def test_a(): pass"}, [["pytest", "tests/evals"]]),
