@@ -1,6 +1,6 @@
 """Which of a suite's cases a change touches, where `watch` has `{{tag}}`. When in doubt, all."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from evalgate.baselines.holding import Holding
@@ -16,39 +16,58 @@ class Choice(NamedTuple):
     left_out: Sequence[Case] = ()
     # The reason for each case that runs, or else the one reason why they all do.
     why: Mapping[str, str] | str | None = None
+    # Each case's tags on either side. Empty where every file belongs to every case.
+    tags: Mapping[str, Collection[str]] = {}
+
+    def by_reason(self) -> dict[str, list[str]]:
+        """Groups the ids of the cases that run. It is empty where `watch` has no `{{tag}}`."""
+        grouped: dict[str, list[str]] = {}
+        for case in self.cases if self.why else ():
+            why = self.why[case.id] if isinstance(self.why, Mapping) else self.why
+            grouped.setdefault(str(why), []).append(case.id)
+        return grouped
 
 
 def choose(holding: Holding, cases: Sequence[Case], *, lands: bool, has_floor: bool) -> Choice:
     """`lands` is true of a push to a long-lived branch, and `has_floor` with `min_pass_rate`."""
     if not (holding.suite and holding.suite.inputs.tag_patterns):
         return Choice(cases)
-    why = "this is a long-lived branch" if lands else _touched(holding, has_floor=has_floor)
+    if lands:
+        return Choice(cases, why="this is a long-lived branch")
+    base = holding.baseline.base
+    if not (base and (base.known or base.settings.runner)):
+        return Choice(cases, why="the base's cases are not known")
+    tags = {case.id: {*case.tags} for case in holding.suite.cases}
+    for name, was in holding.baseline.before.items():
+        if then := base.by_id.get(was.origin.id):
+            tags.setdefault(name, set()).update(then.tags)
+    why = _touched(holding, tags, has_floor=has_floor)
     if isinstance(why, str):
-        return Choice(cases, why=why)
+        return Choice(cases, why=why, tags=tags)
     touched = [case for case in cases if case.id in why]
     if not why or (not touched and holding.baseline.gone):
-        return Choice(cases, why="the change touches the suite, and no case in particular")
-    return Choice(touched, [case for case in cases if case.id not in why], why)
+        return Choice(cases, (), "the change touches the suite, and no case in particular", tags)
+    return Choice(touched, [case for case in cases if case.id not in why], why, tags)
 
 
-def _touched(holding: Holding, *, has_floor: bool) -> dict[str, str] | str:
+def _touched(
+    holding: Holding, tags: Mapping[str, Collection[str]], *, has_floor: bool
+) -> dict[str, str] | str:
     """Returns each touched case with its reason, or else the reason why every case is."""
     suite, baseline, base = holding.suite, holding.baseline, holding.baseline.base
-    assert suite
+    assert suite and base
     inputs = suite.inputs
-    if not (base and (base.known or base.settings.runner)):
-        return "the base's cases are not known"
     if idle := idle_patterns(inputs):
         return f"{listed(idle)} in `watch` matches no file"
     if (baseline.in_tree and baseline.in_tree.metrics) != (
         baseline.on_base and baseline.on_base.metrics
     ):
         return "the baseline's metrics changed"
-    tags = {tag for case in (*suite.cases, *base.by_id.values()) for tag in case.tags}
+    every_tag = set[str]().union(*tags.values())
     changed = sorted(filter(inputs.dependence, base.revision.changed))
     file_of: dict[str, str] = {}
     for path in changed:
-        claimants = inputs.claimants(path, tags)
+        claimants = inputs.claimants(path, every_tag)
         if not (claimants or inputs.only_describes_cases(path)):
             return f"{listed([path])} changed, and no case's tag claims it"
         file_of = dict.fromkeys(claimants, path) | file_of
@@ -56,7 +75,8 @@ def _touched(holding: Holding, *, has_floor: bool) -> dict[str, str] | str:
     test_files = {*changed} if suite.settings.runner else set()
     reasons = {}
     for case in suite.cases:
-        why = _why_touched(holding, case, file_of)
+        tag = min(file_of.keys() & tags[case.id], default=None)
+        why = f"{listed([file_of[tag]])} changed" if tag else _why_touched_itself(holding, case)
         if test_files and suite.workspace.in_repository(case.file) in test_files:
             why = why or "its file changed"
         if has_floor and not ((record := holding.holds[case.id].counts) and record.measured):
@@ -66,15 +86,12 @@ def _touched(holding: Holding, *, has_floor: bool) -> dict[str, str] | str:
     return reasons
 
 
-def _why_touched(holding: Holding, case: Case, file_of: Mapping[str, str]) -> str | None:
-    """`file_of` has a changed file for each tag that claims one."""
+def _why_touched_itself(holding: Holding, case: Case) -> str | None:
     baseline = holding.baseline
     was = baseline.before.get(case.id)
     if not (was and baseline.base and was.origin.place == baseline.base.place):
         return "the base does not have it"
     then = baseline.base.by_id.get(was.origin.id, case)
-    if tag := min(file_of.keys() & {*case.tags, *then.tags}, default=None):
-        return f"{listed([file_of[tag]])} changed"
     same_row = (case.tags, case.trials, case.extra) == (then.tags, then.trials, then.extra)
     if holding.holds[case.id].edit or not same_row:
         return "it was edited"

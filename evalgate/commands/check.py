@@ -183,6 +183,7 @@ def _measure(
                 "check", trials, at_least=plan.base_trials, partial=options.quick, base=base.commit
             )
             source.take_over(parts)
+            source.reuse.use_whole_trials(plan.cases, plan.choice.tags)
         for plan, source, made in zip(plans, sources, joined, strict=True):
             limits = MetricCheck(plan.holding, plan.cases, options)
             base_versions = limits.base_cases | plan.holding.base_versions

@@ -1,6 +1,6 @@
 """`--dry-run`: calls and cost, with no call made and no key needed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from operator import mul
 from statistics import fmean, mode
@@ -29,6 +29,8 @@ from evalgate.records.trials import Usage
 from evalgate.targets.prices import pricing_of
 from evalgate.targets.target import prompts_of
 from evalgate.targets.tools import call_count
+from evalgate.trials.last_requests import LastRequests
+from evalgate.trials.reusing import trial_keys
 
 # Flaky cases come with lucky records, whose retries take about this many in the gate's benchmark.
 _FURTHER_FOR_A_FLAKY_CASE = 2.5
@@ -71,7 +73,9 @@ def forecast_baseline(
 def forecast_check(scope: Scope, options: CheckOptions, progress: Progress) -> Forecast:
     base = scope.base(options.base, current_event())
     with resolve(scope, replace(options, no_calls=True), progress, base) as resolved:
-        return _total(_of_check(plan, options, scope) for plan in resolved.plans)
+        total = _total(_of_check(plan, options, scope) for plan in resolved.plans)
+        not_run = {suite.full_name: suite.reason for suite in resolved.settled}
+        return total.model_copy(update={"not_run": not_run})
 
 
 def _of_check(plan: Plan, options: CheckOptions, scope: Scope) -> SuiteForecast:
@@ -87,7 +91,7 @@ def _of_check(plan: Plan, options: CheckOptions, scope: Scope) -> SuiteForecast:
     if plan.package.gate.policy == "confirm":
         most += ceiling(sum(first), block_size) * trials_a_block
         usual = min(_usual_further_trials(plan, sum(first)), most)
-    if stored := _share_stored(suite, cases, first, options):
+    if stored := _share_stored(suite, cases, first, options, plan.choice.tags):
         spot = min(SPOT_CHECKED, len(cases))
         usual, most = round(usual * (1 - stored)) + spot, most + spot
     if plan.limits and not options.filtered and cases:
@@ -95,7 +99,10 @@ def _of_check(plan: Plan, options: CheckOptions, scope: Scope) -> SuiteForecast:
         usual += 0 if options.quick else fewest
         most += at_most + len(cases) * trials_a_case(len(cases), block_size)
     screening = [0] * len(cases) if options.shards else first
-    return _forecast(suite, cases, screening, most, usual, stored, scope=scope)
+    forecast = _forecast(suite, cases, screening, most, usual, stored, scope=scope)
+    return forecast.model_copy(
+        update={"why": plan.choice.by_reason(), "left_out": len(plan.choice.left_out)}
+    )
 
 
 def _usual_further_trials(plan: Plan, screening: int) -> int:
@@ -105,7 +112,8 @@ def _usual_further_trials(plan: Plan, screening: int) -> int:
         if header.command == "check" and header.further_trials is not None and not header.reused:
             screened = sum(case.candidate.trials for case in run.cases() if case.candidate)
             return round(header.further_trials * screening / (screened or 1))
-    return round(_FURTHER_FOR_A_FLAKY_CASE * plan.holding.records.flaky)
+    share = 1 - len(plan.choice.left_out) / len(plan.suite.cases)
+    return round(_FURTHER_FOR_A_FLAKY_CASE * plan.holding.records.flaky * share)
 
 
 def _of_run(
@@ -117,16 +125,23 @@ def _of_run(
 
 
 def _share_stored(
-    suite: LoadedSuite, cases: Sequence[Case], trials: Sequence[int], options: RunOptions
+    suite: LoadedSuite,
+    cases: Sequence[Case],
+    trials: Sequence[int],
+    options: RunOptions,
+    tags: Mapping[str, Collection[str]] | None = None,
 ) -> float:
-    """Of the first trials, those that `reuse` would answer."""
+    """Gives the share of the first trials that `reuse` would answer. Only a check has `tags`."""
     calls = calls_for(suite.workspace, suite.settings, options, Progress())
-    if not calls.replays or calls.replays.fresh or not calls.sees_requests_of("target"):
+    if not (replays := calls.replays) or replays.fresh:
         return 0
-    from evalgate.trials.last_requests import LastRequests
-
     wanted = {case.id: count for case, count in zip(cases, trials, strict=True)}
-    return LastRequests(suite, calls.replays).stored_trials(wanted) / (sum(trials) or 1)
+    if calls.sees_requests_of("target"):
+        stored = LastRequests(suite, replays).stored_trials(wanted)
+    else:
+        keys = {} if tags is None else trial_keys(suite, cases, tags)
+        stored = sum(min(replays.count(keys[case]), wanted[case]) for case in keys)
+    return stored / (sum(trials) or 1)
 
 
 def _first_trials(suite: LoadedSuite, cases: Sequence[Case], for_all: int | None) -> list[int]:

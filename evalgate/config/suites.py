@@ -107,6 +107,11 @@ class Suite(EnvironmentSettings, TrafficSettings):
     # For `compare`: each holds keys of `target` to replace.
     variants: dict[str, dict[str, Any]] = {}
 
+    @property
+    def reuses_trials(self) -> bool:
+        """Whether `reuse` stores whole trials, as it does where no request can be seen."""
+        return bool(self.reuse and self.watch and self.target.runs_code and not self.proxy)
+
     def variant(self, name: str) -> Self:
         changes = self.variants[name]
         target = self.target.model_dump(exclude_unset=True)

@@ -62,6 +62,11 @@ _OUTPUT = re.compile(
     r"|[.\-](out|err|pid|lock|db|sqlite3?|wal|shm|journal|pyc|swp)$",
     re.I,
 )
+_CHOOSES_A_MODEL = re.compile(
+    r"MODEL|DEPLOYMENT|BASE_URL|API_BASE|^(OPENAI|ANTHROPIC|AZURE_OPENAI|GEMINI|OLLAMA|LLM)_"
+)
+# These differ between a terminal, a hook and a CI job, with no bearing on a reply.
+_DESCRIBES_THE_SHELL = re.compile(r"_|PATH|(OLD)?PWD|SHLVL|TMPDIR|EVALGATE_\w+")
 _OUR_RESULT = re.compile(rb'\{\s*"format": ?\d+,')
 _CHECKS_WITH_FILES = {"python", "command", "judge", "json"}
 # What a dataset holds if one of its cases names a file. A zipped one cannot be searched.
@@ -133,6 +138,23 @@ class SuiteInputs:
         if self.dependence(untracked) is Dependence.CERTAINLY:
             return True
         return self._looks_like_an_input(untracked) and not self._is_output(untracked)
+
+    def may_shape_a_trial(self, untracked: str) -> bool:
+        """Whether the suite may read this untracked or ignored file, and does not just write it."""
+        if not (self.dependence(untracked) or self._is_carried(untracked)):
+            return False
+        is_read = self._code_reads(untracked) and not self._sources.writes(untracked)
+        return is_read or untracked in self.read_by_evalgate or not self._is_output(untracked)
+
+    def may_read_variable(self, name: str) -> bool:
+        """Whether the suite names this environment variable, or a model's client may read it."""
+        if _DESCRIBES_THE_SHELL.fullmatch(name):
+            return False
+        return self._mentions.has_name(name) or bool(_CHOOSES_A_MODEL.search(name))
+
+    def _is_carried(self, path: str) -> bool:
+        carried = matcher(self.suite.carry, self.prefix)
+        return carried(path) or entering(self.suite.carry, self.prefix)(path)
 
     def must_not_be_replaced(self, path: str) -> bool:
         """That the suite may also write a file makes it no safer to overwrite."""

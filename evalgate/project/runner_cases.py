@@ -38,8 +38,9 @@ def external_runner(
             trials = _first_trials(options, settings.trials)
             only = _named_cases(options, recorded)
             runs_all = options and trials and not (options.filtered or options.unrecorded)
-            # A check may leave some cases out, and a launch of them all would pay for those too.
-            by_case = isinstance(options, CheckOptions) and any(map(has_tag, settings.watch or ()))
+            # A launch of every case would pay for those that a check leaves out or has stored.
+            by_case = settings.reuses_trials or any(map(has_tag, settings.watch or ()))
+            by_case = by_case and isinstance(options, CheckOptions)
             prefers_a_list = not only and (by_case or not runs_all)
             if prefers_a_list and (listing := collected(tool, settings, recorded)):
                 return listing

@@ -1,7 +1,10 @@
 """What a suite's files were when its run began, and whether they stayed so."""
 
 import hashlib
+import os
 import time
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from evalgate.project.inputs import Dependence, SuiteInputs
@@ -47,6 +50,30 @@ class TreeState:
             "is meanwhile. A file that the application writes belongs in `.gitignore`"
         )
 
+    @cached_property
+    def possible_inputs(self) -> dict[str, Path]:
+        """Every file that a trial may rest on, less those that only describe the cases."""
+        workspace, inputs, home = self._workspace, self._inputs, self._workspace.repository.root
+        found = {path: workspace.root / path for path in self._not_ignored()}
+        # A checkout is lent the ignored files of the user's own tree.
+        ignored = (path.rstrip("/") for path in workspace.repository.ignored())
+        for path in filter(inputs.may_shape_a_trial, ignored):
+            found |= {os.path.relpath(file, home): file for file in _files_at(home / path)}
+        return {
+            path: file
+            for path, file in found.items()
+            if not (workspace.is_baseline(path) or inputs.only_describes_cases(path))
+        }
+
+    def input_written(self) -> str | None:
+        """Names one of the possible inputs that has been written since the run began."""
+        files = self.possible_inputs
+        return next((path for path in files if self._was_written(files[path])), None)
+
+    def _not_ignored(self) -> Iterator[str]:
+        yield from filter(self._inputs.dependence, self._workspace.files.tracked)
+        yield from filter(self._inputs.may_shape_a_trial, self._workspace.status.untracked)
+
     def _was_written(self, file: Path) -> bool:
         return file.exists() and self._since < file.stat().st_mtime_ns <= time.time_ns()
 
@@ -54,6 +81,13 @@ class TreeState:
         """A baseline does not count, since no trial depends on it."""
         certain = self._inputs.dependence(path) is Dependence.CERTAINLY
         return certain and not self._workspace.is_baseline(path)
+
+
+def _files_at(path: Path) -> list[Path]:
+    """Installed packages are too many to read, and their manifests stand for them."""
+    if path.name == "node_modules" or (path / "pyvenv.cfg").exists():
+        return []
+    return [file for file in (path, *path.rglob("*")) if file.is_file()]
 
 
 def content_digest(file: Path) -> str | None:

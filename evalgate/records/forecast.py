@@ -21,6 +21,10 @@ class SuiteForecast(Record):
     trials_vary: bool = False
     # Those that stored answers would stand in for. `usual` leaves them out.
     stored_trials: int = 0
+    # With `{{tag}}` in `watch`: the ids of the cases that would run, under the reason for each, and
+    # the number that would not.
+    why: dict[str, list[str]] = {}
+    left_out: int = 0
     usual: Outlay
     # Every trial that the policy could ask for. Retries of failed calls are not counted.
     worst: Outlay
@@ -32,3 +36,5 @@ class Forecast(Record):
     usual: Outlay
     worst: Outlay
     suites: tuple[SuiteForecast, ...]
+    # Each suite that would make no trial, with the reason.
+    not_run: dict[str, str] = {}

@@ -1,8 +1,10 @@
 """The report of `--dry-run`."""
 
-from evalgate.prose import counted
+from collections.abc import Iterator
+
+from evalgate.prose import counted, listed
 from evalgate.records.forecast import Forecast, Outlay
-from evalgate.reports.document import Block, Heading, Prose, Table, code
+from evalgate.reports.document import FULL, Block, Heading, Prose, Table, code
 from evalgate.reports.figures import dollars
 
 
@@ -26,6 +28,8 @@ def compose(forecast: Forecast, of: str = "Suite") -> list[Block]:
             "quiet",
         ),
     ]
+    if choices := [*_choices(forecast)]:
+        blocks.append(FULL.bullets(choices))
     if stored := sum(suite.stored_trials for suite in forecast.suites):
         said = f"The usual figure leaves out {counted(stored, 'trial')} with stored answers."
         blocks.append(Prose(said, "quiet"))
@@ -35,6 +39,18 @@ def compose(forecast: Forecast, of: str = "Suite") -> list[Block]:
         )
         blocks.append(Prose(advice, "quiet"))
     return blocks
+
+
+def _choices(forecast: Forecast) -> Iterator[str]:
+    for suite in forecast.suites:
+        for why, cases in suite.why.items():
+            which = listed(cases) if suite.left_out else "every case"
+            yield f"{code(suite.name)} would run {which}, as {why}."
+        if suite.left_out:
+            untouched = counted(suite.left_out, "case")
+            yield f"{code(suite.name)} would leave out {untouched} that this change does not touch."
+    for name, why in forecast.not_run.items():
+        yield f"{code(name)} would not run: {why}."
 
 
 def _outlay(outlay: Outlay) -> str:

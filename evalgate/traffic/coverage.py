@@ -47,9 +47,10 @@ class Coverage:
             return None
         if not proxy:
             advice = (
-                "Only a judge's answers can be reused. For the application's, add `proxy = true`."
+                "Only a judge's answers can be reused. For the application's, set `watch`, or add "
+                "`proxy = true`."
             )
-            return advice if self.settings.reuse else None
+            return advice if self.settings.reuse and not self.settings.reuses_trials else None
         names = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL") if proxy is True else proxy
         remedy = (
             "Only a service that evalgate starts can use it: add `start`."

@@ -123,7 +123,7 @@ class SideCalls:
         if unreadable and launch.may_send and not launcher.shares_launches:
             self._discard_verdicts(launch.calls)
         reused = {call.service for call in launch.calls if call.reused}
-        return [_as_reused(trial, reused) for trial in trials] if reused else trials
+        return [as_reused(trial, reused) for trial in trials] if reused else trials
 
     def _discard_verdicts(self, calls: Sequence[Call]) -> None:
         """A judge's reply that cannot be read would leave its trial unmeasured in later runs."""
@@ -238,7 +238,7 @@ class TrialCalls:
         return fault if isinstance(fault, TrialFault) else TrialFault(str(fault))
 
 
-def _as_reused(trial: Trial, services: Collection[str]) -> Trial:
+def as_reused(trial: Trial, services: Collection[str]) -> Trial:
     """How long a stored answer took to read says nothing of the system."""
     reply = trial.reply
     if reply and "target" in services:

@@ -1,20 +1,31 @@
-"""Which of a run's trials may use stored answers, and what came of those that did."""
+"""Which of a run's trials may use stored answers, and what came of those that did.
 
+Where a target's requests cannot be seen, a whole trial is stored as the answer, under a key made
+of all that the case may depend on.
+"""
+
+import hashlib
+import json
+import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from evalgate.gate.sampler import Member, TrialRequest
 from evalgate.project.loaded_suite import LoadedSuite
-from evalgate.records.cases import Case
+from evalgate.project.tree_state import content_digest
+from evalgate.project.watch import idle_patterns
+from evalgate.records.cases import GRADING, Case
 from evalgate.records.results import SuiteResult
 from evalgate.records.reuse import Reuse
 from evalgate.records.runs import MeasuredCase
 from evalgate.records.trials import Reply, Trial, TurnReply, total_usage
-from evalgate.store.answers import GivenAgain, Replays
+from evalgate.redaction import names_a_secret
+from evalgate.store.answers import Answer, GivenAgain, Replays
 from evalgate.traffic.calls import Call, NotSent, SuiteCalls
-from evalgate.trials.calls import Drawn
+from evalgate.trials.calls import Drawn, as_reused
 from evalgate.trials.last_requests import LastRequests
 
 # A trial's status, and a hash of what it said.
@@ -22,8 +33,8 @@ _Outcome = tuple[str, int]
 
 # Other configurations share the store, and may reuse for longer than this one does.
 _KEPT_AT_LEAST = 30 * 86_400
-# Shards say which models gave their answers, but not to which requests.
-_OF_SHARDS = ""
+# Shards and stored trials say which models gave their answers, but not to which requests.
+_ANY_REQUEST = ""
 
 
 @dataclass
@@ -34,6 +45,47 @@ class _Seen:
     screened: list[Sequence[Call]] = field(default_factory=list)
     retried: list[Sequence[Call]] = field(default_factory=list)
     outcomes: Counter[_Outcome] = field(default_factory=Counter)
+
+
+def trial_keys(
+    suite: LoadedSuite, cases: Sequence[Case], tags: Mapping[str, Collection[str]]
+) -> dict[str, str]:
+    """Gives the key of each case's stored trials, or none if the suite stores no whole trial.
+
+    `tags` are each case's. A file that no tag claims is in every key.
+    """
+    if not suite.settings.reuses_trials or idle_patterns(suite.inputs):
+        return {}
+    inputs, every_tag = suite.inputs, set[str]().union(*tags.values())
+    files: defaultdict[str | None, list[object]] = defaultdict(list)
+    for path, file in sorted(suite.tree.possible_inputs.items()):
+        state = path, content_digest(file), os.access(file, os.X_OK), inputs.files.links.get(path)
+        for tag in inputs.claimants(path, every_tag) or [None]:
+            files[tag].append(state)
+    claimed = {tag: _key(states) for tag, states in files.items()}
+    # A new key for the same model changes no reply, but a missing one does.
+    variables = {
+        name: bool(value) if names_a_secret(name) else value
+        for name, value in suite.environment.own_variables.items()
+        if inputs.may_read_variable(name)
+    }
+    shared = _key(GRADING, suite.workspace.prefix, suite.name, claimed.get(None), variables)
+    # Tests share their file's helpers and fixtures, whichever tag claims that file.
+    test_files = {case.file for case in cases} if suite.settings.runner else set()
+    tests = {name: content_digest(suite.workspace.project.folder / name) for name in test_files}
+    return {
+        case.id: _key(
+            shared,
+            suite.target_fingerprint,
+            [case.id, suite.fingerprints[case.id], case.tags, case.extra, tests.get(case.file)],
+            sorted(claimed[tag] for tag in tags.get(case.id, ()) if tag in claimed),
+        )
+        for case in cases
+    }
+
+
+def _key(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
 class Reusing:
@@ -51,25 +103,77 @@ class Reusing:
         self._requests_vary = False
         self._wanted = self._active
         self._stopped: str | None = None
+        # By case, where whole trials are stored. Then the real ones that are not stored yet.
+        self._trial_keys: Mapping[str, str] = {}
+        self._unstored: list[Trial] = []
+        self._has_a_reply = False
 
     @property
     def _active(self) -> bool:
         return bool(self._replays and not self._replays.fresh)
 
+    def use_whole_trials(self, cases: Sequence[Case], tags: Mapping[str, Collection[str]]) -> None:
+        self._trial_keys = trial_keys(self._suite, cases, tags)
+
+    def stored_trial(self, request: TrialRequest) -> Drawn | None:
+        """Takes the case's next stored trial, if it has one left and this step may use it."""
+        key, replays = self._trial_key(request), self._replays
+        if not (key and replays and self._may_reuse(request)):
+            return None
+        if replays.only_full_sets and replays.count(key) < self._suite.settings.trials:
+            return None
+        while found := replays.take(key):
+            with suppress(ValueError):
+                trial = as_reused(Trial.model_validate_json(found[1].body), ["target"])
+                call = Call("target", key=_ANY_REQUEST, entry=found[0], reused=True)
+                if reply := trial.reply:
+                    call.usage = total_usage([reply.usage, trial.judge_usage])
+                    call.model = reply.model
+                return Drawn(trial, [call])
+        return None
+
+    def store_trials(self) -> None:
+        """Stores the real trials so far, unless the files that they were made from have changed."""
+        trials, self._unstored = self._unstored, []
+        # If nothing ever replied, the cause may lie outside every key, as with a missing package.
+        if not (self._replays and trials and self._has_a_reply):
+            return
+        if written := self._suite.tree.input_written():
+            self._replays.store.failure = f"`{written}` was written during the run"
+            return
+        for trial in trials:
+            body = trial.model_dump_json(exclude_defaults=True).encode()
+            self._replays.keep(self._trial_keys[trial.case], Answer("application/json", body))
+
     def replays_for(self, requests: Sequence[TrialRequest]) -> Replays | None:
         """None if this launch must make real calls."""
-        allowed = all(_screens(each) and each.case not in self.resumed for each in requests)
-        return self._replays if self._active and allowed else None
+        # A stored trial holds its judge's answers, which must not count a second time.
+        keys = filter(None, map(self._trial_key, requests))
+        if not self._replays or any(map(self._replays.count, keys)):
+            return None
+        return self._replays if all(map(self._may_reuse, requests)) else None
+
+    def _may_reuse(self, request: TrialRequest) -> bool:
+        return self._active and _screens(request) and request.case not in self.resumed
+
+    def _trial_key(self, request: TrialRequest) -> str | None:
+        is_own = _screens(request) and request.version == "current"
+        return self._trial_keys.get(request.case) if is_own else None
 
     def note(self, requests: Sequence[TrialRequest], drawn: Sequence[Drawn]) -> None:
         if not self._replays:
             return
         for call in _distinct(calls for _, calls in drawn):
             self._note_model(call.key, call.model, reused=call.reused)
-        for request, (trial, calls) in zip(requests, drawn, strict=True):
+        for request, (trial, made) in zip(requests, drawn, strict=True):
             if request.step == "spot" and trial.reply:
-                self._note_model(_OF_SHARDS, trial.reply.model, reused=False)
+                self._note_model(_ANY_REQUEST, trial.reply.model, reused=False)
+            self._has_a_reply |= trial.reply is not None
             if _screens(request) and trial.status != "error":
+                calls = made
+                if self._trial_key(request) and not any(map(_is_a_stored_trial, made)):
+                    self._unstored.append(trial)
+                    calls = [*made, Call("target")]
                 seen = self._seen[request.case, request.version]
                 (seen.retried if request.step == "retry" else seen.screened).append(calls)
                 seen.outcomes[_outcome(trial)] += 1
@@ -78,7 +182,7 @@ class Reusing:
         """For a run whose first trials were made on other machines."""
         self.resumed |= {case.id for shard in shards for case in shard.cases}
         self._of_shards = [shard.reuse for shard in shards if shard.reuse]
-        self._stored_models[_OF_SHARDS] = {model for shard in shards for model in shard.models}
+        self._stored_models[_ANY_REQUEST] = {model for shard in shards for model in shard.models}
 
     def stop(self, why: str, cases: Iterable[str]) -> None:
         """Every call is real from now on, and these cases' stored answers count for nothing."""
@@ -134,7 +238,7 @@ class Reusing:
         """Keeps the requests of screening for the next run, and for `--dry-run`."""
         if (
             self._replays
-            and not self._replays.only_full_sets
+            and not (self._replays.only_full_sets or self._trial_keys)
             and (calls := self._screening_calls())
         ):
             last = LastRequests(self._suite, self._replays)
@@ -178,6 +282,10 @@ class Reusing:
                 by_case[case] = [call for call in _distinct(seen.screened) if call not in given]
                 given.update(by_case[case])
         return by_case
+
+
+def _is_a_stored_trial(call: Call) -> bool:
+    return call.reused and call.key == _ANY_REQUEST
 
 
 def _screens(request: TrialRequest) -> bool:

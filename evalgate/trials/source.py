@@ -263,8 +263,11 @@ class TrialSource:
     def _make(self, block: _Block) -> dict[int, Trial]:
         requests = [*block.values()]
         side = self.sides[requests[0].side, requests[0].version]
-        cases = [side.cases[request.case] for request in requests]
-        drawn = side.calls.draw(side.launcher, cases, self.reuse.replays_for(requests))
+        stored = [*map(self.reuse.stored_trial, requests)]
+        due = [request for request, found in zip(requests, stored, strict=True) if not found]
+        cases, replays = [side.cases[request.case] for request in due], self.reuse.replays_for(due)
+        real = iter(side.calls.draw(side.launcher, cases, replays) if due else ())
+        drawn = [found or next(real) for found in stored]
         self.reuse.note(requests, drawn)
         kept = {}
         for (position, request), (trial, _) in zip(block.items(), drawn, strict=True):
@@ -279,10 +282,12 @@ class TrialSource:
         return kept
 
     def _heed_the_tree(self) -> None:
-        """Trials made while the files changed measure no commit, and cannot be resumed."""
+        """Trials made while the files changed measure no commit, and are never used again."""
         if not self.journal.header.tree_changed and (change := self.suite.tree.change()):
             self.calls.stop(change)
             self.journal.update(tree_changed=change, dirty=True, tree_fingerprint="changed")
+        if not self.journal.header.tree_changed:
+            self.reuse.store_trials()
 
     def _store_spending(self) -> None:
         """Confirmation goes on after the header has been stored."""

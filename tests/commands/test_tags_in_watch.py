@@ -41,6 +41,21 @@ def test_an_edit_to_one_skill_runs_its_cases_and_counts_the_others(skills):
     assert skills.json("check", "--tag", "csv", expect=0).json["result"] == "skipped"
 
 
+def test_a_dry_run_says_which_cases_would_run_and_why(skills):
+    def said():
+        return " ".join(skills.evalgate("check", "--dry-run", expect=0).stdout.split())
+
+    skills.append("README.md")
+    assert "would not run: nothing that the suite watches has changed" in said()
+    skills.append("skills/pdf/SKILL.md")
+    forecast = skills.json("check", "--dry-run", expect=0).suite
+    assert forecast["why"] == {"`skills/pdf/SKILL.md` changed": ["pdf-0", "pdf-1"]}
+    assert (forecast["left_out"], forecast["usual"]["calls"], skills.calls) == (6, 4, [])
+    assert "would leave out 6 cases" in said()
+    skills.append("AGENTS.md")
+    assert "would run every case, as" in said()
+
+
 def test_a_broken_skill_blocks_and_its_sign_off_runs_no_other(skills):
     skills.append("skills/csv/SKILL.md", "break all")
     ran = skills.json("check", expect=1)
