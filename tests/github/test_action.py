@@ -374,9 +374,9 @@ def test_a_venv_serves_where_the_jobs_python_lacks_a_package(pull_request):
 
 
 def test_explain_reaches_the_check(pull_request):
-    cases = saved_suite(pull_request().run_action({"explain": True}))["cases"]
+    cases = saved_suite(pull_request(BROKEN).run_action({"explain": True}))["cases"]
 
-    assert {each["path"] for case in cases for each in case["cause"] or ()} == {"bot.py"}
+    assert {each["path"] for case in cases for each in case["cause"] or ()} == {*BROKEN}
 
 
 def test_quick_and_the_budgets_reach_the_check(pull_request):
