@@ -4,6 +4,7 @@ import glob
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from evalgate.checks.fingerprints import cases_that_name
 from evalgate.config.suites import Suite
@@ -15,7 +16,7 @@ from evalgate.records.baselines import Baseline, BaselineCase
 from evalgate.records.cases import GRADING, Case
 from evalgate.records.matching import Place, match
 
-_DEFINES_CASES = {"dataset", "fields", "encoding", "checks", "judge", "embeddings"}
+_DEFINES_CASES = {"runner", "dataset", "fields", "encoding", "checks", "judge", "embeddings"}
 _DATA = (".json", ".jsonl", ".csv", ".tsv", ".yaml", ".yml", ".xlsx", ".parquet")
 SAME_ADDRESS = "both sides would call the same address (`start` or `control_url` gives a control)"
 
@@ -129,34 +130,34 @@ class BaseSuite:
         return entry.grading == GRADING or not (may_be_ignored or self.known.ignored_files)
 
     def _may_differ(self, today: LoadedSuite) -> bool:
-        workspace, was, now = today.workspace, self.settings, today.settings
+        workspace, now = today.workspace, today.fingerprints
+        was, settings = (
+            side.model_dump(include=_DEFINES_CASES) for side in (self.settings, today.settings)
+        )
         recorded = recorded_fingerprints(self.baseline, today)
-        same_settings = (was.model_dump(include=_DEFINES_CASES), was.runner, self.place.folder) == (
-            now.model_dump(include=_DEFINES_CASES),
-            now.runner,
-            workspace.prefix,
-        )
-        now_or_gone = (
-            today.fingerprints.get(case, each if now.runner else "")
-            for case, each in recorded.items()
-        )
-        if not same_settings or [*now_or_gone] != [*recorded.values()]:
+        edited = any(now.get(case, each) != each for case, each in recorded.items())
+        if was != settings or self.place.folder != workspace.prefix or edited:
             return True
-        changed = {
-            name
-            for path in self.revision.changed
-            if not workspace.is_baseline(path)
-            for name in workspace.files.names_of(path)
-        }
-        if now.runner:
-            entries = self.baseline.cases if self.baseline else {}
-            if today.fingerprints.items() <= {c: e.fingerprint for c, e in entries.items()}.items():
-                return False
-            if any(path.endswith(_DATA) for path in changed):
-                return True
-        files = {*(case.file for case in today.cases), *today.runner.check_files()}
-        own = {workspace.in_repository(name) for name in files | today.runner.test_files() if name}
-        return bool(self.with_edited_check_data) or any(
-            today.inputs.in_dataset(path) or any(f"{each}/".startswith(f"{path}/") for each in own)
+        changed = (path for path in self.revision.changed if not workspace.is_baseline(path))
+        names = {name for path in changed for name in workspace.files.names_of(path)}
+        if today.settings.runner:
+            return self._tests_may_differ(today, names)
+        files = {case.file for case in today.cases} | today.runner.check_files()
+        # A file may lie in a submodule, which git names as one changed path.
+        own = {str(up) for file in files for up in Path(workspace.in_repository(file), "_").parents}
+        lost = recorded.keys() - now.keys()
+        return bool(lost or self.with_edited_check_data or own & names) or any(
+            map(today.inputs.in_dataset, names)
+        )
+
+    def _tests_may_differ(self, today: LoadedSuite, changed: set[str]) -> bool:
+        """Asking the base's runner may cost a launch, which exact records make needless."""
+        entries = self.baseline.cases if self.baseline else {}
+        if today.fingerprints.items() <= {c: e.fingerprint for c, e in entries.items()}.items():
+            return False
+        tests = {today.workspace.in_repository(name) for name in today.runner.test_files()}
+        # A file that is gone may have held tests, and any data file may hold cases.
+        return any(
+            path in tests or path.endswith(_DATA) or not (today.workspace.root / path).exists()
             for path in changed
         )

@@ -102,13 +102,12 @@ class Holding:
 
     def _hold(self, name: str, case: Case | None) -> Hold:
         was, own = self.baseline.before.get(name), self.baseline.current_in_tree(name)
-        state, entry = self._record(was, own)
-        sign_off: SignOffState | None = "signed" if self.baseline.signed_off(name) else None
         edit = self._edit(case, was) if case and was else None
+        # A change cannot hide an edit from its own check by recording the edited case.
+        state, entry = self._record(was, None if edit else own)
+        sign_off: SignOffState | None = "signed" if self.baseline.signed_off(name) else None
         if sign_off and own and is_stable(own, self.policy):
-            sign_off, entry = "recorded again", own
-        if entry and entry is own:
-            edit = edit if state == "own" and not is_stable(own, self.policy) else None
+            sign_off, entry, edit = "recorded again", own, None
         reason = why_held(
             state,
             stable=bool(entry and is_stable(entry, self.policy)),
@@ -133,10 +132,10 @@ class Holding:
         if own and not self.baseline.has_records:
             return "own", own
         # Counts that a sign-off has overtaken are still shown, though they hold nothing.
-        is_shown = (
-            was and was.entry and was.entry.trials and was.entry.fingerprint == was.fingerprint
+        return (
+            state,
+            was.entry if was and was.describes and was.entry and was.entry.trials else None,
         )
-        return state, was.entry if was and (was.is_current or is_shown) else None
 
     def _state_of(self, entry: BaselineCase) -> RecordState:
         grades_itself = self.suite and self.suite.settings.runner
@@ -145,7 +144,7 @@ class Holding:
     def _may_be_on_base(self, case: Case) -> bool:
         base = self.baseline.base
         if not (base and self.suite):
-            return False
+            return self.baseline.base_is_unusable
         return not base.known or case.file in self.suite.ignored_files
 
     def _was_read(self, was: BaseCase) -> bool:

@@ -3,12 +3,10 @@
 An edit loosens the gate unless it plainly tightens it.
 """
 
-import ast
 import json
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from evalgate.baselines.base_suite import BaseSuite
@@ -27,7 +25,6 @@ _FROM_THE_BASE = "; the base's value decides this check"
 _POINTS_AT_CODE = {"type", "function", "argv", "start", "url", "control_url", "output"}
 # Prompts and documents beside the tests are what is tested, and not how it is judged.
 _NOT_TEST_CODE = re.compile(r"(prompt|instruction)[^/]*$|prompts/|\.(md|j2|jinja2?)$", re.I)
-_MOCKS = re.compile(r"\b(vi|jest)\.(mock|doMock|spyOn|stubGlobal|unstable_mockModule)\(")
 
 
 class GateEdit(NamedTuple):
@@ -69,6 +66,9 @@ def edits_of(holding: Holding, revision: Revision | None) -> Iterator[GateEdit]:
     if base:
         yield from suite_edits(base.settings, suite.settings)
     yield from _record_edits(holding, suite)
+    is_blind = base and not (base.known or holding.baseline.has_records)
+    if base and is_blind and any(map(suite.inputs.in_dataset, base.revision.changed)):
+        yield GateEdit("The dataset was edited, and the base's cannot be read to compare.", True)
     if base and suite.settings.runner:
         yield from _test_code_edits(suite, base)
 
@@ -162,6 +162,8 @@ def _stays_elsewhere(suite: LoadedSuite, place: tuple[str, str], entry: str) -> 
 
 def _test_code_edits(suite: LoadedSuite, base: BaseSuite) -> Iterator[GateEdit]:
     """Finds edits around a runner's tests. An edit to a test itself shows as `changed`."""
+    from evalgate.runners.sources import altered_files
+
     workspace, revision = suite.workspace, base.revision
     sides = filter(None, (suite, base.known))
     tests = {s.workspace.in_repository(name) for s in sides for name in s.runner.test_files()}
@@ -187,62 +189,3 @@ def _test_code_edits(suite: LoadedSuite, base: BaseSuite) -> Iterator[GateEdit]:
         now[path] = file.read_text("utf-8", "replace") if file.is_file() else ""
     if altered := altered_files(before, now):
         yield GateEdit(f"Code or data around the tests was altered: {listed(altered)}.", True)
-
-
-def altered_files(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
-    """Names the files that lose a part, or gain one that acts by itself, such as a mock.
-
-    A part that moves to another of the files is not lost, so moving a file alters nothing.
-    """
-    was, parts = ({path: _parts(path, side[path]) for path in side} for side in (before, now))
-    kept, known = ({part for each in side.values() for part in each} for side in (parts, was))
-    losing = {path for path in was if was[path].keys() - kept}
-    acting = {
-        path for path in parts if any(acts and p not in known for p, acts in parts[path].items())
-    }
-    return sorted(losing | acting)
-
-
-def _parts(path: str, text: str) -> dict[str, bool]:
-    """Splits what is not a test into statements or lines, each with whether it acts by itself."""
-    from evalgate.runners.sources import lines_of_tests
-
-    if path.endswith(".py"):
-        with suppress(SyntaxError, ValueError, RecursionError):
-            return dict(_statements(ast.parse(text).body))
-    own, parts = lines_of_tests(path, text), {}
-    for number, line in enumerate(text.split("\n"), 1):
-        if number not in own and (part := line.strip().rstrip(",")):
-            # A test that is added may need one more name from the same module.
-            imported = re.fullmatch(r"import\b.*\bfrom (.*)", part)
-            parts[imported[1] if imported else part] = bool(_MOCKS.search(part))
-    return parts
-
-
-def _statements(body: list[ast.stmt]) -> Iterator[tuple[str, bool]]:
-    defined = set()
-    for node in body:
-        match node:
-            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
-                is_automatic = "autouse" in "".join(map(ast.dump, node.decorator_list))
-                if not name.startswith("test"):
-                    yield (
-                        ast.dump(node),
-                        is_automatic or name.startswith("pytest_") or name in defined,
-                    )
-                defined.add(name)
-            case ast.ClassDef(name=name) if name.startswith("Test"):
-                yield from _statements(node.body)
-            case ast.Import(names=names) | ast.ImportFrom(names=names):
-                module = getattr(node, "module", "")
-                yield from ((f"{module} {ast.dump(each)}", False) for each in names)
-            case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
-                # A list of cases may grow. What is edited in it shows in the cases themselves.
-                items = node.value.elts if isinstance(node.value, ast.List) else [node]
-                is_special = name in ("pytestmark", "pytest_plugins") or name.startswith("collect_")
-                yield from ((ast.dump(each), is_special or name in defined) for each in items)
-                defined.add(name)
-            case ast.Expr(value=ast.Constant()) | ast.Pass():
-                pass
-            case _:
-                yield ast.dump(node), not isinstance(node, ast.ClassDef)

@@ -8,7 +8,7 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -31,26 +31,31 @@ class BaseCase(NamedTuple):
     entry: BaselineCase | None = None
     # Where the entry is kept, which a move that was not recorded since leaves behind.
     entry_at: Origin | None = None
-    # The entry describes this version of the case, and no sign-off has overtaken it.
-    is_current: bool = False
+    # The entry is of this version of the case.
+    describes: bool = False
+
+    @property
+    def is_current(self) -> bool:
+        return self.describes and not (self.entry and self.entry.retired)
 
 
 @dataclass(frozen=True)
 class SuiteBaseline:
     suite: str
     # The base's suite of that name, or else the one that most of the cases came from.
-    base: BaseSuite | None = None
+    base: BaseSuite | None
+    # The base has a configuration that cannot be read.
+    base_is_unusable: bool
+    # None for a suite that is deleted, or whose runner was not asked for its cases.
+    today: LoadedSuite | None
     # The files. The entries of `in_tree` are under today's ids.
-    on_base: Baseline | None = None
-    in_tree: Baseline | None = None
+    on_base: Baseline | None
+    in_tree: Baseline | None
     # By today's ids, with the cases that are gone.
-    before: Mapping[str, BaseCase] = field(default_factory=dict)
-    gone: Sequence[str] = ()
+    before: Mapping[str, BaseCase]
+    gone: Sequence[str]
     # The cases whose entry in the tree describes them as they are now.
-    recorded_in_tree: frozenset[str] = frozenset()
-    # Every case's fingerprint, those that are gone included, unless a runner was not asked.
-    cases: Fingerprints = field(default_factory=dict)
-    is_unlisted: bool = False
+    recorded_in_tree: frozenset[str]
 
     @cached_property
     def has_records(self) -> bool:
@@ -104,10 +109,8 @@ class Follower:
         self._workspace, self._base, self._may_launch = workspace, base, may_launch
         self._noted: dict[Place, LoadedSuite] = {}
         self._today, self._base_suite = cache(self._load_today), cache(self._find_base_suite)
-        self._records, self._recorded = (
-            cache(self._read_records),
-            cache(self._fingerprints_recorded),
-        )
+        self._records = cache(self._read_records)
+        self._recorded = cache(self._fingerprints_recorded)
         self._base_cases = cache(self._read_base_cases)
         self._entries = Moves(self._recorded, self._own_cases, self._places_of_entries)
         self._cases = Moves(self._base_cases, self._cases_today, self._places, self._traits)
@@ -143,15 +146,10 @@ class Follower:
                     found[case] = was.entry_at.id
             in_tree = _renamed(in_tree, found)
             current = {case for case in current if not in_tree.cases[case].retired}
-        own = self._records(place)
-        every = (
-            {**fingerprints, **{case: before[case].fingerprint for case in gone}}
-            if gone
-            else fingerprints
-        )
-        unlisted = not today and self._workspace_of(place) is not None
+        unusable = bool(self._base and self._base.committed and not self._base.config)
+        on_base, recorded_now = self._records(place), frozenset(current)
         return SuiteBaseline(
-            name, base, own, in_tree, before, [*gone], frozenset(current), every, unlisted
+            name, base, unusable, today, on_base, in_tree, before, [*gone], recorded_now
         )
 
     def _base_case(self, origin: Origin, entry_at: Origin | None) -> BaseCase:
@@ -162,7 +160,7 @@ class Follower:
             return BaseCase(origin, fingerprint)
         entry = records.cases[entry_at.id]
         describes = self._recorded(entry_at.place)[entry_at.id] == fingerprint
-        return BaseCase(origin, fingerprint, entry, entry_at, describes and not entry.retired)
+        return BaseCase(origin, fingerprint, entry, entry_at, describes)
 
     def _place(self, name: str) -> Place:
         """A configuration that has moved is known by where it was."""

@@ -95,13 +95,15 @@ def _accept(
 def _chosen_cases(
     baselines: Sequence[SuiteBaseline], patterns: Sequence[str]
 ) -> dict[str, set[str]]:
-    ids = {baseline.suite: {*_entries(baseline), *baseline.cases} for baseline in baselines}
+    ids = {
+        baseline.suite: {*_entries(baseline), *_fingerprints(baseline)} for baseline in baselines
+    }
     if not patterns:
         # The suite's own sign-off covers the cases that have no entry.
         return {baseline.suite: {*_entries(baseline)} for baseline in baselines}
     for baseline in baselines:
         # A runner's cases are not known without a launch, so one with no record is taken on trust.
-        if baseline.is_unlisted and (len(baselines) == 1 or not ids[baseline.suite]):
+        if not baseline.today and (len(baselines) == 1 or not ids[baseline.suite]):
             ids[baseline.suite] |= {
                 each
                 for each in patterns
@@ -130,20 +132,25 @@ def _chosen_limits(
     return {suite: names & {*metrics} for suite, names in limits.items() if names & {*metrics}}
 
 
+def _fingerprints(baseline: SuiteBaseline) -> dict[str, str]:
+    on_base = {name: was.fingerprint for name, was in baseline.before.items()}
+    return on_base | dict(baseline.today.fingerprints if baseline.today else {})
+
+
 def _entries(baseline: SuiteBaseline) -> dict[str, BaselineCase]:
     on_base = {name: was.entry for name, was in baseline.before.items() if was.entry}
     return on_base | (baseline.in_tree.cases if baseline.in_tree else {})
 
 
 def _signed(baseline: SuiteBaseline, names: set[str], reason: str, *, whole: bool) -> Baseline:
-    entries, before = _entries(baseline), baseline.before
+    entries, before, fingerprints = _entries(baseline), baseline.before, _fingerprints(baseline)
     file = baseline.in_tree or (baseline.on_base or Baseline(cases={})).model_copy(
         update={"cases": entries}
     )
     cases = dict(file.cases)
     for name in names:
         # A case with no record gets an entry with no trials, which holds only its sign-off.
-        entry = entries.get(name) or BaselineCase(fingerprint=baseline.cases.get(name, ""))
+        entry = entries.get(name) or BaselineCase(fingerprint=fingerprints.get(name, ""))
         on_base = before[name].entry if name in before else None
         sign_off = next_sign_off(reason, entry, on_base)
         cases[name] = entry.model_copy(update={"accepted": sign_off})

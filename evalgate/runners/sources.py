@@ -6,7 +6,8 @@ plugin reads a Python test itself, since the project's Python may have newer syn
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -31,6 +32,7 @@ _PLACEHOLDER = re.compile(r"%[sdifjopO#$]|\$[\w.#$]+")
 # The parentheses after these hold a table or a condition, and the test's own come next.
 _MODIFIERS = ("each", "for", "skipIf", "runIf")
 _TESTS, _BLOCKS = ("test", "it"), ("describe", "suite")
+_MOCKS = re.compile(r"\b(vi|jest)\.(mock|doMock|spyOn|stubGlobal|unstable_mockModule)\(")
 
 
 @dataclass
@@ -232,3 +234,60 @@ def _template(text: str, at: int) -> tuple[list[_Token], int]:
 def _quoted(string: str) -> str:
     """The same for each kind of quotes."""
     return '"' + re.sub(r"""\\(["'`])""", r"\1", string) + '"'
+
+
+def altered_files(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """Names the files that lose a part, or gain one that acts by itself, such as a mock.
+
+    A part that moves to another of the files is not lost, so moving a file alters nothing.
+    """
+    was, parts = ({path: _parts(path, side[path]) for path in side} for side in (before, now))
+    kept, known = ({part for each in side.values() for part in each} for side in (parts, was))
+    losing = {path for path in was if was[path].keys() - kept}
+    acting = {
+        path for path in parts if any(acts and p not in known for p, acts in parts[path].items())
+    }
+    return sorted(losing | acting)
+
+
+def _parts(path: str, text: str) -> dict[str, bool]:
+    """Splits what is not a test into statements or lines, each with whether it acts by itself."""
+    if path.endswith(".py"):
+        with suppress(SyntaxError, ValueError, RecursionError):
+            return dict(_statements(ast.parse(text).body))
+    own, parts = lines_of_tests(path, text), {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if number not in own and (part := line.strip().rstrip(",")):
+            # A test that is added may need one more name from the same module.
+            imported = re.fullmatch(r"import\b.*\bfrom (.*)", part)
+            parts[imported[1] if imported else part] = bool(_MOCKS.search(part))
+    return parts
+
+
+def _statements(body: list[ast.stmt]) -> Iterator[tuple[str, bool]]:
+    defined = set()
+    for node in body:
+        match node:
+            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
+                is_automatic = "autouse" in "".join(map(ast.dump, node.decorator_list))
+                if not name.startswith("test"):
+                    yield (
+                        ast.dump(node),
+                        is_automatic or name.startswith("pytest_") or name in defined,
+                    )
+                defined.add(name)
+            case ast.ClassDef(name=name) if name.startswith("Test"):
+                yield from _statements(node.body)
+            case ast.Import(names=names) | ast.ImportFrom(names=names):
+                module = getattr(node, "module", "")
+                yield from ((f"{module} {ast.dump(each)}", False) for each in names)
+            case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+                # A list of cases may grow. What is edited in it shows in the cases themselves.
+                items = node.value.elts if isinstance(node.value, ast.List) else [node]
+                is_special = name in ("pytestmark", "pytest_plugins") or name.startswith("collect_")
+                yield from ((ast.dump(each), is_special or name in defined) for each in items)
+                defined.add(name)
+            case ast.Expr(value=ast.Constant()) | ast.Pass():
+                pass
+            case _:
+                yield ast.dump(node), not isinstance(node, ast.ClassDef)

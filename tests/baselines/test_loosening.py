@@ -2,8 +2,9 @@
 
 import pytest
 
-from evalgate.baselines.loosening import altered_files, gate_edits, suite_edits
+from evalgate.baselines.loosening import gate_edits, suite_edits
 from evalgate.config.suites import Gate, Suite
+from evalgate.runners.sources import altered_files
 
 FUNCTION = {"type": "python", "function": "bot:answer"}
 MODEL = {"type": "openai", "model": "small"}

@@ -69,6 +69,8 @@ def test_with_no_baseline_a_change_cannot_hide_a_break(scripted):
     scripted.set_cases("abc")
     scripted.edit("cases.jsonl", '"a", "expected": "right"', '"a", "expected": "wrong"')
     assert scripted.json("check", expect=0).warnings == ["changed"]
+    scripted.evalgate("baseline", expect=0)
+    assert scripted.json("check", expect=0).warnings == ["changed"]
     scripted.set_cases("abc")
     scripted.evalgate("baseline", expect=0)
     assert scripted.json("check", expect=1).verdicts["a"] == "regressed"
