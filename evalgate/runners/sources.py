@@ -32,6 +32,7 @@ _PLACEHOLDER = re.compile(r"%[sdifjopO#$]|\$[\w.#$]+")
 # The parentheses after these hold a table or a condition, and the test's own come next.
 _MODIFIERS = ("each", "for", "skipIf", "runIf")
 _TESTS, _BLOCKS = ("test", "it"), ("describe", "suite")
+_SAYS_NOTHING = re.compile(r"(//|/?\*).*|[\])};,\s]*")
 _MOCKS = re.compile(r"\b(vi|jest)\.(mock|doMock|spyOn|stubGlobal|unstable_mockModule)\(")
 
 
@@ -129,6 +130,7 @@ class NodeTestFile:
         return NodeTest([*words], values, _values_in(titles[-1], [test]))
 
     def own_lines(self) -> set[int]:
+        """The lines whose edit either shows in a test's fingerprint, or changes no test."""
         spans = []
         for call in self._calls:
             if call.callee.text in _TESTS:
@@ -138,35 +140,11 @@ class NodeTestFile:
         own = {
             line for start, end in spans for line in range(self._line(start), self._line(end) + 1)
         }
-        return own | _lines_like(r"(//|/?\*).*|[\])};,\s]*", self._text)
+        lines = enumerate(self._text.split("\n"), 1)
+        return own | {number for number, line in lines if _SAYS_NOTHING.fullmatch(line.strip())}
 
     def _line(self, offset: int) -> int:
         return self._text.count("\n", 0, offset) + 1
-
-
-def lines_of_tests(path: str, text: str) -> set[int]:
-    """The lines of a file whose edit either shows in a test's fingerprint, or changes no test."""
-    if path.endswith(NODE_TEST_ENDINGS):
-        return NodeTestFile(text).own_lines()
-    try:
-        nodes = ast.walk(ast.parse(text)) if path.endswith(".py") else iter(())
-    except (SyntaxError, ValueError):
-        return set()
-    own = _lines_like(r"(#.*)?", text)
-    for node in nodes:
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith(
-            "test"
-        ):
-            first = min(each.lineno for each in (node, *node.decorator_list))
-            own.update(range(first, (node.end_lineno or first) + 1))
-        elif isinstance(node, ast.ClassDef) and node.name.startswith("Test"):
-            own.add(node.lineno)
-    return own
-
-
-def _lines_like(pattern: str, text: str) -> set[int]:
-    lines = enumerate(text.split("\n"), 1)
-    return {number for number, line in lines if re.fullmatch(pattern, line.strip())}
 
 
 def _best_fit(title: str, calls: Iterable[_Call]) -> _Call | None:
@@ -255,7 +233,8 @@ def _parts(path: str, text: str) -> dict[str, bool]:
     if path.endswith(".py"):
         with suppress(SyntaxError, ValueError, RecursionError):
             return dict(_statements(ast.parse(text).body))
-    own, parts = lines_of_tests(path, text), {}
+    own = NodeTestFile(text).own_lines() if path.endswith(NODE_TEST_ENDINGS) else set()
+    parts = {}
     for number, line in enumerate(text.split("\n"), 1):
         if number not in own and (part := line.strip().rstrip(",")):
             # A test that is added may need one more name from the same module.

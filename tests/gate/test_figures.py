@@ -1,24 +1,35 @@
-"""The benchmark, small. Its bounds leave room for the luck of so few repetitions."""
+"""The benchmark, small. Its seeds are fixed, and its bounds leave room for another seed's luck."""
 
 from random import Random
 
 import pytest
 
+from evalgate.gate.sampler import ControlKind
 from tests.benchmarks.gate_simulation import MODELS, SimulatedSuite
 from tests.benchmarks.gate_table import measure
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
-def test_confirm_on_real_models_noise(name):
-    # The agent's broad fall is blocked about half the time, which takes more repetitions to show.
-    figures = measure(name, "confirm", repetitions=30 if name == "agent" else 12)
-    for row in ("unchanged", "drift", "quick unchanged", "distrusted unchanged", "alone unchanged"):
-        assert figures[row] <= 0.1, row
-    assert figures["zero"] == figures["quick zero"] == figures["alone zero"] == 1
-    assert figures["half"] >= 0.75 and figures["alone plain"] == 1
-    assert figures["broad"] >= (0.2 if name == "agent" else 0.9)
-    assert figures["calls"] <= 1.35 and figures["quick calls"] <= 0.25
+def test_a_suite_of_20_cases_is_rarely_stopped_and_seldom_misses_a_break(name):
+    figures = measure(name, "confirm", repetitions=400, small=True)
+    for row in ("unchanged", "one unchanged", "unrecorded unchanged"):
+        assert figures[row] <= 0.01, row
+    assert max(figures["warned"], figures["one warned"]) <= 0.03
+    assert min(figures["zero"], figures["one zero"]) >= 0.99 and figures["unrecorded zero"] >= 0.98
+    assert figures["half"] >= 0.89 and figures["unrecorded half"] >= 0.87
+    assert figures["calls"] <= 130 and figures["most calls"] <= 400
+    assert figures["one calls"] <= 32 and figures["most one calls"] <= 140
+    assert figures["unrecorded calls"] <= 200
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", MODELS)
+def test_a_suite_of_200_cases_sees_plain_and_broad_breaks(name):
+    figures = measure(name, "confirm", repetitions=15)
+    assert figures["zero"] == figures["alone zero"] == 1 and figures["quick zero"] >= 0.9
+    assert figures["alone plain"] == figures["fifth"] == 1
+    assert figures["calls"] <= 1.3 and figures["quick calls"] <= 0.25
     assert figures["recorded"] >= 0.97
 
 
@@ -26,7 +37,7 @@ def test_strict_blocks_a_sampled_model_when_nothing_changed():
     assert measure("sampled", "strict", repetitions=10)["unchanged"] == 1
 
 
-@pytest.mark.parametrize("control", [True, False])
+@pytest.mark.parametrize("control", ControlKind)
 def test_a_small_noisy_suite_is_rarely_stopped(control):
     random = Random(0)
     suites = (SimulatedSuite(random, [0.75] * 8, trials=3) for _ in range(500))

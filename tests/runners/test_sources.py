@@ -1,6 +1,6 @@
 import pytest
 
-from evalgate.runners.sources import NodeTestFile, lines_of_tests
+from evalgate.runners.sources import NodeTestFile
 
 
 def read(text, *titles):
@@ -50,23 +50,9 @@ def test_a_test_is_found_by_its_title_when_its_place_is_wrong():
         assert file.test_at(line, 1, ["row 7"]).words == ["(", "one", ")"]
 
 
-@pytest.mark.parametrize(
-    ("path", "text", "others"),
-    [
-        (
-            "test_a.py",
-            "LIMIT = 1\n# Why.\ndef ok(): pass\nclass TestA:\n  n = 1\n  @mark\n  def test_a():\n"
-            "    assert ok()",
-            {1, 3, 5},
-        ),
-        (
-            "a.test.ts",
-            "const LIMIT = 1;\n// Why.\ndescribe('a', () => {\n  vi.mock('x', f);\n"
-            "  it('b', () => {\n    ok();\n  });\n});",
-            {1, 4},
-        ),
-        ("test_a.py", "def test_a(:", {1}),
-    ],
-)
-def test_helpers_and_constants_are_no_tests_own_lines(path, text, others):
-    assert {*range(1, text.count("\n") + 2)} - lines_of_tests(path, text) == others
+def test_helpers_and_constants_are_no_tests_own_lines():
+    text = (
+        "const LIMIT = 1;\n// Why.\ndescribe('a', () => {\n  vi.mock('x', f);\n"
+        "  it('b', () => {\n    ok();\n  });\n});"
+    )
+    assert NodeTestFile(text).own_lines() == {2, 3, 5, 6, 7, 8}
