@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 from evalgate.baselines.suite_baseline import Follower, SuiteBaseline
 from evalgate.checks.planning import paid_calls
-from evalgate.config.runners import PytestSettings
 from evalgate.doctor import blind_spots
 from evalgate.doctor.agents import loaded
 from evalgate.doctor.control import control
@@ -61,10 +60,9 @@ class _Examiner:
         try:
             held = Follower(self.workspace, self.base).baseline(name)
             topic = "runner" if self.workspace.project.config.suites[name].runner else "dataset"
-            suite, case = self._one_case(
-                name,
-                {case for case, was in held.before.items() if was.entry and not was.entry.failures},
-            )
+            entries = held.in_tree.cases.items() if held.in_tree else ()
+            stable = {case for case, entry in entries if not (entry.failures or entry.retired)}
+            suite, case = self._one_case(name, stable)
         except EvalgateError as error:
             return SuiteCheckup(name=name, findings=(self.broken(topic, error),))
         return SuiteCheckup(name=name, case=case.id, findings=(*self._findings(suite, case, held),))
@@ -72,8 +70,8 @@ class _Examiner:
     def _one_case(self, name: str, stable: set[str]) -> tuple[LoadedSuite, Case]:
         """One that ought to pass, and that needs the judge if any does."""
         settings = self.workspace.project.config.suites[name]
-        # pytest lists its cases for free. Another runner's first launch is the trial.
-        limit = 1 if isinstance(settings.runner, PytestSettings) else None
+        # A test framework lists its cases for free. Another runner's first launch is the trial.
+        limit = 1 if settings.runner and settings.runner.lists_cases else None
         only = (min(stable),) if stable and settings.runner and not limit else ()
         options = RunOptions(trials=1, limit=limit, cases=only)
         suite = load_suite(counting_calls(self.workspace, name), name, self.progress, options)

@@ -216,5 +216,4 @@ def test_what_init_wrote_blocks_a_broken_prompt(project, model, repository):
 
     regressed = [case for case, verdict in ran.verdicts.items() if verdict == "regressed"]
     assert regressed and all("refund" in case for case in regressed)
-    assert "secrets.OPENAI_API_KEY" in project.read(".github/workflows/evalgate.yml")
     assert not project.git("status", "--short")

@@ -152,6 +152,7 @@ def test_the_workflow_passes_only_the_keys_that_are_used(project, flags, secrets
         project.write(".env.example", "OPENAI_API_KEY=\nANTHROPIC_API_KEY=\n")
     project.evalgate("init", *flags, expect=0)
     assert [*steps(project)[-1].get("env", ())] == secrets
+    lint("actionlint", cwd=project.root)
 
 
 def test_promptfoo_is_pinned_to_the_version_that_the_project_runs(project):
@@ -172,6 +173,14 @@ def test_an_application_with_no_evals_gets_the_line_to_run_and_no_files(project)
     assert "evalgate init --dataset data/questions.csv --function shop.bot:answer" in said
     assert "Passed over `tests/test_cart.py`" in said
     assert not project.git("status", "--short")
+
+
+def test_files_that_cannot_be_parsed_do_not_hide_the_evals(project):
+    project.write("evals/test_bot.py", "def test_greets(): ask\n" + ASKS)
+    for name in ("a.py", "b.test.ts", "package.json", "pyproject.toml", "evals/run evals.py"):
+        (project.root / name).write_bytes(b"\xff\xfe\0 `def test(\n" + b"(" * 5000)
+    (project.root / "gone.py").symlink_to("nowhere")
+    assert "Found pytest tests in `evals`" in project.evalgate("init", expect=0).stdout
 
 
 def test_a_workspace_is_installed_from_its_top_and_the_workflow_lints(project):
