@@ -133,7 +133,7 @@ class SuiteInputs:
 
     def may_be_new_input(self, untracked: str) -> bool:
         """Whether a run beside this untracked file may differ from a run of the bare commit."""
-        if self.suite.target.runs_code and untracked.endswith(SOURCE_ENDINGS):
+        if self.suite.target.runs_project_code and untracked.endswith(SOURCE_ENDINGS):
             return True
         if self.dependence(untracked) is Dependence.CERTAINLY:
             return True
@@ -165,7 +165,7 @@ class SuiteInputs:
     def read_by_evalgate(self) -> set[str]:
         checks = self._check_files
         checks = _check_files(self.suite, self.root / self.prefix) if checks is None else checks
-        prompts = [] if self.suite.target.runs_code else self.suite.target.files()
+        prompts = [] if self.suite.target.runs_project_code else self.suite.target.files()
         own = [posixpath.basename(self._config), baseline_path(self.name), *self.suite.env_file]
         return self._paths([*own, *self.suite.dataset, *prompts, *checks])
 
@@ -215,14 +215,16 @@ class SuiteInputs:
         read = self._code_reads(path)
         if path.endswith(SOURCE_ENDINGS):
             # Where the code cannot be followed, as for a server, any source may be part of it.
-            unknown = self.suite.target.runs_code and not (sources.complete and sources.texts)
+            unknown = self.suite.target.runs_project_code and not (
+                sources.complete and sources.texts
+            )
             read = read or path in sources.paths or (tracked and unknown)
         # An untracked file among a command's arguments, or under `watch`, may be one it writes.
         listed = tracked and (self._is_named(path) or self._looks_like_an_input(path))
         return (read or listed) and not self._is_output(path)
 
     def _looks_like_an_input(self, path: str) -> bool:
-        is_prompt = self.suite.target.runs_code and bool(_PROMPT.search(path))
+        is_prompt = self.suite.target.runs_project_code and bool(_PROMPT.search(path))
         return is_prompt or self._is_singled_out(path)
 
     @cached_property
@@ -337,7 +339,7 @@ class SuiteInputs:
 
     @cached_property
     def _sources(self) -> Sources:
-        words = self.suite.target.files() if self.suite.target.runs_code else []
+        words = self.suite.target.files() if self.suite.target.runs_project_code else []
         if isinstance(self.suite.target, RunnerSettings):
             words += self._test_files(self.suite.target, words)
         return Sources(self.root, self.prefix, self.files.tracked, words)
@@ -353,7 +355,7 @@ class SuiteInputs:
         mentions = Mentions([*sources.texts.values(), *map(files.text, code)])
         # Only whole names count in prompts and data, whose other words are no parts of paths.
         mentions.add(map(files.text, own - code - datasets), whole_names_only=True)
-        if self.suite.target.runs_code:
+        if self.suite.target.runs_project_code:
             dotenvs = (posixpath.normpath(f"{each}/.env") for each in (".", self.prefix))
             mentions.add([sources.command, *map(files.text, dotenvs)])
             settings = json.dumps(self.suite.target.model_dump(), default=str, ensure_ascii=False)

@@ -16,6 +16,8 @@ _FIRST_TASK = {
     "input": "Create hello.txt, with the word hello in it.",
     "checks": [{"type": "contains", "file": "hello.txt", "value": "hello"}],
 }
+# With none named, Gemini picks a model for each task, and is slow to give up in an outage.
+_MODELS = {"gemini": "gemini-3.8-flash"}
 # Each judge needs no key but the agent's own.
 _JUDGES = {
     "codex": {"type": "openai", "model": MODELS["openai"]},
@@ -84,9 +86,9 @@ class AgentSuite:
             else:
                 places[path] = f"{agent.skills_folder}/{name}"
         argv = list(wanted.argv or agent.argv)
-        if wanted.model:
+        if model := wanted.model or (not wanted.argv and _MODELS.get(agent.name)):
             at = len(argv) - (argv[-1] == "-")
-            argv[at:at] = ["--model", wanted.model]
+            argv[at:at] = ["--model", model]
         workspace = ", ".join(f"{toml(path)} = {toml(place)}" for path, place in places.items())
         judge = "".join(setting(key, value) for key, value in _JUDGES[agent.name].items())
         return (

@@ -77,4 +77,6 @@ def test_a_check_pays_only_for_the_skill_that_changed(project, tmp_path):
         project.evalgate("check", env=variables, expect=0)
         return project.read("../log").split()
 
+    assert tasks_run_after_editing("app.py") == []
     assert tasks_run_after_editing("skills/pdf/SKILL.md") == ["pdf"] * 5
+    assert len(tasks_run_after_editing("app.py")) < 5

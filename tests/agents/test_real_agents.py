@@ -22,7 +22,7 @@ from tests.support.model_server import Raw
 
 pytestmark = pytest.mark.slow
 # Codex offers its plain shell tool to a model that it does not know, and Gemini asks no router.
-MODEL = {"codex": ["-m", "scripted"], "claude": [], "gemini": ["-m", "gemini-2.5-pro"]}
+MODEL = {"codex": ["-m", "scripted"], "claude": [], "gemini": ["-m", "gemini-3.8-flash"]}
 
 
 def skill(name, text):
@@ -53,6 +53,7 @@ def agent(request, project, model, monkeypatch, tmp_path):
 [suites.skills]
 dataset = "cases.jsonl"
 trials = 2
+concurrency = 4
 
 [suites.skills.target]
 type = "command"

@@ -83,7 +83,7 @@ def test_the_control_has_the_bases_skill_and_the_report_shows_the_file(project):
     assert (change["name"], sides) == ("out.txt", ["We serve tea\n", "We serve coffee\n"])
 
 
-def test_a_package_takes_files_from_above_it(project):
+def test_a_package_takes_files_from_above_it_and_the_checked_file_is_shown_first(project):
     project.write("shared/AGENTS.md", "tea")
     target = SHELL + 'workspace = { "../shared/AGENTS.md" = "AGENTS.md" }\n'
     project.write("bot/evalgate.toml", '[suites.s]\ndataset = "cases.jsonl"\n' + target)
@@ -95,7 +95,7 @@ def test_a_package_takes_files_from_above_it(project):
 
     ran = project.json("check", cwd="bot", expect=1)
 
-    assert ran.verdicts == {"a": "regressed"}
+    assert ran.cases["a"]["difference"]["changes"][0]["name"] == "out.txt"
 
 
 def test_an_edit_to_a_fixture_is_an_edit_to_its_case(project):
@@ -233,3 +233,26 @@ def test_changes_are_what_differs_from_what_was_given(tmp_path):
         ChangedFile(path="pipe", left="(not a file that can be read)"),
     )
     assert not folder.exists()
+
+
+def test_a_key_that_is_left_in_a_file_is_not_stored(project):
+    key = {"SHOP_API_KEY": "made-up-4f9a8b7c6d5e"}
+    configure(project, [{"id": "a", "input": "echo $SHOP_API_KEY >out.txt", "checks": [HAS_OUT]}])
+
+    ran = project.json("run", env=key)
+
+    stored = [path.read_bytes() for path in project.root.rglob("*") if path.is_file()]
+    assert any(b'"left"' in content for content in stored)
+    assert not any(b"4f9a8b7c6d5e" in content for content in [*stored, ran.stdout.encode()])
+
+
+def test_the_bases_checks_do_not_grade_a_workspace_that_is_gone(project):
+    suite = 'checks = [{ type = "contains", file = "out.txt", value = "tea" }]'
+    configure(project, [{"id": "a", "input": "echo green tea >out.txt"}], suite=suite)
+    project.edit("evalgate.toml", "trials = 1", "trials = 5")
+    project.evalgate("baseline", expect=0)
+    project.commit()
+    project.git("checkout", "-b", "change")
+    project.edit("evalgate.toml", '"tea"', '"green"')
+
+    assert project.json("check", expect=0).verdicts == {"a": "changed"}
