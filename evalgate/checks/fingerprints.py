@@ -29,6 +29,7 @@ from evalgate.config.checks import (
 )
 from evalgate.config.loading import read_text
 from evalgate.config.suites import Suite
+from evalgate.config.targets import ModelSettings
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case, Turn
 from evalgate.system.modules import existing, module_paths
@@ -165,6 +166,12 @@ class _Fingerprinter:
             with suppress(UsageError):
                 templates.append(read_text(self._folder, name))
         names = placeholders("\n".join(templates))
+        if isinstance(target, ModelSettings):
+            from evalgate.targets.prompt import fields_sent
+
+            # Template logic reads fields too, and no placeholder shows those.
+            with suppress(UsageError):
+                names += fields_sent(target, self._folder)
         return frozenset(name.partition(".")[0].casefold() for name in names)
 
     def describe(self, check: AnyCheck) -> _Described:

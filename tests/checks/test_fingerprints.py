@@ -150,10 +150,12 @@ def test_own_files_are_all_that_the_checks_read(fingerprinter):
     [
         '{ type = "http", url = "http://127.0.0.1:1", body = { about = "{{note}}" } }',
         '{ type = "openai", model = "bot", prompt_file = "prompt.md" }',
+        '{ type = "openai", model = "bot", prompt_file = "prompt.j2" }',
     ],
 )
 def test_a_documentation_field_that_is_sent_adds_a_second_part(fingerprinter, project, target):
     project.write("prompt.md", "{{input}} {{ note }}")
+    project.write("prompt.j2", "{{input}} {% if note == 'old' %}Be brief.{% endif %}")
     project.edit("evalgate.toml", '{ type = "openai", model = "bot", system = "Be kind." }', target)
     before = fingerprinter()["a"]
     project.edit("cases.jsonl", '"old"', '"new"')
