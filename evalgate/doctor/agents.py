@@ -68,6 +68,7 @@ def loaded(suite: LoadedSuite, case: Case) -> Iterator[Finding]:
 
 def _is_in(sent: str, place: str, file: Path) -> bool:
     text = file.read_text(encoding="utf-8-sig", errors="replace")
+    words_sent = _words(sent)
     # Front matter and comments are left out of a request.
     lines = re.sub(r"(?s)<!--.*?-->|\A---\n.*?\n---", "\n", text).strip().splitlines()
     if place.endswith("SKILL.md"):
@@ -77,10 +78,10 @@ def _is_in(sent: str, place: str, file: Path) -> bool:
         # Claude takes the first line for a description where there is none.
         words = _words(description_of(text) or "".join(lines[:1])).split()[:_WORDS]
         # Codex lists a skill by its path, and may leave its description out.
-        signs = [" ".join(words), _words("/".join(place.split("/")[-2:]))]
-        return any(sign in sent for sign in signs if sign)
+        is_listed = "/".join(place.split("/")[-2:]) in sent
+        return is_listed or (bool(words) and " ".join(words) in words_sent)
     # An `@path` is replaced by its file.
-    return all(_words(line) in sent for line in lines if "@" not in line)
+    return all(_words(line) in words_sent for line in lines if "@" not in line)
 
 
 def _words(text: str) -> str:
@@ -88,7 +89,7 @@ def _words(text: str) -> str:
 
 
 def _first_requests(suite: LoadedSuite, settings: CommandSettings, agent: Agent, case: Case) -> str:
-    """Return the words of all that the agent sends until it is refused."""
+    """Return the text of all that the agent sends until it is refused."""
     texts: list[str] = []
 
     def note(fields: dict[str, Any]) -> None:
@@ -128,4 +129,4 @@ def _first_requests(suite: LoadedSuite, settings: CommandSettings, agent: Agent,
         finally:
             target.end(conversation)
             server.shutdown()
-    return _words(" ".join(texts))
+    return " ".join(texts)
