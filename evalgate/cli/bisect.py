@@ -39,7 +39,7 @@ def command(
     from evalgate.commands.explain import bisect_hunks
     from evalgate.project.options import RunOptions
     from evalgate.project.workspace import Workspace
-    from evalgate.reports.bisection import compose
+    from evalgate.reports.history import of_bisection
 
     asked = RunOptions(cases=(case,), **flags)
     if hunks:
@@ -50,5 +50,5 @@ def command(
         raise click.UsageError(
             "Name a commit at which the case passes with --good, or add --hunks."
         )
-    destination.send_small(culprit, compose(culprit))
+    destination.send_small(culprit, of_bisection(culprit))
     return 0 if culprit.result == "found" else 3

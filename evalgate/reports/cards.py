@@ -9,9 +9,8 @@ from evalgate.analysis.kept_outputs import difference_of, outputs_of
 from evalgate.prose import clip, counted
 from evalgate.records.chats import Message, last_user_message, messages_of, shortened
 from evalgate.records.differences import Change, Difference, Moment, Span
-from evalgate.records.results import CaseResult, SuiteResult
+from evalgate.records.results import CaseResult, Cause, SuiteResult
 from evalgate.records.runs import Failure
-from evalgate.reports.bisection import cause_of_break
 from evalgate.reports.document import (
     Block,
     Bullets,
@@ -49,6 +48,7 @@ VERDICTS = (
 NOISE = ("flaky", "unchanged")
 # Fewer cases than this that fail alike are each shown in full.
 _MANY = 3
+_SHORT_LINE = 120
 
 _NO_EARLIER_OUTPUT = (
     "No earlier output to compare with: this check got no passing reply from the base, and none is "
@@ -129,20 +129,16 @@ def why_no_earlier_output(case: CaseResult, *, confirmed: bool) -> str | None:
     return _NO_EARLIER_OUTPUT if confirmed else _NO_SHARED_OUTPUT
 
 
-def edits_of(case: CaseResult) -> Iterator[str]:
-    """What this change did to the case itself."""
-    if case.verdict == "regressed" and case.confirmation and case.confirmation.version == "base":
-        yield "edited in this change; shown as the base has it"
-    elif case.edited and case.verdict != "changed":
-        yield "edited in this change"
-    if case.moved_from:
-        yield f"was {code(case.moved_from)}"
-
-
 def edits(case: CaseResult) -> str:
-    """Such as " (edited in this change, was `old-id`)"."""
-    said = ", ".join(edits_of(case))
-    return said and f" ({said})"
+    """Says what this change did to the case itself, such as " (edited in this change)"."""
+    said = []
+    if case.verdict == "regressed" and case.confirmation and case.confirmation.version == "base":
+        said.append("edited in this change; shown as the base has it")
+    elif case.edited and case.verdict != "changed":
+        said.append("edited in this change")
+    if case.moved_from:
+        said.append(f"was {code(case.moved_from)}")
+    return f" ({', '.join(said)})" if said else ""
 
 
 def chat_of(case: CaseResult) -> Sequence[Message]:
@@ -213,6 +209,25 @@ def shared_card(cases: Sequence[CaseResult], detail: Detail) -> Iterator[Block]:
     yield from example(first, detail)
 
 
+def place_of(cause: Cause) -> str:
+    """Such as "prompt.md:9-11"."""
+    last = f"-{cause.line + cause.lines - 1}" if cause.lines > 1 else ""
+    return f"{cause.path}:{cause.line}{last}" if cause.diff else cause.path
+
+
+def cause_of_break(causes: Sequence[Cause], note: str | None, detail: Detail) -> Iterator[Block]:
+    """The lines that broke a case, or why the search for them could not tell."""
+    places = " and ".join(code(place_of(each)) for each in causes)
+    diffs = {place_of(each): detail.excerpt(each.diff) for each in causes if each.diff}
+    only = causes[0].diff if len(causes) == 1 else ""
+    said = clip(note or "", 2 * detail.characters)
+    if only and "\n" not in only and len(only) <= _SHORT_LINE:
+        yield Prose(f"Caused by {places}: {code(only)} {said}")
+    elif causes or said:
+        yield Prose(f"Caused by {places}. {said}" if causes else said)
+        yield from [Quote(diffs)] if diffs else []
+
+
 def example(case: CaseResult, detail: Detail) -> Iterator[Block]:
     difference = difference_of(case)
     yield from side_by_side(difference, case, _input(case, detail), detail.changes)
@@ -246,25 +261,11 @@ def _input(case: CaseResult, detail: Detail) -> str | None:
     )
 
 
-def table(cases: Sequence[CaseResult], detail: Detail) -> Iterator[Block]:
-    reasons = [detail.brief(why(case.failure)) for case in cases]
-    rows = [
-        (
-            code(case.id) + edits(case),
-            movement(case),
-            "The same" if reason == above != "" else reason,
-        )
-        for case, reason, above in zip(cases, reasons, ["", *reasons], strict=False)
-    ]
-    return detail.table(("Case", "Passes", "Why"), rows)
-
-
 def bullets(cases: Sequence[CaseResult], detail: Detail) -> Bullets:
     """Gives each case a line, but one line to all that an outage left with the same reason."""
     lines = defaultdict(list)
     for case in cases:
-        failed, cause = detail.brief(why(case.failure)), reason(case)
-        said = ". ".join(filter(None, (cause, failed)))
+        said = ". ".join(filter(None, (reason(case), detail.brief(why(case.failure)))))
         if case.candidate and not case.candidate.measured:
             lines["", f": {said}"].append(case.id)
         else:

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from evalgate.records.results import CaseResult, Result, SuiteResult
-from evalgate.reports.cards import broken, with_verdict
+from evalgate.reports.cards import with_verdict
 from evalgate.reports.document import Block, Command, Prose
 from evalgate.reports.escaping import inert
 from evalgate.reports.figures import commit
@@ -53,11 +53,6 @@ def accept(suite: SuiteResult, ids: Sequence[str] = ()) -> Command:
     return Command(" ".join(["evalgate accept", *named, options]))
 
 
-def accept_metrics(suite: SuiteResult, names: Sequence[str]) -> Command:
-    named = (f"--metric {quote(name)}" for name in names[:_MOST_NAMED])
-    return Command(" ".join(["evalgate accept", *named, _sign_off(suite)]))
-
-
 def _sign_off(suite: SuiteResult) -> str:
     reverted = suite.diff and suite.diff.reverts
     reason = quote(f"Reverts {reverted[:7]}") if reverted else '"…"'
@@ -76,70 +71,47 @@ def _selection(suite: SuiteResult, ids: Sequence[str]) -> str:
     return " ".join([*config, f"--suite {quote(suite.name)}", *cases])
 
 
-def next_step(suite: SuiteResult, result: Result) -> Iterator[Block]:
-    """Gives the one command for a suite that is red or inconclusive."""
-    diff = suite.diff
-    if suite.result in ("pass", "skipped") or (diff and diff.reverts):
+def next_step(result: Result) -> Iterator[Block]:
+    """Gives the one command that leads on from a red or inconclusive result."""
+    stuck = [s for s in result.suites if s.result not in ("pass", "skipped")][:_MOST_SUITES]
+    if not stuck:
         return
     if not result.compares:
         verb = "baseline" if result.command == "baseline" else "run"
-        yield Prose("Once the cause is fixed, make the calls that are missing:")
-        yield Command(f"evalgate {verb} {_selection(suite, ())} --resume")
-    elif diff and not diff.confirmed:
-        yield Prose("To confirm it with fresh trials:")
-        yield rerun(suite, [case.id for case in broken(suite)])
-    elif steps := [*_sign_offs(suite, ids := _to_sign_off(suite))]:
-        what = "sign it off" if ids is None or nameable(ids) else "sign off the whole suite"
-        yield Prose(f"If this change is intended, {what} and commit the baseline:")
-        yield _in_turn(steps)
-    elif suite.result == "inconclusive" and _lacks_only_a_baseline(suite):
-        yield Prose("To have something to compare with, record a baseline and commit it:")
-        yield record(suite)
+        # Only the very same run can be taken up where it stopped.
+        resume = " --resume" * (verb == result.command and not result.flags)
+        said = "Once the cause is fixed, run it again:"
+        steps = [Command(f"evalgate {verb} {_selection(suite, ())}{resume}") for suite in stuck]
+    elif steps := [step for suite in stuck for step in _sign_offs(suite)]:
+        named = (s.diff.to_sign_off for s in stuck if s.diff and s.diff.to_sign_off is not None)
+        what = "sign it off" if all(map(nameable, named)) else "sign off the whole suite"
+        said = f"If this change is intended, {what} and commit the baseline:"
+        undone = {commit(s.diff.reverts): None for s in stuck if s.diff and s.diff.reverts}
+        if commits := " and ".join(undone):
+            said = f"This change is a revert: it restores the state before {commits}. {said}"
+    elif steps := [record(suite) for suite in stuck if _lacks_only_a_baseline(suite)]:
+        said = "To have something to compare with, record a baseline and commit it:"
     else:
-        yield Prose("Once the cause is fixed, check again:")
-        yield rerun(suite)
+        is_check = result.command == "check"
+        said = "Once the cause is fixed, check again:" if is_check else "To confirm it:"
+        steps = [rerun(suite) for suite in stuck]
+    yield Prose(said)
+    yield Command(" && ".join(step.text for step in steps))
 
 
 def _lacks_only_a_baseline(suite: SuiteResult) -> bool:
     has_none = suite.diff is not None and suite.diff.baseline_from == "nowhere"
-    return has_none and not with_verdict(suite, "unmeasured")
+    return has_none and suite.result == "inconclusive" and not with_verdict(suite, "unmeasured")
 
 
-def _to_sign_off(suite: SuiteResult) -> Sequence[str] | None:
-    """No ids stand for the whole suite, and None for nothing that a sign-off could lift."""
-    if not suite.diff or suite.diff.to_sign_off is not None:
-        return suite.diff.to_sign_off if suite.diff else None
-    # A result that an earlier version stored does not say what to sign off.
-    return () if suite.diff.group else [case.id for case in broken(suite)] or None
-
-
-def _sign_offs(suite: SuiteResult, ids: Sequence[str] | None) -> Iterator[Command]:
+def _sign_offs(suite: SuiteResult) -> Iterator[Command]:
+    ids = suite.diff.to_sign_off if suite.diff else None
+    if suite.diff and suite.diff.reverts and ids != ():
+        # `fail_on` might block a revert's edited and removed cases next.
+        ids = (*(ids or ()), *(c.id for c in with_verdict(suite, "changed", "removed"))) or None
     if ids is not None:
         yield accept(suite, ids)
     # In an outage no metric is measured either, and no sign-off excuses that.
     stuck = ("blocked",) if with_verdict(suite, "unmeasured") else ("blocked", "unmeasured")
-    if limits := [metric.name for metric in suite.metrics if metric.verdict in stuck]:
-        yield accept_metrics(suite, limits)
-
-
-def _in_turn(steps: Sequence[Command]) -> Command:
-    return Command(" && ".join(step.text for step in steps))
-
-
-def for_a_revert(result: Result) -> Iterator[Block]:
-    """Says what a blocked revert undoes, with one command that signs off every suite of it."""
-    undone = [(s, s.diff.reverts) for s in result.suites if s.diff and s.diff.reverts]
-    if not undone:
-        return
-    commits = " and ".join(dict.fromkeys(commit(sha) for _, sha in undone[:_MOST_SUITES]))
-    yield Prose(
-        f"This change is a revert: it restores the state before {commits}. If that is intended, "
-        "sign it off and commit the baseline:"
-    )
-    steps: list[Command] = []
-    for suite, _ in undone[:_MOST_SUITES]:
-        ids = _to_sign_off(suite)
-        # `fail_on` might block the edited and removed cases next.
-        edited = [case.id for case in with_verdict(suite, "changed", "removed")]
-        steps += _sign_offs(suite, ids if ids == () else [*(ids or ()), *edited] or None)
-    yield _in_turn(steps)
+    if limits := [f"--metric {quote(m.name)}" for m in suite.metrics if m.verdict in stuck]:
+        yield Command(" ".join(["evalgate accept", *limits[:_MOST_NAMED], _sign_off(suite)]))

@@ -23,14 +23,13 @@ from evalgate.reports.document import (
 )
 from evalgate.reports.figures import fraction, percent, points
 
-_MOST_SCORES = 3
+_SCORES_IN_A_CELL = 3
 
 
 def compose(comparison: Comparison) -> Iterator[Block]:
     yield headline(comparison)
     yield from standings(comparison)
     yield from contrasts(comparison)
-    yield from measures.of_variants(comparison, FULL)
     yield from tags(comparison, FULL)
     yield from _cases(comparison)
     yield from spend(comparison)
@@ -68,13 +67,24 @@ def standings(comparison: Comparison) -> Iterator[Block]:
 
 def scores(variants: Sequence[Variant]) -> list[str]:
     names = (each.name for variant in variants for each in variant.run.metrics)
-    return [name for name in dict.fromkeys(names) if name not in SPEND][:_MOST_SCORES]
+    return [name for name in dict.fromkeys(names) if name not in SPEND]
 
 
 def contrasts(comparison: Comparison) -> Iterator[Block]:
     header = ("Pair", "Change (points)", "95% interval", "Better")
     pairs = [_contrast(contrast) for contrast in comparison.contrasts]
     yield from Detail(rows=len(pairs)).table(header, pairs, "lrrl", "Paired by case")
+    moves = [
+        (
+            f"{code(each.first)} → {code(each.second)}",
+            code(each.metric.name),
+            measures.metric_change(each.metric),
+            figures.names([case.id for case in each.metric.moved_most], 3) * each.metric.has_moved,
+        )
+        for each in comparison.metrics
+    ]
+    header = ("Pair", "Metric", "Change (95% interval)", "Moved most")
+    yield from Detail(rows=len(moves)).table(header, moves, "llrl")
 
 
 def _contrast(contrast: Contrast) -> Sequence[str]:
@@ -124,7 +134,7 @@ def standing(case: CaseResult | None, names: Sequence[str]) -> str:
 
 
 def _cases(comparison: Comparison) -> Iterator[Block]:
-    cases, names = matrix(comparison.variants), scores(comparison.variants)
+    cases, names = matrix(comparison.variants), scores(comparison.variants)[:_SCORES_IN_A_CELL]
     differing = sum(any(spread(row)) for row in cases.values())
     rows = [[code(id), *(standing(case, names) for case in row)] for id, row in cases.items()]
     title = f"By case: the variants differ on {differing:,} of {counted(len(rows), 'case')}"

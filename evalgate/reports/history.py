@@ -1,21 +1,26 @@
-"""The report of stored runs along a branch."""
+"""The reports that look back along a branch: its stored runs, and the search for a bad commit."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import filterfalse
 
 from evalgate.prose import clip, counted
+from evalgate.records.bisection import Culprit
 from evalgate.records.history import History, Point, StateChange, SuiteHistory
 from evalgate.records.metrics import written
-from evalgate.reports.document import ABSENT, FULL, Block, Detail, Heading, Prose, Table, code
-from evalgate.reports.figures import (
-    commit,
-    dollars,
-    duration,
-    fraction,
-    names,
-    percent,
+from evalgate.reports.cards import cause_of_break
+from evalgate.reports.document import (
+    ABSENT,
+    FULL,
+    Block,
+    Command,
+    Detail,
+    Heading,
+    Prose,
+    Table,
+    code,
 )
+from evalgate.reports.figures import commit, dollars, duration, fraction, names, percent
 
 _BARS = "▁▂▃▄▅▆▇█"
 _GAP = "·"
@@ -195,3 +200,21 @@ def runs(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
         "Subject",
     )
     return detail.table(header, rows, f"llrrr{'r' * len(scores)}l", "Latest runs")
+
+
+def of_bisection(culprit: Culprit) -> list[Block]:
+    spent = Prose(f"{counted(culprit.calls, 'call')}, with today's case and checks.", "quiet")
+    if culprit.cause:
+        found = Heading(f"Found what broke {code(culprit.case)}", 1, "bad")
+        return [found, *cause_of_break(culprit.cause, culprit.reason, FULL), spent]
+    rows = []
+    for tried in culprit.tried:
+        skipped = f"skipped: {tried.skipped[:200]}" if tried.skipped else ""
+        note = "first bad" if tried.commit == culprit.first_bad else skipped
+        rows.append([commit(tried.commit), code(tried.subject[:60]), fraction(tried.counts), note])
+    return [
+        Heading(culprit.reason, 1, "bad" if culprit.first_bad else "warning"),
+        *([Command(f"git show {culprit.first_bad}")] if culprit.first_bad else []),
+        Table(["Commit", "Subject", "Passed", "Note"], rows, "llrl"),
+        spent,
+    ]

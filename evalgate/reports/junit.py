@@ -23,7 +23,7 @@ _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 
 def to_junit(result: Result) -> str:
     root = Element("testsuites", name="evalgate")
-    revert = f"\n{to_text(commands.for_a_revert(result))}"
+    revert = f"\n{to_text(commands.next_step(result))}"
     for suite in result.suites:
         element = SubElement(root, "testsuite", name=inert(suite.full_name))
         _add_figures(element, suite.metrics)

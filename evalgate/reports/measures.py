@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from evalgate.config.metrics import SPEND
 from evalgate.gate.conclusion import movement
 from evalgate.prose import clip, counted
-from evalgate.records.comparison import Comparison
 from evalgate.records.metrics import Basis, Interval, MetricResult, written
 from evalgate.records.results import CaseResult, EarlierRun, Spend, SuiteResult, Summary
 from evalgate.records.trials import Usage, total_usage
@@ -83,6 +82,7 @@ def tags(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
         for name, tag in sorted(
             by_tag.items(), key=lambda item: (item[1].change or 0, item[1].pass_rate or 0, item[0])
         )
+        if tag.pass_rate is not None
     ]
     return detail.table(header, rows, "lr", "By tag")
 
@@ -183,10 +183,10 @@ def needs_its_cases(metric: MetricResult) -> bool:
 
 def _says_something(metric: MetricResult) -> bool:
     """With no limit and nothing to compare with, what a run spent has a table already."""
-    if metric.limit or metric.name not in SPEND:
-        return True
-    least = _LEAST_LATENCY if metric.name == "latency" else 0
-    return metric.base is not None and max(metric.base, metric.now or 0) > least
+    is_compared = metric.change_interval is not None or (metric.name != "latency" and metric.base)
+    return bool(
+        metric.limit or (metric.now is not None and (metric.name not in SPEND or is_compared))
+    )
 
 
 def limits_not_applied(suite: SuiteResult) -> list[str]:
@@ -219,7 +219,7 @@ def _row(metric: MetricResult) -> Sequence[str]:
         code(metric.name),
         _with_interval(metric.name, metric.base, metric.base_interval),
         _with_interval(metric.name, metric.now, metric.now_interval),
-        change(metric),
+        metric_change(metric),
         f"{clip(metric.limit, 60)}: {verdict}" if metric.limit else "",
     )
 
@@ -231,7 +231,7 @@ def _with_interval(name: str, value: float | None, interval: Interval | None) ->
     return written(name, value) + f" ({low} to {high})" * (low != high)
 
 
-def change(metric: MetricResult) -> str:
+def metric_change(metric: MetricResult) -> str:
     """Spend changes by a share, as its limits do."""
     base, now = metric.base, metric.now
     if base is None or now is None or metric.change_interval is None:
@@ -269,32 +269,3 @@ def _moved_most(metrics: Sequence[MetricResult], detail: Detail) -> Iterator[Blo
     ]
     header = ("Moved most", "Metric", "Before", "Now")
     return detail.table(header, rows, "llr")
-
-
-def of_variants(comparison: Comparison, detail: Detail) -> Iterator[Block]:
-    columns = [{each.name: each for each in variant.run.metrics} for variant in comparison.variants]
-    rows = [
-        [code(name)]
-        + [
-            _with_interval(name, own[name].now, own[name].now_interval) if name in own else ABSENT
-            for own in columns
-        ]
-        for name in dict.fromkeys(name for own in columns for name in own)
-    ]
-    if not rows:
-        return
-    header = ["Metric", *(code(variant.name) for variant in comparison.variants)]
-    yield from detail.table(header, rows, "lr", "Metrics")
-    pairs = [
-        (
-            f"{code(each.first)} → {code(each.second)}",
-            code(each.metric.name),
-            change(each.metric),
-            ", ".join(
-                code(case.id) for case in each.metric.moved_most[:3] if each.metric.has_moved
-            ),
-        )
-        for each in comparison.metrics
-    ]
-    yield from detail.table(("Pair", "Metric", "Change", "Moved most"), pairs, "llrl")
-    yield Prose("Means per trial, with 95% intervals. Changes are paired by case.", "quiet")

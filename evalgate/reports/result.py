@@ -32,7 +32,6 @@ def compose(result: Result, detail: Detail = FULL) -> Iterator[Block]:
     is_plain = result.command == "check" and result.result == "pass" and not result.warnings
     yield from headline(result)
     yield from _broken_names(result, detail)
-    yield from commands.for_a_revert(result)
     yield from warnings(result, detail)
     folded: list[Block] = []
     for suite in suites[: detail.suites]:
@@ -43,14 +42,16 @@ def compose(result: Result, detail: Detail = FULL) -> Iterator[Block]:
         folded += (*title, *rest, *figures(suite, detail))
     if more := len(suites[detail.suites :]):
         yield Prose(f"… and {counted(more, 'more suite')}.")
+    yield from commands.next_step(result)
     said = [Prose(f"Note: {clip(note, 2 * detail.characters)}") for note in notes(result)]
     room = _NOTES_ON_A_PLAIN_PASS if is_plain else max(detail.rows, _FEWEST_LINES)
     yield from said[:room]
-    if spent := measures.cost_line(suites):
+    spent = measures.cost_line(suites)
+    if spent and result.result == "pass":
         yield Prose(spent)
     if detail.background and (folded := [*said[room : room + detail.rows], *folded]):
         yield Fold("Other cases, pass rates and cost", folded)
-    yield footer(result, len(said[room:]))
+    yield footer(result, len(said[room:]), spent * (result.result != "pass"))
 
 
 def evaluated(result: Result) -> list[SuiteResult]:
@@ -158,7 +159,6 @@ def sections(suite: SuiteResult, result: Result, detail: Detail) -> tuple[list[B
         (suite.result != "pass" or not result.compares, of("unmeasured")),
         (is_limited or result.command != "check", measures.metrics(suite, detail)),
         (is_about_others, of(*others)),
-        (True, commands.next_step(suite, result)),
         (True, _weaker(suite, detail) if "weaker" in warned else ()),
         (needs_a_look, of("accepted")),
         # That warning has already named the edits that matter.
@@ -178,11 +178,10 @@ def _failures(suite: SuiteResult, cases: Sequence[CaseResult], detail: Detail) -
     for alike in shown[:_OPEN_CARDS]:
         yield from cards.shared_card(alike, detail)
     rest = [block for alike in shown[_OPEN_CARDS:] for block in cards.shared_card(alike, detail)]
-    listed = [*cards.table([case for alike in sets[len(shown) :] for case in alike], detail)]
-    if not shown:
-        yield from listed
-    elif more := sum(map(len, sets[min(len(shown), _OPEN_CARDS) :])):
-        yield Fold(counted(more, "more case"), [*rest, *listed])
+    listed = [case for alike in sets[len(shown) :] for case in alike]
+    rest += [cards.bullets(listed, detail)] if listed else []
+    if more := sum(map(len, sets[min(len(shown), _OPEN_CARDS) :])):
+        yield from [Fold(counted(more, "more case"), rest)] if shown else rest
     confirmed = bool(suite.diff and suite.diff.confirmed)
     lacking = (cards.why_no_earlier_output(alike[0], confirmed=confirmed) for alike in shown)
     if suite.diff and (reason := next(filter(None, lacking), None)):
@@ -205,7 +204,7 @@ def group(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     cases = cards.in_the_group(suite)
     for case in [case for case in cases if case.failure][: min(detail.cards, 1)]:
         yield from cards.card(case, detail)
-    yield Fold(f"All {counted(len(cases), 'case')}", [*cards.table(cases, detail)])
+    yield Fold(f"All {counted(len(cases), 'case')}", [cards.bullets(cases, detail)])
 
 
 def _of_verdict(
@@ -231,7 +230,7 @@ def _weaker(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     fallen = sorted(filter(_fall, with_verdict(suite, *NOISE)), key=_fall, reverse=True)
     if cases := fallen[: min(detail.rows, _FEWEST_LINES)]:
         yield Heading("Weaker: the cases that fell most", tone="warning")
-        yield from cards.table(cases, detail)
+        yield cards.bullets(cases, detail)
         if detail.cards:
             yield Fold("An example", [*cards.card(cases[0], detail)])
 
@@ -300,8 +299,8 @@ def _notes_on(suite: SuiteResult) -> Iterator[str]:
         )
 
 
-def footer(result: Result, more_notes: int = 0) -> Prose:
-    said = [*_provenance(result)]
+def footer(result: Result, more_notes: int, spent: str) -> Prose:
+    said = [*filter(None, [spent]), *_provenance(result)]
     if skipped := [suite.full_name for suite in result.suites if suite.result == "skipped"]:
         said.append(f"skipped, as nothing watched changed: {names(skipped, 10)}")
     return Prose(" · ".join(said + [counted(more_notes, "more note")] * bool(more_notes)), "quiet")

@@ -1,6 +1,7 @@
 """Blocks as plain text, for terminals and logs."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 
 from evalgate.reports.document import (
     Block,
@@ -24,10 +25,12 @@ _TONES = {"good": "32", "bad": "31", "warning": "33", "quiet": "2", None: ""}
 def to_text(blocks: Iterable[Block], color: bool = False, *, verbose: bool = False) -> str:
     lines = []
     previous: Block | None = None
-    for block in _unfolded(blocks) if verbose else _without_folds([*blocks]):
+    shown = [*_unfolded(blocks)] if verbose else _without_folds([*blocks])
+    for block, following in zip_longest(shown, shown[1:]):
         if not (text := inert(_draw(block))):
             continue
-        if previous is not None and _stands_apart(previous, block):
+        introduces = isinstance(following, Command) and _draw(block).endswith(":")
+        if previous is not None and (introduces or _stands_apart(previous, block)):
             lines.append("")
         style = _style(block) if color else ""
         lines.append(f"\x1b[{style}m{text}\x1b[0m" if style else text)

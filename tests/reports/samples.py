@@ -102,6 +102,10 @@ def suite(cases, result="pass", name="support", diff=None, **fields):
         "better": sum(change > 0 for change in paired),
         "worse": sum(change < 0 for change in paired),
     }
+    if (diff or {}).get("group"):
+        compared["to_sign_off"] = ()
+    elif broke := [each.id for each in cases if each.verdict == "regressed"]:
+        compared["to_sign_off"] = broke
     defaults = {"commit": HEAD, "base": BASE, "summary": summary, "calls": 100, "trials": 5}
     diff = None if diff is False else Diff(**compared | (diff or {}))
     return SuiteResult(name=name, result=result, cases=cases, diff=diff, **defaults | fields)

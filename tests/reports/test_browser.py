@@ -260,12 +260,13 @@ def test_a_history_is_searched_and_filtered_and_its_axes_keep_their_size(report)
     expect(page.locator("tbody tr:visible")).to_contain_text("passing → failing")
 
 
-def test_two_regressions_and_a_warning_fit_on_a_laptops_screen(visit, tmp_path):
+def test_two_regressions_a_warning_and_the_command_fit_on_a_laptops_screen(visit, tmp_path):
     (folder := tmp_path / "demo").mkdir()
     page = visit(picture.comment_page(folder))
     expect(page.locator("h2")).to_contain_text("REGRESSED with 1 warning (removed): 2 stable")
+    command = page.locator("pre", has_text="evalgate accept").bounding_box()
     # What a browser leaves of a screen 900 pixels high.
-    assert page.locator("body").bounding_box()["height"] <= 780
+    assert command["y"] + command["height"] <= 780
 
 
 def test_a_page_blocked_by_a_metric_names_its_cases_and_sorts_them(report):

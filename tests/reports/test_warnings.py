@@ -86,7 +86,7 @@ def test_a_weaker_suite_shows_where_it_fell(scripted):
 
     in_view = comment.partition("<details>")[0]
     assert in_view.startswith("## ⚠️ PASS with 1 warning (weaker)") and "just now" in in_view
-    assert in_view.index("| `c7` | 6/9 → 0/5 | Failed") < in_view.index("| `c0` |")
+    assert in_view.index("- `c7` 0/5 (recorded 6/9): ") < in_view.index("- `c0` ")
 
 
 def test_what_an_earlier_change_did_is_not_laid_at_this_ones_door(scripted):

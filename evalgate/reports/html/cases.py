@@ -121,7 +121,9 @@ def _remarks(case: CaseResult) -> list[str]:
     lines = (
         cards.why(case.failure),
         case.baseline_failure and f"Before: {cards.why(case.baseline_failure)}",
-        *(f"{edit[0].upper()}{edit[1:]}." for edit in cards.edits_of(case)),
+        cards.edits(case).strip(),
+        *(f"Caused by {cards.place_of(each)}:\n{each.diff}" for each in case.cause or ()),
+        case.cause_note,
         cards.reason(case) and f"Evidence: {cards.reason(case)}",
         case.judge_note,
         case.difference and case.difference.note,
@@ -264,6 +266,9 @@ def trial_row(trial: Trial, role: str) -> Row:
     if trial.reply and not reply.turns:
         texts |= {"Output": reply.output, "Tool calls": _calls(reply.tool_calls) or None}
     texts["Reasoning"] = reply.reasoning
+    texts |= {
+        f"File {visible(f.path)}": "(deleted)" if f.left is None else f.left for f in reply.files
+    }
     texts |= {f"Passage {rank}": passage for rank, passage in enumerate(reply.context, 1)}
     return {
         "status": trial.status,

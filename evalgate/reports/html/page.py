@@ -80,18 +80,19 @@ def _result(subject: Result, trials: TrialSource) -> Iterator[str]:
         return inside and f"<section>{name}{inside}</section>"
 
     top = to_html(result.headline(subject)) + _broken(subject)
-    said = [*commands.for_a_revert(subject), *result.warnings(subject, _DETAIL)]
+    said = [*result.warnings(subject, _DETAIL), *commands.next_step(subject)]
     yield f"<header>{top}{to_html(said)}</header>"
     for suite in suites:
-        yield named(suite, to_html(_pressing(suite, subject)) + _moved(subject, suite))
+        yield named(suite, to_html(_pressing(suite)) + _moved(subject, suite))
     yield _wrap("section", (Prose(f"Note: {note}") for note in result.notes(subject)))
     yield _case_list(cases.of_result(subject, trials))
     for suite in suites:
         plot = plots.by_tag({"Pass rate": suite.summary.by_tag}, _fallen_tags(suite))
         yield named(suite, _with_plot(measures.tags(suite, _DETAIL), plot))
         overall = [*measures.rates(suite, _DETAIL), *measures.spend(suite, _DETAIL)]
+        overall += () if _leads_with_metrics(suite) else measures.metrics(suite, _NO_CARDS)
         yield named(suite, to_html(overall))
-    yield _wrap("footer", [Prose(measures.cost_line(suites), "quiet"), result.footer(subject)])
+    yield _wrap("footer", [result.footer(subject, 0, measures.cost_line(suites))])
 
 
 def _broken(subject: Result) -> str:
@@ -150,14 +151,18 @@ def _moved(subject: Result, suite: SuiteResult) -> str:
     return f'<h2>Cases that moved</h2><div class="scroll sortable">{table}</div>' if rows else ""
 
 
-def _pressing(suite: SuiteResult, subject: Result) -> Iterator[Block]:
+def _leads_with_metrics(suite: SuiteResult) -> bool:
+    return any(each.limit or measures.needs_its_cases(each) for each in suite.metrics)
+
+
+def _pressing(suite: SuiteResult) -> Iterator[Block]:
     """What a reader could miss in the list of cases."""
     yield from result.group(suite, _NO_CARDS)
     if unmeasured := cards.with_verdict(suite, "unmeasured"):
         yield Heading(f"Unmeasured: {counted(len(unmeasured), 'case')}", tone="warning")
         yield cards.bullets(unmeasured, _NO_CARDS)
-    yield from measures.metrics(suite, _NO_CARDS)
-    yield from commands.next_step(suite, subject)
+    if _leads_with_metrics(suite):
+        yield from measures.metrics(suite, _NO_CARDS)
     yield from result.edits(suite, _DETAIL)
 
 
@@ -172,7 +177,6 @@ def _comparison(subject: Comparison, trials: TrialSource) -> Iterator[str]:
     yield _wrap("section", comparison.standings(subject))
     yield _case_list(cases.of_comparison(subject, trials), [each.name for each in subject.variants])
     yield _wrap("section", comparison.contrasts(subject))
-    yield _wrap("section", measures.of_variants(subject, _DETAIL))
     yield _wrap("section", comparison.spend(subject))
     plot = plots.by_tag({each.name: each.run.summary.by_tag for each in subject.variants})
     if tags := _with_plot(comparison.tags(subject, _DETAIL), plot):
@@ -199,7 +203,7 @@ def _with_plot(blocks: Iterable[Block], plot: str) -> str:
     blocks = list(blocks)
     heading = to_html(block for block in blocks if isinstance(block, Heading))
     table = to_html(block for block in blocks if not isinstance(block, Heading))
-    return plot and f'{heading}<div class="beside">{plot}<div>{table}</div></div>'
+    return table and f'{heading}<div class="beside">{plot}<div>{table}</div></div>'
 
 
 def _case_list(rows: list[Row], variants: Sequence[str] = ()) -> str:
@@ -241,12 +245,7 @@ def _draw(block: Block) -> str:
             return f"<ul>{''.join(f'<li>{inline(item)}</li>' for item in block.items)}</ul>"
         case Table():
             return _table(block) if block.rows else ""
-        case Quote():
-            pairs = block.texts.items()
-            return "".join(
-                f"<h4>{inline(name)}</h4><pre>{escape_html(text)}</pre>" for name, text in pairs
-            )
-        case Sides():
+        case Quote() | Sides():
             # The list of cases draws every case's replies.
             return ""
         case Command():

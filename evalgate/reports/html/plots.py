@@ -19,6 +19,7 @@ _MOST_LABELS, _EVERY = 9, 3
 def by_tag(runs: Mapping[str, Mapping[str, TagSummary]], fallen: Collection[str] = ()) -> str:
     """A bar for each tag in each named run, the worst tags first. A tick marks the baseline."""
     entries = [(name, tag) for tags in runs.values() for name, tag in tags.items()]
+    entries = [(name, tag) for name, tag in entries if tag.pass_rate is not None]
     entries.sort(key=lambda entry: (entry[1].change or 0, entry[1].pass_rate or 0))
     names = list(dict.fromkeys(name for name, _ in entries))
     if not names:
