@@ -143,9 +143,8 @@ def _cases(comparison: Comparison) -> Iterator[Block]:
 
 
 def spend(comparison: Comparison) -> Iterator[Block]:
-    spent = {code(each.name): each.run.summary.spend or Spend() for each in comparison.variants}
-    judges = {f"Judge of {name}": each for name, each in spent.items()}
-    return measures.spend_table("Variant", spent, judges)
+    sides = {f" of {code(v.name)}": v.run.summary.spend or Spend() for v in comparison.variants}
+    return measures.spend_table(sides)
 
 
 def remarks(comparison: Comparison) -> Iterator[Block]:

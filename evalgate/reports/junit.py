@@ -23,7 +23,6 @@ _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 
 def to_junit(result: Result) -> str:
     root = Element("testsuites", name="evalgate")
-    revert = f"\n{to_text(commands.next_step(result))}"
     for suite in result.suites:
         element = SubElement(root, "testsuite", name=inert(suite.full_name))
         _add_figures(element, suite.metrics)
@@ -31,13 +30,14 @@ def to_junit(result: Result) -> str:
             _add_case(element, case, suite, result)
         for metric in suite.metrics:
             _add_limit(element, metric)
-        for failure in element.iter("failure") if suite.diff and suite.diff.reverts else ():
-            failure.text = f"{failure.text or ''}{revert}"
         for warning in suite.warnings:
             _add_warning(element, warning)
         _add_gate(element, suite.result, suite.reason or result.reason)
     if _unexplained(root, result.result):
         _add_gate(SubElement(root, "testsuite", name="evalgate"), result.result, result.reason)
+    next_step = to_text(commands.next_step(result))
+    for failure in root.iter("failure"):
+        failure.text = f"{failure.text or ''}\n{next_step}"
     if result.report_only:
         for mark in [*root.iter("failure"), *root.iter("error")]:
             mark.tag = "skipped"

@@ -7,10 +7,11 @@ from evalgate.config.metrics import SPEND
 from evalgate.gate.conclusion import movement
 from evalgate.prose import clip, counted
 from evalgate.records.metrics import Basis, Interval, MetricResult, written
-from evalgate.records.results import CaseResult, EarlierRun, Spend, SuiteResult, Summary
+from evalgate.records.results import EarlierRun, Spend, SuiteResult, Summary
 from evalgate.records.trials import Usage, total_usage
 from evalgate.reports import figures
-from evalgate.reports.document import ABSENT, Block, Detail, Heading, Prose, code
+from evalgate.reports.cards import with_verdict
+from evalgate.reports.document import ABSENT, Block, Bullets, Detail, Heading, Prose, code
 from evalgate.reports.figures import dollars, duration, percent, points, tokens
 from evalgate.system.git import NO_COMMIT
 
@@ -69,7 +70,7 @@ def tags(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     header = ["Tag", "Cases", "Failing", "Pass rate"]
     if has_moved(suite) and any(tag.change is not None for tag in by_tag.values()):
         header += ["Baseline", "Change (points)"]
-    missed = Counter(tag for case in suite.cases if _was_missed(case) for tag in case.tags)
+    missed = Counter(tag for case in with_verdict(suite, "unmeasured") for tag in case.tags)
     rows = [
         (
             code(name),
@@ -87,20 +88,20 @@ def tags(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     return detail.table(header, rows, "lr", "By tag")
 
 
-def _was_missed(case: CaseResult) -> bool:
-    return bool(case.candidate and case.candidate.unmeasured)
-
-
 def covered_rate(summary: Summary) -> str:
     """The pass rate, with how much of the suite it stands for where that is not all."""
     covered = f" ({summary.measured:,} of {counted(summary.total, 'case')} measured)"
     return percent(summary.pass_rate) + covered * (summary.measured < summary.total)
 
 
-def rates(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
-    if lines := list(_rate_lines(suite)):
-        yield Heading("Overall")
-        yield detail.bullets(lines, at_least=len(lines))
+def overall(suite: SuiteResult) -> Iterator[Block]:
+    if lines := [*_rate_lines(suite)]:
+        yield from (Heading("Overall"), Bullets(lines))
+    if now := suite.summary.spend:
+        sides = {"": now}
+        if (recorded := suite.diff and suite.diff.recorded) and recorded.spend:
+            sides[f" {_when(recorded)}"] = recorded.spend
+        yield from spend_table(sides)
 
 
 def _rate_lines(suite: SuiteResult) -> Iterator[str]:
@@ -136,27 +137,18 @@ def _when(recorded: EarlierRun) -> str:
     return "before the first commit" if unborn else f"at {figures.commit(recorded.commit)}"
 
 
-def spend(suite: SuiteResult, _: Detail) -> Iterator[Block]:
-    now = suite.summary.spend
-    if now is None or not now.trials:
-        return
-    sides = {"": now}
-    if (recorded := suite.diff and suite.diff.recorded) and recorded.spend:
-        sides[f" {_when(recorded)}"] = recorded.spend
-    targets = {f"Target{side}": spent for side, spent in sides.items()}
-    yield from spend_table("", targets, {f"Judge{side}": spent for side, spent in sides.items()})
-
-
-def spend_table(first: str, targets: dict[str, Spend], judges: dict[str, Spend]) -> Iterator[Block]:
+def spend_table(sides: dict[str, Spend]) -> Iterator[Block]:
+    """Each key of `sides` ends the names of its two rows, the target's and the judge's."""
     columns = ("Trials", "Tokens in", "Tokens out", "Cost", "Cost per trial", "Latency", "p95")
-    rows = [
-        [name, *_usage_cells(s.usage, s.trials), _latency(s.latency), _latency(s.latency_p95)]
-        for name, s in targets.items()
-    ]
-    for name, spent in judges.items():
-        rows.append([name, *_usage_cells(spent.judge_usage, spent.trials), ABSENT, ABSENT])
+    rows = []
+    for side, spent in sides.items():
+        latencies = _latency(spent.latency), _latency(spent.latency_p95)
+        rows.append([f"Target{side}", *_usage_cells(spent.usage, spent.trials), *latencies])
+        rows.append(
+            [f"Judge{side}", *_usage_cells(spent.judge_usage, spent.trials), ABSENT, ABSENT]
+        )
     known = [row for row in rows if {*row[2:]} != {ABSENT}]
-    return Detail().table((first, *columns), known, "lr", "Cost and latency")
+    return Detail().table(("", *columns), known, "lr", "Cost and latency")
 
 
 def _latency(seconds: float | None) -> str:
@@ -258,14 +250,8 @@ def _what_before_is(metrics: Sequence[MetricResult]) -> str:
 
 def _moved_most(metrics: Sequence[MetricResult], detail: Detail) -> Iterator[Block]:
     rows = [
-        (
-            code(case.id),
-            code(each.name),
-            written(each.name, case.base),
-            written(each.name, case.now),
-        )
-        for each in metrics[:_MOST_METRICS_BY_CASE]
-        for case in each.moved_most[:_MOST_CASES_BY_METRIC]
+        (code(case.id), code(m.name), written(m.name, case.base), written(m.name, case.now))
+        for m in metrics[:_MOST_METRICS_BY_CASE]
+        for case in m.moved_most[:_MOST_CASES_BY_METRIC]
     ]
-    header = ("Moved most", "Metric", "Before", "Now")
-    return detail.table(header, rows, "llr")
+    return detail.table(("Moved most", "Metric", "Before", "Now"), rows, "llr")

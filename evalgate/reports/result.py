@@ -39,7 +39,7 @@ def compose(result: Result, detail: Detail = FULL) -> Iterator[Block]:
         pressing, rest = sections(suite, result, detail)
         if pressing:
             yield from (*title, *pressing)
-        folded += (*title, *rest, *figures(suite, detail))
+        folded += (*title, *rest, *measures.tags(suite, detail), *measures.overall(suite))
     if more := len(suites[detail.suites :]):
         yield Prose(f"… and {counted(more, 'more suite')}.")
     yield from commands.next_step(result)
@@ -129,6 +129,8 @@ def tally(suites: Sequence[SuiteResult]) -> str:
     found = Counter(cards.verdict(case) for suite in suites for case in suite.cases)
     order = sorted(VERDICTS, key=lambda verdict: verdict not in ("stable", "passed"))
     parts = [f"{found[each]:,} {each}" for each in order if found[each]] or ["No case was run"]
+    if left_out := sum(suite.left_out for suite in suites):
+        parts.append(f"{left_out:,} left out")
     if len(suites) == 1 and suites[0].summary.pass_rate is not None:
         change = suites[0].diff and suites[0].diff.change
         moved = change and change.value and measures.has_moved(suites[0])
@@ -264,11 +266,6 @@ def _other_commands(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
             yield Heading("Proposed for the baseline")
             yield Prose(f"Recording would let these block a change: {names(ids, detail.rows)}.")
             yield commands.record(suite, ids)
-
-
-def figures(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
-    for section in (measures.tags, measures.rates, measures.spend):
-        yield from section(suite, detail)
 
 
 def notes(result: Result) -> list[str]:

@@ -117,11 +117,14 @@ def test_a_plain_pass_has_six_lines_however_much_there_is_to_say():
     cases = [*samples.steady(3), case("n", "new", None, 0), case("f", "fixed", 0)]
     busy = {"notes": ["The base had to be recorded.", "Two.", "Three."], "diff": {"edits": ["X."]}}
     skipped = suite([], "skipped", "c", False)
-    subject = result(suite(cases, name="a", **busy), suite(cases, name="b", **busy), skipped)
+    subject = result(
+        suite(cases, name="a", **busy), suite(cases, name="b", left_out=7, **busy), skipped
+    )
 
     text, comment = render(subject, "text"), unfolded(render(subject, "markdown"))
 
     assert len(text.splitlines()) == len([*filter(None, comment.splitlines())]) == 6
+    assert "7 left out" in text
     assert "had to be recorded" in text and "4 more notes · `--verbose` shows more" in text
     everything = render(subject, "text", verbose=True)
     assert all(said in everything for said in ("In `b`: Three.", "New: 1 case", "X."))

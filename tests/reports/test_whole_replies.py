@@ -90,7 +90,7 @@ def test_the_difference_is_in_view_in_every_format(project):
     for report in (ran.stdout, *map(project.read, files)):
         assert [word for word in CHANGED if word not in report] == []
         assert SECRET not in report
-    assert len(ran.stdout) < 5000
+    assert len(ran.stdout) < len(TERMS)
     assert "│ user: Where is parcel 7?\n" in ran.stdout and "assistant: track({})" in ran.stdout
     assert "<ins>`refused`</ins>" in project.read("out.md")
     assert '"preview":"Where is parcel 7?"' in project.read("out.html")

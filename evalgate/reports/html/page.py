@@ -89,7 +89,7 @@ def _result(subject: Result, trials: TrialSource) -> Iterator[str]:
     for suite in suites:
         plot = plots.by_tag({"Pass rate": suite.summary.by_tag}, _fallen_tags(suite))
         yield named(suite, _with_plot(measures.tags(suite, _DETAIL), plot))
-        overall = [*measures.rates(suite, _DETAIL), *measures.spend(suite, _DETAIL)]
+        overall = [*measures.overall(suite)]
         overall += () if _leads_with_metrics(suite) else measures.metrics(suite, _NO_CARDS)
         yield named(suite, to_html(overall))
     yield _wrap("footer", [result.footer(subject, 0, measures.cost_line(suites))])
