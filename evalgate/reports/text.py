@@ -29,8 +29,7 @@ def to_text(blocks: Iterable[Block], color: bool = False, *, verbose: bool = Fal
     for block, following in zip_longest(shown, shown[1:]):
         if not (text := inert(_draw(block))):
             continue
-        introduces = isinstance(following, Command) and _draw(block).endswith(":")
-        if previous is not None and (introduces or _stands_apart(previous, block)):
+        if previous is not None and _stands_apart(previous, block, following):
             lines.append("")
         style = _style(block) if color else ""
         lines.append(f"\x1b[{style}m{text}\x1b[0m" if style else text)
@@ -57,9 +56,12 @@ def _unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
             yield block
 
 
-def _stands_apart(previous: Block, block: Block) -> bool:
+def _stands_apart(previous: Block, block: Block, following: Block | None) -> bool:
     if isinstance(block, Heading) or isinstance(previous, Table):
         return True
+    if isinstance(block, Prose) and isinstance(following, Command):
+        # The sentence that introduces a command stays under a problem that it answers.
+        return getattr(previous, "tone", None) in (None, "quiet")
     if isinstance(block, Prose):
         is_footer = block.tone == "quiet" and not isinstance(previous, Prose)
         return is_footer or isinstance(previous, Command | Bullets)
