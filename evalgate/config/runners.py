@@ -10,8 +10,8 @@ from evalgate.config.environments import Names
 from evalgate.config.targets import Argv, TargetSettings
 from evalgate.config.validation import Settings
 
-# One launch runs a whole suite, with its own concurrency and its own retries.
-LAUNCH_DEFAULTS = {"concurrency": 1, "timeout": 1800, "retries": 1}
+# One launch runs a whole suite, with its own retries.
+LAUNCH_DEFAULTS = {"timeout": 1800, "retries": 1}
 # The names of the files in which pytest looks for tests, unless it is told otherwise.
 PYTEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
 NODE_TEST_ENDINGS = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")

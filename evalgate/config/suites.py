@@ -90,7 +90,13 @@ class Suite(EnvironmentSettings, TrafficSettings):
     trials: int = Field(5, ge=1, le=MAX_TRIALS, strict=True)
     # For `baseline`. More of them let a suite with no control see a smaller fall.
     baseline_trials: int | None = Field(None, ge=1, le=MAX_TRIALS, strict=True)
-    concurrency: int = Field(8, ge=1, le=MAX_CONCURRENCY, strict=True)
+    # A runner's launch has a concurrency of its own.
+    concurrency: int = Field(
+        default_factory=lambda keys: 1 if keys.get("runner") else 8,
+        ge=1,
+        le=MAX_CONCURRENCY,
+        strict=True,
+    )
     timeout: Seconds = 120
     retries: int = Field(4, ge=0, le=100, strict=True)
     requests_per_minute: float | None = Field(None, gt=0)

@@ -224,8 +224,11 @@ class SuiteCalls:
             notes.append(f"Some answers could not be stored, and will be paid for again: {why}.")
         return notes
 
-    def each(self, work: Callable[[T], object], items: Iterable[T]) -> None:
-        """Works concurrently, starting in order. Once the run stops, the rest are not started."""
+    def each(self, work: Callable[[T], object], items: Iterable[T], at_once: int = 0) -> None:
+        """Works concurrently, starting in order. Once the run stops, the rest are not started.
+
+        `at_once` replaces the suite's concurrency.
+        """
         queue, taking = iter(items), threading.Lock()
         errors: list[BaseException] = []
         threads: list[threading.Thread] = []
@@ -244,7 +247,7 @@ class SuiteCalls:
                 self.stop(str(error))
 
         try:
-            while len(threads) < self._concurrency and not drained.is_set():
+            while len(threads) < (at_once or self._concurrency) and not drained.is_set():
                 threads.append(threading.Thread(target=serve, daemon=True))
                 threads[-1].start()
             for thread in threads:

@@ -1,10 +1,10 @@
 """Where one suite's trials come from, on either side. It hides whether they come in launches."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from itertools import count
+from itertools import chain, count
 
 from evalgate.gate.sampler import WHOLE_SUITE, Member, Observation, Status, TrialRequest
 from evalgate.progress import Progress
@@ -22,6 +22,8 @@ from evalgate.trials.totals import CaseTotals
 
 # Requests that are served together, each under its position in the batch.
 _Block = dict[int, TrialRequest]
+# A case that has failed so often in launches of its own does not fail for another launch's sake.
+_FAILURES_ALONE = 3
 
 
 class OpenSide:
@@ -68,6 +70,12 @@ class TrialSource:
         # Trials past the first N that an earlier attempt at this run already paid for.
         self._paid: dict[TrialRequest, deque[Observation]] = defaultdict(deque)
         self._blocks = count()
+        # A runner's two sides may be launched at once, unless they share what `carry` names or the
+        # user has said how many launches may run. The trials decide the rest.
+        is_set = options.concurrency or "concurrency" in suite.settings.model_fields_set
+        self._may_overlap = bool(suite.settings.runner) and not (is_set or suite.settings.carry)
+        self._real_failures: Counter[str] = Counter()
+        self._has_passed: set[str] = set()
         self._open = ExitStack()
         self._open.callback(self.reuse.prune)
         self.open_side("candidate", suite.runner)
@@ -221,7 +229,10 @@ class TrialSource:
                 observed[position] = _observation(trial, number)
 
         missing = [each for each in enumerate(requests) if each[0] not in observed]
-        self.calls.each(observe, self._in_blocks(missing))
+        blocks: Iterable[_Block] = self._in_blocks(missing)
+        if self._may_overlap and all(request.step == "control" for request in requests):
+            blocks = self._launch_both_sides([*blocks], observe, observed)
+        self.calls.each(observe, blocks)
         self._heed_the_tree()
         unmeasured = Observation(Status.ERROR)
         return [observed.get(position, unmeasured) for position in range(len(requests))]
@@ -234,6 +245,35 @@ class TrialSource:
                 replay = partial(base.calls.replay, base.launcher)
                 same.update(self.reuse.behave_the_same(batch, base.cases, replay, shared))
         return same
+
+    def _launch_both_sides(
+        self,
+        blocks: list[_Block],
+        observe: Callable[[_Block], None],
+        observed: dict[int, Observation],
+    ) -> list[_Block]:
+        """Launches pairs at once for cases that always fail alone, and returns the blocks left.
+
+        Two launches may clash over a port or a database. So they count only while the base passes
+        and this change fails as it did alone. Otherwise all of them are made again, in turn.
+        """
+        overlapped: list[_Block] = []
+        for start in range(0, len(blocks), 2):
+            pair = blocks[start : start + 2]
+            asked = {position: each for block in pair for position, each in block.items()}
+            at_once = len({each.side for each in asked.values()}) == 2 and all(
+                self._real_failures[each.case] >= _FAILURES_ALONE
+                and each.case not in self._has_passed
+                for each in asked.values()
+            )
+            self.calls.each(observe, pair, 2 if at_once else 1)
+            overlapped += pair if at_once else ()
+            if at_once and not all(_shows_a_break(asked[at], observed.get(at)) for at in asked):
+                self._may_overlap = False
+                for position in chain.from_iterable(overlapped):
+                    observed.pop(position, None)
+                return overlapped + blocks[start + 2 :]
+        return []
 
     def _screen(self, trials: Mapping[str, int], step: Step) -> None:
         missing = {name: trials[name] - self.journal.screening[name].measured for name in trials}
@@ -279,6 +319,10 @@ class TrialSource:
                 )
                 self.journal.append(kept[position])
                 self.progress.advance()
+            if request.side == "candidate" and trial.status == "pass":
+                self._has_passed.add(request.case)
+            elif request.side == "candidate" and trial.status == "fail" and not trial.reused:
+                self._real_failures[request.case] += 1
         return kept
 
     def _heed_the_tree(self) -> None:
@@ -308,6 +352,11 @@ class TrialSource:
         if trial.step != "screen" and trial.status != "error":
             request = TrialRequest(trial.case, trial.side, trial.step, trial.version)
             self._paid[request].append(_observation(trial))
+
+
+def _shows_a_break(request: TrialRequest, seen: Observation | None) -> bool:
+    wanted = [Status.PASS] if request.side == "control" else [Status.WRONG, Status.CRASH]
+    return seen is not None and seen.status in wanted
 
 
 def _observation(trial: Trial, block: int | None = None) -> Observation:

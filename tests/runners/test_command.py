@@ -261,3 +261,32 @@ def test_a_case_that_the_base_lacks_is_held_to_its_baseline(suite):
 
     case = suite.run("check", expect=1).cases["c"]
     assert (case["verdict"], case["confirmation"]["basis"]) == ("regressed", "stored")
+
+
+# A launch notes it if another is under way, and with CLASH it then fails every case.
+OVERLAPPING = """
+mkdir "$LAUNCHES.lock" 2>/dev/null && alone=yes || echo overlap >> "$LAUNCHES.overlaps"
+[ -n "$EVALGATE_CASES" ] && [ "$launch" -lt 11 ] && sleep 0.5
+if [ -z "$alone" ] && [ -n "$CLASH" ]; then say '{"id": "a", "status": "fail"}'; else rows a b c; fi
+[ -z "$alone" ] || rmdir "$LAUNCHES.lock"
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("flags", "clash", "overlaps"),
+    [((), "", True), ((), "yes", True), (("--concurrency", 1), "", False)],
+)
+def test_both_sides_are_launched_at_once_and_a_clash_changes_no_verdict(
+    fresh, monkeypatch, flags, clash, overlaps
+):
+    fresh.does(OVERLAPPING)
+    fresh.run("baseline", expect=0)
+    fresh.commit()
+    fresh.write("broken", "a\n")
+    fresh.commit()
+    monkeypatch.setenv("CLASH", clash)
+    ran = fresh.run("check", "--no-watch", *flags, expect=1)
+    control = ran.cases["a"]["confirmation"]["control"]
+    assert control["passes"] == control["trials"]
+    assert fresh.root.with_name("launches.overlaps").exists() is overlaps
