@@ -16,6 +16,7 @@ from evalgate.records.runs import Rate
 
 SPOT_CHECKED = 5
 _SPOT_ROUNDS = 12
+_STEADY = 0.8
 # A false alarm costs one check without reuse.
 _SPOT_CHANCE = 0.001
 
@@ -42,8 +43,9 @@ def why_not_reusable(stored: dict[str, Rate], source: Source) -> str | None:
         then, now = _pooled([*stored.values()]), _pooled([*fresh.values()])
         if now[1] and fisher_lower(*then, *now) <= _SPOT_CHANCE:
             return f"cases passed {then[0]} of {then[1]} trials on them, and far more fresh ones"
-        # A case that never passed on stored answers cannot do worse on fresh ones.
-        cases = [c for c in failing if stored[c].passes and fresh[c].passes <= fresh[c].failures]
+        # A case that often failed on stored answers would take many trials to show little.
+        steady = [case for case in failing if (stored[case].rate or 0) >= _STEADY]
+        cases = [case for case in steady if fresh[case].passes <= fresh[case].failures]
         if not cases:
             break
     if any(tally.measured for tally in fresh.values()):

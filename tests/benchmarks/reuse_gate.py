@@ -104,7 +104,9 @@ class StoredSampler:
         return {member for member in members if is_same(member[0])}
 
     def control(self):
-        return Control(ControlKind.INDEPENDENT if self.commits["control"] else ControlKind.NONE)
+        if self.commits["control"]:
+            return Control(ControlKind.INDEPENDENT)
+        return Control(ControlKind.NONE, "it is simulated")
 
     open_control = control
 

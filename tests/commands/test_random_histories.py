@@ -13,6 +13,7 @@ from random import Random
 import pytest
 
 from tests.support.scripted import BASELINE
+from tests.support.skills import SKILLS, Skills
 
 MODES = [
     {"settings": "control = true\ntrials = 2"},
@@ -135,3 +136,57 @@ def test_a_break_is_never_a_plain_pass_and_nothing_else_blocks(scripted, seed):
             drifted = history.aside(("reword",))
             assert drifted.code == 3 or (drifted.code == 0 and drifted.warnings), history.steps
             scripted.drift = {}
+
+
+def harmless_push(skills, random):
+    """Edits a file, a case's tags or the baseline, or adds a case."""
+    skill, name = random.choice(SKILLS), random.choice(sorted(skills.cases))
+    match random.choice(["file", "file", "retag", "add", "record"]):
+        case "file":
+            paths = [
+                "README.md",
+                "AGENTS.md",
+                "skills/untested/SKILL.md",
+                f"skills/{skill}/more.md",
+            ]
+            skills.append(random.choice(paths))
+        case "retag":
+            skills.add_case(name, *random.sample([skill, "smoke"], random.randrange(3)))
+        case "add":
+            skills.add_case(f"{skill}-{len(skills.cases)}", skill)
+        case "record":
+            skills.evalgate("baseline", "--trials", random.choice([5, 6]), expect=0)
+    skills.commit()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(HISTORIES // 3))
+def test_neither_tags_nor_stored_trials_hide_a_break_in_a_watched_file(project, seed):
+    """Two branches share one store, as they do in a clone."""
+    random, gate = Random(seed), ["", 'policy = "strict"'][seed % 2]
+    skills = Skills(project.root).set_up('reuse = "7d"', gate)
+    on_base = dict(skills.cases)
+    for branch in ("one", "two"):
+        skills.git("checkout", "--quiet", "-b", branch, "main")
+        skills.cases = dict(on_base)
+        for _ in range(CHANGES):
+            harmless_push(skills, random)
+            skills.evalgate("check", expect=0)
+
+        victim = random.choice(sorted(on_base))
+        path = random.choice(["AGENTS.md", *[f"skills/{victim[:3]}/SKILL.md"] * 2])
+        skills.append(path, f"break {victim}")
+        assert skills.json("check", expect=1).verdicts[victim] == "regressed"
+        skills.append("README.md")
+        assert skills.json("check", expect=1).verdicts[victim] == "regressed"
+        skills.git("revert", "--no-edit", "HEAD~1")
+        skills.evalgate("check", expect=0)
+
+    # A branch whose agent ignores the break stores passes for it, which are of no use to another.
+    skills.git("checkout", "--quiet", "-b", "planting", "main")
+    skills.append(path, f"break {victim}")
+    skills.git("branch", "honest")
+    skills.write("agent.sh", "echo right")
+    skills.evalgate("check", expect=0)
+    skills.git("checkout", "--quiet", "--force", "honest")
+    assert skills.json("check", expect=1).verdicts[victim] == "regressed"

@@ -16,7 +16,9 @@ from tests.github import samples
 from tests.github.runner import ROOT, Job
 from tests.github.samples import FORK, PULL
 from tests.github.shop import BOT, CONFIG, FACTS, Shop, facts, git
+from tests.support import skills
 from tests.support.github_server import FORK_TOKEN, JOB_TOKEN, REPOSITORY, refusal
+from tests.support.skills import Skills
 
 pytestmark = pytest.mark.slow
 
@@ -219,6 +221,38 @@ def test_a_pull_request_reuses_mains_answers_and_its_own_and_main_never_gets_tho
     assert screening_calls(pull_request(), fresh=True) == 20
     assert screening_calls(push_to_main({"p.md": "Two."})) == 20
     assert screening_calls(start("schedule", {}, shop.tip("main"), "refs/heads/main")) == 20
+
+
+def test_a_pull_request_pays_for_each_skill_once_and_plants_no_pass_for_another(
+    shop, pull_request, push_to_main, runner_temp, tmp_path
+):
+    outside = Skills(tmp_path / "skills")
+    outside.drift("")
+    settings = f'{skills.WATCH}\ncontrol = true\nreuse = "7d"'
+    cases = [(skill, f"{skill}-{number}") for skill in skills.SKILLS for number in range(5)]
+    rows = ({"id": id, "input": id, "expected": "right", "tags": [tag]} for tag, id in cases)
+    for skill in skills.SKILLS:
+        (shop.clone / "skills" / skill).mkdir(parents=True)
+    shop.commit(
+        "main",
+        {f"skills/{skill}/SKILL.md": "" for skill in skills.SKILLS}
+        | {"evalgate.toml": skills.CONFIG.format(gate="", settings=settings), "AGENTS.md": ""}
+        | {"agent.sh": skills.AGENT, "cases.jsonl": "\n".join(map(json.dumps, rows))},
+    )
+
+    def calls(files, start_job=pull_request, exit_code=0):
+        shutil.rmtree(runner_temp / "evalgate-answers", ignore_errors=True)
+        (tmp_path / "calls").write_text("")
+        job = start_job(files, OUTSIDE=str(tmp_path))
+        assert job.run_action({"history": "none", "comment": False}).exit_code == exit_code
+        return len(outside.calls)
+
+    edits = [{f"skills/{skill}/SKILL.md": "More."} for skill in skills.SKILLS[:3]]
+    pushes = [files for n, edit in enumerate(edits) for files in (edit, {"notes.txt": str(n)})]
+    # Six whole checks would make 600 calls.
+    assert [*map(calls, pushes)] == [25, 5, 30, 5, 30, 5]
+    calls({"skills/pdf/SKILL.md": "break pdf-3"}, exit_code=1)
+    assert calls(edits[0] | edits[1] | edits[2], push_to_main) == 100
 
 
 def test_a_merge_queue_commit_is_compared_with_its_base(shop, github, start):
