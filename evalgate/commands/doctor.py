@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from evalgate.baselines.suite_baseline import Follower, SuiteBaseline
 from evalgate.checks.planning import paid_calls
+from evalgate.commands.dry_run import price_of_a_check
 from evalgate.doctor import blind_spots
 from evalgate.doctor.agents import loaded
 from evalgate.doctor.control import control
@@ -96,6 +97,8 @@ class _Examiner:
         if not here.problem:
             yield from model_calls(suite, here)
             yield from reuse(suite, here)
+        if here.trial and not here.problem:
+            yield price_of_a_check(suite, held, here.trial, config.gate.policy)
         yield from blind_spots.baseline(suite, held, config.gate.policy)
         is_recorded = all(held.entry_in_tree(each.id) for each in suite.cases)
         yield from control(suite, case, here, self.base, is_recorded=is_recorded)

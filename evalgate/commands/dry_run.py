@@ -1,11 +1,14 @@
-"""`--dry-run`: calls and cost, with no call made and no key needed."""
+"""The price before it is paid: `--dry-run`, which needs no key, and `doctor`'s line on it."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from math import ceil
 from operator import mul
 from statistics import fmean, mode
 
 from evalgate.analysis.summary import spend_of
+from evalgate.baselines.holding import Holding
+from evalgate.baselines.suite_baseline import SuiteBaseline
 from evalgate.checks.planning import paid_calls
 from evalgate.commands.baseline import trials_to_record
 from evalgate.commands.check import Plan, resolve
@@ -22,10 +25,13 @@ from evalgate.progress import Progress
 from evalgate.project.loaded_suite import LoadedSuite, calls_for
 from evalgate.project.options import CheckOptions, RunOptions
 from evalgate.project.scope import Scope
+from evalgate.prose import counted
 from evalgate.records.cases import Case
+from evalgate.records.checkup import Finding
 from evalgate.records.forecast import Forecast, Outlay, SuiteForecast
 from evalgate.records.runs import MeasuredCase
-from evalgate.records.trials import Usage
+from evalgate.records.trials import Trial, Usage, total_usage
+from evalgate.reports.figures import dollars
 from evalgate.targets.prices import pricing_of
 from evalgate.targets.target import prompts_of
 from evalgate.targets.tools import call_count
@@ -34,6 +40,9 @@ from evalgate.trials.reusing import trial_keys
 
 # Flaky cases come with lucky records, whose retries take about this many in the gate's benchmark.
 _FURTHER_FOR_A_FLAKY_CASE = 2.5
+# From this price of a check, in dollars or in seconds, `doctor` says how to cut it.
+_HIGH_COST, _HIGH_SECONDS = 5, 600
+_FEW_TRIALS = 2
 # For a suite that has never run.
 _CHARACTERS_A_TOKEN = 4
 _ASSUMED_OUTPUT_TOKENS = 250
@@ -79,17 +88,15 @@ def forecast_check(scope: Scope, options: CheckOptions, progress: Progress) -> F
 
 
 def _of_check(plan: Plan, options: CheckOptions, scope: Scope) -> SuiteForecast:
-    suite, cases, holds = plan.suite, plan.cases, plan.holding.holds
+    suite, cases = plan.suite, plan.cases
     for_all = options.trials or (1 if options.quick else None)
     first = _first_trials(suite, cases, for_all)
     if not for_all:
         first = [plan.base_trials.get(case.id, n) for case, n in zip(cases, first, strict=True)]
     block_size = WHOLE_SUITE if suite.settings.runner else 1
     trials_a_block = min(block_size, len(cases))
-    unrecorded = sum(holds[case.id].reason.held_to == "base" for case in cases)
-    usual, most = 0, unrecorded * NEAR_MISS_TRIALS
+    usual, most = 0, _most_further_trials(plan.holding, cases, sum(first))
     if plan.package.gate.policy == "confirm":
-        most += ceiling(sum(first), block_size) * trials_a_block
         usual = min(_usual_further_trials(plan, sum(first)), most)
     if stored := _share_stored(suite, cases, first, options, plan.choice.tags):
         spot = min(SPOT_CHECKED, len(cases))
@@ -103,6 +110,64 @@ def _of_check(plan: Plan, options: CheckOptions, scope: Scope) -> SuiteForecast:
     return forecast.model_copy(
         update={"why": plan.choice.by_reason(), "left_out": len(plan.choice.left_out)}
     )
+
+
+def price_of_a_check(
+    suite: LoadedSuite, baseline: SuiteBaseline, trial: Trial, policy: Policy
+) -> Finding:
+    """For `doctor`: what a whole check takes, if every trial is like this one."""
+    settings, holding = suite.settings, Holding(baseline, suite, policy)
+    first = sum(_first_trials(suite, suite.cases, None))
+    usual = first + round(_FURTHER_FOR_A_FLAKY_CASE * holding.records.flaky)
+    most = first + _most_further_trials(holding, suite.cases, first)
+    reply = trial.reply
+    usage = total_usage([reply.usage, trial.judge_usage]) if reply and reply.usage else None
+    cost, latency = usage.cost if usage else None, reply.latency if reply else None
+
+    def time_of(trials: int) -> float:
+        return (latency or 0) * ceil(trials / settings.concurrency)
+
+    def taking(trials: int) -> str:
+        figures = [] if cost is None else [dollars(cost * trials)]
+        if seconds := time_of(trials):
+            figures.append(f"{seconds / 60:,.0f} min" if seconds >= 120 else f"{ceil(seconds)} s")
+        return counted(trials, "trial") + (f" ({', '.join(figures)})" if figures else "")
+
+    text = f"A whole check takes about {taking(min(usual, most))}, and at most {taking(most)}."
+    text += " The trial reported no cost: set `price`." if cost is None else ""
+    is_high = (cost or 0) * usual >= _HIGH_COST or time_of(usual) >= _HIGH_SECONDS
+    if not (is_high and (savings := [*_savings(suite)])):
+        return Finding(topic="price", status="ok", text=text)
+    advice = " ".join(f"`{line}` {effect}." for line, effect in savings)
+    return Finding(topic="price", status="warning", text=text, advice=advice)
+
+
+def _savings(suite: LoadedSuite) -> Iterator[tuple[str, str]]:
+    """Gives each setting that would cut the price, with what it does and what it gives up."""
+    settings = suite.settings
+    if not settings.watch:
+        yield 'watch = ["…"]', "skips a change to other files, and misses any that you leave out"
+    if not suite.inputs.tag_patterns and any(case.tags for case in suite.cases):
+        yield (
+            'watch = ["…/{{tag}}/**"]',
+            "runs only the cases whose files changed, and sees an effect on others after the merge",
+        )
+    if not settings.reuse:
+        yield 'reuse = "7d"', "pays once for an unchanged case, and may miss its drift for a week"
+    if settings.trials > _FEW_TRIALS:
+        yield (
+            f"trials = {_FEW_TRIALS}",
+            "still catches an outright break, and misses a quarter or more of falls to 50%",
+        )
+
+
+def _most_further_trials(holding: Holding, cases: Sequence[Case], screening: int) -> int:
+    """Those that record the base, and those under the ceiling. Limits on metrics add their own."""
+    assert holding.suite
+    block_size = WHOLE_SUITE if holding.suite.settings.runner else 1
+    unrecorded = sum(holding.holds[case.id].reason.held_to == "base" for case in cases)
+    blocks = ceiling(screening, block_size) if holding.policy == "confirm" else 0
+    return unrecorded * NEAR_MISS_TRIALS + blocks * min(block_size, len(cases))
 
 
 def _usual_further_trials(plan: Plan, screening: int) -> int:

@@ -29,11 +29,25 @@ def test_a_sound_suite_costs_two_calls_and_stores_nothing(scripted):
     ran = scripted.json("doctor", expect=0)
 
     assert statuses(ran) == dict.fromkeys(
-        ["key", "target", "checks", "model", "baseline", "control"], "ok"
+        ["key", "target", "checks", "model", "price", "baseline", "control"], "ok"
     )
     assert len(scripted.model.requests) == calls + 2
     assert stored and [*scripted.root.glob(".git/evalgate/runs/**/*")] == stored
     assert scripted.evalgate("doctor", expect=0).stdout.startswith("A check can run.\n")
+
+
+def test_the_price_of_a_check_is_given_with_what_would_cut_it(scripted):
+    scripted.set_up("abcd", target="price = { input = 100_000, output = 100_000 }")
+    scripted.git("checkout", "--quiet", "-b", "change")
+    a_trial = scripted.json("run", "--trials", 1, "--limit", 1).suite["summary"]["total_usage"][
+        "cost"
+    ]
+    [price] = findings(scripted.json("doctor", expect=0), "price")
+    assert f"about 20 trials (${20 * a_trial:,.2f}, " in price["text"]
+    most = scripted.json("check", "--dry-run").json["worst"]["calls"]
+    assert f"at most {most} trials (${most * a_trial:,.2f}, " in price["text"]
+    assert price["status"] == "warning"
+    assert all(setting in price["advice"] for setting in ("{{tag}}", "reuse", "trials = 2"))
 
 
 @pytest.mark.parametrize(

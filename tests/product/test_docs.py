@@ -79,7 +79,8 @@ def test_the_readmes_steps_work_in_a_fresh_repository(project, model):
         ("baselines", "Answers are one sentence from now on"),
         ("history", "broke `return-sale`"),
         ("hook", "Removed"),
-        ("runs", "Dry run"),
+        ("cost", "Dry run"),
+        ("runs", "passed every trial"),
     ],
 )
 def test_the_examples_run_in_the_demos_repository(shop, name, shown):
