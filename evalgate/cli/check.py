@@ -7,14 +7,15 @@ import click
 from evalgate.cli import options
 from evalgate.cli.output import Destination, warn
 
-_BLOCKABLE = ("removed", "changed", "drifted", "weaker", "unguarded")
+# The same as `fail_on` takes. Importing them from the configuration would slow `--help` down.
+BLOCKABLE = ("removed", "changed", "drifted", "weaker", "loosened", "unguarded", "undecided")
 
 
 def _verdicts(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
     names = [name.strip() for value in given for name in value.split(",") if name.strip()]
     for name in names:
-        if name not in _BLOCKABLE:
-            raise click.BadParameter(f"{name!r} is not one of {', '.join(_BLOCKABLE)}.")
+        if name not in BLOCKABLE:
+            raise click.BadParameter(f"{name!r} is not one of {', '.join(BLOCKABLE)}.")
     return tuple(dict.fromkeys(names)) if given else None
 
 
@@ -28,7 +29,7 @@ def _verdicts(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> 
     metavar="NAMES",
     multiple=True,
     callback=_verdicts,
-    help=f"Also block on these warnings: {','.join(_BLOCKABLE)}.",
+    help=f"Also block on these warnings: {', '.join(BLOCKABLE)}.",
 )
 @click.option(
     "--min-pass-rate",

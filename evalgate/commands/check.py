@@ -45,7 +45,7 @@ from evalgate.project.revision import Revision
 from evalgate.project.scope import Scope
 from evalgate.project.watch import may_skip
 from evalgate.project.workspace import Workspace
-from evalgate.prose import counted, listed
+from evalgate.prose import listed
 from evalgate.records.calibration import Calibrations
 from evalgate.records.cases import Case
 from evalgate.records.results import CaseResult, Diff, GateWarning, Result, SuiteResult
@@ -561,9 +561,7 @@ def _past(
 
 def _notes(plan: Plan, models: tuple[str, ...], *, whole: bool) -> Iterator[str]:
     yield from plan.suite.notes
-    if untouched := len(plan.choice.left_out):
-        yield f"Left out {counted(untouched, 'case')} that this change does not touch."
-    elif isinstance(plan.choice.why, str):
+    if not plan.choice.left_out and isinstance(plan.choice.why, str):
         yield f"Every case ran, as {plan.choice.why}."
     recorded = plan.holding.baseline.on_base or plan.holding.baseline.in_tree
     if recorded and recorded.models and models and recorded.models != models:

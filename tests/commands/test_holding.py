@@ -3,9 +3,11 @@
 import json
 import re
 import shlex
+from typing import get_args
 
 import pytest
 
+from evalgate.config.suites import FailOn
 from tests.support.applications import Application
 from tests.support.model_server import Raw
 from tests.support.scripted import BASELINE
@@ -197,6 +199,7 @@ def test_a_stable_record_that_is_given_up_is_loosened(scripted, edit):
         scripted.git("rm", "--force", BASELINE)
 
     assert scripted.json("check", expect=0).warnings == ["loosened"]
+    scripted.evalgate("check", "--fail-on", ",".join(get_args(FailOn)), expect=1)
 
 
 def test_cases_in_an_ignored_file_are_never_lost_in_silence(scripted):
