@@ -104,3 +104,16 @@ def test_a_damaged_store_is_paid_for_again(skills):
     for file in skills.root.glob(".git/evalgate/answers/*/*.gz"):
         file.write_bytes(b"torn")
     assert screened_afresh(skills.json("check", expect=0)) == {*SKILLS}
+
+
+def test_the_hook_reuses_trials_by_the_files_of_the_commit_that_is_pushed(skills, monkeypatch):
+    monkeypatch.setenv("OUTSIDE", str(skills.root.parent))
+    remote = skills.root.with_name("remote.git")
+    skills.git("init", "--quiet", "--bare", "--initial-branch=main", remote)
+    skills.git("remote", "add", "origin", remote)
+    skills.git("push", "--quiet", "origin", "main")
+    skills.append("skills/sql/SKILL.md")
+    skills.git("checkout", "HEAD~1", "--", "skills")
+    skills.evalgate("hook", "install", expect=0)
+    skills.git("push", "--quiet", "origin", "change")
+    assert len(skills.calls) == 2 + SPOT_CHECKS and {"sql-0", "sql-1"} <= {*skills.calls}

@@ -34,7 +34,7 @@ def test_an_edit_to_one_skill_runs_its_cases_and_counts_the_others(skills):
     ran = skills.json("check", "--fail-on", "removed", expect=0)
     assert ran.verdicts.keys() == {"pdf-0", "pdf-1"} and len(skills.calls) == 4
     assert (ran.suite["left_out"], ran.warnings) == (6, [])
-    assert "6 cases" in skills.evalgate("check", expect=0).stdout
+    assert "6 left out" in skills.evalgate("check", expect=0).stdout
 
     skills.evalgate("check", "--no-watch", expect=0)
     assert skills.skills_called == {*SKILLS}
@@ -143,9 +143,10 @@ def test_csv():
 
 
 @pytest.mark.slow
-def test_a_runners_tags_choose_its_tests(project):
+def test_a_runners_tags_choose_its_tests_and_their_trials_are_reused(project):
     skills = Skills(project.root)
-    configure(skills, {"type": "pytest", "args": ["tests"]}, watch=["skills/{{tag}}/**"], trials=2)
+    runner = {"type": "pytest", "args": ["tests"]}
+    configure(skills, runner, watch=["skills/{{tag}}/**"], reuse="7d", trials=2)
     skills.write("tests/test_skills.py", TESTS)
     skills.write(".gitignore", "__pycache__\n")
     skills.append("skills/csv/SKILL.md")
@@ -156,5 +157,8 @@ def test_a_runners_tags_choose_its_tests(project):
     skills.append("skills/pdf/SKILL.md")
     assert skills.json("check", expect=0).suite["left_out"] == 1
     assert skills.calls == ["pdf-0"] * 2
+    skills.append("skills/csv/SKILL.md")
+    assert skills.json("check", expect=0).suite["reuse"]["answers"] == 2
+    assert sorted(skills.calls) == ["csv-0", "csv-0", "pdf-0"]
     skills.append("skills/pdf/SKILL.md", "break")
     skills.evalgate("check", expect=1)
