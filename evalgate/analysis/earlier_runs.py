@@ -14,7 +14,7 @@ from evalgate.analysis.summary import pass_rate, spend_of
 from evalgate.analysis.trends import is_sliding, is_steady
 from evalgate.config.metrics import SPEND
 from evalgate.project.revision import Revision
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.records.baselines import BaselineCase
 from evalgate.records.results import EarlierRun
 from evalgate.records.runs import MeasuredCase, Rate, RunHeader
@@ -36,7 +36,7 @@ class Past:
 
 
 def look_back(
-    workspace: Workspace,
+    tree: Tree,
     base: str | None,
     own: RunHeader,
     cases: Sequence[MeasuredCase],
@@ -59,7 +59,7 @@ def look_back(
                 past.outputs.setdefault(case.fingerprint, case.passing_output)
         return same
 
-    for run in _along_history(workspace, base, own):
+    for run in _along_history(tree, base, own):
         stored = run.cases()
         past.recorded = past.recorded or EarlierRun(
             commit=run.header.commit,
@@ -72,7 +72,7 @@ def look_back(
                 series[case.id].insert(0, (run.header.commit, case.candidate))
     lacks_scores = not past.measured and any(case.metrics.keys() - {*SPEND} for case in cases)
     if base and (lacks_scores or {failing[id] for id in stable & {*failing}} - past.outputs.keys()):
-        for run in _recordings(workspace, base, own.suite):
+        for run in _recordings(tree, base, own.suite):
             same_cases(run.cases())
 
     if base and past.recorded:
@@ -80,30 +80,30 @@ def look_back(
         unsteady = stable | {*failing}
         steady = [n for n in rates if n not in unsteady and is_steady(rates[n])]
         suspects = {n: series[n] for n in rates if n in stable and is_sliding(rates[n])}
-        sliding = _still_sliding(workspace, base, own.suite, suspects)
+        sliding = _still_sliding(tree, base, own.suite, suspects)
         trends = {"steady": tuple(steady), "sliding": tuple(sliding)}
         past.recorded = past.recorded.model_copy(update=trends)
     return past
 
 
-def runs_before(workspace: Workspace, base: str | None, own: RunHeader) -> Iterator[StoredRun]:
+def runs_before(tree: Tree, base: str | None, own: RunHeader) -> Iterator[StoredRun]:
     """Those that `look_back` takes its outputs from, in the same order."""
-    yield from _along_history(workspace, base, own)
+    yield from _along_history(tree, base, own)
     if base:
-        yield from _recordings(workspace, base, own.suite)
+        yield from _recordings(tree, base, own.suite)
 
 
-def _recordings(workspace: Workspace, base: str, suite: str) -> list[StoredRun]:
+def _recordings(tree: Tree, base: str, suite: str) -> list[StoredRun]:
     """A baseline is often recorded before its files are committed, or on a branch since squashed.
 
     Such a run stands for no commit of the base's, so only its passing outputs are of use. One made
     on top of the base, or later, is of other work.
     """
-    repository = workspace.repository
+    repository = tree.repository
     until = datetime.fromisoformat(repository.first_parents(base, 1)[0].date)
     found = (
         run
-        for run in workspace.runs.runs(suite=suite, synced=False)
+        for run in tree.runs.runs(suite=suite, synced=False)
         if run.header.command == "baseline"
         and run.header.complete
         and datetime.fromisoformat(run.header.date) <= until
@@ -113,13 +113,13 @@ def _recordings(workspace: Workspace, base: str, suite: str) -> list[StoredRun]:
 
 
 def _still_sliding(
-    workspace: Workspace, base: str, suite: str, series: Mapping[str, Sequence[tuple[str, Rate]]]
+    tree: Tree, base: str, suite: str, series: Mapping[str, Sequence[tuple[str, Rate]]]
 ) -> Iterator[str]:
     """Runs from before a fix say nothing: those before a run that passed, or a new record."""
 
     @cache
     def entries(commit: str) -> Mapping[str, BaselineCase]:
-        baseline = Revision(workspace, commit).baseline(suite)
+        baseline = Revision(tree, commit).baseline(suite)
         return baseline.cases if baseline else {}
 
     for name, runs in series.items():
@@ -129,12 +129,12 @@ def _still_sliding(
             yield name
 
 
-def _along_history(workspace: Workspace, base: str | None, own: RunHeader) -> Iterable[StoredRun]:
+def _along_history(tree: Tree, base: str | None, own: RunHeader) -> Iterable[StoredRun]:
     """Newest first, one run a commit."""
-    stored = workspace.runs.commits()
+    stored = tree.runs.commits()
     found: list[StoredRun] = []
-    for commit in workspace.repository.first_parents(base, _COMMITS_SEARCHED) if base else ():
+    for commit in tree.repository.first_parents(base, _COMMITS_SEARCHED) if base else ():
         if commit.sha in stored and len(found) < _RUNS_READ:
-            runs = workspace.runs.standing(commit.sha, own.suite)
+            runs = tree.runs.standing(commit.sha, own.suite)
             found += [run for run in runs if run.header.id != own.id][:1]
     return found

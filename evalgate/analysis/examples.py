@@ -15,7 +15,7 @@ from evalgate.analysis.kept_outputs import is_unreported, noted, of_summary, out
 from evalgate.analysis.stored_runs import run_of
 from evalgate.checks.transcripts import at_turn
 from evalgate.errors import UsageError
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.records.differences import Difference
 from evalgate.records.results import CaseResult, SuiteResult
 from evalgate.records.runs import Failure, MeasuredCase
@@ -45,12 +45,12 @@ class _Wanted(NamedTuple):
         return shown_output(at_turn(reply, self.failure.turn)) == self.output
 
 
-def explained(workspace: Workspace, suite: SuiteResult) -> SuiteResult:
+def explained(tree: Tree, suite: SuiteResult) -> SuiteResult:
     """For a check or a run, whose earlier replies are the control's or the base's stored ones."""
-    own = run_of(workspace, suite) if _shown_in_full(suite) else None
+    own = run_of(tree, suite) if _shown_in_full(suite) else None
     if own is None:
         return suite
-    return with_differences(suite, own, runs_before(workspace, suite.base, own.header))
+    return with_differences(suite, own, runs_before(tree, suite.base, own.header))
 
 
 def with_differences(

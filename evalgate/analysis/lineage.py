@@ -13,7 +13,7 @@ from evalgate.config.loading import find_project
 from evalgate.errors import EvalgateError
 from evalgate.progress import Progress
 from evalgate.project.options import RunOptions
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.records.cases import GRADING
 from evalgate.records.matching import Place, match
 from evalgate.records.runs import MeasuredCase
@@ -34,9 +34,9 @@ class _Seen(NamedTuple):
 
 
 class Lineage:
-    def __init__(self, workspace: Workspace, suite: str) -> None:
-        self._workspace = workspace
-        self._place = Place(workspace.prefix, suite)
+    def __init__(self, tree: Tree, suite: str) -> None:
+        self._tree = tree
+        self._place = Place(tree.prefix, suite)
         self._cases_at = cache(self._load)
         today = self._cases_at(self._place)
         # For each id and fingerprint that a case has had, its id now.
@@ -55,7 +55,7 @@ class Lineage:
         """Both are newest first. Without `every_run`, a commit has the best run of each suite."""
         today = self._cases_at(self._place)
         self._last_seen = {name: _Seen(name, each, GRADING) for name, each in today.items()}
-        store = RunStore(self._workspace.repository.storage, None)
+        store = RunStore(self._tree.repository.storage, None)
         for commit in commits:
             places: dict[Place, list[StoredRun]] = defaultdict(list)
             for run in best_first(store.runs(commit.sha)):
@@ -113,20 +113,18 @@ class Lineage:
 
     def _load(self, place: Place) -> dict[str, str]:
         """Each case's fingerprint, in the working tree. Nothing for a suite that is gone."""
-        workspace, (prefix, suite) = self._workspace, place
+        tree, (prefix, suite) = self._tree, place
         try:
-            if prefix != workspace.prefix:
-                project = find_project(workspace.root / prefix)
-                if project is None or project.folder != workspace.root / prefix:
+            if prefix != tree.prefix:
+                project = find_project(tree.root / prefix)
+                if project is None or project.folder != tree.root / prefix:
                     return {}
-                workspace = Workspace(workspace.repository, project, workspace.commit)
-            if suite not in workspace.project.config.suites:
+                tree = Tree(tree.repository, project, tree.commit)
+            if suite not in tree.project.config.suites:
                 return {}
             # Slow to import, and needed only where a case has moved.
             from evalgate.project.loaded_suite import load_suite
 
-            return dict(
-                load_suite(workspace, suite, Progress(), RunOptions(no_calls=True)).fingerprints
-            )
+            return dict(load_suite(tree, suite, Progress(), RunOptions(no_calls=True)).fingerprints)
         except EvalgateError:
             return {}

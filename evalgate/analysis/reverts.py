@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from evalgate.project.inputs import SuiteInputs
 from evalgate.project.remote_history import RemoteHistory
 from evalgate.project.revision import Revision
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.store.baselines import FOLDER
 
 # How far to look back: in the commits that changed the files, and in all that a clone lacks.
@@ -15,33 +15,31 @@ _MOST_FILES = 500
 _PLAIN = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--no-prefix", "-U0")
 
 
-def reverted_commit(workspace: Workspace, base: Revision, inputs: SuiteInputs | None) -> str | None:
+def reverted_commit(tree: Tree, base: Revision, inputs: SuiteInputs | None) -> str | None:
     """The earliest commit that the change undoes. Files that `inputs` lacks may differ."""
     # A revert's baseline is whatever git, a sign-off or a recording made of it.
     changed = {
         path
-        for path in base.changed - {*workspace.status.untracked}
-        if not (workspace.is_baseline(path) or PurePosixPath(path).match(f"{FOLDER}/*.json"))
+        for path in base.changed - {*tree.status.untracked}
+        if not (tree.is_baseline(path) or PurePosixPath(path).match(f"{FOLDER}/*.json"))
     }
     if not changed or len(changed) > _MOST_FILES:
         return None
-    repository = workspace.repository
-    RemoteHistory(repository, workspace.commit, repository.main_remote()).deepen(
-        base.commit, _FETCHED
-    )
-    if undone := _undone(workspace, base.commit, changed):
+    repository = tree.repository
+    RemoteHistory(repository, tree.commit, repository.main_remote()).deepen(base.commit, _FETCHED)
+    if undone := _undone(tree, base.commit, changed):
         return undone
     if not inputs:
         return None
     used = {*filter(inputs.dependence, changed)}
-    return _undone(workspace, base.commit, used) if used and used != changed else None
+    return _undone(tree, base.commit, used) if used and used != changed else None
 
 
-def _undone(workspace: Workspace, base: str, paths: Collection[str]) -> str | None:
+def _undone(tree: Tree, base: str, paths: Collection[str]) -> str | None:
     def ask(*args: str) -> str | None:
-        return workspace.repository.ask("--literal-pathspecs", *args, "--", *paths)
+        return tree.repository.ask("--literal-pathspecs", *args, "--", *paths)
 
-    now = [workspace.commit] if workspace.checkout else []
+    now = [tree.commit] if tree.checkout else []
     undoing = _edited_lines(ask("diff", *_PLAIN, "-R", base, *now) or "")
     walk = ("--first-parent", "-m", f"-n{_MOST_COMMITS}", "--no-show-signature", "--no-follow")
     log = ask("log", *walk, "--format=%x00%H %P", *_PLAIN, base) or ""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from evalgate.errors import UsageError
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.records.results import SuiteResult
 from evalgate.records.runs import MeasuredCase
 from evalgate.records.trials import Trial
@@ -16,26 +16,26 @@ if TYPE_CHECKING:
     from evalgate.project.scope import Scope
 
 
-def standing_run(workspace: Workspace, revision: str, suite: str) -> StoredRun:
-    commit = workspace.repository.require(revision)
-    if runs := workspace.runs.standing(commit, suite):
+def standing_run(tree: Tree, revision: str, suite: str) -> StoredRun:
+    commit = tree.repository.require(revision)
+    if runs := tree.runs.standing(commit, suite):
         return runs[0]
-    raise no_clean_run(workspace, revision, suite)
+    raise no_clean_run(tree, revision, suite)
 
 
-def no_clean_run(workspace: Workspace, revision: str, suite: str) -> UsageError:
-    others = workspace.runs.runs(workspace.repository.require(revision), suite)
+def no_clean_run(tree: Tree, revision: str, suite: str) -> UsageError:
+    others = tree.runs.runs(tree.repository.require(revision), suite)
     return _nothing_stored(revision, suite, others=bool(others))
 
 
-def run_of(workspace: Workspace, suite: SuiteResult) -> StoredRun | None:
-    runs = workspace.runs.runs(suite.commit, suite.name)
+def run_of(tree: Tree, suite: SuiteResult) -> StoredRun | None:
+    runs = tree.runs.runs(suite.commit, suite.name)
     return next((run for run in runs if run.header.id == suite.run), None)
 
 
-def trials_of(source: "Workspace | Scope", suite: SuiteResult) -> Iterable[Trial]:
-    workspace = source if isinstance(source, Workspace) else source.workspace_of(suite)
-    run = run_of(workspace, suite) if workspace else None
+def trials_of(source: "Tree | Scope", suite: SuiteResult) -> Iterable[Trial]:
+    tree = source if isinstance(source, Tree) else source.tree_of(suite)
+    run = run_of(tree, suite) if tree else None
     return run.trials() if run else ()
 
 
@@ -50,20 +50,18 @@ def measured_cases(run: StoredRun) -> list[MeasuredCase]:
     return [totals[case.id].summed_up(case, "The run did not finish.") for case in run.cases()]
 
 
-def latest_runs(
-    workspace: Workspace, revision: str | None, suites: Sequence[str]
-) -> list[StoredRun]:
+def latest_runs(tree: Tree, revision: str | None, suites: Sequence[str]) -> list[StoredRun]:
     """For a named commit, the run that stands for it comes first. For none, HEAD's newest."""
-    commit = workspace.repository.require(revision) if revision else workspace.commit
+    commit = tree.repository.require(revision) if revision else tree.commit
     chosen: dict[str, StoredRun] = {}
-    for run in workspace.runs.runs(commit):
+    for run in tree.runs.runs(commit):
         if run.header.command in ("run", "baseline", "check"):
             chosen.setdefault(run.header.suite, run)
     missing = next((name for name in suites if name not in chosen), None)
     if missing or not chosen:
         raise _nothing_stored(revision or "HEAD", missing, others=False)
     names = suites or sorted(chosen)
-    standing = {name: workspace.runs.standing(commit, name) if revision else [] for name in names}
+    standing = {name: tree.runs.standing(commit, name) if revision else [] for name in names}
     return [(standing[name] or [chosen[name]])[0] for name in names]
 
 

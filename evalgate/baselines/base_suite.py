@@ -76,7 +76,7 @@ class BaseSuite:
         if self.settings.runner and not (self.may_launch and self.settings.control is not False):
             return None
         try:
-            suite = load_suite(self.revision.workspace, self.name, Progress())
+            suite = load_suite(self.revision.tree, self.name, Progress())
             return suite if suite.cases else None
         except EvalgateError:
             return None
@@ -112,14 +112,12 @@ class BaseSuite:
         """Today's cases whose checks' code names a file that this change edits."""
         if not self.today or self.today.settings.runner:
             return set()
-        today, workspace = self.today, self.today.workspace
+        today, tree = self.today, self.today.tree
         # A file that is new to git may be one that a check writes, such as a log.
-        edited = self.revision.changed - {*workspace.status.untracked}
-        data = [
-            path for path in edited if not (workspace.is_baseline(path) or path.endswith(".py"))
-        ]
+        edited = self.revision.changed - {*tree.status.untracked}
+        data = [path for path in edited if not (tree.is_baseline(path) or path.endswith(".py"))]
         data = [path for path in data if not today.inputs.in_dataset(path)]
-        return cases_that_name(data, today.settings, today.cases, workspace.project.folder)
+        return cases_that_name(data, today.settings, today.cases, tree.project.folder)
 
     def proves_gone(self, entry: BaselineCase) -> bool:
         """Whether the base's tracked files show that this entry's case went earlier."""
@@ -130,21 +128,21 @@ class BaseSuite:
         return entry.grading == GRADING or not (may_be_ignored or self.known.ignored_files)
 
     def _may_differ(self, today: LoadedSuite) -> bool:
-        workspace, now = today.workspace, today.fingerprints
+        tree, now = today.tree, today.fingerprints
         was, settings = (
             side.model_dump(include=_DEFINES_CASES) for side in (self.settings, today.settings)
         )
         recorded = recorded_fingerprints(self.baseline, today)
         edited = any(now.get(case, each) != each for case, each in recorded.items())
-        if was != settings or self.place.folder != workspace.prefix or edited:
+        if was != settings or self.place.folder != tree.prefix or edited:
             return True
-        changed = (path for path in self.revision.changed if not workspace.is_baseline(path))
-        names = {name for path in changed for name in workspace.files.names_of(path)}
+        changed = (path for path in self.revision.changed if not tree.is_baseline(path))
+        names = {name for path in changed for name in tree.files.names_of(path)}
         if today.settings.runner:
             return self._tests_may_differ(today, names)
         files = {case.file for case in today.cases} | today.runner.check_files()
         # A file may lie in a submodule, which git names as one changed path.
-        own = {str(up) for file in files for up in Path(workspace.in_repository(file), "_").parents}
+        own = {str(up) for file in files for up in Path(tree.in_repository(file), "_").parents}
         lost = recorded.keys() - now.keys()
         return bool(lost or self.with_edited_check_data or own & names) or any(
             map(today.inputs.in_dataset, names)
@@ -155,9 +153,9 @@ class BaseSuite:
         entries = self.baseline.cases if self.baseline else {}
         if today.fingerprints.items() <= {c: e.fingerprint for c, e in entries.items()}.items():
             return False
-        tests = {today.workspace.in_repository(name) for name in today.runner.test_files()}
+        tests = {today.tree.in_repository(name) for name in today.runner.test_files()}
         # A file that is gone may have held tests, and any data file may hold cases.
         return any(
-            path in tests or path.endswith(_DATA) or not (today.workspace.root / path).exists()
+            path in tests or path.endswith(_DATA) or not (today.tree.root / path).exists()
             for path in changed
         )

@@ -64,12 +64,12 @@ class CheckSampler:
             today, before = self._source.suite, self._holding.baseline.before
             settings = _as_control(self._base.settings, today.settings.target)
             try:
-                workspace = self._base.revision.workspace
+                tree = self._base.revision.tree
                 ids = {case: was.origin.id for case, was in before.items()}
-                control = today.against(workspace, settings, ids)
+                control = today.against(tree, settings, ids)
                 self._source.open_side("control", control.runner)
                 if self._base_versions and self._base.loaded:
-                    as_on_base = self._base.loaded.against(workspace, settings).runner
+                    as_on_base = self._base.loaded.against(tree, settings).runner
                     self._source.open_side("control", as_on_base, self._base_versions)
                 self._control = control
             except EvalgateError as error:
@@ -81,7 +81,7 @@ class CheckSampler:
         today = self._source.suite
         if not (self._no_base_version or ("candidate", "base") in self._source.sides):
             try:
-                runner = self._base.loaded.against(today.workspace, today.settings).runner
+                runner = self._base.loaded.against(today.tree, today.settings).runner
                 self._source.open_side("candidate", runner, self._base_versions)
             except EvalgateError as error:
                 self._base_versions, self._no_base_version = [], _as_a_clause(error)

@@ -56,11 +56,11 @@ class Holding:
         base, suite = self.baseline.base, self.suite
         if not (base and suite):
             return False
-        strays = () if self.is_change else suite.workspace.status.untracked
+        strays = () if self.is_change else suite.tree.status.untracked
         unused = {
             p for p in strays if not (suite.inputs.may_be_new_input(p) or shapes_dependencies(p))
         }
-        return all(map(suite.workspace.is_baseline, base.revision.changed - unused))
+        return all(map(suite.tree.is_baseline, base.revision.changed - unused))
 
     @property
     def has_nothing_to_compare(self) -> bool:

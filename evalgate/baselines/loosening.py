@@ -62,7 +62,7 @@ def edits_of(holding: Holding, revision: Revision | None) -> Iterator[GateEdit]:
     suite, base = holding.suite, holding.baseline.base
     assert suite
     if revision and revision.config:
-        yield from gate_edits(revision.config.gate, suite.workspace.project.config.gate)
+        yield from gate_edits(revision.config.gate, suite.tree.project.config.gate)
     if base:
         yield from suite_edits(base.settings, suite.settings)
     yield from _record_edits(holding, suite)
@@ -154,9 +154,9 @@ def _record_edits(holding: Holding, suite: LoadedSuite) -> Iterator[GateEdit]:
 
 def _stays_elsewhere(suite: LoadedSuite, place: tuple[str, str], entry: str) -> bool:
     """Whether a moved case's record is still in the file of the suite that it came from."""
-    if place == (suite.workspace.prefix, suite.name):
+    if place == (suite.tree.prefix, suite.name):
         return False
-    kept = read_baseline(suite.workspace.root / place[0], place[1])
+    kept = read_baseline(suite.tree.root / place[0], place[1])
     return bool(kept and entry in kept.cases)
 
 
@@ -164,28 +164,26 @@ def _test_code_edits(suite: LoadedSuite, base: BaseSuite) -> Iterator[GateEdit]:
     """Finds edits around a runner's tests. An edit to a test itself shows as `changed`."""
     from evalgate.runners.sources import altered_files
 
-    workspace, revision = suite.workspace, base.revision
+    tree, revision = suite.tree, base.revision
     sides = filter(None, (suite, base.known))
-    tests = {s.workspace.in_repository(name) for s in sides for name in s.runner.test_files()}
+    tests = {s.tree.in_repository(name) for s in sides for name in s.runner.test_files()}
     results = getattr(suite.settings.runner, "results", None)
-    is_results = matcher([results] if results else [], workspace.prefix)
+    is_results = matcher([results] if results else [], tree.prefix)
     # Tests that lie at the top have the whole application beside them.
-    folders = {f"{posixpath.dirname(path)}/" for path in tests} - {"/", f"{workspace.prefix}/"}
+    folders = {f"{posixpath.dirname(path)}/" for path in tests} - {"/", f"{tree.prefix}/"}
 
     def surrounds_tests(path: str) -> bool:
         folder, name = posixpath.split(path)
         if name == "conftest.py":
             return any(test.startswith(f"{folder}/".lstrip("/")) for test in tests)
-        is_ours = workspace.is_baseline(path) or is_results(path)
+        is_ours = tree.is_baseline(path) or is_results(path)
         beside = path.startswith((*folders,)) and not (is_ours or _NOT_TEST_CODE.search(path))
         return beside or path in tests
 
     before, now = {}, {}
     for path in filter(surrounds_tests, revision.changed):
-        file = workspace.root / path
-        before[path] = (workspace.repository.read(revision.commit, path) or b"").decode(
-            errors="replace"
-        )
+        file = tree.root / path
+        before[path] = (tree.repository.read(revision.commit, path) or b"").decode(errors="replace")
         now[path] = file.read_text("utf-8", "replace") if file.is_file() else ""
     if altered := altered_files(before, now):
         yield GateEdit(f"Code or data around the tests was altered: {listed(altered)}.", True)

@@ -19,18 +19,18 @@ from evalgate.errors import EvalgateError
 from evalgate.progress import Progress
 from evalgate.project.loaded_suite import LoadedSuite, load_suite
 from evalgate.project.revision import Revision
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.records.baselines import Baseline, BaselineCase, new_sign_off
-from evalgate.records.matching import Fingerprints, Moves, Origin, Place, Traits, match
+from evalgate.records.matching import CaseAt, Fingerprints, Moves, Place, Traits, match
 from evalgate.store.baselines import FOLDER, parse_baseline, read_baseline
 
 
 class BaseCase(NamedTuple):
-    origin: Origin
+    origin: CaseAt
     fingerprint: str
     entry: BaselineCase | None = None
     # Where the entry is kept, which a move that was not recorded since leaves behind.
-    entry_at: Origin | None = None
+    entry_at: CaseAt | None = None
     # The entry is of this version of the case.
     describes: bool = False
 
@@ -103,10 +103,8 @@ def _renamed(baseline: Baseline, found: Mapping[str, str]) -> Baseline:
 class Follower:
     """Follows one configuration's cases back to a commit."""
 
-    def __init__(
-        self, workspace: Workspace, base: Revision | None, *, may_launch: bool = False
-    ) -> None:
-        self._workspace, self._base, self._may_launch = workspace, base, may_launch
+    def __init__(self, tree: Tree, base: Revision | None, *, may_launch: bool = False) -> None:
+        self._tree, self._base, self._may_launch = tree, base, may_launch
         self._noted: dict[Place, LoadedSuite] = {}
         self._today, self._base_suite = cache(self._load_today), cache(self._find_base_suite)
         self._records = cache(self._read_records)
@@ -124,7 +122,7 @@ class Follower:
         origins, today = self._cases.origins(place), self._today(place)
         fingerprints = self._cases_today(place)
         gone = {
-            f"{was} (earlier)" if was in fingerprints else was: Origin(place, was)
+            f"{was} (earlier)" if was in fingerprints else was: CaseAt(place, was)
             for was in self._cases.gone(place)
         }
         entries_of = cache(self._entries.origins)
@@ -134,7 +132,7 @@ class Follower:
         }
         sources = Counter(origin.place for origin in origins.values()).most_common()
         base = next(filter(None, map(self._base_suite, (place, *dict(sources)))), None)
-        in_tree, current = read_baseline(self._workspace.project.folder, name), set()
+        in_tree, current = read_baseline(self._tree.project.folder, name), set()
         if in_tree:
             recorded = recorded_fingerprints(in_tree, today)
             found = match(recorded, fingerprints)
@@ -152,10 +150,10 @@ class Follower:
             name, base, unusable, today, on_base, in_tree, before, [*gone], recorded_now
         )
 
-    def _base_case(self, origin: Origin, entry_at: Origin | None) -> BaseCase:
+    def _base_case(self, origin: CaseAt, entry_at: CaseAt | None) -> BaseCase:
         fingerprint = self._base_cases(origin.place)[origin.id]
         if not entry_at and origin.id not in self._own_cases(origin.place):
-            entry_at = Origin(origin.place, origin.id)
+            entry_at = CaseAt(origin.place, origin.id)
         if not (entry_at and (records := self._records(entry_at.place))):
             return BaseCase(origin, fingerprint)
         entry = records.cases[entry_at.id]
@@ -164,7 +162,7 @@ class Follower:
 
     def _place(self, name: str) -> Place:
         """A configuration that has moved is known by where it was."""
-        return Place(self._base.prefix if self._base else self._workspace.prefix, name)
+        return Place(self._base.prefix if self._base else self._tree.prefix, name)
 
     def _places(self) -> Iterator[Place]:
         yield from (*self._suites_now, *self._baselines)
@@ -190,7 +188,7 @@ class Follower:
         """A suite whose cases cannot be told is taken to have those that it had."""
         if today := self._today(place):
             return today.fingerprints
-        return self._base_cases(place) if self._workspace_of(place) else {}
+        return self._base_cases(place) if self._tree_of(place) else {}
 
     def _own_cases(self, place: Place) -> Fingerprints:
         base = self._base_suite(place)
@@ -230,39 +228,39 @@ class Follower:
         revision = self._base if is_own else self._base.in_folder(place.folder)
         if not (settings := revision.suite(place.suite)):
             return None
-        is_wanted = place in self._noted or not self._workspace_of(place)
+        is_wanted = place in self._noted or not self._tree_of(place)
         may_launch = self._may_launch and is_wanted
         return BaseSuite(revision, place.suite, settings, self._today(place), may_launch)
 
-    def _workspace_of(self, place: Place) -> Workspace | None:
+    def _tree_of(self, place: Place) -> Tree | None:
         if place == self._place(place.suite):
-            return self._workspace if place.suite in self._workspace.project.config.suites else None
+            return self._tree if place.suite in self._tree.project.config.suites else None
         return self._suites_now.get(place)
 
     def _load_today(self, place: Place) -> LoadedSuite | None:
-        workspace = self._workspace_of(place)
-        if place in self._noted or not workspace:
+        tree = self._tree_of(place)
+        if place in self._noted or not tree:
             return self._noted.get(place)
         with suppress(EvalgateError):
-            if not workspace.project.config.suites[place.suite].runner:
-                return load_suite(workspace, place.suite, Progress())
+            if not tree.project.config.suites[place.suite].runner:
+                return load_suite(tree, place.suite, Progress())
         return None
 
     @cached_property
-    def _suites_now(self) -> dict[Place, Workspace]:
-        own, found = self._workspace, dict[Place, Workspace]()
+    def _suites_now(self) -> dict[Place, Tree]:
+        own, found = self._tree, dict[Place, Tree]()
         for path in sorted({*own.files.tracked, *own.status.untracked}):
             if posixpath.basename(path) in CONFIG_NAMES and own.root / path != own.project.path:
                 with suppress(EvalgateError):
                     project = load_project(own.root / path)
-                    other = Workspace(own.repository, project, own.commit, own.checkout)
+                    other = Tree(own.repository, project, own.commit, own.checkout)
                     found |= {Place(other.prefix, name): other for name in project.config.suites}
         return found | {self._place(name): own for name in own.project.config.suites}
 
     @cached_property
     def _baselines(self) -> dict[Place, Baseline]:
         """Every baseline of the base commit, those of suites that have been renamed too."""
-        repository, found = self._workspace.repository, {}
+        repository, found = self._tree.repository, {}
         for entry in repository.entries(self._base.commit) if self._base else ():
             path = PurePosixPath(entry.path) if entry.path.endswith(".json") else None
             if self._base and path and path.parent.name == FOLDER:

@@ -9,7 +9,7 @@ from evalgate.prose import listed
 from evalgate.records.cases import Case
 
 
-class Choice(NamedTuple):
+class ChosenCases(NamedTuple):
     """The cases that a check runs."""
 
     cases: Sequence[Case]
@@ -28,26 +28,28 @@ class Choice(NamedTuple):
         return grouped
 
 
-def choose(holding: Holding, cases: Sequence[Case], *, lands: bool, has_floor: bool) -> Choice:
+def choose(holding: Holding, cases: Sequence[Case], *, lands: bool, has_floor: bool) -> ChosenCases:
     """`lands` is true of a push to a long-lived branch, and `has_floor` with `min_pass_rate`."""
     if not (holding.suite and holding.suite.inputs.tag_patterns):
-        return Choice(cases)
+        return ChosenCases(cases)
     if lands:
-        return Choice(cases, why="this is a long-lived branch")
+        return ChosenCases(cases, why="this is a long-lived branch")
     base = holding.baseline.base
     if not (base and (base.known or base.settings.runner)):
-        return Choice(cases, why="the base's cases are not known")
+        return ChosenCases(cases, why="the base's cases are not known")
     tags = {case.id: {*case.tags} for case in holding.suite.cases}
     for name, was in holding.baseline.before.items():
         if then := base.by_id.get(was.origin.id):
             tags.setdefault(name, set()).update(then.tags)
     why = _touched(holding, tags, has_floor=has_floor)
     if isinstance(why, str):
-        return Choice(cases, why=why, tags=tags)
+        return ChosenCases(cases, why=why, tags=tags)
     touched = [case for case in cases if case.id in why]
     if not why or (not touched and holding.baseline.gone):
-        return Choice(cases, (), "the change touches the suite, and no case in particular", tags)
-    return Choice(touched, [case for case in cases if case.id not in why], why, tags)
+        return ChosenCases(
+            cases, (), "the change touches the suite, and no case in particular", tags
+        )
+    return ChosenCases(touched, [case for case in cases if case.id not in why], why, tags)
 
 
 def _touched(
@@ -77,7 +79,7 @@ def _touched(
     for case in suite.cases:
         tag = min(file_of.keys() & tags[case.id], default=None)
         why = f"{listed([file_of[tag]])} changed" if tag else _why_touched_itself(holding, case)
-        if test_files and suite.workspace.in_repository(case.file) in test_files:
+        if test_files and suite.tree.in_repository(case.file) in test_files:
             why = why or "its file changed"
         if has_floor and not ((record := holding.holds[case.id].counts) and record.measured):
             why = why or "`min_pass_rate` needs its pass rate, and it has no record"

@@ -24,7 +24,7 @@ from evalgate.system.files import locked
 
 def unstable_on_record(suite: LoadedSuite, policy: Policy) -> set[str]:
     """Finds the cases that must earn stability: those with a current record of failures."""
-    entries = _records(suite, baselines.read_baseline(suite.workspace.project.folder, suite.name))
+    entries = _records(suite, baselines.read_baseline(suite.tree.project.folder, suite.name))
     return {
         name
         for name, entry in entries.items()
@@ -44,16 +44,16 @@ def _records(suite: LoadedSuite, own: Baseline | None) -> dict[str, BaselineCase
             followed = _beside_the_base(suite)
             for name in sorted(lacking & followed.before.keys()):
                 was = followed.before[name]
-                if was.entry and was.entry_at != ((suite.workspace.prefix, suite.name), name):
+                if was.entry and was.entry_at != ((suite.tree.prefix, suite.name), name):
                     entries[name] = was.entry
     return entries
 
 
 def _beside_the_base(suite: LoadedSuite) -> SuiteBaseline:
-    commit = find_base(suite.workspace, None, None).commit
+    commit = find_base(suite.tree, None, None).commit
     with ExitStack() as stack:
-        base = stack.enter_context(Revision(suite.workspace, commit)) if commit else None
-        follower = Follower(suite.workspace, base)
+        base = stack.enter_context(Revision(suite.tree, commit)) if commit else None
+        follower = Follower(suite.tree, base)
         follower.note(suite)
         return follower.baseline(suite.name)
 
@@ -66,7 +66,7 @@ class BaselineWriter:
     def write(
         self, suite: LoadedSuite, result: SuiteResult, rates: Mapping[str, Rate]
     ) -> SuiteResult:
-        folder, path = suite.workspace.project.folder, baselines.baseline_path(suite.name)
+        folder, path = suite.tree.project.folder, baselines.baseline_path(suite.name)
         if result.result != "pass":
             note = f"`{path}` was not written. Add `--resume` to make only the missing calls."
             return result.model_copy(update={"notes": (*result.notes, note)})
@@ -157,7 +157,7 @@ class BaselineWriter:
 
 def _drop_gone(suite: LoadedSuite, entries: dict[str, BaselineCase]) -> list[str]:
     """Removes the entries of cases that have left the dataset, and says what became of them."""
-    gone, folder = entries.keys() - suite.fingerprints.keys(), suite.workspace.project.folder
+    gone, folder = entries.keys() - suite.fingerprints.keys(), suite.tree.project.folder
     signed = {name for name in gone if entries[name].accepted}
     # A colleague may have the file that holds these cases.
     absent = {

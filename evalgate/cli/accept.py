@@ -35,11 +35,11 @@ def command(
     baseline file. Run `evalgate baseline` afterwards to guard the new behaviour.
     """
     from evalgate.commands.accept import accept
-    from evalgate.project.workspace import Workspace
+    from evalgate.project.workspace import Tree
     from evalgate.store.baselines import baseline_path
 
-    workspace = Workspace.open_even_if_deleted(config)
-    for suite, noun, names in accept(workspace, cases, suites, reason, base, metrics):
+    tree = Tree.open_even_if_deleted(config)
+    for suite, noun, names in accept(tree, cases, suites, reason, base, metrics):
         what = counted(len(names), noun) if names else "the suite"
         named = f": {listed(names)}" if names else ""
         show(inert(f"Signed off {what} in {baseline_path(suite)}{named}."))

@@ -37,11 +37,11 @@ def command(file: Path | None, config: Path | None, **flags: Any) -> int:
     """
     from evalgate.cli.progress import progress
     from evalgate.commands.add import AddOptions, add
-    from evalgate.project.workspace import Workspace
+    from evalgate.project.workspace import Tree
     from evalgate.prose import counted
     from evalgate.reports.escaping import inert
 
-    added = add(Workspace.open(config), file, AddOptions(**flags), progress())
+    added = add(Tree.open(config), file, AddOptions(**flags), progress())
     lines = [f"Added {counted(len(added.ids), 'case')} to {added.file}."]
     lines += [f"  {name}" for name in added.ids]
     if added.skipped:

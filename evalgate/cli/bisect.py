@@ -38,14 +38,14 @@ def command(
     from evalgate.commands.bisect import bisect
     from evalgate.commands.explain import bisect_hunks
     from evalgate.project.options import RunOptions
-    from evalgate.project.workspace import Workspace
+    from evalgate.project.workspace import Tree
     from evalgate.reports.history import of_bisection
 
     asked = RunOptions(cases=(case,), **flags)
     if hunks:
-        culprit = bisect_hunks(Workspace.open(config), good, bad, asked, progress())
+        culprit = bisect_hunks(Tree.open(config), good, bad, asked, progress())
     elif good:
-        culprit = bisect(Workspace.open(config), good, bad or "HEAD", asked, progress())
+        culprit = bisect(Tree.open(config), good, bad or "HEAD", asked, progress())
     else:
         raise click.UsageError(
             "Name a commit at which the case passes with --good, or add --hunks."

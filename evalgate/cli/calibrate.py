@@ -21,7 +21,10 @@ from evalgate.errors import UsageError
 @click.option("--run", metavar="REV", help="Export this commit's run. Default: the newest run.")
 @click.option("--limit", metavar="N", type=click.IntRange(1), help="Export a sample of N rows.")
 @click.option(
-    "--min-agreement", metavar="RATE", type=options.Number(0, 1), help="Exit 1 below this rate."
+    "--min-agreement",
+    metavar="RATE",
+    type=options.NumberRange(0, 1),
+    help="Exit 1 below this rate.",
 )
 @output_field
 @options.concurrency
@@ -45,12 +48,12 @@ def command(
     from evalgate.outputs import labels
     from evalgate.outputs.reading import open_suite
     from evalgate.project.options import RunOptions
-    from evalgate.project.workspace import Workspace
+    from evalgate.project.workspace import Tree
     from evalgate.prose import counted
     from evalgate.reports.calibration import compose
 
     if export and not file and min_agreement is None:
-        rows = labels.export(open_suite(Workspace.open(config), suite), export, run, limit)
+        rows = labels.export(open_suite(Tree.open(config), suite), export, run, limit)
         output.say(
             f"Wrote {counted(rows, 'row')} to {export}. Under `label`, write pass or fail as the "
             "rubric says, then give the file to `evalgate calibrate`."
@@ -63,7 +66,7 @@ def command(
         )
     keep_intact(file, destination)
     calibration = calibrate(
-        open_suite(Workspace.open(config), suite),
+        open_suite(Tree.open(config), suite),
         file,
         RunOptions(**flags),
         progress(),

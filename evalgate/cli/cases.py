@@ -58,9 +58,9 @@ def command(
         raise click.UsageError("`--field` and `--encoding` are for trying a FILE. Name one.")
     else:
         from evalgate.commands.cases import cases_of_suite
-        from evalgate.project.workspace import Workspace
+        from evalgate.project.workspace import Tree
 
-        dataset = cases_of_suite(Workspace.open(config), suite, progress())
+        dataset = cases_of_suite(Tree.open(config), suite, progress())
     if format == "json":
         show(inert_json(redact(preview.to_json(dataset))))
     else:

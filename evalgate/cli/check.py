@@ -34,7 +34,7 @@ def _verdicts(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> 
 @click.option(
     "--min-pass-rate",
     metavar="RATE",
-    type=options.Number(0, 1),
+    type=options.NumberRange(0, 1),
     help="Also block under this pass rate.",
 )
 @click.option("--explain", is_flag=True, help="On a regression, find the lines that caused it.")

@@ -28,10 +28,10 @@ def command(
     from evalgate.cli.progress import progress
     from evalgate.commands.compare import compare, load_variants
     from evalgate.project.options import RunOptions
-    from evalgate.project.workspace import Workspace
+    from evalgate.project.workspace import Tree
 
-    workspace, asked = Workspace.open(config), RunOptions(**flags)
-    variants = load_variants(workspace, names, asked, progress())
+    tree, asked = Tree.open(config), RunOptions(**flags)
+    variants = load_variants(tree, names, asked, progress())
     if dry_run:
         from evalgate.commands.dry_run import forecast_variants
         from evalgate.reports.forecast import compose
@@ -40,5 +40,5 @@ def command(
         destination.send_small(forecast, compose(forecast, "Variant"))
         return 0
     comparison = compare(variants, asked, progress())
-    destination.send(comparison, workspace)
+    destination.send(comparison, tree)
     return 3 if comparison.result == "inconclusive" else 0

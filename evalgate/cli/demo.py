@@ -26,6 +26,6 @@ def command(keep: Path | None, destination: Destination) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise UsageError(f"{keep} is not empty. Name a new folder.")
-        result, workspace = demo(folder, say)
-        destination.send(result, workspace)
+        result, tree = demo(folder, say)
+        destination.send(result, tree)
     say(f"\nThat check exited {result.exit_code}. For your own repository, run `evalgate init`.")

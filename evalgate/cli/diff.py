@@ -21,9 +21,9 @@ def command(
     """
     from evalgate.commands.diff import diff
     from evalgate.project.options import RunOptions
-    from evalgate.project.workspace import Workspace
+    from evalgate.project.workspace import Tree
 
-    workspace = Workspace.open(config)
-    result = diff(workspace, first, second, RunOptions(**flags))
-    destination.send(result, workspace)
+    tree = Tree.open(config)
+    result = diff(tree, first, second, RunOptions(**flags))
+    destination.send(result, tree)
     return result.exit_code

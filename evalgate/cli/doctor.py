@@ -20,9 +20,9 @@ def command(
     """
     from evalgate.cli.progress import progress
     from evalgate.commands.doctor import doctor
-    from evalgate.project.workspace import Workspace
+    from evalgate.project.workspace import Tree
     from evalgate.reports.checkup import compose
 
-    checkup = doctor(Workspace.open(config), suites, base, progress())
+    checkup = doctor(Tree.open(config), suites, base, progress())
     destination.send_small(checkup, [*compose(checkup)])
     return checkup.exit_code

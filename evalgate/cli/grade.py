@@ -24,7 +24,10 @@ def keep_intact(file: Path, destination: Destination) -> None:
 @one_suite
 @output_field
 @click.option(
-    "--min-pass-rate", metavar="RATE", type=options.Number(0, 1), help="Exit 1 below this rate."
+    "--min-pass-rate",
+    metavar="RATE",
+    type=options.NumberRange(0, 1),
+    help="Exit 1 below this rate.",
 )
 @click.option("--limit", metavar="N", type=click.IntRange(1), help="Only the first N rows.")
 @options.concurrency
@@ -44,11 +47,11 @@ def command(
     from evalgate.commands.grade import grade
     from evalgate.outputs.reading import open_suite
     from evalgate.project.options import RunOptions
-    from evalgate.project.workspace import Workspace
+    from evalgate.project.workspace import Tree
 
     keep_intact(file, destination)
     result = grade(
-        open_suite(Workspace.open(config), suite),
+        open_suite(Tree.open(config), suite),
         file,
         RunOptions(**flags),
         progress(),

@@ -35,6 +35,6 @@ def command(
 ) -> None:
     """Show pass rate, cost and latency along the commits."""
     from evalgate.commands.history import history
-    from evalgate.project.workspace import Workspace
+    from evalgate.project.workspace import Tree
 
-    destination.send(history(Workspace.open(config), case, suites, tags, revision, last, by))
+    destination.send(history(Tree.open(config), case, suites, tags, revision, last, by))

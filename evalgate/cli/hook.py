@@ -40,7 +40,7 @@ def install(configs: tuple[Path, ...]) -> None:
 
     # A folder that only has configurations below it is named itself, to cover later ones too.
     for scope in [Scope.open([config]) for config in configs or [Path.cwd()]]:
-        for done in install_hook(scope.workspaces[0].repository, scope.folder):
+        for done in install_hook(scope.trees[0].repository, scope.folder):
             show(inert(done))
 
 

@@ -13,7 +13,7 @@ from evalgate.cli.output import FORMAT_OF_ENDING, Destination, warn
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-class Number(click.FloatRange):
+class NumberRange(click.FloatRange):
     """click's own range lets `nan` through, and no comparison with that is ever true."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
@@ -99,7 +99,7 @@ budget = together(
     click.option(
         "--max-cost",
         metavar="DOLLARS",
-        type=Number(0, min_open=True),
+        type=NumberRange(0, min_open=True),
         help="Stop before spending more.",
     ),
 )

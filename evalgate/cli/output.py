@@ -15,7 +15,7 @@ from evalgate.reports.escaping import inert
 
 if TYPE_CHECKING:
     from evalgate.project.scope import Scope
-    from evalgate.project.workspace import Workspace
+    from evalgate.project.workspace import Tree
     from evalgate.records.record import Record
     from evalgate.reports.document import Block
     from evalgate.reports.formats import Subject
@@ -106,7 +106,7 @@ class Destination:
             if not folder.is_dir() or not os.access(folder, os.W_OK):
                 raise UsageError(f"`--output {file}`: cannot write in {folder}. Choose another.")
 
-    def send(self, subject: "Subject", source: "Workspace | Scope | None" = None) -> None:
+    def send(self, subject: "Subject", source: "Tree | Scope | None" = None) -> None:
         """With `source`, HTML shows every stored trial."""
         from evalgate.analysis.stored_runs import trials_of
         from evalgate.reports.formats import render

@@ -22,9 +22,9 @@ from evalgate.prose import counted
 def command(config: Path | None, days: int, shared: bool, dry_run: bool) -> None:
     """Delete old runs, fetched ones too, and stored answers. Baselines stay."""
     from evalgate.commands.prune import prune
-    from evalgate.project.workspace import Workspace
+    from evalgate.project.workspace import Tree
 
-    pruned = prune(Workspace.open(config), days, shared=shared, dry_run=dry_run)
+    pruned = prune(Tree.open(config), days, shared=shared, dry_run=dry_run)
     there = f" here and {pruned.on_remote:,} on the remote" if shared else ""
     answers = f", and {counted(pruned.answers, 'stored answer')}" if pruned.answers else ""
     verb = "Would delete" if dry_run else "Deleted"

@@ -20,7 +20,7 @@ def command(
     """
     from evalgate.commands.show import show
     from evalgate.project.options import RunOptions
-    from evalgate.project.workspace import Workspace
+    from evalgate.project.workspace import Tree
 
-    workspace = Workspace.open(config)
-    destination.send(show(workspace, revision, RunOptions(**flags)), workspace)
+    tree = Tree.open(config)
+    destination.send(show(tree, revision, RunOptions(**flags)), tree)

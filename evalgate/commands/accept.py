@@ -12,7 +12,7 @@ from evalgate.errors import UsageError
 from evalgate.project.base_commit import find_base
 from evalgate.project.revision import Revision
 from evalgate.project.selection import matching_ids
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.prose import listed
 from evalgate.records.baselines import Baseline, BaselineCase, next_sign_off
 from evalgate.redaction import redact
@@ -27,7 +27,7 @@ class Signed(NamedTuple):
 
 
 def accept(
-    workspace: Workspace,
+    tree: Tree,
     patterns: Sequence[str],
     suites: Sequence[str],
     reason: str,
@@ -42,14 +42,14 @@ def accept(
             "Name the cases to accept, a `--metric`, or a whole suite with `--suite NAME`."
         )
     # The base knows the cases and suites that this change has deleted.
-    commit = find_base(workspace, revision, None).commit
+    commit = find_base(tree, revision, None).commit
     with ExitStack() as stack:
-        base = stack.enter_context(Revision(workspace, commit)) if commit else None
-        return _accept(workspace, base, patterns, suites, redact(reason.strip()), metrics)
+        base = stack.enter_context(Revision(tree, commit)) if commit else None
+        return _accept(tree, base, patterns, suites, redact(reason.strip()), metrics)
 
 
 def _accept(
-    workspace: Workspace,
+    tree: Tree,
     base: Revision | None,
     patterns: Sequence[str],
     suites: Sequence[str],
@@ -57,22 +57,22 @@ def _accept(
     metrics: Sequence[str],
 ) -> list[Signed]:
     known = [
-        *workspace.project.config.suites,
+        *tree.project.config.suites,
         *(base.config.suites if base and base.config else ()),
     ]
     if not known:
-        raise UsageError(f"{workspace.project.path} is no configuration, here or on the base.")
+        raise UsageError(f"{tree.project.path} is no configuration, here or on the base.")
     for name in suites:
         if name not in known:
             raise UsageError(
                 f"There is no suite `{name}`, here or on the base. {nearest(name, known)}"
             )
 
-    with locked(workspace.project.folder):
-        follower = Follower(workspace, base)
+    with locked(tree.project.folder):
+        follower = Follower(tree, base)
         baselines = [follower.baseline(name) for name in dict.fromkeys(suites or known)]
         ids = _chosen_cases(baselines, patterns) if patterns or not metrics else {}
-        limited = _chosen_limits(workspace, baselines, metrics)
+        limited = _chosen_limits(tree, baselines, metrics)
         for noun, chosen in (("cases", ids), ("limits", limited)):
             if len(chosen) > 1 and not suites:
                 raise UsageError(
@@ -85,7 +85,7 @@ def _accept(
                 signed = with_sign_offs(
                     signed, baseline.on_base, limited.get(baseline.suite, ()), reason
                 )
-                write_baseline(workspace.project.folder, baseline.suite, signed)
+                write_baseline(tree.project.folder, baseline.suite, signed)
     return [
         *(Signed(suite, "case", sorted(names)) for suite, names in ids.items()),
         *(Signed(suite, "metric", sorted(names)) for suite, names in limited.items()),
@@ -114,11 +114,11 @@ def _chosen_cases(
 
 
 def _chosen_limits(
-    workspace: Workspace,
+    tree: Tree,
     baselines: Sequence[SuiteBaseline],
     metrics: Sequence[str],
 ) -> dict[str, set[str]]:
-    today = workspace.project.config.suites
+    today = tree.project.config.suites
     limits = {
         each.suite: {*limits_in_force(each.base, today[each.suite])}
         for each in baselines

@@ -19,7 +19,7 @@ from evalgate.outputs.reading import name_of, open_suite, read_outputs
 from evalgate.progress import Progress
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.options import RunOptions
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.prose import listed
 from evalgate.records.cases import Case
 from evalgate.records.record import parse_stored
@@ -52,11 +52,11 @@ class Added:
     skipped: int
 
 
-def add(workspace: Workspace, path: Path | None, options: AddOptions, progress: Progress) -> Added:
+def add(tree: Tree, path: Path | None, options: AddOptions, progress: Progress) -> Added:
     if (path is None) == (options.input is None):
         raise UsageError("Give either a file of outputs or a result of `grade`, or `--input`.")
     result = _saved_result(path) if path else None
-    suite = open_suite(workspace, options.suite or (result.suites[0].name if result else None))
+    suite = open_suite(tree, options.suite or (result.suites[0].name if result else None))
     target = _destination(suite, options.to)
     checks = tuple(map(_typed_check, options.checks))
     if path:
@@ -76,9 +76,9 @@ def add(workspace: Workspace, path: Path | None, options: AddOptions, progress: 
     fresh = [_new(case, fields, options, checks) for case in found]
     fresh = [case for case in fresh if asked(case) not in known]
     _require_runnable(suite, fresh)
-    settings, folder = suite.settings, workspace.project.folder
+    settings, folder = suite.settings, tree.project.folder
     ids = append_cases(target, fresh, settings.fields, settings.encoding, folder) if fresh else []
-    name = name_of(target, workspace)
+    name = name_of(target, tree)
     if ids and name not in find_files(folder, settings.dataset)[0]:
         progress.warn(f"The suite does not read {name}. Add it to the suite's `dataset`.")
     return Added(suite.name, name, ids, len(found) - len(ids))
@@ -106,7 +106,7 @@ def _destination(suite: LoadedSuite, chosen: Path | None) -> Path:
     files = list(dict.fromkeys(case.file for case in suite.cases))
     if chosen is None and len(files) > 1:
         raise UsageError(f"The suite has several files: {listed(files)}. Choose one with `--to`.")
-    return chosen.absolute() if chosen else suite.workspace.project.folder / files[0]
+    return chosen.absolute() if chosen else suite.tree.project.folder / files[0]
 
 
 def _failures(suite: LoadedSuite, result: Result, options: AddOptions) -> list[Case]:
@@ -130,7 +130,7 @@ def _failures(suite: LoadedSuite, result: Result, options: AddOptions) -> list[C
     if not failed:
         return []
     flags = [shlex.split(flag) for flag in result.flags if flag.startswith(OUTPUT_FIELD_FLAG)]
-    source = suite.workspace.project.folder / failed[0].file
+    source = suite.tree.project.folder / failed[0].file
     outputs = distinct(read_outputs(source, suite, flags[0][-1] if flags else None))
     cases = {each.case.id: each.case for each in outputs}
     for row in failed:

@@ -42,15 +42,15 @@ def record(
         return Result(result="pass", reason=recorded, command="baseline", project=scope.folder)
     for suite, _ in selected:
         # Read now, so that a damaged file is refused before any call.
-        with scope.naming(suite.workspace):
-            baselines.read_baseline(suite.workspace.project.folder, suite.name)
+        with scope.naming(suite.tree):
+            baselines.read_baseline(suite.tree.project.folder, suite.name)
 
     def policy_of(suite: LoadedSuite) -> Policy:
-        return policy or suite.workspace.project.config.gate.policy
+        return policy or suite.tree.project.config.gate.policy
 
     def write(suite: LoadedSuite, result: SuiteResult, rates: Mapping[str, Rate]) -> SuiteResult:
         writer = BaselineWriter(policy_of(suite), demote)
-        return scope.placed(suite.workspace, writer.write(suite, result, rates))
+        return scope.placed(suite.tree, writer.write(suite, result, rates))
 
     if stored_at:
         found = [_from_store(suite, cases, stored_at) for suite, cases in selected]
@@ -108,7 +108,7 @@ def _measure(source: TrialSource, policy: Policy) -> tuple[SuiteResult, Mapping[
 def _from_store(
     suite: LoadedSuite, cases: Sequence[Case], revision: str
 ) -> tuple[LoadedSuite, SuiteResult, Mapping[str, Rate]]:
-    run = standing_run(suite.workspace, revision, suite.name)
+    run = standing_run(suite.tree, revision, suite.name)
     if run.header.reused:
         raise UsageError(
             f"The run stored for `{revision}` reused stored answers, and a baseline takes real "

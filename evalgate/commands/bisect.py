@@ -18,7 +18,7 @@ from evalgate.progress import Progress
 from evalgate.project.loaded_suite import LoadedSuite, load_selected
 from evalgate.project.options import RunOptions
 from evalgate.project.revision import Revision
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.prose import listed
 from evalgate.records.bisection import Culprit, Tried
 from evalgate.records.cases import Case
@@ -35,12 +35,10 @@ _ENVIRONMENT_KEYS = set(EnvironmentSettings.model_fields)
 _MOST_FILES = 500
 
 
-def bisect(
-    workspace: Workspace, good: str, bad: str, options: RunOptions, progress: Progress
-) -> Culprit:
+def bisect(tree: Tree, good: str, bad: str, options: RunOptions, progress: Progress) -> Culprit:
     """`options.cases` names the case."""
-    suite, case = one_case(workspace, options, progress)
-    commits, merged = _commits(workspace.repository, good, bad)
+    suite, case = one_case(tree, options, progress)
+    commits, merged = _commits(tree.repository, good, bad)
     with closing(_Commits(suite, case, commits, options, progress)) as samples:
         progress.begin(f"{suite.name}: bisecting", None)
         after_good = [index for index in range(len(commits)) if index not in merged]
@@ -72,10 +70,8 @@ def bisect(
     )
 
 
-def one_case(
-    workspace: Workspace, options: RunOptions, progress: Progress
-) -> tuple[LoadedSuite, Case]:
-    selected = load_selected(workspace, replace(options, fresh=True), progress)
+def one_case(tree: Tree, options: RunOptions, progress: Progress) -> tuple[LoadedSuite, Case]:
+    selected = load_selected(tree, replace(options, fresh=True), progress)
     matched = [f"{case.id}` in `{suite.name}" for suite, cases in selected for case in cases]
     if len(matched) > 1:
         raise UsageError(
@@ -127,7 +123,7 @@ class Versions(ABC, Generic[V]):
         self._open_runs: dict[V, tuple[TrialSource | None, ExitStack]] = {}
 
     @abstractmethod
-    def _check_out(self, version: V, cleanup: ExitStack) -> tuple[Workspace, Suite]:
+    def _check_out(self, version: V, cleanup: ExitStack) -> tuple[Tree, Suite]:
         """Gives its tree and its own settings, or raises UsageError."""
 
     def close(self, keep: int = 0) -> None:
@@ -169,11 +165,11 @@ class Versions(ABC, Generic[V]):
     def _open(self, version: V, cleanup: ExitStack) -> TrialSource | None:
         today, then = self.suite, None
         try:
-            workspace, then = self._check_out(version, cleanup)
+            tree, then = self._check_out(version, cleanup)
             # A version from before these keys were set needs what they give all the same.
             own = {key: getattr(then, key) for key in then.model_fields_set & _ENVIRONMENT_KEYS}
             settings = today.settings.model_copy(update={"target": then.target, **own})
-            suite = today.against(workspace, settings)
+            suite = today.against(tree, settings)
             run = TrialSource(suite, (self.case, *self._canaries), self._options, self._progress)
         except UsageError as error:
             if isinstance(error, MissingKeyError) and then and then.target == today.settings.target:
@@ -215,7 +211,7 @@ class _Commits(Versions[int]):
         self.commits = commits
 
     def touching_the_same(self, index: int) -> set[int]:
-        repository, sha = self.suite.workspace.repository, self.commits[index].sha
+        repository, sha = self.suite.tree.repository, self.commits[index].sha
         files = repository.changed_between(repository.parents(sha)[0], sha)[:_MOST_FILES]
         span = f"{sha}..{self.commits[-1].sha}"
         later = repository.git(
@@ -224,7 +220,7 @@ class _Commits(Versions[int]):
         return {at for at, commit in enumerate(self.commits) if commit.sha in later}
 
     def known(self) -> dict[int, Rate]:
-        store, fingerprint = self.suite.workspace.runs, self.suite.fingerprints[self.case.id]
+        store, fingerprint = self.suite.tree.runs, self.suite.fingerprints[self.case.id]
         known: dict[int, Rate] = {}
         for index, commit in enumerate(self.commits):
             for run in store.runs(commit.sha, self.suite.name):
@@ -236,9 +232,9 @@ class _Commits(Versions[int]):
                             known.setdefault(index, case.candidate)
         return known
 
-    def _check_out(self, version: int, cleanup: ExitStack) -> tuple[Workspace, Suite]:
+    def _check_out(self, version: int, cleanup: ExitStack) -> tuple[Tree, Suite]:
         today = self.suite
-        revision = cleanup.enter_context(Revision(today.workspace, self.commits[version].sha))
+        revision = cleanup.enter_context(Revision(today.tree, self.commits[version].sha))
         then = revision.suite(today.name)
         if then is None and (place := self._former_place(revision)):
             folder, name = place
@@ -246,7 +242,7 @@ class _Commits(Versions[int]):
             then = revision.suite(name)
         if then is None:
             raise UsageError(f"it has no usable configuration for `{today.name}`")
-        return revision.workspace, then
+        return revision.tree, then
 
     def _open(self, version: int, cleanup: ExitStack) -> TrialSource | None:
         if run := super()._open(version, cleanup):
@@ -256,7 +252,7 @@ class _Commits(Versions[int]):
 
     def _former_place(self, revision: Revision) -> Place | None:
         """The suite that had the case then, before a rename, a split or a merge."""
-        follower = Follower(self.suite.workspace, revision)
+        follower = Follower(self.suite.tree, revision)
         follower.note(self.suite)
         was = follower.baseline(self.suite.name).before.get(self.case.id)
         return was.origin.place if was else None

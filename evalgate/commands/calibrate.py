@@ -55,7 +55,7 @@ def calibrate(
     min_agreement: float | None = None,
 ) -> Calibration:
     rows, unlabelled = read_labels(path, suite, output_field)
-    folder = suite.workspace.project.folder
+    folder = suite.tree.project.folder
     earlier = read_calibrations(folder, suite.name)
     calls = SuiteCalls(suite.settings, options.budget, progress, options.concurrency)
     with closing(Probes(suite.settings, suite.environment)) as probes:
@@ -75,7 +75,7 @@ def calibrate(
         **_conclusion(figures, judges, unjudged, min_agreement),
         **figures,
         suite=suite.name,
-        file=name_of(path, suite.workspace),
+        file=name_of(path, suite.tree),
         unlabelled=unlabelled,
         judges=judges,
         disagreements=tuple(_shown(each) for each in judged if each.verdict != each.human),

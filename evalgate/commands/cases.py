@@ -4,16 +4,16 @@ from evalgate.datasets.loading import Dataset
 from evalgate.outputs.reading import only_suite
 from evalgate.progress import Progress
 from evalgate.project.loaded_suite import load_suite
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.runners.suite_dataset import dataset_of
 
 
-def cases_of_suite(workspace: Workspace, name: str | None, progress: Progress) -> Dataset:
-    name = only_suite(workspace, name)
-    settings = workspace.project.config.suites[name]
+def cases_of_suite(tree: Tree, name: str | None, progress: Progress) -> Dataset:
+    name = only_suite(tree, name)
+    settings = tree.project.config.suites[name]
     if settings.runner:
-        return Dataset(tuple(load_suite(workspace, name, progress).cases), (), {}, ())
-    dataset = dataset_of(settings, workspace.project.folder)
+        return Dataset(tuple(load_suite(tree, name, progress).cases), (), {}, ())
+    dataset = dataset_of(settings, tree.project.folder)
     for warning in dataset.warnings:
         progress.warn(warning)
     return dataset

@@ -21,7 +21,7 @@ from evalgate.baselines.control import CheckSampler
 from evalgate.baselines.holding import Holding
 from evalgate.baselines.metric_check import MetricCheck, limits_in_force
 from evalgate.baselines.suite_baseline import Follower
-from evalgate.baselines.touched import Choice, choose
+from evalgate.baselines.touched import ChosenCases, choose
 from evalgate.config.suites import Gate
 from evalgate.errors import MissingKeyError, UnusableShardsError, UsageError
 from evalgate.gate.conclusion import (
@@ -44,7 +44,7 @@ from evalgate.project.options import CheckOptions
 from evalgate.project.revision import Revision
 from evalgate.project.scope import Scope
 from evalgate.project.watch import may_skip
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.prose import listed
 from evalgate.records.calibration import Calibrations
 from evalgate.records.cases import Case
@@ -60,7 +60,7 @@ from evalgate.trials.totals import described
 class Package:
     """One configuration, beside its base."""
 
-    workspace: Workspace
+    tree: Tree
     base: Revision | None
     # The base's, with the flags laid over it.
     gate: Gate
@@ -73,7 +73,7 @@ class Package:
 
     @property
     def is_its_own_base(self) -> bool:
-        return not self.is_change or bool(self.base and self.base.commit == self.workspace.commit)
+        return not self.is_change or bool(self.base and self.base.commit == self.tree.commit)
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Plan:
 
     package: Package
     suite: LoadedSuite
-    choice: Choice
+    choice: ChosenCases
     holding: Holding
     calibrations: Calibrations
     # No flag narrows the run.
@@ -212,17 +212,17 @@ def resolve(
     options, resolved = replace(options, watch=options.watch and base.is_change), Resolved()
     with ExitStack() as stack:
 
-        def package_of(workspace: Workspace) -> Package:
-            before = stack.enter_context(Revision(workspace, base.commit)) if base.commit else None
-            gate, committed = workspace.project.config.gate, before and before.committed
+        def package_of(tree: Tree) -> Package:
+            before = stack.enter_context(Revision(tree, base.commit)) if base.commit else None
+            gate, committed = tree.project.config.gate, before and before.committed
             if committed:
                 gate = committed.config.gate if committed.config else Gate()
-            follower = Follower(workspace, before, may_launch=not options.no_calls)
+            follower = Follower(tree, before, may_launch=not options.no_calls)
             package = Package(
-                workspace,
+                tree,
                 before,
                 options.over(gate),
-                scope.config_of(workspace),
+                scope.config_of(tree),
                 follower,
                 base.is_change,
                 base.lands,
@@ -233,14 +233,14 @@ def resolve(
                 )
             return package
 
-        packages = [*map(package_of, scope.workspaces)]
+        packages = [*map(package_of, scope.trees)]
         lost = left_out(scope, [package.base for package in packages if package.base])
         packages += map(package_of, lost.deleted)
         resolved.warnings += lost.warnings
-        by_path = {package.workspace.project.path: package for package in packages}
+        by_path = {package.tree.project.path: package for package in packages}
 
         def unless_skipped(suite: LoadedSuite) -> LoadedSuite | None:
-            package = by_path[suite.workspace.project.path]
+            package = by_path[suite.tree.project.path]
             # Asked early for a runner, whose cases may cost a launch. `--tag` needs them anyway.
             if (
                 suite.settings.runner
@@ -254,8 +254,8 @@ def resolve(
         deleted = [(package, name) for package in packages for name in _deleted(package)]
         chosen = scope.selected(options, progress, unless_skipped, {name for _, name in deleted})
         for suite, cases in chosen:
-            with scope.naming(suite.workspace):
-                _plan(by_path[suite.workspace.project.path], suite, cases, options, resolved)
+            with scope.naming(suite.tree):
+                _plan(by_path[suite.tree.project.path], suite, cases, options, resolved)
         for package, name in deleted:
             if name in options.suites or not (options.suites or options.filtered):
                 resolved.settled += _check_deleted(package, name)
@@ -286,7 +286,7 @@ def _plan(
     baseline = package.follower.baseline(suite.name)
     holding = Holding(baseline, suite, package.gate.policy, options.may_set_up, package.is_change)
     # Read now, so that a damaged file is refused before any call.
-    calibrations = read_calibrations(package.workspace.project.folder, suite.name)
+    calibrations = read_calibrations(package.tree.project.folder, suite.name)
     if options.quick:
         reasons = {hold.reason for hold in holding.holds.values()}
         if not any(reason.held_to or reason is Reason.SIGNED_OFF for reason in reasons):
@@ -301,7 +301,7 @@ def _plan(
         cases = [case for case in cases if holding.holds[case.id].matters(package.gate.policy)]
         if not cases and options.filtered:
             raise UsageError("None of the chosen cases is stable. Leave `--quick` out.")
-    choice, whole = Choice(cases), len(cases) == len(suite.cases) and not options.quick
+    choice, whole = ChosenCases(cases), len(cases) == len(suite.cases) and not options.quick
     if options.watch and not (options.cases or options.shards):
         has_floor = whole and bool(package.gate.min_pass_rate)
         choice = choose(holding, cases, lands=package.lands, has_floor=has_floor)
@@ -315,7 +315,7 @@ def _plan(
 def _deleted(package: Package) -> list[str]:
     """Lists the suites that only the base has."""
     on_base = package.base.config.suites if package.base and package.base.config else {}
-    return [name for name in on_base if name not in package.workspace.project.config.suites]
+    return [name for name in on_base if name not in package.tree.project.config.suites]
 
 
 def _check_deleted(package: Package, name: str) -> list[SuiteResult]:
@@ -343,7 +343,7 @@ def _check_deleted(package: Package, name: str) -> list[SuiteResult]:
             "this change removes the suite. If that is meant, run "
             f'`evalgate accept {config}--suite {name} --reason "…"`',
         )
-        reverts = package.base and reverted_commit(package.workspace, package.base, None)
+        reverts = package.base and reverted_commit(package.tree, package.base, None)
         diff = diff.model_copy(update={"reverts": reverts, "to_sign_off": ()})
     warnings = warnings_of(Findings(name, package.gate, cases, decision))
     return [_not_run(package, name, conclusion, cases=tuple(cases), diff=diff, warnings=warnings)]
@@ -472,7 +472,7 @@ def _explain(plan: Plan, source: TrialSource, found: Findings, past: Past) -> Su
     reverts = None
     signable = to_sign_off is not None or any(metric.blocked for metric in found.metrics)
     if package.base and signable and conclusion.result in ("regressed", "blocked"):
-        reverts = reverted_commit(package.workspace, package.base, plan.suite.inputs)
+        reverts = reverted_commit(package.tree, package.base, plan.suite.inputs)
     baseline_from: Literal["base", "working tree", "nowhere"] = "base"
     if not holding.baseline.has_records:
         baseline_from = "working tree" if holding.baseline.recorded_in_tree else "nowhere"
@@ -500,7 +500,7 @@ def _explain(plan: Plan, source: TrialSource, found: Findings, past: Past) -> Su
             to_sign_off=to_sign_off,
         ),
     )
-    return explained(package.workspace, result)
+    return explained(package.tree, result)
 
 
 def _case_result(
@@ -554,7 +554,7 @@ def _past(
     failing = {case.id: case.fingerprint for case in shown if case.failure}
     run = [case for case in measured if case.candidate]
     try:
-        return look_back(plan.package.workspace, header.base, header, run, stable, failing)
+        return look_back(plan.package.tree, header.base, header, run, stable, failing)
     except UsageError as error:
         return Past(notes=(f"Earlier runs were left out of this report. {error}",))
 
@@ -575,8 +575,8 @@ def _not_run(package: Package, name: str, conclusion: Conclusion, **more: Any) -
     return SuiteResult(
         name=name,
         config=package.config,
-        commit=package.workspace.commit,
-        dirty=bool(package.workspace.status.changed),
+        commit=package.tree.commit,
+        dirty=bool(package.tree.status.changed),
         base=package.base.commit if package.base else None,
         summary=summarize([]),
         **conclusion._asdict(),

@@ -12,7 +12,7 @@ from evalgate.errors import UsageError
 from evalgate.progress import Progress
 from evalgate.project.loaded_suite import LoadedSuite, load_selected
 from evalgate.project.options import RunOptions
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.prose import counted, listed
 from evalgate.records.cases import Case
 from evalgate.records.comparison import Comparison, Contrast, MetricContrast, Variant
@@ -26,13 +26,13 @@ Variants = dict[str, tuple[LoadedSuite, list[Case]]]
 
 
 def load_variants(
-    workspace: Workspace, names: Sequence[str], options: RunOptions, progress: Progress
+    tree: Tree, names: Sequence[str], options: RunOptions, progress: Progress
 ) -> Variants:
-    suites = workspace.project.config.suites
-    chosen = workspace.project.suite_names(options.suites)
+    suites = tree.project.config.suites
+    chosen = tree.project.suite_names(options.suites)
     varied = [name for name in chosen if suites[name].variants]
     if all(suites[name].runner for name in chosen):
-        workspace.project.require_dataset(chosen[0])
+        tree.project.require_dataset(chosen[0])
     if not varied:
         raise UsageError(
             "There is no variant to compare. Add a table such as `[suites.NAME.variants.small]` "
@@ -40,7 +40,7 @@ def load_variants(
         )
     if len(varied) > 1:
         raise UsageError(f"{listed(varied)} all have variants. Choose one with `--suite`.")
-    [(suite, cases)] = load_selected(workspace, options, progress, varied)
+    [(suite, cases)] = load_selected(tree, options, progress, varied)
     defined = suite.settings.variants
     # A variant that is the current target under another name stands for it.
     is_named = any(suite.settings.variant(name).target == suite.settings.target for name in defined)
@@ -55,7 +55,7 @@ def load_variants(
         raise UsageError("It takes two variants to compare. Name another with `--variant`.")
     return {
         name: (
-            suite.against(workspace, suite.settings.variant(name)) if name in defined else suite,
+            suite.against(tree, suite.settings.variant(name)) if name in defined else suite,
             cases,
         )
         for name in wanted

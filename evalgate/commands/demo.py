@@ -9,7 +9,7 @@ from evalgate.commands.check import check
 from evalgate.progress import Progress
 from evalgate.project.options import CheckOptions, RunOptions
 from evalgate.project.scope import Scope
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.records.results import Result
 from evalgate.system.git import OWN_IDENTITY, run_git
 
@@ -17,7 +17,7 @@ _FILES = ("evalgate.toml", "bot.py", "prompt.md", "support.jsonl")
 _EDIT = "Answer in one sentence.\n- Gift cards are valid for 24 months.\n"
 
 
-def demo(folder: Path, tell: Callable[[str], None]) -> tuple[Result, Workspace]:
+def demo(folder: Path, tell: Callable[[str], None]) -> tuple[Result, Tree]:
     def git(*args: str) -> None:
         # The user's hooks and signing key have no part in this story.
         plain = ("-c", "core.hooksPath=/dev/null", "-c", "commit.gpgSign=false")
@@ -45,5 +45,5 @@ def demo(folder: Path, tell: Callable[[str], None]) -> tuple[Result, Workspace]:
     tell("2. On a branch, add two harmless-looking lines to the prompt:")
     tell("".join(f"   + {line}\n" for line in _EDIT.splitlines()))
     tell("3. Check the branch, as CI would:\n   $ evalgate check --explain\n")
-    workspace = Workspace.open(folder)
-    return check(Scope.of(workspace), CheckOptions(explain=True), Progress()), workspace
+    tree = Tree.open(folder)
+    return check(Scope.of(tree), CheckOptions(explain=True), Progress()), tree

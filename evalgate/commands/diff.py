@@ -13,7 +13,7 @@ from evalgate.gate.sampler import Screened
 from evalgate.gate.verdicts import decide_without_trials
 from evalgate.project.options import RunOptions
 from evalgate.project.selection import select
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.prose import listed
 from evalgate.records.matching import match
 from evalgate.records.results import EarlierRun, Result, SuiteResult
@@ -23,12 +23,12 @@ from evalgate.store.runs import StoredRun
 _REGRADED = "Different versions of evalgate graded the two runs, which may explain a difference."
 
 
-def diff(workspace: Workspace, first: str, second: str, options: RunOptions) -> Result:
-    stored = [name for name in workspace.project.config.suites if _found(workspace, first, name)]
-    names = options.suites or sorted(stored) or workspace.project.suite_names()
-    left_out = [name for name in workspace.project.config.suites if name not in names]
+def diff(tree: Tree, first: str, second: str, options: RunOptions) -> Result:
+    stored = [name for name in tree.project.config.suites if _found(tree, first, name)]
+    names = options.suites or sorted(stored) or tree.project.suite_names()
+    left_out = [name for name in tree.project.config.suites if name not in names]
     note = f"Not compared, as no clean run is stored for `{first}`: {listed(left_out, 50)}."
-    pairs = [[_required(workspace, side, name) for side in (first, second)] for name in names]
+    pairs = [[_required(tree, side, name) for side in (first, second)] for name in names]
     chosen = select([side.cases for pair in pairs for side in pair], options)
     suites = [
         with_differences(_compared(before.run, after.run, was, now), after.run, [before.run])
@@ -38,27 +38,27 @@ def diff(workspace: Workspace, first: str, second: str, options: RunOptions) -> 
     return whole_result(
         suites,
         command="diff",
-        project=workspace.prefix,
+        project=tree.prefix,
         flags=options.flags(),
         base_note=f"the run stored for `{first}`",
         notes=(note,) if left_out and not options.suites else (),
     )
 
 
-def _found(workspace: Workspace, revision: str, suite: str) -> Measurement | None:
+def _found(tree: Tree, revision: str, suite: str) -> Measurement | None:
     """The suite's own run, or else those of the suites that had its cases then."""
-    [commit] = workspace.repository.first_parents(workspace.repository.require(revision), 1)
-    if own := workspace.runs.standing(commit.sha, suite):
+    [commit] = tree.repository.first_parents(tree.repository.require(revision), 1)
+    if own := tree.runs.standing(commit.sha, suite):
         return Measurement(own[0], own[0].cases())
-    [(_, found)] = Lineage(workspace, suite).walk([commit], every_run=False)
+    [(_, found)] = Lineage(tree, suite).walk([commit], every_run=False)
     cases = [case for each in found for case in each.cases]
     return Measurement(found[0].run, cases) if found else None
 
 
-def _required(workspace: Workspace, revision: str, suite: str) -> Measurement:
-    if found := _found(workspace, revision, suite):
+def _required(tree: Tree, revision: str, suite: str) -> Measurement:
+    if found := _found(tree, revision, suite):
         return found
-    raise no_clean_run(workspace, revision, suite)
+    raise no_clean_run(tree, revision, suite)
 
 
 def _compared(

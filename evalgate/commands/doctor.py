@@ -18,25 +18,23 @@ from evalgate.project.base_commit import find_base
 from evalgate.project.loaded_suite import LoadedSuite, load_suite
 from evalgate.project.options import RunOptions
 from evalgate.project.revision import Revision
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.records.cases import Case
 from evalgate.records.checkup import Checkup, Finding, SuiteCheckup
 from evalgate.redaction import redact_json
 
 
-def doctor(
-    workspace: Workspace, suites: Sequence[str], base: str | None, progress: Progress
-) -> Checkup:
-    names, general = workspace.project.suite_names(suites), []
-    examiner = _Examiner(workspace, progress)
+def doctor(tree: Tree, suites: Sequence[str], base: str | None, progress: Progress) -> Checkup:
+    names, general = tree.project.suite_names(suites), []
+    examiner = _Examiner(tree, progress)
     with ExitStack() as stack:
         try:
-            if commit := find_base(workspace, base, current_event()).commit:
-                examiner.base = stack.enter_context(Revision(workspace, commit))
+            if commit := find_base(tree, base, current_event()).commit:
+                examiner.base = stack.enter_context(Revision(tree, commit))
         except EvalgateError as error:
             general.append(examiner.broken("base", error))
         examined = tuple(map(examiner.examine, names))
-    general.append(blind_spots.hook(workspace.repository))
+    general.append(blind_spots.hook(tree.repository))
     every = [*general, *(finding for suite in examined for finding in suite.findings)]
     is_broken = any(finding.status == "broken" for finding in every)
     code = 2 if examiner.misconfigured else 3 if is_broken else 0
@@ -46,7 +44,7 @@ def doctor(
 
 @dataclass
 class _Examiner:
-    workspace: Workspace
+    tree: Tree
     progress: Progress
     base: Revision | None = None
     misconfigured: bool = field(default=False, init=False)
@@ -59,8 +57,8 @@ class _Examiner:
         """One suite's trouble does not keep the next from being examined."""
         topic = "baseline"
         try:
-            held = Follower(self.workspace, self.base).baseline(name)
-            topic = "runner" if self.workspace.project.config.suites[name].runner else "dataset"
+            held = Follower(self.tree, self.base).baseline(name)
+            topic = "runner" if self.tree.project.config.suites[name].runner else "dataset"
             entries = held.in_tree.cases.items() if held.in_tree else ()
             stable = {case for case, entry in entries if not (entry.failures or entry.retired)}
             suite, case = self._one_case(name, stable)
@@ -70,12 +68,12 @@ class _Examiner:
 
     def _one_case(self, name: str, stable: set[str]) -> tuple[LoadedSuite, Case]:
         """One that ought to pass, and that needs the judge if any does."""
-        settings = self.workspace.project.config.suites[name]
+        settings = self.tree.project.config.suites[name]
         # A test framework lists its cases for free. Another runner's first launch is the trial.
         limit = 1 if settings.runner and settings.runner.lists_cases else None
         only = (min(stable),) if stable and settings.runner and not limit else ()
         options = RunOptions(trials=1, limit=limit, cases=only)
-        suite = load_suite(counting_calls(self.workspace, name), name, self.progress, options)
+        suite = load_suite(counting_calls(self.tree, name), name, self.progress, options)
         if suite.calls:
             # A trial for `doctor` neither reuses an answer nor stores one.
             suite.calls.replays = None
@@ -85,10 +83,10 @@ class _Examiner:
         )
 
     def _findings(self, suite: LoadedSuite, case: Case, held: SuiteBaseline) -> Iterator[Finding]:
-        here, config = attempt(suite, case), self.workspace.project.config
+        here, config = attempt(suite, case), self.tree.project.config
         # The rest is about the suite as the user wrote it, with no proxy added to count its calls.
         if suite.settings != (written := config.suites[suite.name]):
-            suite = replace(suite, workspace=self.workspace, settings=written, calls=None)
+            suite = replace(suite, tree=self.tree, settings=written, calls=None)
         self.misconfigured |= isinstance(here.refused, UsageError)
         yield from this_side(suite, here)
         if not here.refused:

@@ -68,7 +68,7 @@ def forecast_baseline(
 ) -> Forecast:
     suites = []
     for suite, cases in scope.selected(replace(options, no_calls=True), progress):
-        own = policy or suite.workspace.project.config.gate.policy
+        own = policy or suite.tree.project.config.gate.policy
         first = _first_trials(suite, cases, trials_to_record(suite.settings, options, own))
         bounds = [
             (max(n, FEWEST_TRIALS), near_miss_trials(n)) if own == "confirm" else (n, n)
@@ -172,7 +172,7 @@ def _most_further_trials(holding: Holding, cases: Sequence[Case], screening: int
 
 def _usual_further_trials(plan: Plan, screening: int) -> int:
     """Goes by the last check or, with none, by how many of the recorded cases are flaky."""
-    for run in plan.suite.workspace.runs.runs(suite=plan.suite.name):
+    for run in plan.suite.tree.runs.runs(suite=plan.suite.name):
         header = run.header
         if header.command == "check" and header.further_trials is not None and not header.reused:
             screened = sum(case.candidate.trials for case in run.cases() if case.candidate)
@@ -197,7 +197,7 @@ def _share_stored(
     tags: Mapping[str, Collection[str]] | None = None,
 ) -> float:
     """Gives the share of the first trials that `reuse` would answer. Only a check has `tags`."""
-    calls = calls_for(suite.workspace, suite.settings, options, Progress())
+    calls = calls_for(suite.tree, suite.settings, options, Progress())
     if not (replays := calls.replays) or replays.fresh:
         return 0
     wanted = {case.id: count for case, count in zip(cases, trials, strict=True)}
@@ -254,7 +254,7 @@ def _forecast(
     guessed = a_call and judging is not None
     return SuiteForecast(
         name=suite.name,
-        config=scope.config_of(suite.workspace) if scope else None,
+        config=scope.config_of(suite.tree) if scope else None,
         cases=len(cases),
         trials=mode(trials or [0]),
         trials_vary=len(set(trials)) > 1,
@@ -267,7 +267,7 @@ def _forecast(
 
 def _last_run(suite: LoadedSuite) -> Sequence[MeasuredCase]:
     """The cases of the last run that used any tokens."""
-    for run in suite.workspace.runs.runs(suite=suite.name):
+    for run in suite.tree.runs.runs(suite=suite.name):
         a_variant = run.header.command == "compare"
         same_target = run.header.target_fingerprint == suite.target_fingerprint
         if run.header.finished and (same_target or not a_variant):

@@ -20,11 +20,11 @@ from evalgate.gate.sampler import Status
 from evalgate.github.event import current_event
 from evalgate.progress import Progress
 from evalgate.project.base_commit import find_base
-from evalgate.project.change import Change, Hunk, Part
+from evalgate.project.change import ChangePart, Hunk, SplitChange
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.options import RunOptions
 from evalgate.project.revision import Revision
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.records.bisection import Culprit
 from evalgate.records.cases import Case
 from evalgate.records.results import CaseResult, Cause, SuiteResult
@@ -55,7 +55,7 @@ class _Subject(NamedTuple):
 
     suite: LoadedSuite
     base: Revision
-    change: Change
+    change: SplitChange
     # The names that the suite may have in a variant.
     names: tuple[str, ...]
 
@@ -75,16 +75,16 @@ def with_causes(
 
 
 def bisect_hunks(
-    workspace: Workspace, good: str | None, bad: str | None, options: RunOptions, progress: Progress
+    tree: Tree, good: str | None, bad: str | None, options: RunOptions, progress: Progress
 ) -> Culprit:
     """`options.cases` names the case. With no `bad`, the change ends at the working tree."""
-    suite, case = one_case(workspace, options, progress)
-    repository = workspace.repository
-    first = repository.require(good) if good else find_base(workspace, None, current_event()).commit
+    suite, case = one_case(tree, options, progress)
+    repository = tree.repository
+    first = repository.require(good) if good else find_base(tree, None, current_event()).commit
     if not first:
         raise UsageError("There is no earlier commit to compare with. Name one with `--good`.")
     with (
-        Revision(workspace, first) as base,
+        Revision(tree, first) as base,
         _subject(suite, base, suite.name, bad and repository.require(bad)) as subject,
         closing(_Variants(subject, suite, case, options, progress)) as variants,
     ):
@@ -125,7 +125,7 @@ def _explained(
     try:
         if base and not why_not:
             with _subject(suite, base.revision, base.name) as subject:
-                known: list[Blamed[Part]] = []
+                known: list[Blamed[ChangePart]] = []
                 for each in chosen:
                     graded, case = _as_it_regressed(each, suite, holding)
                     searches.append(_Variants(subject, graded, case, options, progress))
@@ -162,9 +162,9 @@ def _as_it_regressed(
 def _subject(
     suite: LoadedSuite, base: Revision, name_on_base: str, bad: str | None = None
 ) -> Iterator[_Subject]:
-    workspace, runner = suite.workspace, suite.settings.runner
-    repository = workspace.repository
-    tests = {*map(workspace.in_repository, suite.runner.test_files())}
+    tree, runner = suite.tree, suite.settings.runner
+    repository = tree.repository
+    tests = {*map(tree.in_repository, suite.runner.test_files())}
 
     def defines_the_suite(path: str) -> bool:
         # A dataset's checks need no entry here, as they grade from outside the variant.
@@ -172,18 +172,18 @@ def _subject(
         return is_test or path in tests or suite.inputs.in_dataset(path)
 
     paths = repository.changed_between(base.commit, bad) if bad else base.changed
-    paths = [path for path in paths if not workspace.is_baseline(path)]
+    paths = [path for path in paths if not tree.is_baseline(path)]
     if len(paths) > _MOST_FILES:
         raise UsageError(f"the change has over {_MOST_FILES:,} files, too many to search.")
     with ExitStack() as stack:
-        after = stack.enter_context(checked_out(repository, bad)).root if bad else workspace.root
+        after = stack.enter_context(checked_out(repository, bad)).root if bad else tree.root
         # The control's checkout will not do, as running has altered it.
         with checked_out(repository, base.commit) as before:
-            change = Change(before.root, after, paths, defines_the_suite)
+            change = SplitChange(before.root, after, paths, defines_the_suite)
         yield _Subject(suite, base, change, (suite.name, name_on_base))
 
 
-class _VariantTree(Workspace):
+class _VariantTree(Tree):
     @property
     def runs(self) -> RunStore:
         """Its trials say nothing of any commit, so they go when its checkout does."""
@@ -191,7 +191,7 @@ class _VariantTree(Workspace):
         return RunStore(self.checkout.scratch, self.prefix)
 
 
-class _Variants(Versions[frozenset[Part]]):
+class _Variants(Versions[frozenset[ChangePart]]):
     def __init__(
         self,
         subject: _Subject,
@@ -206,7 +206,7 @@ class _Variants(Versions[frozenset[Part]]):
         self._trials_left = _MOST_LAUNCHES if self._by_launch else _MOST_TRIALS
         self._change_crashes = False
 
-    def search(self, known: list[Blamed[Part]]) -> _Answer:
+    def search(self, known: list[Blamed[ChangePart]]) -> _Answer:
         """`known` holds the causes of other cases, which are tried first. It gains this one's."""
         self._progress.begin(f"{self.suite.name}: finding what broke {self.case.id}", None)
         try:
@@ -216,7 +216,7 @@ class _Variants(Versions[frozenset[Part]]):
         finally:
             self._progress.end()
 
-    def _search(self, known: list[Blamed[Part]]) -> _Answer:
+    def _search(self, known: list[Blamed[ChangePart]]) -> _Answer:
         change = self._subject.change
         if not change.hunks:
             return _could_not_tell("nothing has changed but the suite's own cases and checks")
@@ -232,7 +232,7 @@ class _Variants(Versions[frozenset[Part]]):
             why = _WHY_NOT.get(hunks.outcome, "fresh trials confirmed no part of the change")
             outcome = hunks.outcome if hunks.outcome and hunks.outcome != "found" else "unconfirmed"
             return _could_not_tell(why, outcome)
-        runs: list[Sequence[Part]] = []
+        runs: list[Sequence[ChangePart]] = []
         for blamed in found:
             narrowed = self._lines_of(blamed)
             runs += [(part,) for each in narrowed for part in each.parts] or blamed.parts
@@ -242,16 +242,18 @@ class _Variants(Versions[frozenset[Part]]):
         causes = sorted(map(change.described, runs), key=lambda cause: (cause.path, cause.line))
         return _found(causes, pairs)
 
-    def _lines_of(self, blamed: Blamed[Hunk]) -> list[Blamed[Part]]:
+    def _lines_of(self, blamed: Blamed[Hunk]) -> list[Blamed[ChangePart]]:
         """Empty where the hunk cannot be narrowed, which leaves it as the answer."""
         beside, [hunk, *others] = _parts_of(blamed.beside), blamed.parts
         if len(hunk) > 1 and not others:
-            lines = PartSearch[Part](lambda some, n: self._try(beside | some, n), self._by_launch)
+            lines = PartSearch[ChangePart](
+                lambda some, n: self._try(beside | some, n), self._by_launch
+            )
             with suppress(InconclusiveError):
                 return lines.find(hunk)
         return []
 
-    def _try(self, parts: frozenset[Part], count: int) -> Sequence[Status] | None:
+    def _try(self, parts: frozenset[ChangePart], count: int) -> Sequence[Status] | None:
         self._trials_left -= count
         if self._trials_left < 0:
             raise InconclusiveError("the search reached its ceiling of trials")
@@ -260,8 +262,8 @@ class _Variants(Versions[frozenset[Part]]):
         is_torn = seen and {*seen} == {Status.CRASH} and not self._change_crashes
         return None if is_torn else seen
 
-    def _check_out(self, version: frozenset[Part], cleanup: ExitStack) -> tuple[Workspace, Suite]:
-        today, base = self._subject.suite.workspace, self._subject.base
+    def _check_out(self, version: frozenset[ChangePart], cleanup: ExitStack) -> tuple[Tree, Suite]:
+        today, base = self._subject.suite.tree, self._subject.base
         checkout = cleanup.enter_context(checked_out(today.repository, base.commit))
         try:
             self._subject.change.lay_over(checkout.root, version)
@@ -277,7 +279,7 @@ class _Variants(Versions[frozenset[Part]]):
         raise UsageError(f"it has no configuration for `{self.suite.name}`")
 
 
-def _parts_of(hunks: frozenset[Hunk]) -> frozenset[Part]:
+def _parts_of(hunks: frozenset[Hunk]) -> frozenset[ChangePart]:
     return frozenset(part for hunk in hunks for part in hunk)
 
 

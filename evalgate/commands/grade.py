@@ -42,10 +42,10 @@ def grade(
     trials = _grade_all(suite, [*map(_without_turns, outputs)], calls, progress)
     measured = [_measured(each, trials.get(each.case.id), calls.stopped) for each in outputs]
     cases = tuple(map(case_result, measured))
-    workspace = suite.workspace
+    tree = suite.tree
     result = SuiteResult(
         name=suite.name,
-        commit=workspace.commit,
+        commit=tree.commit,
         calls=calls.made,
         trials=1,
         partial=True,
@@ -57,7 +57,7 @@ def grade(
     given = {OUTPUT_FIELD_FLAG: output_field, "--min-pass-rate": min_pass_rate}
     flags = [f"{flag} {shlex.quote(str(value))}" for flag, value in given.items() if value]
     return whole_result(
-        [result], command="grade", project=workspace.prefix, flags=(*options.flags(), *flags)
+        [result], command="grade", project=tree.prefix, flags=(*options.flags(), *flags)
     )
 
 

@@ -11,7 +11,7 @@ from evalgate.analysis.trends import changes_to_date
 from evalgate.errors import UsageError
 from evalgate.gate.statistics import trials_to_settle
 from evalgate.project.selection import matching_ids
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.prose import counted, listed
 from evalgate.records.history import FlakyCase, History, Point, StateChange, Step, SuiteHistory
 from evalgate.records.runs import MeasuredCase, Rate
@@ -28,7 +28,7 @@ class _Measured(NamedTuple):
 
 
 def history(
-    workspace: Workspace,
+    tree: Tree,
     case: str | None,
     suites: Sequence[str],
     tags: Sequence[str],
@@ -36,9 +36,9 @@ def history(
     last: int,
     by: Step = "commit",
 ) -> History:
-    repository = workspace.repository
+    repository = tree.repository
     commits = repository.first_parents(repository.require(revision), last)
-    every = {name: Lineage(workspace, name) for name in workspace.project.suite_names(suites)}
+    every = {name: Lineage(tree, name) for name in tree.project.suite_names(suites)}
     lineages = {
         name: lineage
         for name, lineage in every.items()

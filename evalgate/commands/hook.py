@@ -23,7 +23,7 @@ from evalgate.project.loaded_suite import load_suite
 from evalgate.project.options import CheckOptions, RunOptions
 from evalgate.project.revision import Revision
 from evalgate.project.scope import Scope
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.prose import listed
 from evalgate.records.results import Result, SuiteResult
 from evalgate.redaction import redact
@@ -81,21 +81,21 @@ def _check(
     if committed.config is None:
         raise UsageError(committed.problem or "")
     project = Project(repository.root / committed.path, committed.config)
-    own = Workspace(repository, project, push.commit)
-    with _workspace_for(own) as workspace:
-        _say_what_is_called(workspace, progress)
+    own = Tree(repository, project, push.commit)
+    with _tree_for(own) as tree:
+        _say_what_is_called(tree, progress)
         quick = CheckOptions(quick=True)
-        result = check(Scope.of(workspace), quick, progress, push.base, one_of=one_of)
-        if workspace.checkout:
+        result = check(Scope.of(tree), quick, progress, push.base, one_of=one_of)
+        if tree.checkout:
             for settings in project.config.suites.values():
-                if why := workspace.environment(settings).why_not_independent():
+                if why := tree.environment(settings).why_not_independent():
                     raise InconclusiveError(f"It {why}.")
             regressed = [suite for suite in result.suites if suite.result == "regressed"]
-            if regressed and not any(_checkouts_work(workspace, suite) for suite in regressed):
+            if regressed and not any(_checkouts_work(tree, suite) for suite in regressed):
                 raise InconclusiveError(
                     f"It fails in a temporary checkout, and its base is no better there. {_NEEDS}"
                 )
-            if result.result == "inconclusive" and _own_code_fails(workspace, result):
+            if result.result == "inconclusive" and _own_code_fails(tree, result):
                 reason = f"{result.reason.rstrip('.')}. It ran in a temporary checkout. {_NEEDS}"
                 result = result.model_copy(update={"reason": reason})
     if unseen := _uncommitted_baselines(own):
@@ -112,24 +112,24 @@ def _new_fault(repository: Repository, push: Push, committed: Committed) -> str 
     if committed.config is None:
         before = committed_config(repository, push.base.commit, committed.path)
         return committed.problem if before and before.config else None
-    own = Workspace(repository, Project(file, committed.config), push.commit)
+    own = Tree(repository, Project(file, committed.config), push.commit)
     with (
         suppress(EvalgateError),
-        _workspace_for(own) as pushed,
+        _tree_for(own) as pushed,
         Revision(pushed, push.base.commit) as base,
     ):
         for name in committed.config.suites if base.config else ():
             fault = _fault_in_loading(pushed, name)
-            if fault and not (base.suite(name) and _fault_in_loading(base.workspace, name)):
+            if fault and not (base.suite(name) and _fault_in_loading(base.tree, name)):
                 return fault
     return None
 
 
-def _fault_in_loading(workspace: Workspace, name: str) -> str | None:
+def _fault_in_loading(tree: Tree, name: str) -> str | None:
     """Does all that a check does before its first call, and returns the error if there is one."""
     try:
-        read_baseline(workspace.project.folder, name)
-        suite = load_suite(workspace, name, Progress())
+        read_baseline(tree.project.folder, name)
+        suite = load_suite(tree, name, Progress())
         with closing(suite.runner.open(suite.cases)):
             return None
     except (MissingKeyError, NewerFormatError):
@@ -139,10 +139,10 @@ def _fault_in_loading(workspace: Workspace, name: str) -> str | None:
         return str(error)
 
 
-def _say_what_is_called(workspace: Workspace, progress: Progress) -> None:
-    for name, suite in workspace.project.config.suites.items():
+def _say_what_is_called(tree: Tree, progress: Progress) -> None:
+    for name, suite in tree.project.config.suites.items():
         if template := suite.target.outside_address():
-            url = Template(template).safe_substitute(workspace.environment(suite).own_variables)
+            url = Template(template).safe_substitute(tree.environment(suite).own_variables)
             progress.warn(
                 f"`{name}` calls {redact(url.partition('?')[0])}, which may not be serving this "
                 "commit. Set the target's `start` to have the commit served."
@@ -150,28 +150,28 @@ def _say_what_is_called(workspace: Workspace, progress: Progress) -> None:
 
 
 @contextmanager
-def _workspace_for(own: Workspace) -> Iterator[Workspace]:
+def _tree_for(own: Tree) -> Iterator[Tree]:
     clear_abandoned(own.repository)
     # The user's own tree, where it is the commit, has the ignored files that a checkout lacks.
     if own.repository.head() == own.commit and not own.status.changed and _is_clean(own):
         yield own
         return
     with Revision(own, own.commit) as pushed:
-        yield pushed.workspace
+        yield pushed.tree
 
 
-def _uncommitted_baselines(workspace: Workspace) -> list[str]:
-    paths = {*workspace.status.changed, *workspace.status.untracked}
-    files = [workspace.project.folder / baseline_path(s) for s in workspace.project.config.suites]
-    return sorted(paths.intersection(os.path.relpath(f.resolve(), workspace.root) for f in files))
+def _uncommitted_baselines(tree: Tree) -> list[str]:
+    paths = {*tree.status.changed, *tree.status.untracked}
+    files = [tree.project.folder / baseline_path(s) for s in tree.project.config.suites]
+    return sorted(paths.intersection(os.path.relpath(f.resolve(), tree.root) for f in files))
 
 
-def _is_clean(workspace: Workspace) -> bool:
-    if not workspace.status.untracked:
+def _is_clean(tree: Tree) -> bool:
+    if not tree.status.untracked:
         return True
-    if _uncommitted_baselines(workspace):
+    if _uncommitted_baselines(tree):
         return False
-    suites = (load_suite(workspace, name, Progress()) for name in workspace.project.config.suites)
+    suites = (load_suite(tree, name, Progress()) for name in tree.project.config.suites)
     try:
         return not any(suite.tree_fingerprint for suite in suites)
     except UsageError:
@@ -179,25 +179,25 @@ def _is_clean(workspace: Workspace) -> bool:
         return False
 
 
-def _own_code_fails(workspace: Workspace, result: Result) -> bool:
-    settings = workspace.project.config.suites
+def _own_code_fails(tree: Tree, result: Result) -> bool:
+    settings = tree.project.config.suites
     failing = (suite for suite in result.suites if any(case.failure for case in suite.cases))
     return any(settings[suite.name].target.runs_code for suite in failing)
 
 
-def _checkouts_work(workspace: Workspace, result: SuiteResult) -> bool:
+def _checkouts_work(tree: Tree, result: SuiteResult) -> bool:
     """Whether the failures are the commit's own, and not those of any temporary checkout."""
-    settings = workspace.project.config.suites[result.name]
+    settings = tree.project.config.suites[result.name]
     regressed = [case for case in result.cases if case.verdict == "regressed"]
     by_control = any(
         case.confirmation and case.confirmation.basis == "control" for case in regressed
     )
     if not settings.target.runs_code or by_control or not regressed:
         return True
-    with Revision(workspace, result.base or workspace.commit) as base:
+    with Revision(tree, result.base or tree.commit) as base:
         if not (result.base and base.suite(result.name)):
             return any(case.candidate and case.candidate.passes for case in result.cases)
-        suite = load_suite(base.workspace, result.name, Progress())
+        suite = load_suite(base.tree, result.name, Progress())
         ids = {case.id for case in regressed}
         cases = [case for case in suite.cases if case.id in ids][:_PROBED_CASES]
         with prepared([(suite, cases)], RunOptions(trials=_PROBES), Progress()) as [run]:

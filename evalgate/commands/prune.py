@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from evalgate.commands.sync import open_sharing
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.store.answers import AnswerStore
 from evalgate.store.runs import id_at
 from evalgate.store.sharing import stop_fetching_before
@@ -19,10 +19,10 @@ class Pruned(NamedTuple):
     answers: int
 
 
-def prune(workspace: Workspace, days: int, *, shared: bool, dry_run: bool) -> Pruned:
-    store, before = workspace.runs, datetime.now(UTC) - timedelta(days=days)
+def prune(tree: Tree, days: int, *, shared: bool, dry_run: bool) -> Pruned:
+    store, before = tree.runs, datetime.now(UTC) - timedelta(days=days)
     last_date, first_id = before.isoformat(timespec="seconds"), id_at(before)
-    on_remote = open_sharing(workspace).prune(first_id, dry_run=dry_run) if shared else 0
+    on_remote = open_sharing(tree).prune(first_id, dry_run=dry_run) if shared else 0
     old = [run.folder for run in store.runs(synced=False) if run.header.date <= last_date]
     old += [folder for folder in (*store.fetched(), *store.damaged()) if folder.name < first_id]
     if not dry_run:

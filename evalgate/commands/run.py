@@ -19,7 +19,7 @@ def run(scope: Scope, options: RunOptions, progress: Progress) -> Result:
             result = run_result(
                 each.journal.header, measured, each.calls.used, notes=each.suite.notes
             )
-            workspace = each.suite.workspace
-            suites.append(scope.placed(workspace, explained(workspace, result)))
+            tree = each.suite.tree
+            suites.append(scope.placed(tree, explained(tree, result)))
     flags = scope.flags() + options.flags()
     return whole_result(suites, command="run", project=scope.folder, flags=flags)

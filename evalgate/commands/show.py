@@ -5,13 +5,13 @@ from evalgate.analysis.examples import with_differences
 from evalgate.analysis.stored_runs import latest_runs, measured_cases
 from evalgate.project.options import RunOptions
 from evalgate.project.selection import select
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.records.results import Result
 from evalgate.store.runs import StoredRun
 
 
-def show(workspace: Workspace, revision: str | None, options: RunOptions) -> Result:
-    runs = latest_runs(workspace, revision, options.suites)
+def show(tree: Tree, revision: str | None, options: RunOptions) -> Result:
+    runs = latest_runs(tree, revision, options.suites)
     chosen = select([measured_cases(run) for run in runs], options)
     suites = [
         with_differences(
@@ -20,7 +20,7 @@ def show(workspace: Workspace, revision: str | None, options: RunOptions) -> Res
         for run, cases in zip(runs, chosen, strict=True)
         if cases or not options.filtered
     ]
-    return whole_result(suites, command="show", project=workspace.prefix, flags=options.flags())
+    return whole_result(suites, command="show", project=tree.prefix, flags=options.flags())
 
 
 def _provenance(run: StoredRun) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from evalgate.errors import UsageError
 from evalgate.project.scope import Scope
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.store.sharing import Exchange, Sharing, fetch_all_again
 from evalgate.system.git import GitError
 
@@ -13,16 +13,16 @@ from evalgate.system.git import GitError
 def sync(scope: Scope, remote: str | None, *, push: bool, pruned_too: bool) -> list[Exchange]:
     """One exchange for all the configurations whose `[sync]` is the same."""
     alike = defaultdict(list)
-    for workspace in scope.workspaces:
-        alike[workspace.project.config.sync.model_dump_json()].append(workspace)
+    for tree in scope.trees:
+        alike[tree.project.config.sync.model_dump_json()].append(tree)
     sharings = [(open_sharing(group[0], remote), group) for group in alike.values()]
     if pruned_too:
-        fetch_all_again(scope.workspaces[0].repository.storage)
+        fetch_all_again(scope.trees[0].repository.storage)
     return [_exchange(sharing, group if push else []) for sharing, group in sharings]
 
 
-def _exchange(sharing: Sharing, pushing: Sequence[Workspace]) -> Exchange:
-    local = [run for workspace in pushing for run in workspace.runs.runs(synced=False)]
+def _exchange(sharing: Sharing, pushing: Sequence[Tree]) -> Exchange:
+    local = [run for tree in pushing for run in tree.runs.runs(synced=False)]
     try:
         return sharing.exchange([run for run in local if run.header.stands_for_commit])
     except GitError as error:
@@ -31,8 +31,8 @@ def _exchange(sharing: Sharing, pushing: Sequence[Workspace]) -> Exchange:
         ) from None
 
 
-def open_sharing(workspace: Workspace, remote: str | None = None) -> Sharing:
-    repository, settings = workspace.repository, workspace.project.config.sync
+def open_sharing(tree: Tree, remote: str | None = None) -> Sharing:
+    repository, settings = tree.repository, tree.project.config.sync
     settings = settings.model_copy(update={"remote": remote or settings.remote})
     is_address = "/" in settings.remote or ":" in settings.remote
     if not is_address and settings.remote not in repository.git("remote").split():

@@ -15,7 +15,7 @@ from typing import Any
 from evalgate.config.suites import Fields
 from evalgate.datasets import limits
 from evalgate.datasets.building import CaseBuilder
-from evalgate.datasets.documents import Listing, Malformed, Row
+from evalgate.datasets.documents import ListPlace, Malformed, Row
 from evalgate.datasets.ids import asked, settle_ids
 from evalgate.datasets.mapping import CaseFile, named_in
 from evalgate.datasets.new_cases import as_held, record_of
@@ -223,7 +223,7 @@ def _cell(column: str, value: Any) -> str:
     return cell
 
 
-def _bracketed_items(text: str, listing: Listing, records: Records) -> str:
+def _bracketed_items(text: str, listing: ListPlace, records: Records) -> str:
     if not listing.items:
         margin = _indent_at(text, listing.start)
         return ",".join(f"\n{margin}  {_json(record)}" for record in records) + f"\n{margin}"
@@ -236,7 +236,7 @@ def _bracketed_items(text: str, listing: Listing, records: Records) -> str:
     return "".join(lead + _json(record, step).replace("\n", f"\n{margin}") for record in records)
 
 
-def _block_items(text: str, listing: Listing, records: Records) -> tuple[int, str]:
+def _block_items(text: str, listing: ListPlace, records: Records) -> tuple[int, str]:
     start = text.rfind("\n", 0, listing.items[-1]) + 1
     while start and not text.startswith("-", start + len(_indent_at(text, start))):
         start = text.rfind("\n", 0, start - 1) + 1

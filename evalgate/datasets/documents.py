@@ -66,7 +66,7 @@ def typed(value: Any) -> Any:
 
 
 @dataclass(slots=True)
-class Listing:
+class ListPlace:
     """Where a list and its items stand in the text."""
 
     start: int
@@ -81,7 +81,7 @@ class Document:
     start: int
     value: Any
     # Lists under the top-level keys; None is the key of a document that is itself a list.
-    listings: dict[str | None, Listing]
+    listings: dict[str | None, ListPlace]
     doubts: list[Doubt] = field(default_factory=list)
     # Top-level keys that hold YAML anchors.
     definitions: set[str] = field(default_factory=set)

@@ -14,7 +14,7 @@ from json.decoder import JSONArray, JSONObject  # type: ignore[attr-defined]
 from typing import Any
 
 from evalgate.datasets import limits
-from evalgate.datasets.documents import Document, Listing, Malformed, line_at, repeated_key
+from evalgate.datasets.documents import Document, ListPlace, Malformed, line_at, repeated_key
 
 # Between records: blank lines, comment lines, and the marks left by joining files.
 _GAP = re.compile(r"(?:[\s\ufeff]+|(?:#|//)[^\n]*)*+")
@@ -65,7 +65,7 @@ def _with_commas(literal: str) -> str:
 
 def _document(text: str, start: int, one_a_line: bool) -> tuple[Document, int]:
     """`json.loads` gives no positions, so its array and object steps are called one by one."""
-    listings: list[Listing] = []
+    listings: list[ListPlace] = []
 
     def item(text: str, at: int) -> tuple[Any, int]:
         listings[-1].items.append(at)
@@ -77,7 +77,7 @@ def _document(text: str, start: int, one_a_line: bool) -> tuple[Document, int]:
     def member(text: str, at: int) -> Any:
         if not text.startswith("[", at):
             return _record(text, at)
-        listings.append(Listing(at, end=at + 1))
+        listings.append(ListPlace(at, end=at + 1))
         return JSONArray((text, at + 1), item)
 
     if text[start] == "{" and not one_a_line:

@@ -19,7 +19,7 @@ from evalgate.templates import MissingField, as_text, lookup
 
 
 @dataclass
-class Source:
+class FieldSource:
     """One part of a case, found under whichever of `keys` a row has."""
 
     keys: tuple[str, ...] = ()
@@ -66,15 +66,15 @@ class Source:
 class FieldMap:
     # Every key in the file, in order.
     keys: list[str]
-    id: Source = field(default_factory=Source)
-    input: Source = field(default_factory=Source)
+    id: FieldSource = field(default_factory=FieldSource)
+    input: FieldSource = field(default_factory=FieldSource)
     # Fields that make up an object, in place of `input`.
     input_parts: tuple[str, ...] = ()
     # Fields that hold a conversation, for rows that have no input.
-    turns: Source = field(default_factory=Source)
-    expected: Source = field(default_factory=Source)
+    turns: FieldSource = field(default_factory=FieldSource)
+    expected: FieldSource = field(default_factory=FieldSource)
     # Fields that take the place of `expected`, which is then what some system once said.
-    truths: Source = field(default_factory=Source)
+    truths: FieldSource = field(default_factory=FieldSource)
     tags: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
     # The images that `fields` names.
@@ -182,7 +182,7 @@ class _Inference:
             used = found.mapped_keys() | set(found.checks)
             free = tuple(key for key in self.keys if key not in used and key[:2] != "__")
             if len(free) == 1 and names.plain(free[0]) in names.INPUT:
-                found.input = Source(free)
+                found.input = FieldSource(free)
             else:
                 found.input_parts = free
         else:
@@ -190,10 +190,10 @@ class _Inference:
             first = self.rows[0].values
             if not found.input.keys and any(is_chat(first.get(key)) for key in found.expected.keys):
                 # A chat that ends with its reference answer is both.
-                found.input = Source(found.expected.keys)
+                found.input = FieldSource(found.expected.keys)
         found.images = self._all(fields.images, ())
         if not found.input_parts:
-            found.turns = Source(self._spellings("turns"))
+            found.turns = FieldSource(self._spellings("turns"))
         if not (found.input.keys or found.input_parts or found.turns.keys):
             listed = ", ".join(f"`{key:.40}`" for key in self.keys[:20]) or "no fields at all"
             if {"prompts", "providers", "scenarios"} & set(self.keys):
@@ -206,13 +206,13 @@ class _Inference:
             self._maybe_id(found, name)
         return found
 
-    def _truths(self, expected: set[str]) -> Source:
+    def _truths(self, expected: set[str]) -> FieldSource:
         in_mlflow = "expectations" in self._all(None, ["expectations"]) and any(
             value_at(row.values, names.MLFLOW_TRUTH) is not None for row in self.rows
         )
         if expected <= {"answer"} and (keys := self._all(None, names.TRUTHS)):
-            return Source(keys[:1])
-        return Source(
+            return FieldSource(keys[:1])
+        return FieldSource(
             (names.MLFLOW_TRUTH,) if in_mlflow and expected <= {"answer", "outputs"} else ()
         )
 
@@ -231,7 +231,7 @@ class _Inference:
             if any(isinstance(value, dict | list) for value in values) or not given:
                 continue
             if len(set(given)) == len(given):
-                found.id = Source((key,))
+                found.id = FieldSource((key,))
                 return
             found.warnings.append(
                 f"{name}: values of `{key}` repeat, so it is not the id, and ids derive from the "
@@ -243,11 +243,11 @@ class _Inference:
             return tuple(key for name in chosen if name for key in self._named(name))
         return tuple(k for name in known for k in self._spellings(name) if k not in self.taken)
 
-    def _source(self, chosen: str | FieldPart | None, known: Iterable[str]) -> Source:
+    def _source(self, chosen: str | FieldPart | None, known: Iterable[str]) -> FieldSource:
         if isinstance(chosen, FieldPart):
-            return Source(self._named(chosen.field), _compile(chosen.pattern))
+            return FieldSource(self._named(chosen.field), _compile(chosen.pattern))
         if chosen is not None:
-            return Source(self._named(chosen) if chosen else ())
+            return FieldSource(self._named(chosen) if chosen else ())
         # Rows may differ in the name they use, but a name seen beside a better one is other data.
         keys: list[str] = []
         for key in self._all(None, known):
@@ -259,7 +259,7 @@ class _Inference:
                     f"`{beside[0]}` and `{key}` name the same field. "
                     "Keep one, or choose with `fields`."
                 )
-        return Source(tuple(keys))
+        return FieldSource(tuple(keys))
 
     def _spellings(self, name: str) -> tuple[str, ...]:
         keys = [key for key in self.keys if names.plain(key) == names.plain(name)]

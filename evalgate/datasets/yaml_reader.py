@@ -16,7 +16,7 @@ from evalgate.datasets import limits
 from evalgate.datasets.documents import (
     Document,
     Doubt,
-    Listing,
+    ListPlace,
     Malformed,
     Unquoted,
     line_at,
@@ -146,7 +146,7 @@ class _Builder:
 
     def _list(self, opening: Any, depth: int, ceiling: int, key: str | None) -> list[Any]:
         items: list[Any] = []
-        listing = Listing(opening.start_mark.index, [], self.end, bool(opening.flow_style))
+        listing = ListPlace(opening.start_mark.index, [], self.end, bool(opening.flow_style))
         while not isinstance(event := self.next(), yaml.SequenceEndEvent):
             if not ceiling and len(items) == limits.MAX_CASES:
                 raise self._refuse(event, limits.TOO_MANY)

@@ -38,11 +38,11 @@ def baseline(suite: LoadedSuite, held: SuiteBaseline, policy: Policy) -> Iterato
 
 
 def _is_committed(suite: LoadedSuite, path: str) -> bool:
-    workspace = suite.workspace
-    committed = workspace.repository.resolve("HEAD") and workspace.repository.read(
-        workspace.commit, workspace.in_repository(path)
+    tree = suite.tree
+    committed = tree.repository.resolve("HEAD") and tree.repository.read(
+        tree.commit, tree.in_repository(path)
     )
-    return bool(committed) and workspace.in_repository(path) not in workspace.status.changed
+    return bool(committed) and tree.in_repository(path) not in tree.status.changed
 
 
 def weak_checks(suite: LoadedSuite) -> Iterator[Finding]:
@@ -61,12 +61,12 @@ def weak_checks(suite: LoadedSuite) -> Iterator[Finding]:
 
 
 def shared_dependencies(suite: LoadedSuite) -> Iterator[Finding]:
-    settings, workspace = suite.settings, suite.workspace
+    settings, tree = suite.settings, suite.tree
     runs_here = settings.target.runs_code and not settings.target.outside_address()
     if settings.setup or not runs_here or settings.control is False:
         return
-    folder = workspace.project.folder
-    if argv := setup_for(folder, dependencies_of(folder, workspace.root)):
+    folder = tree.project.folder
+    if argv := setup_for(folder, dependencies_of(folder, tree.root)):
         yield Finding(
             topic="dependencies",
             status="untried",

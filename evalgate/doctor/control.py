@@ -30,7 +30,7 @@ def control(
         yield finding.model_copy(update={"status": "untried"}) if is_recorded else finding
     elif here.problem:
         yield Finding(topic="control", status="untried", text="Not tried.")
-    elif suite.workspace.commit == NO_COMMIT:
+    elif suite.tree.commit == NO_COMMIT:
         text, (advice, fix) = "There is no commit to compare a change with.", _commit_them()
         yield Finding(topic="control", status="warning", text=text, advice=advice, fix=fix)
     elif base and base.suite(suite.name) == suite.settings:
@@ -42,16 +42,16 @@ def control(
 
 def _head_with_todays_settings(suite: LoadedSuite) -> Revision:
     """The base that later changes will have, so that a setting can be tried before it is merged."""
-    workspace, project = suite.workspace, suite.workspace.project
-    head = Revision(workspace, workspace.commit)
-    head.committed = Committed(workspace.in_repository(project.path.name), b"", project.config)
+    tree, project = suite.tree, suite.tree.project
+    head = Revision(tree, tree.commit)
+    head.committed = Committed(tree.in_repository(project.path.name), b"", project.config)
     return head
 
 
 def _tried(suite: LoadedSuite, case: Case, here: Attempt, revision: Revision, who: str) -> Finding:
     settings = suite.settings.model_copy(update={"target": suite.settings.target.as_control()})
     try:
-        base = suite.against(revision.workspace, settings)
+        base = suite.against(revision.tree, settings)
     except EvalgateError as error:
         return _none(f"{who} cannot be checked out: {error}")
     there = attempt(base, case)
@@ -83,17 +83,17 @@ def _commit_them() -> tuple[str, str]:
 
 def _what_it_lacks(suite: LoadedSuite, problem: str) -> tuple[str, str | None]:
     """A guess, from the files that the user's tree has and a checkout does not."""
-    workspace, settings = suite.workspace, suite.settings
+    tree, settings = suite.tree, suite.settings
     if "`setup`" in problem:
         return "Correct `setup`.", None
     ignored = [
-        os.path.relpath(path, workspace.prefix)
-        for path in workspace.repository.ignored()
+        os.path.relpath(path, tree.prefix)
+        for path in tree.repository.ignored()
         if not any(map(_NOT_TO_CARRY.fullmatch, PurePosixPath(path).parts))
     ]
     ignored = [path for path in ignored if path not in settings.carry]
     named = [path for path in ignored if _is_named(path, problem)]
-    new = [path for path in workspace.status.untracked if _is_named(path, problem)]
+    new = [path for path in tree.status.untracked if _is_named(path, problem)]
     if not named and (new or (not ignored and suite.tree_fingerprint)):
         return _commit_them()
     table = f"`[suites.{suite.name}]`"

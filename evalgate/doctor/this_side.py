@@ -13,7 +13,7 @@ from evalgate.environments.env_files import loaded_by_code
 from evalgate.errors import EvalgateError, MissingKeyError
 from evalgate.progress import Progress
 from evalgate.project.loaded_suite import LoadedSuite
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.prose import clip, counted
 from evalgate.records.cases import Case
 from evalgate.records.checkup import Finding
@@ -69,31 +69,31 @@ def attempt(suite: LoadedSuite, case: Case) -> Attempt:
     return Attempt(drawn[0].trial, None, repeats, relayed)
 
 
-def counting_calls(workspace: Workspace, name: str) -> Workspace:
+def counting_calls(tree: Tree, name: str) -> Tree:
     """The same tree, with the proxy on for this suite, as far as it is sure to redirect no call."""
-    config, folder = workspace.project.config, workspace.project.folder
+    config, folder = tree.project.config, tree.project.folder
     settings = config.suites[name]
     if settings.proxy or settings.reuse or not _can_be_counted(settings):
-        return workspace
+        return tree
     try:
-        variables = workspace.environment(settings).variables()
+        variables = tree.environment(settings).variables()
         names = [*destinations(True, variables, folder).relayed]
     except EvalgateError:
-        return workspace
+        return tree
     known = loaded_by_code(folder) | variables
     # Nobody asked for the proxy, so it is held to more than usual. A variable with no value gets
     # one only if its provider's key is there, and no file could be choosing by its absence.
     unset = [each for each in names if not known.get(each)]
     search = ["grep", "-Iil", "--untracked", *(f"-e{each}" for each in unset), "--", ":/"]
-    is_read = unset and workspace.repository.ask(*search, ":(top,exclude)*.md")
+    is_read = unset and tree.repository.ask(*search, ":(top,exclude)*.md")
     safe = tuple(
         each
         for each in names
         if each not in unset or (not is_read and known.get(f"{each.partition('_')[0]}_API_KEY"))
     )
     suites = {**config.suites, name: settings.model_copy(update={"proxy": safe or False})}
-    project = replace(workspace.project, config=config.model_copy(update={"suites": suites}))
-    return replace(workspace, project=project)
+    project = replace(tree.project, config=config.model_copy(update={"suites": suites}))
+    return replace(tree, project=project)
 
 
 def this_side(suite: LoadedSuite, tried: Attempt) -> Iterator[Finding]:
@@ -197,7 +197,7 @@ def reuse(suite: LoadedSuite, tried: Attempt) -> Iterator[Finding]:
         yield Finding(topic=topic, status="warning", text=note)
     if not settings.reuse:
         return
-    runs = suite.workspace.runs.runs(suite=suite.name, synced=False)
+    runs = suite.tree.runs.runs(suite=suite.name, synced=False)
     last = next((run.header.reuse for run in runs if run.header.reuse), None)
     if tried.repeats is False:
         text = "A second trial made other requests than the first, so nearly all will miss."

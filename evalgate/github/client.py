@@ -49,7 +49,7 @@ class PullRequest(Record):
     head_repository: str = Field("", validation_alias=AliasPath("head", "repo", "full_name"))
 
 
-class Client:
+class GitHubClient:
     """Raises TransientFault or Refused. It never retries: a write must be planned afresh."""
 
     def __init__(self, api_url: str, repository: str, token: str) -> None:
@@ -141,7 +141,7 @@ class Client:
         raise Refused("the API kept redirecting. Check GITHUB_API_URL.")
 
 
-def connect() -> Client:
+def connect() -> GitHubClient:
     """The repository comes from the environment alone: a saved result does not get to choose."""
     token = os.environ.get("GITHUB_TOKEN", "").strip()
     hide(token)
@@ -162,7 +162,7 @@ def connect() -> Client:
             "https://HOST/api/v3."
         )
     try:
-        return Client(api_url, repository, token)
+        return GitHubClient(api_url, repository, token)
     except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
         raise UsageError(
             f"The proxy or certificate variables cannot be used ({error}). Fix or unset them."

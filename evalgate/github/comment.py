@@ -8,7 +8,7 @@ from time import sleep
 from typing import Self, TypeVar
 
 from evalgate.errors import TransientFault, UsageError
-from evalgate.github.client import Client, Comment, Refused
+from evalgate.github.client import Comment, GitHubClient, Refused
 from evalgate.github.event import Event, Trigger
 from evalgate.records.results import Origin
 
@@ -44,7 +44,9 @@ class Marker:
         return f"<!-- evalgate key={self.key} head={self.head} run={self.run[0]}.{self.run[1]} -->"
 
 
-def put_comment(client: Client, number: int, marker: Marker, text: str, *, create: bool) -> bool:
+def put_comment(
+    client: GitHubClient, number: int, marker: Marker, text: str, *, create: bool
+) -> bool:
     """False if the comment shows a newer run and was left alone.
 
     Safe to repeat: it looks before it writes, so a POST whose reply was lost is not made twice.
@@ -73,7 +75,7 @@ def put_comment(client: Client, number: int, marker: Marker, text: str, *, creat
     return True
 
 
-def _find(client: Client, number: int, key: str) -> tuple[Comment, Marker] | None:
+def _find(client: GitHubClient, number: int, key: str) -> tuple[Comment, Marker] | None:
     for comment in client.comments(number):
         marker = Marker.of(comment)
         # Anyone can paste a marker.
@@ -82,7 +84,7 @@ def _find(client: Client, number: int, key: str) -> tuple[Comment, Marker] | Non
     return None
 
 
-def _is_newer(shown: Marker, ours: Marker, client: Client, number: int) -> bool:
+def _is_newer(shown: Marker, ours: Marker, client: GitHubClient, number: int) -> bool:
     """The pull request's present head wins. Failing that, the run that started later."""
     if shown.head != ours.head:
         try:
@@ -110,7 +112,7 @@ def patiently(action: Callable[[], T]) -> T:
 
 
 def find_pull_request(
-    client: Client, event: Event | None, claimed: Origin | None, given: int | None
+    client: GitHubClient, event: Event | None, claimed: Origin | None, given: int | None
 ) -> int:
     """The caller's number, else the event's, else the one in the result, once GitHub agrees."""
     if event and event.trigger:
@@ -135,7 +137,7 @@ def find_pull_request(
     raise UsageError("No pull request is known here. Name it: `evalgate comment FILE --pr N`.")
 
 
-def _verify(client: Client, number: int, claimed: Origin | None, trigger: Trigger) -> None:
+def _verify(client: GitHubClient, number: int, claimed: Origin | None, trigger: Trigger) -> None:
     """A fork wrote the result, and could name anyone's pull request in it."""
     if claimed and claimed.head != trigger.head:
         raise UsageError(

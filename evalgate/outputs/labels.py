@@ -77,8 +77,8 @@ def export(suite: LoadedSuite, path: Path, revision: str | None, limit: int | No
 
 def _run_to_label(suite: LoadedSuite, revision: str | None) -> StoredRun:
     if revision:
-        return latest_runs(suite.workspace, revision, [suite.name])[0]
-    for run in suite.workspace.runs.runs(suite=suite.name, synced=False):
+        return latest_runs(suite.tree, revision, [suite.name])[0]
+    for run in suite.tree.runs.runs(suite=suite.name, synced=False):
         # `compare` and `bisect` store the outputs of other targets.
         own = run.header.command in ("run", "baseline", "check") or run.header.variant == "current"
         if own and any(trial.reply for trial in run.trials()):
@@ -137,7 +137,7 @@ def read_labels(
     path: Path, suite: LoadedSuite, output_field: str | None
 ) -> tuple[list[Labelled], int]:
     """The labelled rows, and the number of rows that have no label yet."""
-    name = name_of(path, suite.workspace)
+    name = name_of(path, suite.tree)
     rows = read_rows(path, name, [*OUTPUT_NAMES, *_LABEL_NAMES])
     if format_of(path) in DELIMITERS:
         rows = [replace(r, values={k: _as_exported(v) for k, v in r.values.items()}) for r in rows]

@@ -20,7 +20,7 @@ from evalgate.datasets.rows import Row, read_rows
 from evalgate.errors import CallFault, UsageError
 from evalgate.progress import Progress
 from evalgate.project.loaded_suite import LoadedSuite, load_suite
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.prose import listed
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
@@ -42,22 +42,22 @@ class Output:
     reply: Reply
 
 
-def only_suite(workspace: Workspace, name: str | None) -> str:
-    found = workspace.project.suite_names([name] if name else [])
+def only_suite(tree: Tree, name: str | None) -> str:
+    found = tree.project.suite_names([name] if name else [])
     if len(found) > 1:
         raise UsageError(f"There are several suites: {listed(found)}. Choose one with `--suite`.")
     return found[0]
 
 
-def open_suite(workspace: Workspace, name: str | None) -> LoadedSuite:
+def open_suite(tree: Tree, name: str | None) -> LoadedSuite:
     """The dataset only adds to what the rows say, so its warnings are left to other commands."""
-    name = only_suite(workspace, name)
-    workspace.project.require_dataset(name)
-    return load_suite(workspace, name, Progress())
+    name = only_suite(tree, name)
+    tree.project.require_dataset(name)
+    return load_suite(tree, name, Progress())
 
 
-def name_of(path: Path, workspace: Workspace) -> str:
-    return os.path.relpath(path.absolute(), workspace.project.folder)
+def name_of(path: Path, tree: Tree) -> str:
+    return os.path.relpath(path.absolute(), tree.project.folder)
 
 
 def key_among(rows: Sequence[Row], wanted: Iterable[str]) -> str | None:
@@ -67,7 +67,7 @@ def key_among(rows: Sequence[Row], wanted: Iterable[str]) -> str | None:
 
 
 def read_outputs(path: Path, suite: LoadedSuite, output_field: str | None) -> list[Output]:
-    name = name_of(path, suite.workspace)
+    name = name_of(path, suite.tree)
     columns = [*OUTPUT_NAMES, *named_in(suite.settings.fields), *filter(None, [output_field])]
     return outputs_in(read_rows(path, name, columns), name, suite, output_field)
 
@@ -173,7 +173,7 @@ def _cases(rows: list[Row], name: str, suite: LoadedSuite) -> list[Case]:
         rows = [_with_input(row, id_key, by_id, name) for row in rows]
     by_input = {_gist(case.input): case for case in reversed(suite.cases)}
     cases = []
-    uses = uses_of(suite.settings, suite.workspace.project.folder)
+    uses = uses_of(suite.settings, suite.tree.project.folder)
     for case in cases_from_rows(rows, name, fields, uses):
         gist, known = _gist(case.input), by_id.get(case.id)
         # Production ids may collide with the dataset's, so the input must agree too.

@@ -17,7 +17,7 @@ from evalgate.project.remote_history import RemoteHistory
 from evalgate.system.git import NO_COMMIT, Repository
 
 if TYPE_CHECKING:
-    from evalgate.project.workspace import Workspace
+    from evalgate.project.workspace import Tree
 
 
 class Base(NamedTuple):
@@ -33,7 +33,7 @@ class Base(NamedTuple):
     lands: bool = False
 
 
-class Destination(NamedTuple):
+class Heading(NamedTuple):
     """What a CI system, or git before a push, says of where a commit is going."""
 
     default_branch: str | None = None
@@ -57,16 +57,14 @@ class Push(NamedTuple):
     base: Base
 
 
-def find_base(
-    workspace: "Workspace", revision: str | None, event: Event | None, *others: "Workspace"
-) -> Base:
+def find_base(tree: "Tree", revision: str | None, event: Event | None, *others: "Tree") -> Base:
     """The base of the working tree. `others` are checked with it, against the same base."""
-    every = (workspace, *others)
-    repository, head = workspace.repository, workspace.commit
+    every = (tree, *others)
+    repository, head = tree.repository, tree.commit
     history = RemoteHistory(repository, head, repository.main_remote())
     said = _said_by_github(repository, head, event) if event else _said_by_gitlab(head)
     has_edits = not all(
-        any(each.is_baseline(path) for each in every) for path in workspace.status.changed
+        any(each.is_baseline(path) for each in every) for path in tree.status.changed
     )
     if revision:
         base = _named(history, revision, has_edits)
@@ -107,7 +105,7 @@ def pushes_from(
         name = ref.split("/", 2)[2]
         # A tag or a ref for review keeps its full name, so that it is taken for no branch.
         branch, before = ref.removeprefix("refs/heads/"), there if there.strip("0") else None
-        going = Destination(branch=branch, before=before, unpushed=True)
+        going = Heading(branch=branch, before=before, unpushed=True)
         base = choose_base(RemoteHistory(repository, commit, remote, offline=True), going, configs)
         if base.commit != commit:
             found.setdefault((commit, base.commit), Push(name, commit, base))
@@ -115,7 +113,7 @@ def pushes_from(
 
 
 def choose_base(
-    history: RemoteHistory, going: Destination, configs: Sequence[str], *, has_edits: bool = False
+    history: RemoteHistory, going: Heading, configs: Sequence[str], *, has_edits: bool = False
 ) -> Base:
     """The base of `history.head`. `configs` are the files or folders that may name `branches`."""
     if base := _of_merge(history, going):
@@ -179,7 +177,7 @@ def _named(history: RemoteHistory, revision: str, has_edits: bool) -> Base:
     return Base(commit, note, caution=caution)
 
 
-def _of_merge(history: RemoteHistory, going: Destination) -> Base | None:
+def _of_merge(history: RemoteHistory, going: Heading) -> Base | None:
     """The base of a pull request, a merge request or an entry in a merge queue."""
     if going.base and going.base.commit:
         if history.obtain(going.base.commit):
@@ -194,7 +192,7 @@ def _of_merge(history: RemoteHistory, going: Destination) -> Base | None:
     return Base(shared, f"the merge base with `{going.into}`")
 
 
-def _of_push(history: RemoteHistory, going: Destination) -> Base | None:
+def _of_push(history: RemoteHistory, going: Heading) -> Base | None:
     # After a forced push, the commit before it may be gone for good.
     if going.before and going.before != history.head and (tip := history.obtain(going.before)):
         return Base(tip, "the remote's tip" if going.unpushed else "the tip before this push")
@@ -212,7 +210,7 @@ def _last_step(history: RemoteHistory, why: str, has_edits: bool) -> Base:
 
 
 def _branch_patterns(
-    history: RemoteHistory, default: str, configs: Sequence[str], going: Destination
+    history: RemoteHistory, default: str, configs: Sequence[str], going: Heading
 ) -> list[str]:
     """`branches` as the default branch has it, so that no change declares itself long-lived."""
     repository = history.repository
@@ -241,33 +239,33 @@ def _nearest_branch(history: RemoteHistory, shared: str, branches: Sequence[str]
     return branches[0]
 
 
-def _said_by_github(repository: Repository, head: str, event: Event) -> Destination:
+def _said_by_github(repository: Repository, head: str, event: Event) -> Heading:
     # An event says nothing about another repository, or another commit checked out in it.
     if head not in (event.sha, event.origin.head if event.origin else None):
-        return Destination()
+        return Heading()
     base = None
     if event.origin and event.base_branch:
         parents = repository.parents(head)
         if head != event.origin.head and len(parents) == 2:
             base = Base(parents[0], f"the tip of `{event.base_branch}` in GitHub's test merge")
-    return Destination(event.default_branch, base, event.base_branch, event.branch, event.before)
+    return Heading(event.default_branch, base, event.base_branch, event.branch, event.before)
 
 
-def _said_by_gitlab(head: str) -> Destination:
+def _said_by_gitlab(head: str) -> Heading:
     def variable(name: str) -> str | None:
         # A commit that does not apply is given as zeros, or left empty.
         value = os.environ.get(f"CI_{name}", "")
         return value if value.strip("0") else None
 
     if not os.environ.get("GITLAB_CI") or variable("COMMIT_SHA") not in (head, None):
-        return Destination()
+        return Heading()
     into, base = variable("MERGE_REQUEST_TARGET_BRANCH_NAME"), None
     # Set only where HEAD is GitLab's own merge, for which the diff's base would be too old.
     if tip := variable("MERGE_REQUEST_TARGET_BRANCH_SHA"):
         base = Base(tip, f"the tip of `{into}` in GitLab's merged result")
     elif shared := variable("MERGE_REQUEST_DIFF_BASE_SHA"):
         base = Base(shared, f"the merge request's merge base with `{into}`")
-    return Destination(
+    return Heading(
         default_branch=variable("DEFAULT_BRANCH"),
         base=base,
         into=into,

@@ -22,7 +22,7 @@ _RENAMED = 0.5
 _LONGEST_DIFF = 2000
 
 
-class Part(NamedTuple):
+class ChangePart(NamedTuple):
     """The lines `old` of a file give way to the lines `new`, both counted from 0.
 
     A part with neither is what lines do not say: that the file exists, its mode, its line endings,
@@ -39,7 +39,7 @@ class Part(NamedTuple):
 
 
 # Lines that were changed together, with one part for each.
-Hunk = tuple[Part, ...]
+Hunk = tuple[ChangePart, ...]
 
 
 class _Text(NamedTuple):
@@ -61,7 +61,7 @@ class _EditedFile:
     hunks: list[Hunk] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        old, new, whole = self.before.bare, self.after.bare, Part(self.path)
+        old, new, whole = self.before.bare, self.after.bare, ChangePart(self.path)
         for kind, start, end, first, last in SequenceMatcher(None, old, new).get_opcodes():
             if kind != "equal":
                 self.hunks.append((*self._by_line(range(start, end), range(first, last)),))
@@ -69,10 +69,10 @@ class _EditedFile:
         if self.old_path and (self.old_path != self.path or edited != self.after):
             self.hunks.insert(0, (whole,))
 
-    def _by_line(self, old: range, new: range) -> Iterator[Part]:
+    def _by_line(self, old: range, new: range) -> Iterator[ChangePart]:
         """Pairs each line of the shorter side with the line most like it, and keeps their order."""
         if len(old) + len(new) > _MOST_LINES:
-            yield Part(self.path, old, new)
+            yield ChangePart(self.path, old, new)
             return
         while old or new:
             surplus = len(new) - len(old)
@@ -82,15 +82,15 @@ class _EditedFile:
                 taken, given = 1, 1
             else:
                 taken, given = (0, 1) if surplus > 0 else (1, 0)
-            yield Part(self.path, old[:taken], new[:given])
+            yield ChangePart(self.path, old[:taken], new[:given])
             old, new = range(old.start + taken, old.stop), range(new.start + given, new.stop)
 
     def _likeness(self, pair: tuple[int, int]) -> float:
         return _shared_words(self.before.lines[pair[0]], self.after.lines[pair[1]])
 
-    def _varied(self, chosen: Collection[Part]) -> _Text:
+    def _varied(self, chosen: Collection[ChangePart]) -> _Text:
         before, after = self.before.lines, self.after.lines
-        as_now = Part(self.path) in chosen or not self.old_path
+        as_now = ChangePart(self.path) in chosen or not self.old_path
         lines: list[bytes] = []
         old_at = new_at = 0
         for part in (part for hunk in self.hunks for part in hunk if part.has_lines):
@@ -103,14 +103,14 @@ class _EditedFile:
         ended = [line if line.endswith(b"\n") else line + b"\n" for line in lines[:-1]]
         return _Text(ended + lines[-1:], self.after.mode if as_now else self.before.mode)
 
-    def write(self, chosen: Collection[Part], root: Path) -> None:
+    def write(self, chosen: Collection[ChangePart], root: Path) -> None:
         """A renamed file is edited under both names, so that it works whichever is read."""
         if any(part in chosen for hunk in self.hunks for part in hunk):
             text, paths = self._varied(chosen), {self.path}
             if self.old_path and self.old_path != self.path:
                 # One part makes the new file, and another deletes the old one.
-                paths = {self.path} if Part(self.path) in chosen else set()
-                paths |= set() if Part(self.old_path) in chosen else {self.old_path}
+                paths = {self.path} if ChangePart(self.path) in chosen else set()
+                paths |= set() if ChangePart(self.old_path) in chosen else {self.old_path}
             for path in paths:
                 file = _cleared(root, path)
                 file.write_bytes(b"".join(text.lines))
@@ -122,7 +122,7 @@ class _EditedFile:
         return excerpt(b"\n".join(lines).decode(errors="replace"), _LONGEST_DIFF)
 
 
-class Change:
+class SplitChange:
     def __init__(
         self, before: Path, after: Path, paths: Iterable[str], is_fixed: Callable[[str], bool]
     ) -> None:
@@ -149,10 +149,12 @@ class Change:
         self.hunks: list[Hunk] = [
             hunk
             for path in sorted(texts, key=lambda path: (path in deleted) - (path in added))
-            for hunk in (self._edited[path].hunks if path in self._edited else [(Part(path),)])
+            for hunk in (
+                self._edited[path].hunks if path in self._edited else [(ChangePart(path),)]
+            )
         ]
 
-    def lay_over(self, root: Path, chosen: Collection[Part]) -> None:
+    def lay_over(self, root: Path, chosen: Collection[ChangePart]) -> None:
         """`root` is a checkout of the base."""
         whole = [part.path for part in chosen if part.path not in self._edited]
         for path in sorted(whole + self._fixed):
@@ -168,7 +170,7 @@ class Change:
         for edited in self._edited.values():
             edited.write(chosen, root)
 
-    def described(self, parts: Sequence[Part]) -> Cause:
+    def described(self, parts: Sequence[ChangePart]) -> Cause:
         """`parts` are of one hunk, and in its order."""
         first, last = parts[0], parts[-1]
         old, new = range(first.old.start, last.old.stop), range(first.new.start, last.new.stop)

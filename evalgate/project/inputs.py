@@ -31,7 +31,7 @@ _MANIFEST = re.compile(
         [^/]*[\-.]lock (b | file | \.json | \.ya?ml | \.toml)?
         | ([^/]*[\-_.])? (requirements|constraints) [^/]* \.(txt|in) | requirements/[^/]+
         | (pyproject|pylock[^/]*|pixi|uv|\.?mise|Cargo) \.toml | setup\.(py|cfg) | Pipfile
-        | (environment|conda) [^/]* \.ya?ml | pnpm-workspace\.yaml
+        | (environment|conda) [^/]* \.ya?ml | pnpm-tree\.yaml
         | (package|npm-shrinkwrap|tsconfig|deno|composer) \.json
         | pom\.xml | [^/]+\.gradle(\.kts)? | gradle\.properties | gradle/.+ | build\.sbt
         | go\.(mod|sum|work) | Gemfile | mix\.exs | Package\.(swift|resolved)

@@ -10,21 +10,21 @@ from evalgate.errors import UsageError
 from evalgate.project.finding import committed_at, holds_config
 from evalgate.project.revision import Revision
 from evalgate.project.scope import Scope
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.prose import listed
 from evalgate.records.results import GateWarning
 
 
 class LeftOut(NamedTuple):
     # To be checked as configurations that have lost every suite.
-    deleted: Sequence[Workspace] = ()
+    deleted: Sequence[Tree] = ()
     # For those that lie below one that was found without being named.
     warnings: Sequence[GateWarning] = ()
 
 
 def left_out(scope: Scope, bases: Sequence[Revision]) -> LeftOut:
     """`bases` is the base commit, as each of the scope's configurations sees it."""
-    own = scope.workspaces[0]
+    own = scope.trees[0]
     deleted = []
     if bases and any(posixpath.basename(path) in CONFIG_NAMES for path in bases[0].changed):
         covered = {base.committed.path for base in bases if base.committed}
@@ -37,8 +37,8 @@ def left_out(scope: Scope, bases: Sequence[Revision]) -> LeftOut:
             each.path for each in found if each.config and each.path not in covered
         )
         lost = (own.root / path for path in usable if not holds_config(own.root / path))
-        deleted = [Workspace.of_deleted(own.repository, file) for file in lost]
-    checked = {each.project.folder for each in scope.workspaces}
+        deleted = [Tree.of_deleted(own.repository, file) for file in lost]
+    checked = {each.project.folder for each in scope.trees}
     searched = tuple(f"{at}/".removeprefix("./") for at in scope.starts if not at.endswith(".toml"))
     hidden = [
         path

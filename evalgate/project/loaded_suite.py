@@ -18,7 +18,7 @@ from evalgate.project.inputs import SuiteInputs
 from evalgate.project.options import CheckOptions, RunOptions
 from evalgate.project.selection import select
 from evalgate.project.tree_state import TreeState, content_digest
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.records.cases import GRADING, Case
 from evalgate.records.runs import Shard
 from evalgate.runners.native import NativeRunner
@@ -35,7 +35,7 @@ def digest(*parts: object) -> str:
 
 @dataclass(frozen=True)
 class LoadedSuite:
-    workspace: Workspace
+    tree: Tree
     name: str
     settings: Suite
     runner: Runner
@@ -52,16 +52,14 @@ class LoadedSuite:
 
     @cached_property
     def environment(self) -> Environment:
-        return self.workspace.environment(self.settings)
+        return self.tree.environment(self.settings)
 
-    def against(
-        self, workspace: Workspace, settings: Suite, ids: Mapping[str, str] = {}
-    ) -> "LoadedSuite":
+    def against(self, tree: Tree, settings: Suite, ids: Mapping[str, str] = {}) -> "LoadedSuite":
         """These cases and checks, put to another commit's target or to a variant."""
         if isinstance(settings.target, RunnerSettings) != bool(self.settings.runner):
             raise UsageError(f"`{self.name}` has a `runner` at one commit and none at the other.")
-        runner = self.runner.against(settings, workspace.environment(settings), ids)
-        return LoadedSuite(workspace, self.name, settings, runner)
+        runner = self.runner.against(settings, tree.environment(settings), ids)
+        return LoadedSuite(tree, self.name, settings, runner)
 
     def with_cases(self, cases: Sequence[Case]) -> "LoadedSuite":
         """Other rows, among this dataset suite's checks and files."""
@@ -71,16 +69,14 @@ class LoadedSuite:
     @cached_property
     def ignored_files(self) -> set[str]:
         """The files of its cases that git cannot see, relative to the configuration."""
-        workspace = self.workspace
-        seen = workspace.files.tracked
-        untracked = {*workspace.status.untracked}
-        files = {
-            file: workspace.in_repository(file) for file in {c.file for c in self.cases} - {""}
-        }
+        tree = self.tree
+        seen = tree.files.tracked
+        untracked = {*tree.status.untracked}
+        files = {file: tree.in_repository(file) for file in {c.file for c in self.cases} - {""}}
         return {
             file
             for file, path in files.items()
-            if not any(name in seen or name in untracked for name in workspace.files.names_of(path))
+            if not any(name in seen or name in untracked for name in tree.files.names_of(path))
         }
 
     def for_recording(self) -> "LoadedSuite":
@@ -96,74 +92,74 @@ class LoadedSuite:
 
     @cached_property
     def inputs(self) -> SuiteInputs:
-        workspace = self.workspace
-        config = workspace.in_repository(workspace.project.path.name)
+        tree = self.tree
+        config = tree.in_repository(tree.project.path.name)
         check_files = self.runner.check_files()
-        return SuiteInputs(workspace.files, config, self.name, self.settings, check_files)
+        return SuiteInputs(tree.files, config, self.name, self.settings, check_files)
 
     def dataset_fingerprint(self, cases: Sequence[Case]) -> str:
         return digest(sorted((case.id, self.fingerprints[case.id]) for case in cases))
 
     @cached_property
     def target_fingerprint(self) -> str:
-        folder, target = self.workspace.project.folder, self.settings.target
+        folder, target = self.tree.project.folder, self.settings.target
         files = {path: content_digest(folder / path) for path in existing(folder, target.files())}
         return digest(target.model_dump(exclude_defaults=True), files)
 
     @cached_property
-    def tree(self) -> TreeState:
-        return TreeState(self.workspace, self.inputs)
+    def tree_state(self) -> TreeState:
+        return TreeState(self.tree, self.inputs)
 
     @property
     def tree_fingerprint(self) -> str:
         """Of what is not committed; empty when the commit says it all."""
-        return digest(self.tree.uncommitted) if self.tree.uncommitted else ""
+        return digest(self.tree_state.uncommitted) if self.tree_state.uncommitted else ""
 
 
 def load_suite(
-    workspace: Workspace, name: str, progress: Progress, options: RunOptions | None = None
+    tree: Tree, name: str, progress: Progress, options: RunOptions | None = None
 ) -> LoadedSuite:
     """`options` are those of the trials to come."""
-    settings = workspace.project.config.suites[name]
-    calls = calls_for(workspace, settings, options, progress) if options else None
+    settings = tree.project.config.suites[name]
+    calls = calls_for(tree, settings, options, progress) if options else None
     if settings.runner:
         from evalgate.project.runner_cases import external_runner
 
         baseline = None
         # A damaged baseline is for the commands that need one to refuse.
         with suppress(UsageError):
-            baseline = read_baseline(workspace.project.folder, name)
-        external = external_runner(workspace, name, baseline, progress, options, calls)
-        suite = LoadedSuite(workspace, name, settings, external, calls)
+            baseline = read_baseline(tree.project.folder, name)
+        external = external_runner(tree, name, baseline, progress, options, calls)
+        suite = LoadedSuite(tree, name, settings, external, calls)
         if options:
             # The launch that lists the cases is a trial, so note the tree's state before it.
-            _ = suite.tree
+            _ = suite.tree_state
         return suite
-    runner = NativeRunner.load(settings, workspace.environment(settings), progress)
-    return LoadedSuite(workspace, name, settings, runner, calls)
+    runner = NativeRunner.load(settings, tree.environment(settings), progress)
+    return LoadedSuite(tree, name, settings, runner, calls)
 
 
 def load_selected(
-    workspace: Workspace,
+    tree: Tree,
     options: RunOptions,
     progress: Progress,
     names: Sequence[str] | None = None,
     adjust: Callable[[LoadedSuite], LoadedSuite | None] = lambda suite: suite,
 ) -> list[tuple[LoadedSuite, list[Case]]]:
     if names is None:
-        names = workspace.project.suite_names(options.suites)
-    return chosen_cases(load_suites(workspace, names, options, progress, adjust), options)
+        names = tree.project.suite_names(options.suites)
+    return chosen_cases(load_suites(tree, names, options, progress, adjust), options)
 
 
 def load_suites(
-    workspace: Workspace,
+    tree: Tree,
     names: Sequence[str],
     options: RunOptions,
     progress: Progress,
     adjust: Callable[[LoadedSuite], LoadedSuite | None],
 ) -> list[LoadedSuite]:
     """`adjust` gives None for a suite to leave out."""
-    loaded = [load_suite(workspace, name, progress, options) for name in names]
+    loaded = [load_suite(tree, name, progress, options) for name in names]
     suites = [*filter(None, map(adjust, loaded))]
     for suite in suites:
         if not suite.settings.runner:
@@ -189,7 +185,7 @@ def chosen_cases(
 
 def _unrecorded(suite: LoadedSuite, cases: list[Case]) -> list[Case]:
     """Keeps those that are new, or were edited, regraded or signed off since their record."""
-    baseline = read_baseline(suite.workspace.project.folder, suite.name)
+    baseline = read_baseline(suite.tree.project.folder, suite.name)
     entries = baseline.cases.items() if baseline else ()
     now = {case.id: (suite.fingerprints[case.id], GRADING) for case in cases}
     current = {
@@ -205,14 +201,12 @@ def _in_shard(case: Case, shard: Shard | None) -> bool:
     return shard is None or int(digest(case.id), 16) % shard.count == shard.index - 1
 
 
-def calls_for(
-    workspace: Workspace, settings: Suite, options: RunOptions, progress: Progress
-) -> SuiteCalls:
+def calls_for(tree: Tree, settings: Suite, options: RunOptions, progress: Progress) -> SuiteCalls:
     """The path for a suite's calls, as the command's flags and the kind of job set it up."""
     replays = None
     if settings.reuse:
         replays = Replays(
-            AnswerStore(workspace.repository.storage),
+            AnswerStore(tree.repository.storage),
             settings.reuse_seconds,
             fresh=options.fresh or _is_scheduled(),
             only_full_sets=isinstance(options, CheckOptions) and options.quick,

@@ -11,7 +11,7 @@ from evalgate.config.loading import CONFIG_NAMES, Project
 from evalgate.config.suites import Config, Suite
 from evalgate.environments.checkouts import checked_out
 from evalgate.project.finding import Committed, committed_config
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.records.baselines import Baseline
 from evalgate.store.baselines import baseline_path, parse_baseline
 
@@ -19,7 +19,7 @@ from evalgate.store.baselines import baseline_path, parse_baseline
 class Revision:
     """Its files are read from git. It is checked out only when its code has to run."""
 
-    def __init__(self, current: Workspace, commit: str) -> None:
+    def __init__(self, current: Tree, commit: str) -> None:
         self.commit = commit
         self._current = current
         self._cleanup = ExitStack()
@@ -70,13 +70,13 @@ class Revision:
         return None if data is None else parse_baseline(data, f"{self.commit[:7]}:{path}")
 
     @cached_property
-    def workspace(self) -> Workspace:
+    def tree(self) -> Tree:
         """Only for a revision that has a `config`."""
         assert self.committed and self.config
         repository = self._current.repository
         checkout = self._cleanup.enter_context(checked_out(repository, self.commit))
         project = Project(checkout.root / self.committed.path, self.config)
-        return Workspace(repository, project, self.commit, checkout)
+        return Tree(repository, project, self.commit, checkout)
 
     def _before_a_move(self) -> Committed | None:
         """A configuration that this change moved must not escape its base's gate.

@@ -7,7 +7,7 @@ from evalgate.gate.holds import is_stable
 from evalgate.progress import Progress
 from evalgate.project.globs import has_tag
 from evalgate.project.options import CheckOptions, RunOptions
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.records.baselines import Baseline
 from evalgate.records.cases import Case
 from evalgate.runners.external import ExternalRunner, tool_for
@@ -18,7 +18,7 @@ from evalgate.traffic.launches import Launch
 
 
 def external_runner(
-    workspace: Workspace,
+    tree: Tree,
     name: str,
     baseline: Baseline | None,
     progress: Progress,
@@ -26,15 +26,15 @@ def external_runner(
     calls: SuiteCalls | None,
 ) -> ExternalRunner:
     """`options` is None where no trials follow."""
-    settings = workspace.project.config.suites[name]
-    environment = workspace.environment(settings)
+    settings = tree.project.config.suites[name]
+    environment = tree.environment(settings)
 
     def find_cases() -> Listing:
-        tool, recorded = tool_for(settings, environment), _recorded(workspace, baseline)
+        tool, recorded = tool_for(settings, environment), _recorded(tree, baseline)
         progress.begin(f"{name}: starting the runner", None)
         try:
             if options and options.no_calls:
-                return collected(tool, settings, recorded) or _remembered(workspace, name, recorded)
+                return collected(tool, settings, recorded) or _remembered(tree, name, recorded)
             trials = _first_trials(options, settings.trials)
             only = _named_cases(options, recorded)
             runs_all = options and trials and not (options.filtered or options.unrecorded)
@@ -68,18 +68,18 @@ def _named_cases(options: RunOptions | None, recorded: Recorded) -> Sequence[str
     return sorted(named) if named and named < recorded.fingerprints.keys() else None
 
 
-def _recorded(workspace: Workspace, baseline: Baseline | None) -> Recorded:
+def _recorded(tree: Tree, baseline: Baseline | None) -> Recorded:
     entries = baseline.cases if baseline else {}
-    policy = workspace.project.config.gate.policy
+    policy = tree.project.config.gate.policy
     return Recorded(
         {case: entry.fingerprint for case, entry in entries.items()},
         frozenset(case for case, e in entries.items() if is_stable(e, policy) and not e.retired),
     )
 
 
-def _remembered(workspace: Workspace, name: str, recorded: Recorded) -> Listing:
+def _remembered(tree: Tree, name: str, recorded: Recorded) -> Listing:
     """As they were in the last whole run, or else as the baseline has them."""
-    for run in workspace.runs.runs(suite=name):
+    for run in tree.runs.runs(suite=name):
         if run.header.finished and not run.header.partial and (cases := run.cases()):
             return Listing(
                 [Case(id=case.id, input=case.input, tags=case.tags) for case in cases],

@@ -18,22 +18,22 @@ from evalgate.project.finding import projects_at
 from evalgate.project.inputs import SuiteInputs
 from evalgate.project.loaded_suite import LoadedSuite, chosen_cases, load_suites
 from evalgate.project.options import RunOptions
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.records.cases import Case
 from evalgate.records.results import SuiteResult
 
 
 @dataclass(frozen=True)
 class Scope:
-    workspaces: Sequence[Workspace]
+    trees: Sequence[Tree]
     # Within the repository: where the commands that a report suggests are run.
     folder: str
     # Within the repository: the files and folders that the configurations were found from.
     starts: Sequence[str] = ()
 
     @classmethod
-    def of(cls, workspace: Workspace) -> Self:
-        return cls([workspace], workspace.prefix)
+    def of(cls, tree: Tree) -> Self:
+        return cls([tree], tree.prefix)
 
     @classmethod
     def open(cls, configs: Sequence[Path | Project] = ()) -> Self:
@@ -43,37 +43,37 @@ class Scope:
             for each in [*configs] or [Path.cwd()]
             for project in ([each] if isinstance(each, Project) else projects_at(each))
         }
-        workspaces = [*map(Workspace.open, projects.values())]
-        root = workspaces[0].root
-        if other := next((each for each in workspaces if each.root != root), None):
+        trees = [*map(Tree.open, projects.values())]
+        root = trees[0].root
+        if other := next((each for each in trees if each.root != root), None):
             raise UsageError(
-                f"{other.project.path} is in another repository than {workspaces[0].project.path}, "
+                f"{other.project.path} is in another repository than {trees[0].project.path}, "
                 "and one result is for one commit. Run a command for each."
             )
         if len(starts) > 1:
             folder = Path.cwd() if Path.cwd().is_relative_to(root) else root
         else:
-            own = workspaces[0].project.folder
-            folder = own if len(workspaces) == 1 and starts[0].is_relative_to(own) else starts[0]
+            own = trees[0].project.folder
+            folder = own if len(trees) == 1 and starts[0].is_relative_to(own) else starts[0]
         folder_name, *names = (os.path.relpath(each, root) for each in (folder, *starts))
-        return cls(workspaces, folder_name, names)
+        return cls(trees, folder_name, names)
 
     def base(self, revision: str | None, event: Event | None) -> Base:
-        first, *others = self.workspaces
+        first, *others = self.trees
         return find_base(first, revision, event, *others)
 
-    def config_of(self, workspace: Workspace) -> str | None:
+    def config_of(self, tree: Tree) -> str | None:
         """What `--config` takes, in `folder`. None where that is not needed."""
-        alone = len(self.workspaces) == 1 and workspace is self.workspaces[0]
-        if alone and workspace.prefix == self.folder:
+        alone = len(self.trees) == 1 and tree is self.trees[0]
+        if alone and tree.prefix == self.folder:
             return None
-        return os.path.relpath(workspace.project.path, workspace.root / self.folder)
+        return os.path.relpath(tree.project.path, tree.root / self.folder)
 
-    def placed(self, workspace: Workspace, result: SuiteResult) -> SuiteResult:
-        return result.model_copy(update={"config": self.config_of(workspace)})
+    def placed(self, tree: Tree, result: SuiteResult) -> SuiteResult:
+        return result.model_copy(update={"config": self.config_of(tree)})
 
-    def workspace_of(self, result: SuiteResult) -> Workspace | None:
-        return next((w for w in self.workspaces if self.config_of(w) == result.config), None)
+    def tree_of(self, result: SuiteResult) -> Tree | None:
+        return next((w for w in self.trees if self.config_of(w) == result.config), None)
 
     def flags(self) -> tuple[str, ...]:
         """`--config`, where `folder` alone does not say what was covered."""
@@ -81,28 +81,28 @@ class Scope:
         return tuple(f"--config {shlex.quote(os.path.relpath(at, self.folder))}" for at in named)
 
     @contextmanager
-    def naming(self, workspace: Workspace) -> Iterator[None]:
+    def naming(self, tree: Tree) -> Iterator[None]:
         """Errors give paths from their configuration, so among several they must say which."""
         try:
             yield
         except EvalgateError as error:
-            if config := self.config_of(workspace):
+            if config := self.config_of(tree):
                 error.args = (f"In {config}: {error}",)
             raise
 
     def suite_names(
         self, wanted: Sequence[str], deleted: Collection[str] = ()
-    ) -> Iterator[tuple[Workspace, list[str]]]:
+    ) -> Iterator[tuple[Tree, list[str]]]:
         """A name need only be in one of the configurations, or among the `deleted`."""
-        known = {name for each in self.workspaces for name in each.project.config.suites}
+        known = {name for each in self.trees for name in each.project.config.suites}
         for name in wanted:
             if name not in known and name not in deleted:
-                [first, *others] = self.workspaces
+                [first, *others] = self.trees
                 lacks = "No configuration has a" if others else f"{first.project.path.name} has no"
                 raise UsageError(f"{lacks} suite `{name}`. {nearest(name, sorted(known))}")
-        for workspace in self.workspaces:
-            own = workspace.project.config.suites
-            yield workspace, [name for name in dict.fromkeys(wanted or own) if name in own]
+        for tree in self.trees:
+            own = tree.project.config.suites
+            yield tree, [name for name in dict.fromkeys(wanted or own) if name in own]
 
     def selected(
         self,
@@ -113,9 +113,9 @@ class Scope:
     ) -> list[tuple[LoadedSuite, list[Case]]]:
         """Each suite that has chosen cases. `adjust` gives None for a suite to leave out."""
         suites: list[LoadedSuite] = []
-        for workspace, names in self.suite_names(options.suites, deleted):
-            with self.naming(workspace):
-                suites += load_suites(workspace, names, options, progress, adjust)
+        for tree, names in self.suite_names(options.suites, deleted):
+            with self.naming(tree):
+                suites += load_suites(tree, names, options, progress, adjust)
         return chosen_cases(suites, options)
 
 
@@ -126,21 +126,21 @@ def refuse_to_overwrite(configs: Sequence[Path], reports: Sequence[Path]) -> Non
     except UsageError:
         # The command says so itself, if it needs a configuration.
         return
-    for workspace in scope.workspaces:
-        _refuse_in(workspace, reports)
+    for tree in scope.trees:
+        _refuse_in(tree, reports)
 
 
-def _refuse_in(workspace: Workspace, reports: Sequence[Path]) -> None:
-    config_path = workspace.in_repository(workspace.project.path.name)
+def _refuse_in(tree: Tree, reports: Sequence[Path]) -> None:
+    config_path = tree.in_repository(tree.project.path.name)
     for report in reports:
-        path = os.path.relpath(report.resolve(), workspace.root)
-        if workspace.is_baseline(path) and path.endswith(".json"):
+        path = os.path.relpath(report.resolve(), tree.root)
+        if tree.is_baseline(path) and path.endswith(".json"):
             raise UsageError(
                 f"`--output {report}` is where baselines are kept. Choose another name."
             )
-        for name, suite in workspace.project.config.suites.items() if report.exists() else ():
+        for name, suite in tree.project.config.suites.items() if report.exists() else ():
             for settings in (suite, *map(suite.variant, suite.variants)):
-                inputs = SuiteInputs(workspace.files, config_path, name, settings)
+                inputs = SuiteInputs(tree.files, config_path, name, settings)
                 if inputs.must_not_be_replaced(path):
                     raise UsageError(
                         f"`--output {report}` would replace a file that the suite `{name}` reads. "

@@ -16,7 +16,7 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
-from evalgate.system.git import LINK, Entry, Repository
+from evalgate.system.git import LINK, Repository, TreeEntry
 
 _JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 _SHELL = (".sh", ".bash")
@@ -112,7 +112,7 @@ class TreeFiles:
         return ""
 
     @cached_property
-    def _entries(self) -> list[Entry]:
+    def _entries(self) -> list[TreeEntry]:
         return (
             self._repository.entries(self._commit) if self._commit else self._repository.tracked()
         )
@@ -296,7 +296,7 @@ class Sources:
 
     @cached_property
     def _packages(self) -> dict[str, str]:
-        """The folder of each package of the workspace."""
+        """The folder of each package of the tree."""
         found = {}
         for path in self._files:
             if path.endswith("/package.json") and (self._root / path).is_file():

@@ -21,7 +21,7 @@ from evalgate.system.git import NO_COMMIT, Repository, TreeStatus
 
 
 @dataclass(frozen=True)
-class Workspace:
+class Tree:
     repository: Repository
     project: Project
     commit: str
@@ -32,7 +32,7 @@ class Workspace:
         hide_secrets(self.project, [self.root / path for path in ignored])
 
     @classmethod
-    def open(cls, config: Path | Project | None = None) -> "Workspace":
+    def open(cls, config: Path | Project | None = None) -> "Tree":
         redaction.hide_environment()
         project = config if isinstance(config, Project) else one_project_at(config)
         repository = Repository(project.folder)
@@ -40,13 +40,13 @@ class Workspace:
         return cls(repository, project, repository.head())
 
     @classmethod
-    def of_deleted(cls, repository: Repository, config: Path) -> "Workspace":
+    def of_deleted(cls, repository: Repository, config: Path) -> "Tree":
         """For a configuration that only the base has, so that its suites count as deleted."""
         project = Project(config, Config.model_construct(suites={}))
         return cls(repository, project, repository.head())
 
     @classmethod
-    def open_even_if_deleted(cls, config: Path | None) -> "Workspace":
+    def open_even_if_deleted(cls, config: Path | None) -> "Tree":
         """To sign off the removal of a configuration, which is then named by its file."""
         if not config or config.name not in CONFIG_NAMES or holds_config(config):
             return cls.open(config)

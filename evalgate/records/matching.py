@@ -25,7 +25,7 @@ class Place(NamedTuple):
     suite: str
 
 
-class Origin(NamedTuple):
+class CaseAt(NamedTuple):
     place: Place
     id: str
 
@@ -77,9 +77,9 @@ class Moves:
         self._before, self._now, self._places = cache(before), cache(now), places
         self._within = cache(lambda at: match(self._before(at), self._now(at), *traits(at)))
 
-    def origins(self, place: Place) -> dict[str, Origin]:
+    def origins(self, place: Place) -> dict[str, CaseAt]:
         """Says where each of the suite's cases was before, if it was anywhere."""
-        own = {case: Origin(place, was) for case, was in self._within(place).items()}
+        own = {case: CaseAt(place, was) for case, was in self._within(place).items()}
         return own | self._across[place] if len(own) < len(self._now(place)) else own
 
     def gone(self, place: Place) -> list[str]:
@@ -96,9 +96,9 @@ class Moves:
         return {case: each for case, each in before.items() if case not in claimed}
 
     @cached_property
-    def _across(self) -> defaultdict[Place, dict[str, Origin]]:
+    def _across(self) -> defaultdict[Place, dict[str, CaseAt]]:
         """Two suites may share a dataset, so a case can arrive only from a suite that it left."""
-        arrived: defaultdict[Place, dict[str, Origin]] = defaultdict(dict)
+        arrived: defaultdict[Place, dict[str, CaseAt]] = defaultdict(dict)
         places = sorted(set(self._places()))
         for source, left in ((at, self._left(at)) for at in places):
             for place in places if left else ():
@@ -109,6 +109,6 @@ class Moves:
                 # Ids alone would be too little to go on, as many datasets number their cases.
                 if not set(left.values()).isdisjoint(wanting.values()):
                     for case, was in match(left, wanting).items():
-                        arrived[place][case] = Origin(source, was)
+                        arrived[place][case] = CaseAt(source, was)
                         del left[was]
         return arrived

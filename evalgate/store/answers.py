@@ -31,7 +31,7 @@ _ANEW = "anew"
 _SAMPLED = 64
 
 
-class Answer(NamedTuple):
+class StoredAnswer(NamedTuple):
     content_type: str
     body: bytes
 
@@ -67,12 +67,12 @@ class AnswerStore:
                 found.append(entry)
         return found
 
-    def read(self, entry: Entry) -> Answer | None:
+    def read(self, entry: Entry) -> StoredAnswer | None:
         """None if it is gone or damaged."""
         try:
             key, kind, body = zlib.decompress(self._bytes(entry), _GZIP).split(b"\n", 2)
             if key.decode() == entry.key:
-                return Answer(kind.decode(), body)
+                return StoredAnswer(kind.decode(), body)
         except OSError:
             return None
         except (ValueError, zlib.error):
@@ -80,13 +80,13 @@ class AnswerStore:
         self.remove(entry)
         return None
 
-    def add(self, key: str, answer: Answer) -> Entry | None:
+    def add(self, key: str, answer: StoredAnswer) -> Entry | None:
         return self._add(key, answer, "gz")
 
     def write_note(self, key: str, content: bytes) -> None:
         """For what is not an answer, and is to travel and be pruned with them."""
         earlier = self._files(key)
-        if self._add(key, Answer("", content), "note"):
+        if self._add(key, StoredAnswer("", content), "note"):
             for entry in earlier:
                 self.remove(entry)
 
@@ -135,7 +135,7 @@ class AnswerStore:
                 (self.folder / entry.key).rmdir()
         return sum(entry.is_answer for entry in old)
 
-    def _add(self, key: str, answer: Answer, ending: str) -> Entry | None:
+    def _add(self, key: str, answer: StoredAnswer, ending: str) -> Entry | None:
         content = f"{key}\n{answer.content_type}\n".encode() + answer.body
         entry = Entry(key, _name(time.time_ns(), f"{secrets.token_hex(4)}.{ending}"))
         return self._write(entry, zlib.compress(content, 3, _GZIP))
@@ -218,7 +218,7 @@ class Replays:
             self._left(key)
             return self._counts[key]
 
-    def take(self, key: str) -> tuple[Entry, Answer] | None:
+    def take(self, key: str) -> tuple[Entry, StoredAnswer] | None:
         while True:
             with self._lock:
                 if not (left := self._left(key)):
@@ -227,7 +227,7 @@ class Replays:
             if answer := self.store.read(entry):
                 return entry, answer
 
-    def keep(self, key: str, answer: Answer) -> Entry | None:
+    def keep(self, key: str, answer: StoredAnswer) -> Entry | None:
         if self.fresh and key not in self._replaced:
             self._replaced.add(key)
             self.store.start_anew(key, self.started)

@@ -64,7 +64,7 @@ class Commit(NamedTuple):
     subject: str
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     sha: str
     path: str
@@ -200,14 +200,14 @@ class Repository:
         every = ("--no-renames", "--ignore-submodules=none")
         return self._names("diff-tree", "-r", "-z", "--name-only", *every, first, second)
 
-    def entries(self, tree: str) -> list[Entry]:
+    def entries(self, tree: str) -> list[TreeEntry]:
         return _entries(self._names("ls-tree", "-r", "-z", tree))
 
-    def tracked(self) -> list[Entry]:
+    def tracked(self) -> list[TreeEntry]:
         """The files in the index, with those of submodules."""
         listed = self._names("ls-files", "-z", "--stage", "--recurse-submodules")
         parts = (line.partition("\t") for line in listed)
-        return [Entry(about.split()[0], about.split()[1], path) for about, _, path in parts]
+        return [TreeEntry(about.split()[0], about.split()[1], path) for about, _, path in parts]
 
     def tracked_here(self, folder: Path) -> list[str]:
         """The index's files under a folder, as named from there, without those of submodules."""
@@ -245,7 +245,7 @@ class Repository:
         linked = os.path.relpath(beside / f"{os.fsdecode(content)}{rest}", self.root)
         return None if linked.split("/")[0] == ".." else self.read(commit, linked, links - 1)
 
-    def submodule(self, entry: Entry) -> "Repository | None":
+    def submodule(self, entry: TreeEntry) -> "Repository | None":
         """The user's clone of it, if there is one. The entry's commit is fetched if need be."""
         if not (self.root / entry.path / ".git").exists():
             return None
@@ -310,9 +310,9 @@ class Repository:
         self.remote("fetch", *_QUIET_FETCH, *([depth] if depth else []), "--", remote, *refspecs)
 
 
-def _entries(lines: list[str]) -> list[Entry]:
+def _entries(lines: list[str]) -> list[TreeEntry]:
     parts = (line.partition("\t") for line in lines)
-    return [Entry(about.split()[0], about.split()[2], path) for about, _, path in parts]
+    return [TreeEntry(about.split()[0], about.split()[2], path) for about, _, path in parts]
 
 
 def _settings() -> dict[str, str]:

@@ -15,7 +15,7 @@ _CLOSED_BY = {
 
 
 @dataclass(frozen=True)
-class Event:
+class StreamEvent:
     name: str
     text: str
     # The text as JSON, or None.
@@ -32,7 +32,7 @@ class Event:
 
 @dataclass(frozen=True)
 class Stream:
-    events: list[Event]
+    events: list[StreamEvent]
     cut_off: bool
 
     def error(self) -> Any:
@@ -65,8 +65,8 @@ def _is_object_after_object(text: str, lines: list[str]) -> bool:
     return bool(lines) and _json(text) is None and isinstance(_json(lines[0]), dict)
 
 
-def _server_sent(lines: list[str]) -> list[Event]:
-    events: list[Event] = []
+def _server_sent(lines: list[str]) -> list[StreamEvent]:
+    events: list[StreamEvent] = []
     name = ""
     data: list[str] = []
     for line in (*lines, ""):
@@ -82,7 +82,7 @@ def _server_sent(lines: list[str]) -> list[Event]:
     return events
 
 
-def _lacks_its_end(events: list[Event]) -> bool:
+def _lacks_its_end(events: list[StreamEvent]) -> bool:
     """A stream that stops between two events shows it only if its format marks the end."""
     if events[-1].text == _DONE:
         return False
@@ -97,8 +97,8 @@ def _lacks_its_end(events: list[Event]) -> bool:
     return bool(finished) and not any(finished)
 
 
-def _event(name: str, text: str) -> Event:
-    return Event(name, text, _json(text))
+def _event(name: str, text: str) -> StreamEvent:
+    return StreamEvent(name, text, _json(text))
 
 
 def _json(text: str) -> Any:

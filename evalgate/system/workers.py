@@ -32,8 +32,8 @@ _IMPORT_SECONDS = 300
 _PING_SECONDS = 5.0
 
 
-class Hold(NamedTuple):
-    """Calls under one hold reach one worker, until it is released."""
+class Lease(NamedTuple):
+    """Calls under one lease reach one worker, until it is released."""
 
     case: str
     session: str
@@ -115,7 +115,7 @@ class WorkerPool:
         self._folder = folder
         self._variables = variables
         self._idle: deque[Worker] = deque()
-        self._held: dict[Hold, Worker] = {}
+        self._held: dict[Lease, Worker] = {}
 
     def load(self, function: str, router: Router) -> None:
         """Refuse, before any call, a function that cannot be imported."""
@@ -152,7 +152,7 @@ class WorkerPool:
         return value_of(self.ask(request, seconds, router))
 
     def ask(
-        self, request: Message, seconds: float, router: Router, hold: Hold | None = None
+        self, request: Message, seconds: float, router: Router, hold: Lease | None = None
     ) -> Message:
         """Starting a worker is off the trial's clock."""
         worker = (hold and self._held.pop(hold, None)) or self.take(request["function"], router)
@@ -164,7 +164,7 @@ class WorkerPool:
             self._idle.append(worker)
         return answer
 
-    def release(self, hold: Hold) -> None:
+    def release(self, hold: Lease) -> None:
         if worker := self._held.pop(hold, None):
             self._idle.append(worker)
 
@@ -265,12 +265,12 @@ class SharedWorkers:
         self._starting = [threading.Lock() for _ in range(size)]
         self._lock = threading.Lock()
         self._alone = threading.Lock()
-        self._held: dict[Hold, _Seat] = {}
+        self._held: dict[Lease, _Seat] = {}
         # The cases whose conversations lost a worker. From then on, each has a process to itself.
         self._suspects: set[str] = set()
 
     def ask(
-        self, request: Message, seconds: float, router: Router, hold: Hold | None = None
+        self, request: Message, seconds: float, router: Router, hold: Lease | None = None
     ) -> Message:
         """Starting a worker is off the trial's clock."""
         if hold and hold not in self._held and hold.case in self._suspects:
@@ -293,7 +293,7 @@ class SharedWorkers:
         self.release(hold)
         raise TransientFault(f"The process that `{request['function']}` shared has ended.")
 
-    def release(self, hold: Hold) -> None:
+    def release(self, hold: Lease) -> None:
         self._pool.release(hold)
         if seat := self._held.pop(hold, None):
             self._leave(seat)
@@ -304,7 +304,7 @@ class SharedWorkers:
         self._pool.close()
 
     def _ask_alone(
-        self, request: Message, seconds: float, router: Router, hold: Hold | None = None
+        self, request: Message, seconds: float, router: Router, hold: Lease | None = None
     ) -> Message:
         """Only a call that also fails with a process to itself is at fault."""
         with off_the_clock():

@@ -19,7 +19,7 @@ from evalgate.records.trials import Reply, ToolCall
 from evalgate.redaction import excerpt
 from evalgate.system.http_errors import ContentFiltered, InternalError, NoReplyInTime, fault_of
 from evalgate.system.model_calls import Received, Router
-from evalgate.system.streams import Event, read_stream
+from evalgate.system.streams import StreamEvent, read_stream
 from evalgate.targets.chunks import whole_calls
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.credentials import Address, Variables, expand, http_address
@@ -201,7 +201,7 @@ class HttpTarget(Target):
             return reader.returned(body)
         raise self._nothing_in(templates.as_text(body))
 
-    def _joined(self, events: list[Event], reader: ReplyReader) -> Reply:
+    def _joined(self, events: list[StreamEvent], reader: ReplyReader) -> Reply:
         values = [event.value for event in events if isinstance(event.value, dict | list)]
         path, chat = self._settings.output, reader.streamed_chat(values)
         found = at_path(values, path)
@@ -310,7 +310,7 @@ def _without_session(template: Any) -> Any:
     }
 
 
-def _events_in(received: Received) -> list[Event] | None:
+def _events_in(received: Received) -> list[StreamEvent] | None:
     """None if the reply is no stream. Raises a CallFault for one that failed or was cut off."""
     kind = received.headers.get("content-type", "").lower()
     text = received.content.decode("utf-8-sig", errors="replace")
@@ -324,7 +324,7 @@ def _events_in(received: Received) -> list[Event] | None:
     return stream.events
 
 
-def _plain_text(events: list[Event]) -> list[Any]:
+def _plain_text(events: list[StreamEvent]) -> list[Any]:
     """The pieces of a stream whose events are the text itself, bare or as JSON strings."""
     bare = [event for event in events if not event.fields and event.name not in _SIGNALS]
     quoted = all(isinstance(event.value, str) for event in bare)

@@ -12,7 +12,7 @@ from evalgate.records.trials import Reply
 from evalgate.system.deadlines import trial_clock
 from evalgate.system.model_calls import Router
 from evalgate.system.modules import module_paths
-from evalgate.system.workers import Hold, Message, SharedWorkers, value_of
+from evalgate.system.workers import Lease, Message, SharedWorkers, value_of
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.prices import Pricing
 from evalgate.targets.returned import ReplyReader
@@ -68,6 +68,6 @@ class PythonTarget(Target):
         self._workers.close()
 
 
-def _hold(conversation: Conversation) -> Hold | None:
+def _hold(conversation: Conversation) -> Lease | None:
     case = conversation.case
-    return Hold(case.id, conversation.session) if case.turns else None
+    return Lease(case.id, conversation.session) if case.turns else None

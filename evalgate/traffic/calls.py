@@ -17,7 +17,7 @@ from evalgate.errors import CallFault, FatalFault, TransientFault, TrialFault
 from evalgate.progress import Progress
 from evalgate.records.trials import Usage, total_usage
 from evalgate.redaction import redact
-from evalgate.store.answers import Answer, Entry, Replays
+from evalgate.store.answers import Entry, Replays, StoredAnswer
 from evalgate.system import deadlines
 from evalgate.system.model_calls import Received, Request, Router
 from evalgate.targets.caller import NOTHING_USED, B
@@ -138,7 +138,7 @@ class SuiteCalls:
         launches: Sequence[LaunchCalls],
         *,
         storable: bool = True,
-    ) -> ProviderReply | Answer:
+    ) -> ProviderReply | StoredAnswer:
         """What the model replied, or for a relayed call the stored answer if there is one.
 
         `launches` are those that the caller is serving. Raises a CallFault if no reply came.
@@ -283,7 +283,7 @@ class SuiteCalls:
 
     def _stored(
         self, call: Call, read: Read, launches: Sequence[LaunchCalls]
-    ) -> ProviderReply | Answer | None:
+    ) -> ProviderReply | StoredAnswer | None:
         replays = launches[0].replays if launches else None
         if not replays or any(launch.replays is not replays for launch in launches):
             return None
@@ -317,7 +317,7 @@ class SuiteCalls:
     def _store(self, call: Call, request: Request, received: Received, said: ProviderReply) -> None:
         if self.replays and said.body and not holds_a_secret(request, received, said.body):
             kind = received.headers.get("content-type", "application/json")
-            call.entry = self.replays.keep(call.key, Answer(kind, received.content))
+            call.entry = self.replays.keep(call.key, StoredAnswer(kind, received.content))
 
     def _admit(self, call: Call) -> float:
         """Waits for the call's turn, off the trial's clock, and returns the time that it came."""

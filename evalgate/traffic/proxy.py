@@ -14,7 +14,7 @@ import httpx
 
 from evalgate.errors import CallFault, FatalFault, TransientFault
 from evalgate.records.trials import MAX_REPLY_BYTES, Usage
-from evalgate.store.answers import Answer
+from evalgate.store.answers import StoredAnswer
 from evalgate.system.deadlines import Deadline
 from evalgate.system.model_calls import Received, Request, Route, Router
 from evalgate.system.transport import (
@@ -33,7 +33,7 @@ from evalgate.targets.prices import Pricing
 from evalgate.targets.wire import ProviderReply, read_reply
 from evalgate.traffic.addresses import destinations, past_other_proxies
 from evalgate.traffic.calls import Call, LaunchCalls, NotSent, SuiteCalls
-from evalgate.traffic.relay import Client, ClientGone, the_relay
+from evalgate.traffic.relay import ClientGone, Connection, the_relay
 from evalgate.traffic.requests import Kind, kind_of, stream_fields
 
 # These are about one connection, and so end at the proxy.
@@ -88,7 +88,7 @@ class ProxiedRoute(Route):
         for address in self._addresses:
             the_relay().remove(address)
 
-    def _serve(self, request: Request, client: Client) -> None:
+    def _serve(self, request: Request, client: Connection) -> None:
         suite, launches = self._suite, [*self._serving]
         request = _as_without_the_proxy(request)
         service = launches[0].service if launches and not self._shared else "target"
@@ -107,7 +107,7 @@ class ProxiedRoute(Route):
             got = suite.ask(
                 call, request, exchange.send, exchange.read, launches, storable=storable
             )
-            if isinstance(got, Answer):
+            if isinstance(got, StoredAnswer):
                 client.reply(200, {"content-type": got.content_type}, exchange.as_asked(got.body))
         except (NotSent, FatalFault) as refusal:
             if not exchange.began:
@@ -123,7 +123,7 @@ class _Exchange:
     """Passes one request on to where it was going, and the reply back as it arrives."""
 
     def __init__(
-        self, suite: SuiteCalls, call: Call, request: Request, client: Client, kind: Kind
+        self, suite: SuiteCalls, call: Call, request: Request, client: Connection, kind: Kind
     ) -> None:
         self._suite, self._call, self._request, self._client = suite, call, request, client
         self._kind = kind

@@ -21,7 +21,7 @@ class ClientGone(Exception):
     """The application closed its connection."""
 
 
-class Client:
+class Connection:
     """One connection from an application."""
 
     def __init__(self, connection: socket.socket) -> None:
@@ -79,7 +79,7 @@ class Client:
             raise ClientGone from None
 
 
-Serve = Callable[[Request, Client], None]
+Serve = Callable[[Request, Connection], None]
 
 
 class _Connection(socketserver.BaseRequestHandler):
@@ -87,7 +87,7 @@ class _Connection(socketserver.BaseRequestHandler):
 
     def handle(self) -> None:
         with contextlib.suppress(ClientGone, OSError, h11.ProtocolError):
-            client = Client(self.request)
+            client = Connection(self.request)
             while request := client.next_request():
                 self.server.dispatch(request, client)
 
@@ -111,7 +111,7 @@ class Relay(socketserver.ThreadingTCPServer):
     def remove(self, address: str) -> None:
         self._servers.pop(address.rpartition("/")[2], None)
 
-    def dispatch(self, request: Request, client: Client) -> None:
+    def dispatch(self, request: Request, client: Connection) -> None:
         path, mark, query = request.url.partition("?")
         token, _, rest = path.removeprefix("/").partition("/")
         if known := self._servers.get(token):

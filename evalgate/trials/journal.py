@@ -41,7 +41,7 @@ class Journal:
         """`wanted` is each case's N. `said` is what the header says of the command."""
         self._suite, self._cases, self.wanted = suite, {case.id: case for case in cases}, wanted
         self.header = _new_header(suite, cases, **said)
-        self.earlier = _run_to_resume(suite.workspace.runs, self.header) if resume else None
+        self.earlier = _run_to_resume(suite.tree.runs, self.header) if resume else None
         if self.earlier:
             self.header = self.earlier.header.model_copy(update={"finished": False})
         self._earlier_calls = self.header.calls
@@ -54,7 +54,7 @@ class Journal:
         self.base_versions: dict[str, CaseTotals] = defaultdict(CaseTotals)
         # What each case's control answered when it passed.
         self.control_outputs: dict[tuple[str, Version], str] = {}
-        self._files = suite.workspace.runs.writer(self.header)
+        self._files = suite.tree.runs.writer(self.header)
         self._described = {name: self._describe(name) for name in self._cases}
         self._files.describe(self.header, self._described.values())
 
@@ -105,8 +105,8 @@ def _new_header(
     return RunHeader(
         id=f"{now:%Y%m%dT%H%M%S%f}-{secrets.token_hex(3)}",
         suite=suite.name,
-        project=suite.workspace.prefix,
-        commit=suite.workspace.commit,
+        project=suite.tree.prefix,
+        commit=suite.tree.commit,
         dirty=bool(suite.tree_fingerprint),
         date=now.isoformat(timespec="seconds"),
         dataset_fingerprint=suite.dataset_fingerprint(cases),

@@ -37,7 +37,7 @@ class LastRequests:
     def __init__(self, suite: LoadedSuite, replays: Replays) -> None:
         self._suite, self._replays = suite, replays
         judge = suite.settings.judge and suite.settings.judge.model_dump(exclude_defaults=True)
-        system = [suite.workspace.prefix, suite.name, suite.target_fingerprint, judge]
+        system = [suite.tree.prefix, suite.name, suite.target_fingerprint, judge]
         self._key = hashlib.sha256(json.dumps(system, default=str).encode()).hexdigest()[:32]
         self._cases = self._read()
 
@@ -67,8 +67,8 @@ class LastRequests:
             for case, made in calls.items()
         }
         requests = _Requests(
-            commit=suite.workspace.commit,
-            uncommitted=suite.tree.uncommitted,
+            commit=suite.tree.commit,
+            uncommitted=suite.tree_state.uncommitted,
             cases=self._cases | cases,
         )
         self._replays.store.write_note(self._key, requests.model_dump_json().encode())
@@ -86,16 +86,16 @@ class LastRequests:
         }
 
     def _code_has_changed(self, last: _Requests) -> bool:
-        suite, workspace = self._suite, self._suite.workspace
-        if not workspace.repository.resolve(last.commit):
+        suite, tree = self._suite, self._suite.tree
+        if not tree.repository.resolve(last.commit):
             return True
-        changed = workspace.changed_since(last.commit) - last.uncommitted.keys()
+        changed = tree.changed_since(last.commit) - last.uncommitted.keys()
         changed |= {
             path
             for path, content in last.uncommitted.items()
-            if content_digest(workspace.root / path) != content
+            if content_digest(tree.root / path) != content
         }
         # Cases and settings have fingerprints of their own.
         own = suite.inputs.read_by_evalgate
         others = (path for path in changed - own if not suite.inputs.in_dataset(path))
-        return any(map(suite.tree.is_read, others))
+        return any(map(suite.tree_state.is_read, others))

@@ -23,7 +23,7 @@ from evalgate.records.reuse import Reuse
 from evalgate.records.runs import MeasuredCase
 from evalgate.records.trials import Reply, Trial, TurnReply, total_usage
 from evalgate.redaction import names_a_secret
-from evalgate.store.answers import Answer, GivenAgain, Replays
+from evalgate.store.answers import GivenAgain, Replays, StoredAnswer
 from evalgate.traffic.calls import Call, NotSent, SuiteCalls
 from evalgate.trials.calls import Drawn, as_reused
 from evalgate.trials.last_requests import LastRequests
@@ -58,7 +58,7 @@ def trial_keys(
         return {}
     inputs, every_tag = suite.inputs, set[str]().union(*tags.values())
     files: defaultdict[str | None, list[object]] = defaultdict(list)
-    for path, file in sorted(suite.tree.possible_inputs.items()):
+    for path, file in sorted(suite.tree_state.possible_inputs.items()):
         state = path, content_digest(file), os.access(file, os.X_OK), inputs.files.links.get(path)
         for tag in inputs.claimants(path, every_tag) or [None]:
             files[tag].append(state)
@@ -69,10 +69,10 @@ def trial_keys(
         for name, value in suite.environment.own_variables.items()
         if inputs.may_read_variable(name)
     }
-    shared = _key(GRADING, suite.workspace.prefix, suite.name, claimed.get(None), variables)
+    shared = _key(GRADING, suite.tree.prefix, suite.name, claimed.get(None), variables)
     # Tests share their file's helpers and fixtures, whichever tag claims that file.
     test_files = {case.file for case in cases} if suite.settings.runner else set()
-    tests = {name: content_digest(suite.workspace.project.folder / name) for name in test_files}
+    tests = {name: content_digest(suite.tree.project.folder / name) for name in test_files}
     return {
         case.id: _key(
             shared,
@@ -138,12 +138,12 @@ class Reusing:
         # If nothing ever replied, the cause may lie outside every key, as with a missing package.
         if not (self._replays and trials and self._has_a_reply):
             return
-        if written := self._suite.tree.input_written():
+        if written := self._suite.tree_state.input_written():
             self._replays.store.failure = f"`{written}` was written during the run"
             return
         for trial in trials:
             body = trial.model_dump_json(exclude_defaults=True).encode()
-            self._replays.keep(self._trial_keys[trial.case], Answer("application/json", body))
+            self._replays.keep(self._trial_keys[trial.case], StoredAnswer("application/json", body))
 
     def replays_for(self, requests: Sequence[TrialRequest]) -> Replays | None:
         """None if this launch must make real calls."""
@@ -263,7 +263,7 @@ class Reusing:
 
     def prune(self) -> None:
         if self._replays and self._replays.has_stored:
-            suites = self._suite.workspace.project.config.suites.values()
+            suites = self._suite.tree.project.config.suites.values()
             longest = max(_KEPT_AT_LEAST, *(suite.reuse_seconds for suite in suites))
             self._replays.store.prune_if_due(time.time() - longest)
 

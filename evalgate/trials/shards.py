@@ -26,7 +26,7 @@ class Shards:
         for path, result in self._results.items():
             for part in result.suites:
                 folder = posixpath.join(result.project, posixpath.dirname(part.config or ""))
-                if (posixpath.normpath(folder), part.name) == (suite.workspace.prefix, suite.name):
+                if (posixpath.normpath(folder), part.name) == (suite.tree.prefix, suite.name):
                     _require_same_system(path, part, suite)
                     parts[path] = part
         if not parts:
@@ -69,7 +69,7 @@ def _read(path: Path) -> Result:
 
 
 def _require_same_system(path: Path, part: SuiteResult, suite: LoadedSuite) -> None:
-    commit = suite.workspace.commit
+    commit = suite.tree.commit
     if part.commit != commit:
         raise UnusableShardsError(
             f"the shard `{path}` is from commit `{part.commit[:7]}`, not `{commit[:7]}`"

@@ -55,7 +55,7 @@ class TrialSource:
         self, suite: LoadedSuite, cases: Sequence[Case], options: RunOptions, progress: Progress
     ) -> None:
         self.suite, self.cases, self.progress, self._options = suite, cases, progress, options
-        self.calls = suite.calls or calls_for(suite.workspace, suite.settings, options, progress)
+        self.calls = suite.calls or calls_for(suite.tree, suite.settings, options, progress)
         self.reuse = Reusing(suite, self.calls)
         self.block_size = WHOLE_SUITE if suite.settings.runner else 1
         # A side is opened once more for the base's versions of edited cases.
@@ -327,7 +327,7 @@ class TrialSource:
 
     def _heed_the_tree(self) -> None:
         """Trials made while the files changed measure no commit, and are never used again."""
-        if not self.journal.header.tree_changed and (change := self.suite.tree.change()):
+        if not self.journal.header.tree_changed and (change := self.suite.tree_state.change()):
             self.calls.stop(change)
             self.journal.update(tree_changed=change, dirty=True, tree_fingerprint="changed")
         if not self.journal.header.tree_changed:

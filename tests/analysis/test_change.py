@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from evalgate.errors import UsageError
-from evalgate.project.change import Change
+from evalgate.project.change import SplitChange
 
 
 def build(root, files):
@@ -35,7 +35,7 @@ def contents(root):
 def change_of(folder, before, after, fixed=()):
     paths = [path for path in before | after if before.get(path) != after.get(path)]
     trees = build(folder / "before", before), build(folder / "after", after)
-    return Change(*trees, paths, fixed.__contains__)
+    return SplitChange(*trees, paths, fixed.__contains__)
 
 
 def variant(folder, change, parts):

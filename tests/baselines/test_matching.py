@@ -1,6 +1,6 @@
 import pytest
 
-from evalgate.records.matching import Moves, Origin, Place, match
+from evalgate.records.matching import CaseAt, Moves, Place, match
 
 
 def cases(text):
@@ -46,5 +46,5 @@ def test_a_case_is_followed_to_another_suite(before, now, arrived, gone):
     sides = (dict(zip((ONE, OTHER), map(cases, side), strict=True)) for side in (before, now))
     moves = Moves(*(side.__getitem__ for side in sides), lambda: (ONE, OTHER))
     from_one = {case: at for case, at in moves.origins(OTHER).items() if at.place == ONE}
-    assert from_one == {case: Origin(ONE, was) for case, was in cases(arrived).items()}
+    assert from_one == {case: CaseAt(ONE, was) for case, was in cases(arrived).items()}
     assert moves.gone(ONE) == [*gone]

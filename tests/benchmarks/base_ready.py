@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from evalgate.project.revision import Revision
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from evalgate.system.git import OWN_IDENTITY
 from tests.support.applications import Application
 
@@ -42,10 +42,10 @@ def seconds_to_copy(app):
 
 def seconds_to_be_ready(app):
     """From nothing to an environment that can run: the checkout is part of it."""
-    workspace = Workspace.open(app.root)
+    tree = Tree.open(app.root)
     started = time.perf_counter()
-    with Revision(workspace, workspace.commit) as base:
-        environment = base.workspace.environment(base.suite("main"))
+    with Revision(tree, tree.commit) as base:
+        environment = base.tree.environment(base.suite("main"))
         environment.make_ready()
         seconds = time.perf_counter() - started
         assert len(list(environment.folder.glob("node_modules/*/*/*.js"))) == PACKAGES * FILES

@@ -12,7 +12,7 @@ from statistics import median
 
 from tabulate import tabulate
 
-from evalgate.store.answers import Answer, AnswerStore
+from evalgate.store.answers import AnswerStore, StoredAnswer
 from tests.benchmarks.speed import Bench, served
 
 
@@ -37,7 +37,7 @@ def main():
         store, rows = AnswerStore(reusing.root / ".git/evalgate"), []
         for others in (0, 20_000):
             for number in range(others):
-                store.add(f"{number:032x}", Answer("text/plain", b"another suite's"))
+                store.add(f"{number:032x}", StoredAnswer("text/plain", b"another suite's"))
             runs = [
                 [bench.evalgate(p, "check", "--no-watch", times=1).cpu for p in (plain, reusing)]
                 for _ in range(options.times)

@@ -10,7 +10,7 @@ import yaml
 
 from evalgate.github.event import current_event
 from evalgate.project.base_commit import find_base, pushes_from
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from tests.support.project import EVALGATE
 
 MANUAL = Path(__file__).parents[2] / "docs/gitlab.md"
@@ -33,12 +33,12 @@ def team(scripted):
 
 
 def base_of(project, revision=None):
-    return find_base(Workspace.open(project.root), revision, current_event())
+    return find_base(Tree.open(project.root), revision, current_event())
 
 
 def hook_base(project, branch, there=ZEROS):
     line = f"refs/heads/{branch} {project.git('rev-parse', 'HEAD')} refs/heads/{branch} {there}"
-    return pushes_from(Workspace.open(project.root).repository, "origin", line, {})[0].base
+    return pushes_from(Tree.open(project.root).repository, "origin", line, {})[0].base
 
 
 def test_a_branch_is_judged_from_the_nearest_long_lived_one(team):

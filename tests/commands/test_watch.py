@@ -10,7 +10,7 @@ from evalgate.project.finding import configs_in
 from evalgate.project.inputs import Dependence, shapes_dependencies
 from evalgate.project.loaded_suite import load_suite
 from evalgate.project.watch import touches_nothing
-from evalgate.project.workspace import Workspace
+from evalgate.project.workspace import Tree
 from tests.support.project import Project
 
 PYTHON = 'type = "python"\nfunction = "app.bot:answer"'
@@ -61,7 +61,7 @@ def configure(project, target, watch="notes", case=None):
 
 
 def touched(project, paths):
-    inputs = load_suite(Workspace.open(project.root), "main", Progress()).inputs
+    inputs = load_suite(Tree.open(project.root), "main", Progress()).inputs
     return [path for path in paths if inputs.dependence(path)]
 
 
@@ -148,7 +148,7 @@ def test_a_submodule_that_moves_runs_the_suite(project, tmp_path, prompt, watch)
     project.git("update-index", "--cacheinfo", f"160000,{moved},vendor")
     project.commit()
 
-    assert touched(project, Workspace.open(project.root).changed_since(base)) == ["vendor"]
+    assert touched(project, Tree.open(project.root).changed_since(base)) == ["vendor"]
 
 
 def test_the_hook_skips_only_what_check_would(code):
@@ -161,7 +161,7 @@ def test_the_hook_skips_only_what_check_would(code):
         code.write(path, "LIMIT = 2\n")
         commit = code.commit()
         then()
-        repository = Workspace.open(code.root).repository
+        repository = Tree.open(code.root).repository
         push = Push("main", commit, Base(base, ""))
         return touches_nothing(repository, push, *configs_in(repository, commit, ["."]))
 
@@ -242,7 +242,7 @@ def test_only_a_sign_that_a_file_is_read_makes_it_certain(project):
         project.write(name, "text")
     project.write("bot.py", 'open("read.txt")\nopen("written.txt", "w")\nNAME = "named.txt"\n')
     configure(project, 'type = "python"\nfunction = "bot:answer"')
-    inputs = load_suite(Workspace.open(project.root), "main", Progress()).inputs
+    inputs = load_suite(Tree.open(project.root), "main", Progress()).inputs
 
     for dependence, names in expected.items():
         assert [name for name in names if inputs.dependence(name) is not dependence] == []

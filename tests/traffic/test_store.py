@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from evalgate.store.answers import Answer, AnswerStore
+from evalgate.store.answers import AnswerStore, StoredAnswer
 from evalgate.system.model_calls import Request
 from evalgate.traffic.requests import key_of
 
@@ -22,7 +22,7 @@ def test_the_oldest_answers_go_until_the_rest_fit_and_other_files_stay(tmp_path)
     store = AnswerStore(tmp_path)
     added = [random.Random(seed).randbytes(40_000) for seed in range(5)]
     for body in added:
-        store.add(KEY, Answer("text/plain", body))
+        store.add(KEY, StoredAnswer("text/plain", body))
     (store.folder / KEY / "notes.txt").touch()
 
     assert store.prune(before=0, most_bytes=100_000) == 3
@@ -33,7 +33,7 @@ def test_the_oldest_answers_go_until_the_rest_fit_and_other_files_stay(tmp_path)
 def test_a_store_is_scanned_only_when_a_sample_shows_the_need(tmp_path, monkeypatch):
     store = AnswerStore(tmp_path)
     for number in range(200):
-        store.add(f"{number:032x}", Answer("", b"small"))
+        store.add(f"{number:032x}", StoredAnswer("", b"small"))
     with monkeypatch.context() as patch:
         patch.setattr(store, "prune", lambda *_: pytest.fail("It looked at every file."))
         store.prune_if_due(before=0)
@@ -46,10 +46,10 @@ def test_a_store_is_scanned_only_when_a_sample_shows_the_need(tmp_path, monkeypa
 
 def test_joining_two_stores_does_not_bring_replaced_answers_back(tmp_path):
     main, own = AnswerStore(tmp_path / "main"), AnswerStore(tmp_path / "own")
-    main.add(KEY, Answer("", b"old"))
+    main.add(KEY, StoredAnswer("", b"old"))
     shutil.copytree(main.folder, own.folder)
     own.start_anew(KEY, time.time())
-    own.add(KEY, Answer("", b"new"))
+    own.add(KEY, StoredAnswer("", b"new"))
     shutil.copytree(main.folder, own.folder, dirs_exist_ok=True)
     assert bodies(own) == [b"new"]
 
