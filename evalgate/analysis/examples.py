@@ -9,15 +9,13 @@ from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
-from evalgate.analysis.differences import compare
+from evalgate.analysis.differences import compare, is_unreported, noted, of_summary, outputs_of
 from evalgate.analysis.earlier_runs import runs_before
-from evalgate.analysis.kept_outputs import is_unreported, noted, of_summary, outputs_of
 from evalgate.analysis.stored_runs import run_of
-from evalgate.checks.transcripts import at_turn
+from evalgate.checks.probes import at_turn
 from evalgate.errors import UsageError
 from evalgate.project.workspace import Tree
-from evalgate.records.differences import Difference
-from evalgate.records.results import CaseResult, SuiteResult
+from evalgate.records.results import CaseResult, Difference, SuiteResult
 from evalgate.records.runs import Failure, MeasuredCase
 from evalgate.records.trials import Reply, Side, Trial
 from evalgate.store.runs import StoredRun

@@ -8,7 +8,7 @@ from math import inf
 from typing import NamedTuple
 
 from evalgate.config.metrics import SPEND
-from evalgate.gate.means import Mean, mean_of, over_cases, rounded, weighted_mean
+from evalgate.gate.statistics import Mean, mean_of, over_cases, rounded, weighted_mean
 from evalgate.records.comparison import MetricContrast, Variant
 from evalgate.records.metrics import Basis, Figure, Interval, MetricResult, MovedCase
 from evalgate.records.runs import MeasuredCase

@@ -21,8 +21,7 @@ from evalgate.checks.planning import scoring_checks, why_not_given
 from evalgate.config.metrics import SPEND, Limit
 from evalgate.config.suites import Suite
 from evalgate.gate.holds import Reason, RecordState, SignOffState, why_held
-from evalgate.gate.limit_pairs import Limited, LimitFinding
-from evalgate.gate.limits import hold_to_limits
+from evalgate.gate.limits import Limited, LimitFinding, hold_to_limits
 from evalgate.gate.sampler import Allowance, Sampler
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.options import CheckOptions

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from evalgate.analysis.metrics import figures_of, in_order
 from evalgate.config.metrics import SPEND, Limit
-from evalgate.gate.means import Mean, mean_of, over_cases, rounded
+from evalgate.gate.statistics import Mean, mean_of, over_cases, rounded
 from evalgate.project.loaded_suite import LoadedSuite, digest
 from evalgate.records.baselines import Baseline, BaselineMetric, next_sign_off
 from evalgate.records.metrics import Figure

@@ -32,7 +32,7 @@ from evalgate.config.suites import Suite
 from evalgate.config.targets import ModelSettings
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case, Turn
-from evalgate.system.modules import existing, module_paths
+from evalgate.system.files import existing, module_paths
 from evalgate.templates import MissingField, lookup, placeholders
 
 _DOCUMENTATION = {

@@ -10,11 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from evalgate.checks import numbers, structure, text, tools
 from evalgate.checks.answer import answer
 from evalgate.checks.choice import Options, choice
-from evalgate.checks.fields_read import FieldsRead
-from evalgate.checks.planning import CasePart, implied_checks, parts_of, turns_covered
-from evalgate.checks.probes import PaidProbe, Probe, Ruling, Unusable, filled
+from evalgate.checks.planning import CasePart, FieldsRead, implied_checks, parts_of, turns_covered
+from evalgate.checks.probes import PaidProbe, Probe, Ruling, Unusable, at_turn, filled
 from evalgate.checks.rubrics import Rubric, read_rubric
-from evalgate.checks.transcripts import at_turn
 from evalgate.config import checks as kinds
 from evalgate.config.checks import AnyCheck, Judge, Similarity, ToolCalled
 from evalgate.config.loading import read_text

@@ -10,9 +10,17 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from evalgate.checks.probes import PaidProbe, Ruling, Unusable, filled, quote, scored
+from evalgate.checks.probes import (
+    PaidProbe,
+    Ruling,
+    Unusable,
+    described_calls,
+    filled,
+    quote,
+    scored,
+    transcript,
+)
 from evalgate.checks.rubrics import CONTEXT_FIELDS, SHIPPED, Rubric, judge_preamble
-from evalgate.checks.transcripts import described_calls, transcript
 from evalgate.config.checks import Judge
 from evalgate.config.targets import ModelSettings
 from evalgate.config.validation import nearest

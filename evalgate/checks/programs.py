@@ -6,8 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from evalgate.checks.numbers import is_number
-from evalgate.checks.probes import PaidProbe, Ruling, Unusable, at_least, filled, quote, scored
-from evalgate.checks.transcripts import described_calls, transcript
+from evalgate.checks.probes import (
+    PaidProbe,
+    Ruling,
+    Unusable,
+    at_least,
+    described_calls,
+    filled,
+    quote,
+    scored,
+    transcript,
+)
 from evalgate.config.checks import CommandCheck, PythonCheck
 from evalgate.config.suites import Suite
 from evalgate.environments.environment import Environment

@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import importlib
 import shlex
 import signal
 import sys
@@ -11,50 +10,38 @@ from typing import NoReturn
 import click
 
 from evalgate import redaction
+from evalgate.cli import gating, grading, setting_up, stored_runs
 from evalgate.cli.output import fail, say, settle_streams, warn_of_the_log
 from evalgate.errors import InconclusiveError, UsageError
 
-COMMANDS = (
-    "demo",
-    "init",
-    "doctor",
-    "cases",
-    "run",
-    "baseline",
-    "check",
-    "accept",
-    "show",
-    "diff",
-    "comment",
-    "hook",
-    "compare",
-    "calibrate",
-    "grade",
-    "add",
-    "history",
-    "bisect",
-    "sync",
-    "prune",
-    "schema",
-    "completion",
-)
+# Each heading of `--help`, with its commands. Those of the first are all that a team must know.
+SECTIONS = {
+    "Everyday commands": ("init", "check", "accept", "baseline", "show"),
+    "Setting up": ("demo", "doctor", "hook", "comment", "schema", "completion"),
+    "Cases and outputs": ("cases", "run", "compare", "grade", "add", "calibrate"),
+    "Past runs": ("diff", "history", "bisect", "sync", "prune"),
+}
+COMMANDS = tuple(name for names in SECTIONS.values() for name in names)
 _RESUMABLE = ("run", "baseline", "check", "compare")
 
 
-class _LazyGroup(click.Group):
-    """Each command's module is imported when it is asked for, which keeps start-up short."""
-
+class _SectionedGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = importlib.import_module(f"evalgate.cli.{cmd_name}").command
-        return command
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for heading, names in SECTIONS.items():
+            helps = (self.commands[name].get_short_help_str(formatter.width) for name in names)
+            with formatter.section(heading):
+                formatter.write_dl([(n.ljust(width), h) for n, h in zip(names, helps, strict=True)])
 
 
-@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_SectionedGroup,
+    commands=[*gating.COMMANDS, *grading.COMMANDS, *setting_up.COMMANDS, *stored_runs.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="evalgate-diff", prog_name="evalgate")
 def evalgate() -> None:
     """A CI gate for LLM applications: it fails only when a stable case regresses.

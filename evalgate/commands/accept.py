@@ -10,8 +10,8 @@ from evalgate.baselines.suite_baseline import Follower, SuiteBaseline
 from evalgate.config.validation import nearest
 from evalgate.errors import UsageError
 from evalgate.project.base_commit import find_base
+from evalgate.project.options import matching_ids
 from evalgate.project.revision import Revision
-from evalgate.project.selection import matching_ids
 from evalgate.project.workspace import Tree
 from evalgate.prose import listed
 from evalgate.records.baselines import Baseline, BaselineCase, next_sign_off

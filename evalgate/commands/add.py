@@ -10,10 +10,9 @@ from pathlib import Path
 from evalgate.checks.grader import Grader
 from evalgate.commands.grade import OUTPUT_FIELD_FLAG, distinct, grade
 from evalgate.config.checks import AnyCheck, parse_check
-from evalgate.datasets.appending import append_cases
+from evalgate.datasets.appending import append_cases, typed_expected, typed_input
 from evalgate.datasets.ids import asked, derive_id
 from evalgate.datasets.loading import find_files
-from evalgate.datasets.new_cases import typed_expected, typed_input
 from evalgate.errors import InconclusiveError, MissingKeyError, UsageError
 from evalgate.outputs.reading import name_of, open_suite, read_outputs
 from evalgate.progress import Progress

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Generic, TypeVar
 
 from evalgate.analysis import bisection
-from evalgate.analysis.standing_break import BreakSearch
+from evalgate.analysis.bisection import BreakSearch
 from evalgate.baselines.suite_baseline import Follower
 from evalgate.checks.grader import Grader
 from evalgate.config.environments import EnvironmentSettings
@@ -20,8 +20,8 @@ from evalgate.project.options import RunOptions
 from evalgate.project.revision import Revision
 from evalgate.project.workspace import Tree
 from evalgate.prose import listed
-from evalgate.records.bisection import Culprit, Tried
 from evalgate.records.cases import Case
+from evalgate.records.history import Culprit, Tried
 from evalgate.records.matching import Place
 from evalgate.records.runs import Rate
 from evalgate.records.trials import Usage, total_usage

@@ -38,11 +38,10 @@ from evalgate.gate.verdicts import Decision, decide, decide_without_trials
 from evalgate.github.event import Event, current_event
 from evalgate.progress import Progress
 from evalgate.project.base_commit import Base
-from evalgate.project.left_out import left_out
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.options import CheckOptions
 from evalgate.project.revision import Revision
-from evalgate.project.scope import Scope
+from evalgate.project.scope import Scope, left_out
 from evalgate.project.watch import may_skip
 from evalgate.project.workspace import Tree
 from evalgate.prose import listed

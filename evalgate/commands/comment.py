@@ -67,11 +67,12 @@ def post_saved_result(path: Path, *, key: str | None, pull_request: int | None, 
 
 def _post(result: Result, key: str | None, pull_request: int | None, warn: Warn) -> None:
     # These import httpx, which a check that posts nothing does not need.
-    from evalgate.github.client import Refused, connect
     from evalgate.github.comment import (
         REPORT_LIMIT,
         Marker,
+        Refused,
         advice,
+        connect,
         find_pull_request,
         patiently,
         put_comment,

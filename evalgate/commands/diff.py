@@ -11,8 +11,7 @@ from evalgate.gate.conclusion import Findings, conclude_check
 from evalgate.gate.holds import Hold, Reason, is_stable, why_held
 from evalgate.gate.sampler import Screened
 from evalgate.gate.verdicts import decide_without_trials
-from evalgate.project.options import RunOptions
-from evalgate.project.selection import select
+from evalgate.project.options import RunOptions, select
 from evalgate.project.workspace import Tree
 from evalgate.prose import listed
 from evalgate.records.matching import match

@@ -20,7 +20,7 @@ from evalgate.project.options import RunOptions
 from evalgate.project.revision import Revision
 from evalgate.project.workspace import Tree
 from evalgate.records.cases import Case
-from evalgate.records.checkup import Checkup, Finding, SuiteCheckup
+from evalgate.records.previews import Checkup, Finding, SuiteCheckup
 from evalgate.redaction import redact_json
 
 

@@ -15,8 +15,7 @@ from evalgate.commands.check import Plan, resolve
 from evalgate.commands.compare import Variants
 from evalgate.config.suites import Policy
 from evalgate.config.targets import TargetSettings
-from evalgate.gate.limit_pairs import pairs_for_a_limit
-from evalgate.gate.limits import trials_a_case
+from evalgate.gate.limits import pairs_for_a_limit, trials_a_case
 from evalgate.gate.recording import FEWEST_TRIALS, NEAR_MISS_TRIALS, near_miss_trials
 from evalgate.gate.sampler import WHOLE_SUITE, ceiling
 from evalgate.gate.stored_answers import SPOT_CHECKED
@@ -27,16 +26,14 @@ from evalgate.project.options import CheckOptions, RunOptions
 from evalgate.project.scope import Scope
 from evalgate.prose import counted
 from evalgate.records.cases import Case
-from evalgate.records.checkup import Finding
-from evalgate.records.forecast import Forecast, Outlay, SuiteForecast
+from evalgate.records.previews import Finding, Forecast, Outlay, SuiteForecast
 from evalgate.records.runs import MeasuredCase
 from evalgate.records.trials import Trial, Usage, total_usage
 from evalgate.reports.figures import dollars
 from evalgate.targets.prices import pricing_of
 from evalgate.targets.target import prompts_of
 from evalgate.targets.tools import call_count
-from evalgate.trials.last_requests import LastRequests
-from evalgate.trials.reusing import trial_keys
+from evalgate.trials.reusing import LastRequests, trial_keys
 
 # Flaky cases come with lucky records, whose retries take about this many in the gate's benchmark.
 _FURTHER_FOR_A_FLAKY_CASE = 2.5

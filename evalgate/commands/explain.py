@@ -25,8 +25,8 @@ from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.options import RunOptions
 from evalgate.project.revision import Revision
 from evalgate.project.workspace import Tree
-from evalgate.records.bisection import Culprit
 from evalgate.records.cases import Case
+from evalgate.records.history import Culprit
 from evalgate.records.results import CaseResult, Cause, SuiteResult
 from evalgate.records.trials import total_usage
 from evalgate.store.runs import RunStore

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from evalgate.analysis.assembly import case_result, whole_result
 from evalgate.analysis.summary import summarize
-from evalgate.checks.fields_read import needs_expected
 from evalgate.checks.grader import Grader
+from evalgate.checks.planning import needs_expected
 from evalgate.gate.conclusion import Conclusion, conclude_run
 from evalgate.outputs.reading import Output, read_outputs
 from evalgate.progress import Progress

@@ -4,13 +4,13 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from evalgate.analysis.earlier_runs import changes_to_date
 from evalgate.analysis.lineage import Lineage
 from evalgate.analysis.metrics import figures_of, suite_mean
 from evalgate.analysis.summary import pass_rate, spend_of
-from evalgate.analysis.trends import changes_to_date
 from evalgate.errors import UsageError
 from evalgate.gate.statistics import trials_to_settle
-from evalgate.project.selection import matching_ids
+from evalgate.project.options import matching_ids
 from evalgate.project.workspace import Tree
 from evalgate.prose import counted, listed
 from evalgate.records.history import FlakyCase, History, Point, StateChange, Step, SuiteHistory

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from evalgate.store import hooks
-from evalgate.store.hook_managers import PYTHON_SETTING, Lefthook, Manager, managers_of
+from evalgate.store.hooks import PYTHON_SETTING, Lefthook, Manager, managers_of
 from evalgate.system.git import Repository
 
 

@@ -3,8 +3,7 @@
 from evalgate.analysis.assembly import run_result, whole_result
 from evalgate.analysis.examples import with_differences
 from evalgate.analysis.stored_runs import latest_runs, measured_cases
-from evalgate.project.options import RunOptions
-from evalgate.project.selection import select
+from evalgate.project.options import RunOptions, select
 from evalgate.project.workspace import Tree
 from evalgate.records.results import Result
 from evalgate.store.runs import StoredRun

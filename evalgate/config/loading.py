@@ -1,9 +1,10 @@
-"""Finding and reading the configuration."""
+"""Finding and reading the configuration, and its JSON Schema."""
 
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -115,3 +116,21 @@ def _read(path: Path) -> Project | None:
     shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
     config = parse_config(path.read_bytes(), str(shown))
     return Project(path, config) if config else None
+
+
+def json_schema() -> dict[str, Any]:
+    schema = Config.model_json_schema()
+    # The models know a check by its plain type; a file may use the shorthands too.
+    for table in schema["$defs"].values():
+        keys = table.get("properties", {})
+        if "negate" in keys:
+            plain = keys["type"].get("enum") or [keys["type"]["const"]]
+            if "match" in keys:
+                plain += ["contains_all", "contains_any"]
+            names = [*plain, *(f"not_{name}" for name in plain)]
+            keys["type"] = {"enum": sorted({*names, *(name.replace("_", "-") for name in names)})}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **schema,
+        "title": "evalgate",
+    }

@@ -1,9 +1,10 @@
 """The shape of evalgate.toml."""
 
 import re
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    BeforeValidator,
     Field,
     TypeAdapter,
     ValidationError,
@@ -16,9 +17,10 @@ from evalgate.config.environments import EnvironmentSettings, Names
 from evalgate.config.metrics import Limits
 from evalgate.config.runners import LAUNCH_DEFAULTS, AnyRunner
 from evalgate.config.targets import AnyTarget, Embeddings, ModelSettings, Seconds, TargetSettings
-from evalgate.config.traffic import TrafficSettings
 from evalgate.config.validation import Settings, explain
 
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_AGE = re.compile(r"\s*(\d{1,6}(?:\.\d+)?) ?([smhdw])\s*")
 Policy = Literal["confirm", "strict"]
 FailOn = Literal["removed", "changed", "drifted", "weaker", "loosened", "unguarded", "undecided"]
 
@@ -46,6 +48,46 @@ _SUPERSEDES = {
     "model": "price",
     "base_url": "api_key_env",
 }
+
+
+def _age(value: Any) -> Any:
+    if value is None or value is False:
+        return None
+    if not (isinstance(value, str) and (age := _AGE.fullmatch(value)) and float(age[1])):
+        raise ValueError(
+            'this takes the age up to which an answer is reused, such as "7d", "12h" or "30m".'
+        )
+    return value
+
+
+def _variables(value: Any) -> Any:
+    names = [value] if isinstance(value, str) else value
+    if isinstance(names, bool):
+        return names
+    if not (isinstance(names, list | tuple) and names and all(map(_is_variable, names))):
+        raise ValueError(
+            "this takes true, or the names of the variables that hold the models' addresses, "
+            'such as ["LLM_BASE_URL"].'
+        )
+    return names
+
+
+def _is_variable(name: Any) -> bool:
+    is_name = isinstance(name, str) and re.fullmatch(r"[A-Za-z_]\w*", name)
+    return bool(is_name) and name not in ("true", "false")
+
+
+class TrafficSettings(Settings):
+    proxy: Annotated[
+        bool | tuple[str, ...],
+        BeforeValidator(_variables, json_schema_input_type=bool | str | list[str]),
+    ] = False
+    reuse: Annotated[str | None, BeforeValidator(_age)] = None
+
+    @property
+    def reuse_seconds(self) -> float:
+        age = _AGE.fullmatch(self.reuse or "")
+        return float(age[1]) * _SECONDS[age[2]] if age else 0
 
 
 class Gate(Settings):

@@ -6,7 +6,7 @@ from typing import Any
 
 from evalgate.config.suites import MAX_TRIALS
 from evalgate.config.validation import nearest
-from evalgate.datasets import json_reader, limits, names, promptfoo
+from evalgate.datasets import documents, json_reader, names, promptfoo
 from evalgate.datasets.case_checks import CheckReader, text_list
 from evalgate.datasets.documents import USE_THE_RUNNER, Row, typed
 from evalgate.datasets.expectations import Choices, References, expected_calls
@@ -61,9 +61,13 @@ class CaseBuilder:
             return None
         # A column of whole numbers turns into floats in pandas once one is missing.
         text = as_text(int(value) if isinstance(value, float) and value % 1 == 0 else value).strip()
-        if isinstance(value, dict | list) or len(text) > limits.MAX_ID_CHARACTERS or "\n" in text:
+        if (
+            isinstance(value, dict | list)
+            or len(text) > documents.MAX_ID_CHARACTERS
+            or "\n" in text
+        ):
             raise ValueError(
-                f"an id is one line of at most {limits.MAX_ID_CHARACTERS} characters, "
+                f"an id is one line of at most {documents.MAX_ID_CHARACTERS} characters, "
                 f"not {text!r:.60}. Change it, or choose another field with `fields`."
             )
         return text

@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from evalgate.config.checks import AnyCheck, parse_check
-from evalgate.datasets import json_reader, limits, names, promptfoo
+from evalgate.datasets import documents as limits
+from evalgate.datasets import json_reader, names, promptfoo
 from evalgate.datasets.documents import Malformed, Row, typed
 from evalgate.datasets.promptfoo import Lacking, Written
 from evalgate.datasets.rows import documents_in

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from evalgate.datasets import limits, names
+from evalgate.datasets import documents, names
 from evalgate.datasets.documents import Row
 from evalgate.datasets.json_reader import unpacked
 from evalgate.datasets.mapping import CaseFile, value_at
 from evalgate.datasets.rows import LFS_POINTER
 from evalgate.records.cases import Case, Image, is_chat
-from evalgate.records.content import image_in, parts_of
+from evalgate.records.chats import image_in, parts_of
 
 _ADDRESS = re.compile(r"https?://|data:image/")
 _FIELD = re.compile(
@@ -81,16 +81,16 @@ class Images:
             )
         try:
             with path.open("rb") as file:
-                data = file.read(limits.MAX_IMAGE_BYTES + 1)
+                data = file.read(documents.MAX_IMAGE_BYTES + 1)
         except OSError as error:
             raise ValueError(f"the image `{written}`: {error.strerror}.") from None
         if data.startswith(b"version https://git-lfs"):
             raise ValueError(f"the image `{written}`: {LFS_POINTER}")
         kind = next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, data)), None)
-        if kind is None or len(data) > limits.MAX_IMAGE_BYTES:
+        if kind is None or len(data) > documents.MAX_IMAGE_BYTES:
             raise ValueError(
                 f"`{written}` is not a PNG, JPEG, GIF or WebP image of at most "
-                f"{limits.MAX_IMAGE_BYTES // 10**6} MB. Convert it."
+                f"{documents.MAX_IMAGE_BYTES // 10**6} MB. Convert it."
             )
         digest = hashlib.sha256(data).hexdigest()
         return Image(source=written, digest=digest, path=path.absolute(), media_type=kind)

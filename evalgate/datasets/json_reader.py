@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from json.decoder import JSONArray, JSONObject  # type: ignore[attr-defined]
 from typing import Any
 
-from evalgate.datasets import limits
+from evalgate.datasets import documents as limits
 from evalgate.datasets.documents import Document, ListPlace, Malformed, line_at, repeated_key
 
 # Between records: blank lines, comment lines, and the marks left by joining files.

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from evalgate.config.suites import Fields
-from evalgate.datasets import limits
+from evalgate.datasets import documents
 from evalgate.datasets.building import CaseBuilder
 from evalgate.datasets.documents import Row
 from evalgate.datasets.ids import asked, settle_ids
@@ -53,14 +53,14 @@ def _load(
 ) -> Dataset:
     paths, warnings = find_files(folder, patterns)
     sizes = [(folder / name).stat().st_size for name in paths]
-    limits.check_size(sum(sizes), paths[sizes.index(max(sizes))])
+    documents.check_size(sum(sizes), paths[sizes.index(max(sizes))])
     files: list[CaseFile] = []
     cases: list[Case] = []
     unnamed: list[Case | None] = []
     for name in paths:
         rows = read_rows(folder / name, name, named_in(fields), encoding)
-        if len(cases) + len(rows) > limits.MAX_CASES:
-            raise UsageError(f"{name}: {limits.TOO_MANY}")
+        if len(cases) + len(rows) > documents.MAX_CASES:
+            raise UsageError(f"{name}: {documents.TOO_MANY}")
         files.append(CaseFile(rows, folder, name, fields))
         builder = CaseBuilder(files[-1])
         cases += builder.build()

@@ -9,7 +9,7 @@ from typing import Any
 
 from evalgate.config.suites import FieldPart, Fields
 from evalgate.config.validation import nearest
-from evalgate.datasets import limits, names
+from evalgate.datasets import documents, names
 from evalgate.datasets.documents import USE_THE_RUNNER, Row
 from evalgate.datasets.json_reader import unpacked
 from evalgate.datasets.rows import is_table
@@ -43,14 +43,14 @@ class FieldSource:
     def _part(self, key: str, text: str) -> str:
         started = time.process_time()
         try:
-            found = self.pattern.search(text, timeout=limits.PATTERN_SECONDS)
+            found = self.pattern.search(text, timeout=documents.PATTERN_SECONDS)
             self.seconds += time.process_time() - started
-            if self.seconds > limits.PATTERN_FILE_SECONDS:
+            if self.seconds > documents.PATTERN_FILE_SECONDS:
                 raise TimeoutError
         except (TimeoutError, MemoryError):
             raise ValueError(
                 f"the pattern `{self.pattern.pattern}` is over the limit of "
-                f"{limits.PATTERN_SECONDS} s for a value or {limits.PATTERN_FILE_SECONDS} s for a "
+                f"{documents.PATTERN_SECONDS} s for a value or {documents.PATTERN_FILE_SECONDS} s for a "
                 "file. Simplify it: nested repeats are the usual cause."
             ) from None
         part = found and found[1 if self.pattern.groups else 0]
@@ -158,9 +158,9 @@ class _Inference:
         self.rows, self.fields = rows, fields
         self.shapes = [set(shape) for shape in dict.fromkeys(tuple(row.values) for row in rows)]
         self.keys = list(dict.fromkeys(key for row in rows for key in row.values))
-        if len(self.keys) > limits.MAX_COLUMNS:
+        if len(self.keys) > documents.MAX_COLUMNS:
             raise ValueError(
-                f"the file is over the limit of {limits.MAX_COLUMNS:,} field names. Nest some."
+                f"the file is over the limit of {documents.MAX_COLUMNS:,} field names. Nest some."
             )
         chosen = (*named_in(fields), *(fields.data or ()))
         self.taken = {key for name in chosen for key in self._spellings(name)}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePath
 
-from evalgate.datasets import json_reader, limits, table_reader
+from evalgate.datasets import documents, json_reader, table_reader
 from evalgate.datasets.conversions import converted
 from evalgate.datasets.documents import Document, Malformed, Row, line_at, rows_in
 from evalgate.errors import UsageError
@@ -66,7 +66,7 @@ def read_data(path: Path, name: str) -> bytes:
     try:
         if path.exists() and not path.is_file():
             raise UsageError(f"{name} is not a regular file. Save the data to one.")
-        limits.check_size(path.stat().st_size, name)
+        documents.check_size(path.stat().st_size, name)
         data = path.read_bytes()
     except OSError as error:
         raise UsageError(f"{name}: {error.strerror}. Check the path.") from None
@@ -120,8 +120,8 @@ def _listed(found: Iterator[Row], name: str) -> list[Row]:
     rows: list[Row] = []
     try:
         for row in found:
-            if len(rows) == limits.MAX_CASES:
-                raise Malformed(row.line, limits.TOO_MANY)
+            if len(rows) == documents.MAX_CASES:
+                raise Malformed(row.line, documents.TOO_MANY)
             rows.append(row)
     except Malformed as error:
         raise UsageError(f"{name}:{error.line}: {error}") from None

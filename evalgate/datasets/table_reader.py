@@ -12,7 +12,7 @@ from datetime import datetime, time
 from itertools import islice
 from typing import Any
 
-from evalgate.datasets import limits, names
+from evalgate.datasets import documents, names
 from evalgate.datasets.documents import Doubt, Malformed, Row
 from evalgate.errors import UsageError
 
@@ -192,30 +192,31 @@ def _first_rows(text: str, delimiter: str) -> Iterator[Cells]:
 
 def _filled_rows(text: str, header: Header, strict: bool = True) -> Iterator[Cells]:
     """Yield the rows that are not blank, from the header on."""
-    csv.field_size_limit(limits.MAX_RECORD_CHARACTERS)
+    csv.field_size_limit(documents.MAX_RECORD_CHARACTERS)
     line, lines = header.line, islice(_lines(text), header.line - 1, None)
     reader = csv.reader(
         lines, delimiter=header.delimiter, skipinitialspace=header.spaced, strict=strict
     )
     try:
         for cells in reader:
-            if sum(map(len, cells)) + len(cells) > limits.MAX_RECORD_CHARACTERS:
-                raise Malformed(line, limits.TOO_LONG)
+            if sum(map(len, cells)) + len(cells) > documents.MAX_RECORD_CHARACTERS:
+                raise Malformed(line, documents.TOO_LONG)
             if any(cell.strip() for cell in cells):
                 yield line, cells
             line = header.line + reader.line_num
     except csv.Error as error:
         if "field limit" in str(error):
-            raise Malformed(line, limits.TOO_LONG) from None
+            raise Malformed(line, documents.TOO_LONG) from None
         cause = "is never closed" if "end of data" in str(error) else "closes before its cell ends"
         advice = 'Put the whole cell in quotes, and double each quote inside it ("").'
         raise Malformed(line, f"a quote in this row {cause}. {advice}") from None
 
 
 def _check_names(header: Header) -> None:
-    if len(header.cells) > limits.MAX_COLUMNS:
+    if len(header.cells) > documents.MAX_COLUMNS:
         raise Malformed(
-            header.line, f"the header is over the limit of {limits.MAX_COLUMNS:,} columns. Cut it."
+            header.line,
+            f"the header is over the limit of {documents.MAX_COLUMNS:,} columns. Cut it.",
         )
     for index, name in enumerate(header.cells):
         if name and name in header.cells[:index]:
@@ -249,7 +250,7 @@ def rows_of_workbook(data: bytes, name: str, wanted: Collection[str]) -> Iterato
     altered: _Altered = defaultdict(list)
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            limits.check_size(sum(part.file_size for part in archive.infolist()), name)
+            documents.check_size(sum(part.file_size for part in archive.infolist()), name)
             if any(part.startswith("xl/media/") for part in archive.namelist()):
                 doubts.append(Doubt(1, _PICTURES))
         with warnings.catch_warnings(action="ignore"):
@@ -311,8 +312,10 @@ def _sheet_of_cases(
                     doubts.append(Doubt(line, _FORMATTED, cell.coordinate))
             while cells and not cells[-1].strip():
                 cells.pop()
-            if len(cells) > limits.MAX_COLUMNS:
-                raise Malformed(line, f"this row is over {limits.MAX_COLUMNS:,} columns. Cut it.")
+            if len(cells) > documents.MAX_COLUMNS:
+                raise Malformed(
+                    line, f"this row is over {documents.MAX_COLUMNS:,} columns. Cut it."
+                )
             if cells:
                 yield line, cells
 

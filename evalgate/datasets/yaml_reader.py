@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from evalgate.datasets import limits
+from evalgate.datasets import documents as limits
 from evalgate.datasets.documents import (
     Document,
     Doubt,

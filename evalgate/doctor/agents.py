@@ -19,7 +19,7 @@ from evalgate.errors import CallFault
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.prose import listed
 from evalgate.records.cases import Case
-from evalgate.records.checkup import Finding
+from evalgate.records.previews import Finding
 from evalgate.targets.agents import AGENTS, Agent, description_of
 from evalgate.targets.command import CommandSettings, CommandTarget
 from evalgate.targets.conversation import Conversation

@@ -11,12 +11,12 @@ from evalgate.gate.holds import is_stable
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.watch import idle_patterns
 from evalgate.prose import counted, listed
-from evalgate.records.checkup import Finding
+from evalgate.records.previews import Finding
 from evalgate.starter.dependencies import dependencies_of, setup_for
 from evalgate.starter.suite import setting
 from evalgate.store import hooks
 from evalgate.store.baselines import baseline_path
-from evalgate.store.hook_managers import managers_of
+from evalgate.store.hooks import managers_of
 from evalgate.system.git import Repository
 
 

@@ -13,7 +13,7 @@ from evalgate.project.finding import Committed
 from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.revision import Revision
 from evalgate.records.cases import Case
-from evalgate.records.checkup import Finding
+from evalgate.records.previews import Finding
 from evalgate.system.git import NO_COMMIT
 
 # Ignored, and either carried unasked or of no use to a checkout.

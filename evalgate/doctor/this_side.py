@@ -16,7 +16,7 @@ from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.project.workspace import Tree
 from evalgate.prose import clip, counted
 from evalgate.records.cases import Case
-from evalgate.records.checkup import Finding
+from evalgate.records.previews import Finding
 from evalgate.records.trials import Trial
 from evalgate.reports.document import code
 from evalgate.traffic.addresses import destinations

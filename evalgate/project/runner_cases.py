@@ -10,8 +10,14 @@ from evalgate.project.options import CheckOptions, RunOptions
 from evalgate.project.workspace import Tree
 from evalgate.records.baselines import Baseline
 from evalgate.records.cases import Case
-from evalgate.runners.external import ExternalRunner, tool_for
-from evalgate.runners.listing import Listing, Recorded, collected, launched_for
+from evalgate.runners.external import (
+    ExternalRunner,
+    Listing,
+    Recorded,
+    collected,
+    launched_for,
+    tool_for,
+)
 from evalgate.system.model_calls import DIRECT
 from evalgate.traffic.calls import SuiteCalls
 from evalgate.traffic.launches import Launch

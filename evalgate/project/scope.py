@@ -1,26 +1,29 @@
-"""The configurations that one command covers: one as a rule, and several in a monorepo."""
+"""The configurations that one command covers, and those that it leaves out."""
 
 import os
+import posixpath
 import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
-from evalgate.config.loading import Project
+from evalgate.config.loading import CONFIG_NAMES, Project
 from evalgate.config.validation import nearest
 from evalgate.errors import EvalgateError, UsageError
 from evalgate.github.event import Event
 from evalgate.progress import Progress
 from evalgate.project.base_commit import Base, find_base
-from evalgate.project.finding import projects_at
+from evalgate.project.finding import committed_at, holds_config, projects_at
 from evalgate.project.inputs import SuiteInputs
 from evalgate.project.loaded_suite import LoadedSuite, chosen_cases, load_suites
 from evalgate.project.options import RunOptions
+from evalgate.project.revision import Revision
 from evalgate.project.workspace import Tree
+from evalgate.prose import listed
 from evalgate.records.cases import Case
-from evalgate.records.results import SuiteResult
+from evalgate.records.results import GateWarning, SuiteResult
 
 
 @dataclass(frozen=True)
@@ -150,3 +153,50 @@ def _refuse_in(tree: Tree, reports: Sequence[Path]) -> None:
 
 def _path_of(config: Path | Project) -> Path:
     return config.path if isinstance(config, Project) else config
+
+
+class LeftOut(NamedTuple):
+    # To be checked as configurations that have lost every suite.
+    deleted: Sequence[Tree] = ()
+    # For those that lie below one that was found without being named.
+    warnings: Sequence[GateWarning] = ()
+
+
+def left_out(scope: Scope, bases: Sequence[Revision]) -> LeftOut:
+    """`bases` is the base commit, as each of the scope's configurations sees it."""
+    own = scope.trees[0]
+    deleted = []
+    if bases and any(posixpath.basename(path) in CONFIG_NAMES for path in bases[0].changed):
+        covered = {base.committed.path for base in bases if base.committed}
+        found = (
+            each
+            for at in scope.starts
+            for each in committed_at(own.repository, bases[0].commit, at)
+        )
+        usable = dict.fromkeys(
+            each.path for each in found if each.config and each.path not in covered
+        )
+        lost = (own.root / path for path in usable if not holds_config(own.root / path))
+        deleted = [Tree.of_deleted(own.repository, file) for file in lost]
+    checked = {each.project.folder for each in scope.trees}
+    searched = tuple(f"{at}/".removeprefix("./") for at in scope.starts if not at.endswith(".toml"))
+    hidden = [
+        path
+        for path in sorted(own.files.tracked if searched else ())
+        if path.endswith(CONFIG_NAMES) and path.startswith(searched)
+        if (own.root / path).parent not in checked and _is_a_package(own.root / path)
+    ]
+    text = (
+        f"This command does not check {listed(hidden)}, as it finds another configuration first. "
+        "Name those to check with `--config`."
+    )
+    first = next(iter(own.project.config.suites), "")
+    return LeftOut(deleted, [GateWarning(kind="unguarded", suite=first, text=text)] * bool(hidden))
+
+
+def _is_a_package(file: Path) -> bool:
+    try:
+        return file.name in CONFIG_NAMES and holds_config(file)
+    except UsageError:
+        # It is a configuration, though one with a mistake in it.
+        return True

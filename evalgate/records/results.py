@@ -7,13 +7,14 @@ mark code. A result may come from a fork, so renderers trust none of its text.
 from typing import Literal
 
 from evalgate.config.suites import Policy
-from evalgate.records.differences import Difference
 from evalgate.records.metrics import MetricResult
 from evalgate.records.record import FORMAT, Record
-from evalgate.records.reuse import Reuse
-from evalgate.records.runs import Counts, Failure, MeasuredCase, Rate, Shard
+from evalgate.records.runs import Counts, Failure, MeasuredCase, Rate, Reuse, Shard
 from evalgate.records.trials import Usage, Version
 
+Moment = Literal["before", "now"]
+# A stretch of text as it was, and as it is. The two are equal where nothing changed.
+Span = tuple[str, str]
 Verdict = Literal[
     "accepted",
     "removed",
@@ -38,6 +39,33 @@ WarningKind = Literal[
     "undecided",
     "errors",
 ]
+
+
+class Change(Record):
+    """One part of the two replies. Long stretches are cut to their ends."""
+
+    part: Literal["user", "output", "field", "tool call", "passage", "file"]
+    # The field's path, the tool with its argument's path, the passage's rank, or the file's path.
+    name: str = ""
+    # In a conversation, counted from 1.
+    turn: int | None = None
+    spans: tuple[Span, ...] = ()
+    # Set where the other reply has no such part.
+    only: Moment | None = None
+
+    @property
+    def same(self) -> bool:
+        return not self.only and all(before == now for before, now in self.spans)
+
+
+class Difference(Record):
+    # The replies that there are: a crash has none, and an earlier one is not always stored.
+    moments: tuple[Moment, ...] = ()
+    changes: tuple[Change, ...] = ()
+    # Further changes, which were too many to keep.
+    left_out: int = 0
+    # Why no difference can be seen.
+    note: str | None = None
 
 
 class GateWarning(Record):

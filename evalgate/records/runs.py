@@ -8,8 +8,21 @@ from pydantic import NonNegativeInt, model_validator
 from evalgate.records.chats import Message
 from evalgate.records.metrics import Figure
 from evalgate.records.record import FORMAT, Record
-from evalgate.records.reuse import Reuse
 from evalgate.records.trials import Usage
+
+
+class Reuse(Record):
+    answers: int = 0
+    # Requests of screening and retries for which no answer was stored.
+    missed: int = 0
+    # The age of the oldest answer, in seconds.
+    oldest: float = 0
+    # What those calls would have used.
+    saved: Usage | None = None
+    # Why the run stopped reusing, and made calls after all.
+    stopped: str | None = None
+    # Nearly every request differs from the last run's, though nothing had been changed.
+    requests_vary: bool = False
 
 
 class Rate(Record):

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Sequence
 
-from evalgate.analysis.kept_outputs import difference_of
+from evalgate.analysis.differences import difference_of
 from evalgate.prose import clip
 from evalgate.records.results import CaseResult, Cause, Result, SuiteResult
 from evalgate.reports import cards, commands

@@ -5,11 +5,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 
-from evalgate.analysis.kept_outputs import difference_of, outputs_of
+from evalgate.analysis.differences import difference_of, outputs_of
 from evalgate.prose import clip, counted
 from evalgate.records.chats import Message, last_user_message, messages_of, shortened
-from evalgate.records.differences import Change, Difference, Moment, Span
-from evalgate.records.results import CaseResult, Cause, SuiteResult
+from evalgate.records.results import (
+    CaseResult,
+    Cause,
+    Change,
+    Difference,
+    Moment,
+    Span,
+    SuiteResult,
+)
 from evalgate.records.runs import Failure
 from evalgate.reports.document import (
     Block,

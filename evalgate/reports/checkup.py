@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from evalgate.prose import counted
-from evalgate.records.checkup import Checkup, Finding, Health
+from evalgate.records.previews import Checkup, Finding, Health
 from evalgate.reports.document import Block, Command, Heading, Prose, Tone, code
 
 _MARKS: Mapping[Health, tuple[str, Tone | None]] = {

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evalgate.prose import counted, listed
-from evalgate.records.forecast import Forecast, Outlay
+from evalgate.records.previews import Forecast, Outlay
 from evalgate.reports.document import FULL, Block, Heading, Prose, Table, code
 from evalgate.reports.figures import dollars
 

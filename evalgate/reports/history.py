@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import filterfalse
 
 from evalgate.prose import clip, counted
-from evalgate.records.bisection import Culprit
-from evalgate.records.history import History, Point, StateChange, SuiteHistory
+from evalgate.records.history import Culprit, History, Point, StateChange, SuiteHistory
 from evalgate.records.metrics import written
 from evalgate.reports.cards import cause_of_break
 from evalgate.reports.document import (

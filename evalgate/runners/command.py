@@ -18,7 +18,7 @@ from evalgate.runners.results import NoOutcome, read_report, read_results
 from evalgate.runners.rows import ResultRow, digest
 from evalgate.runners.tool import BrokenLaunch, Invocation, Mistake, Reported, Tool
 from evalgate.system import janitor
-from evalgate.system.modules import existing
+from evalgate.system.files import existing
 
 _SCRIPT_ENDINGS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".go")
 _OWN_PYTHON = ".venv/bin/python"

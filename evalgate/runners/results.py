@@ -18,9 +18,8 @@ from pydantic import ValidationError
 from evalgate.config.runners import CommandRunnerSettings, ResultFields
 from evalgate.config.validation import explain
 from evalgate.datasets import names
-from evalgate.datasets.documents import Malformed
+from evalgate.datasets.documents import Malformed, check_size
 from evalgate.datasets.ids import derive_id
-from evalgate.datasets.limits import check_size
 from evalgate.datasets.rows import documents_in, format_of, is_table, read_rows, text_of
 from evalgate.errors import UsageError
 from evalgate.prose import listed

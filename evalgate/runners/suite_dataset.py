@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from evalgate.checks.fields_read import fields_read
+from evalgate.checks.planning import fields_read
 from evalgate.config.suites import Suite
 from evalgate.config.targets import ModelSettings
 from evalgate.datasets.case_files import refuse_unused_files, with_files

@@ -6,7 +6,7 @@ from typing import Any
 
 from evalgate.config.targets import ModelSettings
 from evalgate.errors import TrialFault
-from evalgate.records.content import parts_of
+from evalgate.records.chats import parts_of
 from evalgate.records.trials import Reply
 from evalgate.targets.prices import Pricing
 from evalgate.targets.replies import model_reply, tool_calls_from

@@ -20,9 +20,9 @@ from evalgate.redaction import excerpt
 from evalgate.system.http_errors import ContentFiltered, InternalError, NoReplyInTime, fault_of
 from evalgate.system.model_calls import Received, Router
 from evalgate.system.streams import StreamEvent, read_stream
-from evalgate.targets.chunks import whole_calls
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.credentials import Address, Variables, expand, http_address
+from evalgate.targets.messages import whole_calls
 from evalgate.targets.prices import Pricing
 from evalgate.targets.replies import FILTERED, context_from, tool_calls_from
 from evalgate.targets.returned import ReplyReader, at_path

@@ -9,7 +9,7 @@ from typing import Any
 
 from evalgate.errors import TrialFault
 from evalgate.records.cases import Image
-from evalgate.records.content import as_parts, parts_of
+from evalgate.records.chats import as_parts, parts_of
 from evalgate.templates import as_text
 
 

@@ -14,7 +14,7 @@ from evalgate.config.loading import read_text
 from evalgate.config.targets import ModelSettings
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case, is_chat
-from evalgate.records.content import as_parts
+from evalgate.records.chats import as_parts
 from evalgate.targets.images import labelled
 from evalgate.targets.target import require_fields
 

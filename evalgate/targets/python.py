@@ -10,8 +10,8 @@ from evalgate.environments.environment import Environment
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.system.deadlines import trial_clock
+from evalgate.system.files import module_paths
 from evalgate.system.model_calls import Router
-from evalgate.system.modules import module_paths
 from evalgate.system.workers import Lease, Message, SharedWorkers, value_of
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.prices import Pricing

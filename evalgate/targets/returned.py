@@ -14,9 +14,8 @@ from evalgate.errors import UserCodeCrash
 from evalgate.records.trials import Reply, ToolCall, Usage, total_usage
 from evalgate.redaction import excerpt
 from evalgate.system.http_errors import fault_of
-from evalgate.targets.chunks import final_value, joined_messages
 from evalgate.targets.conversation import Conversation
-from evalgate.targets.messages import Message, messages_in
+from evalgate.targets.messages import Message, final_value, joined_messages, messages_in
 from evalgate.targets.prices import Pricing
 from evalgate.targets.replies import context_from, reply_from, tool_calls_from
 from evalgate.targets.wire import provider_reply

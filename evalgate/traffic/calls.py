@@ -7,7 +7,8 @@ requests cannot be seen, enters at `pay`, and its whole attempt counts as the ca
 import re
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -15,6 +16,7 @@ from typing import TypeVar
 from evalgate.config.suites import Suite
 from evalgate.errors import CallFault, FatalFault, TransientFault, TrialFault
 from evalgate.progress import Progress
+from evalgate.prose import counted, listed
 from evalgate.records.trials import Usage, total_usage
 from evalgate.redaction import redact
 from evalgate.store.answers import Entry, Replays, StoredAnswer
@@ -23,7 +25,6 @@ from evalgate.system.model_calls import Received, Request, Router
 from evalgate.targets.caller import NOTHING_USED, B
 from evalgate.targets.wire import ProviderReply
 from evalgate.traffic.admission import Budget, Outage, Pace
-from evalgate.traffic.coverage import Coverage
 from evalgate.traffic.requests import holds_a_secret, key_of
 
 T = TypeVar("T")
@@ -36,6 +37,59 @@ _LONGEST_RELAYED_HOLD = 10.0
 _SECONDS_BEFORE_SAYING, _SECONDS_BETWEEN_SAYING = 5, 15
 _ID = re.compile(rb'"id": ?"([\w-]{4,})"')
 _NO_SUCH_ID = (400, 404, 410, 422)
+
+
+@dataclass
+class Coverage:
+    settings: Suite
+    # False where shards made every trial.
+    has_trials: bool = False
+    # The model calls that came through the proxy, stored answers included.
+    relayed: int = 0
+    # Trials that ended before any did.
+    silent_trials: int = 0
+    # Why the proxy did not set each of these variables.
+    left_alone: dict[str, str] = field(default_factory=dict)
+    # How many real calls had no known usage, for each cause.
+    without_usage: Counter[str] = field(default_factory=Counter)
+    # The paths of requests that may be paid for, and are not known to be model calls.
+    passed_by: set[str] = field(default_factory=set)
+
+    def notes(self) -> Iterator[str]:
+        if why := self.why_unseen():
+            yield why
+        for name, doubt in self.left_alone.items():
+            # Few clients ignore the SDKs' own variable, but one that does would explain a silence.
+            if name.endswith("_BASE_URL") or not self.relayed:
+                yield (
+                    f"The proxy left {name} unset, as {doubt}, so a client that relies on it is "
+                    "not counted or reused. Set it to the model's address, or list in `proxy` the "
+                    "variables that your clients read."
+                )
+        for cause, calls in self.without_usage.items():
+            yield f"The cost of {counted(calls, 'model call')} is unknown: {cause}."
+        if self.passed_by:
+            yield f"Requests to {listed(sorted(self.passed_by))} were passed on, and not counted."
+
+    def why_unseen(self) -> str | None:
+        """Why none of the application's calls can be counted or reused, if one would expect it."""
+        proxy, target = self.settings.proxy, self.settings.target
+        if self.relayed or not (target.runs_code and self.has_trials):
+            return None
+        if not proxy:
+            advice = (
+                "Only a judge's answers can be reused. For the application's, set `watch`, or add "
+                "`proxy = true`."
+            )
+            return advice if self.settings.reuse and not self.settings.reuses_trials else None
+        names = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL") if proxy is True else proxy
+        remedy = (
+            "Only a service that evalgate starts can use it: add `start`."
+            if target.outside_address()
+            else f"Have the application read its model's address from {' or '.join(names)}, or "
+            "list the variable that it reads in `proxy`."
+        )
+        return f"No call came through the proxy, so none was counted there or reused. {remedy}"
 
 
 class NotSent(TrialFault):

@@ -5,8 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalgate.checks.transcripts import at_turn
-from evalgate.gate.means import Running
+from evalgate.checks.probes import at_turn
+from evalgate.gate.statistics import Running
 from evalgate.prose import clip
 from evalgate.records.cases import GRADING, Case
 from evalgate.records.chats import Message, messages_of, shortened

@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalgate.analysis.changed_words import changed_words
-from evalgate.analysis.differences import compare
-from evalgate.analysis.trends import changes_to_date
+from evalgate.analysis.differences import changed_words, compare
+from evalgate.analysis.earlier_runs import changes_to_date
 from evalgate.records.chats import last_user_message, messages_of
 from evalgate.records.runs import Failure, Rate
 from evalgate.records.trials import Reply, ToolCall, TurnReply

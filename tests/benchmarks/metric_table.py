@@ -9,10 +9,9 @@ from tabulate import tabulate
 
 from evalgate.config.metrics import Limit
 from evalgate.gate.holds import Reason
-from evalgate.gate.limit_pairs import Limited
-from evalgate.gate.limits import hold_to_limits
-from evalgate.gate.means import mean_of, over_cases
+from evalgate.gate.limits import Limited, hold_to_limits
 from evalgate.gate.sampler import Allowance, Control, ControlKind, Observation, Status
+from evalgate.gate.statistics import mean_of, over_cases
 from evalgate.records.metrics import Figure
 
 DROP, RISE = Limit(max_drop=0.05), Limit(max_rise="25%")

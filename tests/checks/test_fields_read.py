@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalgate.checks.fields_read import fields_read
+from evalgate.checks.planning import fields_read
 from evalgate.config.checks import parse_check
 from evalgate.records.cases import Case
 from tests.checks.grading import SUITE, check

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalgate.baselines.merging import merge
+from evalgate.commands.merge_baselines import merge
 from evalgate.records.baselines import Baseline, BaselineCase, SignOff
 from tests.support.scripted import BASELINE
 

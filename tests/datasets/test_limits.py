@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from evalgate.datasets import limits
+from evalgate.datasets import documents
 
-LONG = limits.MAX_RECORD_CHARACTERS + 1
+LONG = documents.MAX_RECORD_CHARACTERS + 1
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(100))
 OVER = {
@@ -19,7 +19,7 @@ OVER = {
     "deep.yaml": (lambda: "[" * 1_000_000, "64 levels"),
     "chain.yaml": (lambda: CHAIN, "64 levels"),
     "aliases.yaml": (lambda: ALIASES, "aliases written out"),
-    "many.csv": (lambda: "input\n" + "q\n" * (limits.MAX_CASES + 1), "200,000 cases"),
+    "many.csv": (lambda: "input\n" + "q\n" * (documents.MAX_CASES + 1), "200,000 cases"),
     "wide.csv": (lambda: "input" + ",x" * 5000 + "\nq\n", "1,000 columns"),
     "checks.yaml": (lambda: f"- {{input: q, checks: [{'json, ' * 1001}]}}", "1,000 checks"),
     "id.csv": (lambda: f"id,input\n{'x' * 501},q\n", "at most 500 characters"),

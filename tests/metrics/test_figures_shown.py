@@ -5,7 +5,7 @@ import pytest
 
 from evalgate.analysis.metrics import compared
 from evalgate.analysis.summary import possible_change
-from evalgate.gate.means import Mean
+from evalgate.gate.statistics import Mean
 from evalgate.records.metrics import written
 from tests.metrics.scored import metrics
 from tests.support.scripted import BASELINE

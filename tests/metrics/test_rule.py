@@ -6,8 +6,7 @@ from statistics import fmean
 
 import pytest
 
-from evalgate.gate.limit_pairs import Bets
-from evalgate.gate.limits import hold_to_limits
+from evalgate.gate.limits import Bets, hold_to_limits
 from evalgate.gate.sampler import Allowance
 from tests.benchmarks.metric_table import Cost, Score, Simulated, measure
 

@@ -9,13 +9,12 @@ import yaml
 
 import evalgate
 from evalgate.cli.main import evalgate as root_command
-from evalgate.config.schema import json_schema
+from evalgate.config.loading import json_schema
 from evalgate.records.baselines import Baseline
-from evalgate.records.bisection import Culprit
 from evalgate.records.calibration import Calibration, Calibrations
 from evalgate.records.comparison import Comparison
-from evalgate.records.forecast import Forecast
-from evalgate.records.history import History
+from evalgate.records.history import Culprit, History
+from evalgate.records.previews import Forecast
 from evalgate.records.results import Result
 from evalgate.records.runs import RunHeader
 from evalgate.records.trials import Trial

@@ -1,8 +1,7 @@
 import jsonschema
 import pytest
 
-from evalgate.config.loading import load_project, parse_config
-from evalgate.config.schema import json_schema
+from evalgate.config.loading import json_schema, load_project, parse_config
 from evalgate.errors import UsageError
 from evalgate.project.globs import matching
 

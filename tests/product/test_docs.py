@@ -13,7 +13,7 @@ import jsonschema
 import pytest
 
 from evalgate.cli.main import evalgate
-from evalgate.config.schema import json_schema
+from evalgate.config.loading import json_schema
 from evalgate.config.suites import Config
 from tests.product.reference import PAGE, reference
 from tests.support.project import EVALGATE, Project

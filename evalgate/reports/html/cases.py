@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from evalgate.analysis.changed_words import changed_words
-from evalgate.analysis.differences import compare
-from evalgate.analysis.kept_outputs import difference_of, outputs_of
-from evalgate.checks.transcripts import at_turn
+from evalgate.analysis.differences import changed_words, compare, difference_of, outputs_of
+from evalgate.checks.probes import at_turn
 from evalgate.prose import clip, counted
 from evalgate.records.chats import last_user_message
 from evalgate.records.comparison import Comparison

@@ -1,11 +1,16 @@
+"""The flags of the commands that get a project started."""
+
 import re
 import shlex
 from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import get_completion_class
 
-from evalgate.cli.output import show, warn
+from evalgate.cli import options
+from evalgate.cli.output import Destination, say, show, warn
+from evalgate.errors import UsageError
 from evalgate.reports.escaping import inert
 
 # Each kind of target, and the flags that it takes. With no --target, the first that fits is meant.
@@ -18,6 +23,30 @@ _FLAGS = {
 }
 # These are never inferred. They take --model and --command.
 _AGENTS = ("codex", "claude", "gemini")
+
+
+@click.command("demo")
+@click.option(
+    "--keep",
+    metavar="FOLDER",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Build the repository here and leave it, to try other commands in.",
+)
+@options.reporting()
+def demo_command(keep: Path | None, destination: Destination) -> None:
+    """See a regression caught, offline, in a temporary repository."""
+    import tempfile
+
+    from evalgate.commands.demo import demo
+
+    with tempfile.TemporaryDirectory(prefix="evalgate-demo-") as scratch:
+        folder = (keep or Path(scratch)).resolve()
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise UsageError(f"{keep} is not empty. Name a new folder.")
+        result, tree = demo(folder, say)
+        destination.send(result, tree)
+    say(f"\nThat check exited {result.exit_code}. For your own repository, run `evalgate init`.")
 
 
 @click.command("init")
@@ -36,7 +65,7 @@ _AGENTS = ("codex", "claude", "gemini")
     metavar="OWNER/REPO@REF",
     help="The workflow's `uses:`. Default: where this evalgate was installed from.",
 )
-def command(
+def init_command(
     target: str | None, datasets: tuple[str, ...], action: str | None, **details: Any
 ) -> None:
     """Write a configuration and a GitHub workflow here.
@@ -89,3 +118,53 @@ def _words(line: str) -> list[str]:
         raise click.UsageError(f"--command: {error}.") from None
     needs_shell = {"|", "&&", "||", ";", ">", "<"}.intersection(words) or "$" in line
     return ["sh", "-c", line] if needs_shell or re.match(r"\s*\w+=", line) else words
+
+
+@click.command("doctor")
+@options.config
+@options.suites
+@options.base
+@options.reporting("text", "markdown", "json")
+def doctor_command(
+    config: Path | None, suites: tuple[str, ...], base: str | None, destination: Destination
+) -> int:
+    """Try one case, and say what works and what is missing.
+
+    It makes one trial here and one on the base, stores neither, and exits 0 if a check could run.
+    """
+    from evalgate.cli.progress import progress
+    from evalgate.commands.doctor import doctor
+    from evalgate.project.workspace import Tree
+    from evalgate.reports.checkup import compose
+
+    checkup = doctor(Tree.open(config), suites, base, progress())
+    destination.send_small(checkup, [*compose(checkup)])
+    return checkup.exit_code
+
+
+@click.command("schema")
+def schema_command() -> None:
+    """Print the JSON Schema of evalgate.toml, for editors."""
+    import json
+
+    from evalgate.config.loading import json_schema
+
+    show(json.dumps(json_schema(), indent=2))
+
+
+@click.command("completion")
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion_command(context: click.Context, shell: str) -> None:
+    """Print a shell's completion script.
+
+    \b
+    bash, zsh:  eval "$(evalgate completion bash)"
+    fish:       evalgate completion fish | source
+    """
+    completion = get_completion_class(shell)
+    assert completion
+    show(completion(context.find_root().command, {}, "evalgate", "_EVALGATE_COMPLETE").source())
+
+
+COMMANDS = (demo_command, init_command, doctor_command, schema_command, completion_command)
