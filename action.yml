@@ -83,7 +83,7 @@ outputs:
     description: The path of the result, as JSON.
     value: ${{ steps.evaluate.outputs.result-file }}
 
-# What the Action decides is in evalgate/github/action.py.
+# What the Action decides is in evalgate/integrations/github_action.py.
 runs:
   using: composite
   steps:

@@ -11,9 +11,9 @@ from evalgate.config.loading import Project, load_project
 from evalgate.config.suites import Policy
 from evalgate.errors import UsageError
 from evalgate.progress import Progress
-from evalgate.project.options import CheckOptions, RunOptions
-from evalgate.project.scope import Scope
 from evalgate.records.results import Result
+from evalgate.repo.options import CheckOptions, RunOptions
+from evalgate.repo.scope import Scope
 from evalgate.reports.formats import render
 
 _Config = Project | str | PathLike[str]

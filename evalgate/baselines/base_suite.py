@@ -10,11 +10,11 @@ from evalgate.checks.fingerprints import cases_that_name
 from evalgate.config.suites import Suite
 from evalgate.errors import EvalgateError
 from evalgate.progress import Progress
-from evalgate.project.loaded_suite import LoadedSuite, load_suite
-from evalgate.project.revision import Revision
 from evalgate.records.baselines import Baseline, BaselineCase
 from evalgate.records.cases import GRADING, Case
 from evalgate.records.matching import Place, match
+from evalgate.repo.loaded_suite import LoadedSuite, load_suite
+from evalgate.repo.revision import Revision
 
 _DEFINES_CASES = {"runner", "dataset", "fields", "encoding", "checks", "judge", "embeddings"}
 _DATA = (".json", ".jsonl", ".csv", ".tsv", ".yaml", ".yml", ".xlsx", ".parquet")

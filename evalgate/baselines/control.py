@@ -8,10 +8,10 @@ from evalgate.config.suites import Suite
 from evalgate.config.targets import TargetSettings
 from evalgate.errors import EvalgateError
 from evalgate.gate.sampler import Control, ControlKind, Member, Observation, TrialRequest
-from evalgate.project.inputs import shapes_dependencies
-from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.prose import listed
 from evalgate.records.cases import Case
+from evalgate.repo.inputs import shapes_dependencies
+from evalgate.repo.loaded_suite import LoadedSuite
 from evalgate.trials.source import TrialSource
 
 _NO_BASE = "there is no base commit with a usable configuration for this suite"

@@ -10,11 +10,11 @@ from evalgate.gate.confirmation import Records
 from evalgate.gate.holds import Edit, Hold, RecordState, SignOffState, is_stable, why_held
 from evalgate.gate.recording import record_status
 from evalgate.gate.statistics import fisher_lower
-from evalgate.project.inputs import shapes_dependencies
-from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.records.baselines import BaselineCase
 from evalgate.records.cases import GRADING, Case
 from evalgate.records.runs import Counts, Rate
+from evalgate.repo.inputs import shapes_dependencies
+from evalgate.repo.loaded_suite import LoadedSuite
 
 _BEYOND_CHANCE = 0.01
 

@@ -14,11 +14,11 @@ from evalgate.baselines.holding import Holding
 from evalgate.config.metrics import Limit
 from evalgate.config.suites import Gate, Suite
 from evalgate.gate.holds import Reason, is_stable
-from evalgate.project.globs import matcher
-from evalgate.project.loaded_suite import LoadedSuite
-from evalgate.project.revision import Revision
 from evalgate.prose import listed
-from evalgate.store.baselines import read_baseline
+from evalgate.records.baseline_files import read_baseline
+from evalgate.repo.globs import matcher
+from evalgate.repo.loaded_suite import LoadedSuite
+from evalgate.repo.revision import Revision
 
 _FROM_THE_BASE = "; the base's value decides this check"
 # The keys that say which code a target runs, and which part of its reply is graded.

@@ -4,16 +4,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from evalgate.analysis.metrics import (
-    Before,
-    Figures,
-    compared,
-    describe,
-    figures_of,
-    in_order,
-    suite_mean,
-    with_moved,
-)
 from evalgate.baselines.base_suite import BaseSuite
 from evalgate.baselines.holding import Holding
 from evalgate.baselines.metric_records import of_cases, stored_mean
@@ -23,13 +13,23 @@ from evalgate.config.suites import Suite
 from evalgate.gate.holds import Reason, RecordState, SignOffState, why_held
 from evalgate.gate.limits import Limited, LimitFinding, hold_to_limits
 from evalgate.gate.sampler import Allowance, Sampler
-from evalgate.project.loaded_suite import LoadedSuite
-from evalgate.project.options import CheckOptions
 from evalgate.prose import listed
 from evalgate.records.baselines import BaselineMetric, new_sign_off
 from evalgate.records.cases import GRADING, Case
 from evalgate.records.metrics import MetricResult
 from evalgate.records.runs import MeasuredCase
+from evalgate.repo.loaded_suite import LoadedSuite
+from evalgate.repo.options import CheckOptions
+from evalgate.trials.metrics import (
+    Before,
+    Figures,
+    compared,
+    describe,
+    figures_of,
+    in_order,
+    suite_mean,
+    with_moved,
+)
 
 _SUSPICIOUS_GAIN = 0.5
 # Of the recorded cases, the share whose mean may be set beside the recorded mean of them all.

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from evalgate.analysis.metrics import figures_of, in_order
 from evalgate.config.metrics import SPEND, Limit
 from evalgate.gate.statistics import Mean, mean_of, over_cases, rounded
-from evalgate.project.loaded_suite import LoadedSuite, digest
 from evalgate.records.baselines import Baseline, BaselineMetric, next_sign_off
 from evalgate.records.metrics import Figure
 from evalgate.records.runs import MeasuredCase
+from evalgate.repo.loaded_suite import LoadedSuite, digest
+from evalgate.trials.metrics import figures_of, in_order
 
 # The chance, each way, that noise alone rewrites a figure.
 _BY_CHANCE = 0.0001

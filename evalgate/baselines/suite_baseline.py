@@ -17,12 +17,12 @@ from evalgate.baselines.base_suite import BaseSuite, recorded_fingerprints
 from evalgate.config.loading import CONFIG_NAMES, load_project
 from evalgate.errors import EvalgateError
 from evalgate.progress import Progress
-from evalgate.project.loaded_suite import LoadedSuite, load_suite
-from evalgate.project.revision import Revision
-from evalgate.project.workspace import Tree
+from evalgate.records.baseline_files import FOLDER, parse_baseline, read_baseline
 from evalgate.records.baselines import Baseline, BaselineCase, new_sign_off
 from evalgate.records.matching import CaseAt, Fingerprints, Moves, Place, Traits, match
-from evalgate.store.baselines import FOLDER, parse_baseline, read_baseline
+from evalgate.repo.loaded_suite import LoadedSuite, load_suite
+from evalgate.repo.revision import Revision
+from evalgate.repo.tree import Tree
 
 
 class BaseCase(NamedTuple):

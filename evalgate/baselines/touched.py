@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from evalgate.baselines.holding import Holding
-from evalgate.project.watch import idle_patterns
 from evalgate.prose import listed
 from evalgate.records.cases import Case
+from evalgate.repo.watch import idle_patterns
 
 
 class ChosenCases(NamedTuple):

@@ -9,22 +9,22 @@ from evalgate.baselines.metric_records import recorded_metrics
 from evalgate.baselines.suite_baseline import Follower, SuiteBaseline, under_todays_ids
 from evalgate.config.suites import Policy
 from evalgate.errors import EvalgateError
+from evalgate.files import locked
 from evalgate.gate.holds import is_stable
 from evalgate.gate.recording import earns_stability, record_status
-from evalgate.project.base_commit import find_base
-from evalgate.project.loaded_suite import LoadedSuite
-from evalgate.project.revision import Revision
 from evalgate.prose import counted, listed
+from evalgate.records import baseline_files
 from evalgate.records.baselines import Baseline, BaselineCase
 from evalgate.records.results import SuiteResult
 from evalgate.records.runs import Rate
-from evalgate.store import baselines
-from evalgate.system.files import locked
+from evalgate.repo.base_commit import find_base
+from evalgate.repo.loaded_suite import LoadedSuite
+from evalgate.repo.revision import Revision
 
 
 def unstable_on_record(suite: LoadedSuite, policy: Policy) -> set[str]:
     """Finds the cases that must earn stability: those with a current record of failures."""
-    entries = _records(suite, baselines.read_baseline(suite.tree.project.folder, suite.name))
+    entries = _records(suite, baseline_files.read_baseline(suite.tree.project.folder, suite.name))
     return {
         name
         for name, entry in entries.items()
@@ -66,12 +66,12 @@ class BaselineWriter:
     def write(
         self, suite: LoadedSuite, result: SuiteResult, rates: Mapping[str, Rate]
     ) -> SuiteResult:
-        folder, path = suite.tree.project.folder, baselines.baseline_path(suite.name)
+        folder, path = suite.tree.project.folder, baseline_files.baseline_path(suite.name)
         if result.result != "pass":
             note = f"`{path}` was not written. Add `--resume` to make only the missing calls."
             return result.model_copy(update={"notes": (*result.notes, note)})
         with locked(folder):
-            old = baselines.read_baseline(folder, suite.name)
+            old = baseline_files.read_baseline(folder, suite.name)
             entries = _records(suite, old)
             spared, unproven = [], []
             grading = {case.id: case.grading for case in result.cases}
@@ -105,7 +105,7 @@ class BaselineWriter:
                     metrics=metrics,
                     cases=entries,
                 )
-                baselines.write_baseline(folder, suite.name, baseline)
+                baseline_files.write_baseline(folder, suite.name, baseline)
         stable = {name for name in rates if self._is_stable(entries[name])}
         guards = f"{len(stable)} of {counted(len(rates), 'case')} stable"
         reason = f"wrote `{path}`: {guards}. Commit it" if changed else f"`{path}` holds: {guards}"

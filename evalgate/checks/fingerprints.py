@@ -31,8 +31,8 @@ from evalgate.config.loading import read_text
 from evalgate.config.suites import Suite
 from evalgate.config.targets import ModelSettings
 from evalgate.errors import UsageError
+from evalgate.files import existing, module_paths
 from evalgate.records.cases import Case, Turn
-from evalgate.system.files import existing, module_paths
 from evalgate.templates import MissingField, lookup, placeholders
 
 _DOCUMENTATION = {

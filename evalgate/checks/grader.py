@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from evalgate.calls.caller import B, Caller
 from evalgate.checks import numbers, structure, text, tools
 from evalgate.checks.answer import answer
 from evalgate.checks.choice import Options, choice
@@ -19,13 +20,12 @@ from evalgate.config.loading import read_text
 from evalgate.config.suites import Suite
 from evalgate.config.targets import TargetSettings, path_in_workspace
 from evalgate.environments.environment import Environment
+from evalgate.environments.model_calls import DIRECT, Router
 from evalgate.environments.workspaces import text_left
 from evalgate.errors import CallFault, MissingKeyError, UsageError, UserCodeCrash
 from evalgate.records.cases import Case
 from evalgate.records.trials import CheckResult, Reply, Usage, total_usage
 from evalgate.redaction import excerpt
-from evalgate.system.model_calls import DIRECT, Router
-from evalgate.targets.caller import B, Caller
 
 _REASON_LIMIT = 600
 # A user may well believe that one of these reads `expected`.

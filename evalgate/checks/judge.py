@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+from evalgate.calls.caller import Caller
 from evalgate.checks.probes import (
     PaidProbe,
     Ruling,
@@ -29,7 +30,6 @@ from evalgate.errors import TransientFault, TrialFault, UsageError
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, Usage
 from evalgate.redaction import excerpt
-from evalgate.targets.caller import Caller
 from evalgate.targets.model import open_model
 from evalgate.templates import as_text, placeholders
 

@@ -6,11 +6,11 @@ from itertools import takewhile
 from operator import eq
 from typing import Any, NamedTuple
 
+from evalgate.calls.caller import Caller
 from evalgate.config.validation import nearest
 from evalgate.records.cases import Case, is_chat
 from evalgate.records.trials import Reply, ToolCall
 from evalgate.redaction import excerpt, redact
-from evalgate.targets.caller import Caller
 from evalgate.templates import MissingField, as_text, render_json
 
 # Characters of a quoted value, and of what leads up to a difference.

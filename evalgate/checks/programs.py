@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from evalgate.calls.caller import Caller
 from evalgate.checks.numbers import is_number
 from evalgate.checks.probes import (
     PaidProbe,
@@ -19,16 +20,15 @@ from evalgate.checks.probes import (
 )
 from evalgate.config.checks import CommandCheck, PythonCheck
 from evalgate.config.suites import Suite
+from evalgate.environments import processes
 from evalgate.environments.environment import Environment
+from evalgate.environments.model_calls import Router
+from evalgate.environments.workers import WorkerPool
 from evalgate.environments.workspaces import with_own_scripts
 from evalgate.errors import TrialFault, UserCodeCrash
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.redaction import excerpt, hide_environment, holds_secret, redact
-from evalgate.system import processes
-from evalgate.system.model_calls import Router
-from evalgate.system.workers import WorkerPool
-from evalgate.targets.caller import Caller
 from evalgate.templates import as_text, placeholders, render
 
 _LAST_WORDS = 300

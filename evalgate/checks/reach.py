@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evalgate.system.files import module_file
+from evalgate.files import module_file
 
 # A dotted use such as `rules.limits.MAX`, as its parts. Empty means a whole module.
 Use = tuple[str, ...]

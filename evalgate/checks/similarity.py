@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from evalgate.calls.caller import Caller
+from evalgate.calls.credentials import Variables, at_provider, model_address
+from evalgate.calls.prices import Pricing
 from evalgate.checks.probes import PaidProbe, Ruling, Unusable, listed, quote, scored
 from evalgate.config.checks import Similarity
 from evalgate.config.targets import Embeddings
@@ -13,9 +16,6 @@ from evalgate.environments.environment import Environment
 from evalgate.errors import InconclusiveError, TransientFault, TrialFault, UsageError
 from evalgate.records.trials import Reply, Usage
 from evalgate.redaction import excerpt
-from evalgate.targets.caller import Caller
-from evalgate.targets.credentials import Variables, at_provider, model_address
-from evalgate.targets.prices import Pricing
 from evalgate.templates import as_text
 
 Vectors = list[list[float]]
@@ -65,7 +65,7 @@ class _Embedded(NamedTuple):
 
 class _Remote:
     def __init__(self, settings: Embeddings, variables: Variables) -> None:
-        from evalgate.system.transport import JsonEndpoint
+        from evalgate.calls.transport import JsonEndpoint
 
         self._model = settings.model
         self._endpoint = JsonEndpoint(*model_address(settings, "/embeddings", variables))

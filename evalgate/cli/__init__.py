@@ -1,1 +1,1 @@
-"""One thin module a command."""
+"""Flags, output and exit codes. Each command imports its work only when it runs."""

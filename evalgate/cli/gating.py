@@ -18,8 +18,8 @@ from evalgate.reports.escaping import inert
 # The same as `fail_on` takes. Importing them from the configuration would slow `--help` down.
 BLOCKABLE = ("removed", "changed", "drifted", "weaker", "loosened", "unguarded", "undecided")
 if TYPE_CHECKING:
-    from evalgate.project.base_commit import Push
-    from evalgate.system.git import Repository
+    from evalgate.environments.git import Repository
+    from evalgate.repo.base_commit import Push
 
 _STOPPED = """
 evalgate stopped this push of `{ref}`.
@@ -88,8 +88,8 @@ def check_command(
     """Run, compare with the baseline, and exit with the verdict."""
     from evalgate.cli.progress import progress
     from evalgate.commands.check import check
-    from evalgate.project.options import CheckOptions
-    from evalgate.project.scope import Scope
+    from evalgate.repo.options import CheckOptions
+    from evalgate.repo.scope import Scope
 
     if more_shards and not shards:
         raise click.UsageError(f"Unexpected argument {str(more_shards[0])!r}. Is --base missing?")
@@ -136,8 +136,8 @@ def baseline_command(
     """Run, then write baselines/<suite>.json to commit."""
     from evalgate.cli.progress import progress
     from evalgate.commands.baseline import record
-    from evalgate.project.options import RunOptions
-    from evalgate.project.scope import Scope
+    from evalgate.repo.options import RunOptions
+    from evalgate.repo.scope import Scope
 
     if stored_at and (dry_run or flags["trials"] or flags["resume"]):
         raise click.UsageError(
@@ -192,8 +192,8 @@ def accept_command(
     baseline file. Run `evalgate baseline` afterwards to guard the new behaviour.
     """
     from evalgate.commands.accept import accept
-    from evalgate.project.workspace import Tree
-    from evalgate.store.baselines import baseline_path
+    from evalgate.records.baseline_files import baseline_path
+    from evalgate.repo.tree import Tree
 
     tree = Tree.open_even_if_deleted(config)
     for suite, noun, names in accept(tree, cases, suites, reason, base, metrics):
@@ -229,8 +229,8 @@ def run_command(
     """Run N trials per case and store them, with no gate."""
     from evalgate.cli.progress import progress
     from evalgate.commands.run import run
-    from evalgate.project.options import RunOptions
-    from evalgate.project.scope import Scope
+    from evalgate.repo.options import RunOptions
+    from evalgate.repo.scope import Scope
 
     scope, asked = Scope.open(configs), RunOptions(**flags)
     if dry_run:
@@ -265,8 +265,8 @@ def compare_command(
     """Run variants of a suite's target on the same cases."""
     from evalgate.cli.progress import progress
     from evalgate.commands.compare import compare, load_variants
-    from evalgate.project.options import RunOptions
-    from evalgate.project.workspace import Tree
+    from evalgate.repo.options import RunOptions
+    from evalgate.repo.tree import Tree
 
     tree, asked = Tree.open(config), RunOptions(**flags)
     variants = load_variants(tree, names, asked, progress())
@@ -320,7 +320,7 @@ def hook_command() -> None:
 def install(configs: tuple[Path, ...]) -> None:
     """Install the pre-push hook, or add it to husky, lefthook or pre-commit."""
     from evalgate.commands.install_hook import install_hook
-    from evalgate.project.scope import Scope
+    from evalgate.repo.scope import Scope
 
     # A folder that only has configurations below it is named itself, to cover later ones too.
     for scope in [Scope.open([config]) for config in configs or [Path.cwd()]]:
@@ -332,7 +332,7 @@ def install(configs: tuple[Path, ...]) -> None:
 def uninstall() -> None:
     """Remove the pre-push hook, and put back any earlier one."""
     from evalgate.commands.install_hook import uninstall_hook
-    from evalgate.system.git import Repository
+    from evalgate.environments.git import Repository
 
     for done in [*uninstall_hook(Repository(Path.cwd()))] or ["evalgate's hook is not installed."]:
         show(inert(done))
@@ -350,8 +350,8 @@ def uninstall() -> None:
 @click.argument("url", required=False)
 def run(configs: tuple[str, ...], remote: str, url: str | None) -> int:
     """Check a push. git and hook managers call this."""
-    from evalgate.project.base_commit import pushes_from
-    from evalgate.system.git import Repository
+    from evalgate.environments.git import Repository
+    from evalgate.repo.base_commit import pushes_from
 
     repository = Repository(Path.cwd())
     lines = "" if sys.stdin.isatty() else os.fsdecode(sys.stdin.buffer.read())
@@ -365,8 +365,8 @@ def run(configs: tuple[str, ...], remote: str, url: str | None) -> int:
 
 
 def _stops(repository: "Repository", push: "Push", places: tuple[str, ...]) -> bool:
-    from evalgate.project.finding import configs_in
-    from evalgate.project.watch import touches_nothing
+    from evalgate.repo.finding import configs_in
+    from evalgate.repo.watch import touches_nothing
 
     configs = configs_in(repository, push.commit, places)
     touched = [each for each in configs if not touches_nothing(repository, push, each)]

@@ -65,7 +65,7 @@ def cases_command(
         raise click.UsageError("`--field` and `--encoding` are for trying a FILE. Name one.")
     else:
         from evalgate.commands.cases import cases_of_suite
-        from evalgate.project.workspace import Tree
+        from evalgate.repo.tree import Tree
 
         dataset = cases_of_suite(Tree.open(config), suite, progress())
     if format == "json":
@@ -141,9 +141,9 @@ def grade_command(
     """Apply a suite's checks to recorded outputs."""
     from evalgate.cli.progress import progress
     from evalgate.commands.grade import grade
-    from evalgate.outputs.reading import open_suite
-    from evalgate.project.options import RunOptions
-    from evalgate.project.workspace import Tree
+    from evalgate.commands.outputs import open_suite
+    from evalgate.repo.options import RunOptions
+    from evalgate.repo.tree import Tree
 
     keep_intact(file, destination)
     result = grade(
@@ -188,8 +188,8 @@ def add_command(file: Path | None, config: Path | None, **flags: Any) -> int:
     """
     from evalgate.cli.progress import progress
     from evalgate.commands.add import AddOptions, add
-    from evalgate.project.workspace import Tree
     from evalgate.prose import counted
+    from evalgate.repo.tree import Tree
     from evalgate.reports.escaping import inert
 
     added = add(Tree.open(config), file, AddOptions(**flags), progress())
@@ -241,12 +241,12 @@ def calibrate_command(
 ) -> int:
     """Measure a judge against the labels in FILE."""
     from evalgate.cli.progress import progress
+    from evalgate.commands import labels
     from evalgate.commands.calibrate import calibrate
-    from evalgate.outputs import labels
-    from evalgate.outputs.reading import open_suite
-    from evalgate.project.options import RunOptions
-    from evalgate.project.workspace import Tree
+    from evalgate.commands.outputs import open_suite
     from evalgate.prose import counted
+    from evalgate.repo.options import RunOptions
+    from evalgate.repo.tree import Tree
     from evalgate.reports.calibration import compose
 
     if export and not file and min_agreement is None:

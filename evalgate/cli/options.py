@@ -29,7 +29,7 @@ def together(*decorators: Decorator) -> Decorator:
 
 def _complete_suites(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
     from evalgate.errors import UsageError
-    from evalgate.project.finding import projects_at
+    from evalgate.repo.finding import projects_at
 
     try:
         found = [*map(projects_at, _configs_in(context.params) or [Path.cwd()])]
@@ -132,7 +132,7 @@ def reporting(*formats: str) -> Decorator:
         def with_destination(format: str, output: tuple[Path, ...], **rest: Any) -> Any:
             destination = Destination(format, output, formats, rest.pop("verbose", False))
             if output and rest.keys() & {"config", "configs"}:
-                from evalgate.project.scope import refuse_to_overwrite
+                from evalgate.repo.scope import refuse_to_overwrite
 
                 refuse_to_overwrite(_configs_in(rest), output)
             return command(destination=destination, **rest)

@@ -14,9 +14,9 @@ from evalgate.redaction import redact
 from evalgate.reports.escaping import inert
 
 if TYPE_CHECKING:
-    from evalgate.project.scope import Scope
-    from evalgate.project.workspace import Tree
     from evalgate.records.record import Record
+    from evalgate.repo.scope import Scope
+    from evalgate.repo.tree import Tree
     from evalgate.reports.document import Block
     from evalgate.reports.formats import Subject
 
@@ -108,7 +108,7 @@ class Destination:
 
     def send(self, subject: "Subject", source: "Tree | Scope | None" = None) -> None:
         """With `source`, HTML shows every stored trial."""
-        from evalgate.analysis.stored_runs import trials_of
+        from evalgate.history.stored_runs import trials_of
         from evalgate.reports.formats import render
 
         def rendered(format: str, color: bool) -> str:
@@ -138,7 +138,7 @@ class Destination:
 
     def send_rendered(self, rendered: Callable[[str, bool], str]) -> None:
         """`rendered` takes a format, and whether to use colour."""
-        from evalgate.system.files import replace_file
+        from evalgate.files import replace_file
 
         try:
             show(rendered(self.format, wants_color()))

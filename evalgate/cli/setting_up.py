@@ -75,9 +75,9 @@ def init_command(
     """
     from evalgate.cli.progress import progress
     from evalgate.commands.init import init, installed_from
+    from evalgate.commands.init_suite import NewSuite
+    from evalgate.commands.init_workflow import ACTION_PLACEHOLDER
     from evalgate.config.loading import find_project
-    from evalgate.starter.suite import NewSuite
-    from evalgate.starter.workflow import ACTION_PLACEHOLDER
 
     if action and not re.fullmatch(r"[\w.\-/]+@[\w.\-/]+|\./[\w.\-/]*", action):
         raise click.UsageError("--action takes OWNER/REPO@REF, such as example/evalgate@v1.")
@@ -134,7 +134,7 @@ def doctor_command(
     """
     from evalgate.cli.progress import progress
     from evalgate.commands.doctor import doctor
-    from evalgate.project.workspace import Tree
+    from evalgate.repo.tree import Tree
     from evalgate.reports.checkup import compose
 
     checkup = doctor(Tree.open(config), suites, base, progress())

@@ -22,8 +22,8 @@ def show_command(
     With REV, that commit's whole run of a clean tree; without, the newest run of HEAD.
     """
     from evalgate.commands.show import show
-    from evalgate.project.options import RunOptions
-    from evalgate.project.workspace import Tree
+    from evalgate.repo.options import RunOptions
+    from evalgate.repo.tree import Tree
 
     tree = Tree.open(config)
     destination.send(show(tree, revision, RunOptions(**flags)), tree)
@@ -42,8 +42,8 @@ def diff_command(
     The verdicts are those of the strict policy, and are not confirmed.
     """
     from evalgate.commands.diff import diff
-    from evalgate.project.options import RunOptions
-    from evalgate.project.workspace import Tree
+    from evalgate.repo.options import RunOptions
+    from evalgate.repo.tree import Tree
 
     tree = Tree.open(config)
     result = diff(tree, first, second, RunOptions(**flags))
@@ -79,7 +79,7 @@ def history_command(
 ) -> None:
     """Show pass rate, cost and latency along the commits."""
     from evalgate.commands.history import history
-    from evalgate.project.workspace import Tree
+    from evalgate.repo.tree import Tree
 
     destination.send(history(Tree.open(config), case, suites, tags, revision, last, by))
 
@@ -114,8 +114,8 @@ def bisect_command(
     from evalgate.cli.progress import progress
     from evalgate.commands.bisect import bisect
     from evalgate.commands.explain import bisect_hunks
-    from evalgate.project.options import RunOptions
-    from evalgate.project.workspace import Tree
+    from evalgate.repo.options import RunOptions
+    from evalgate.repo.tree import Tree
     from evalgate.reports.history import of_bisection
 
     asked = RunOptions(cases=(case,), **flags)
@@ -143,7 +143,7 @@ def sync_command(
 ) -> None:
     """Fetch and push stored runs through the git remote."""
     from evalgate.commands.sync import sync
-    from evalgate.project.scope import Scope
+    from evalgate.repo.scope import Scope
 
     done = sync(Scope.open(configs), remote, push=not fetch_only, pruned_too=pruned_too)
     for problem in (problem for each in done for problem in each.refused):
@@ -167,7 +167,7 @@ def sync_command(
 def prune_command(config: Path | None, days: int, shared: bool, dry_run: bool) -> None:
     """Delete old runs, fetched ones too, and stored answers. Baselines stay."""
     from evalgate.commands.prune import prune
-    from evalgate.project.workspace import Tree
+    from evalgate.repo.tree import Tree
 
     pruned = prune(Tree.open(config), days, shared=shared, dry_run=dry_run)
     there = f" here and {pruned.on_remote:,} on the remote" if shared else ""

@@ -1,1 +1,1 @@
-"""What each command does."""
+"""What each command does. A command's further files start with its name."""

@@ -9,15 +9,15 @@ from evalgate.baselines.metric_records import with_sign_offs
 from evalgate.baselines.suite_baseline import Follower, SuiteBaseline
 from evalgate.config.validation import nearest
 from evalgate.errors import UsageError
-from evalgate.project.base_commit import find_base
-from evalgate.project.options import matching_ids
-from evalgate.project.revision import Revision
-from evalgate.project.workspace import Tree
+from evalgate.files import locked
 from evalgate.prose import listed
+from evalgate.records.baseline_files import write_baseline
 from evalgate.records.baselines import Baseline, BaselineCase, next_sign_off
 from evalgate.redaction import redact
-from evalgate.store.baselines import write_baseline
-from evalgate.system.files import locked
+from evalgate.repo.base_commit import find_base
+from evalgate.repo.options import matching_ids
+from evalgate.repo.revision import Revision
+from evalgate.repo.tree import Tree
 
 
 class Signed(NamedTuple):

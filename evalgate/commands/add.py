@@ -9,21 +9,21 @@ from pathlib import Path
 
 from evalgate.checks.grader import Grader
 from evalgate.commands.grade import OUTPUT_FIELD_FLAG, distinct, grade
+from evalgate.commands.outputs import name_of, open_suite, read_outputs
 from evalgate.config.checks import AnyCheck, parse_check
 from evalgate.datasets.appending import append_cases, typed_expected, typed_input
 from evalgate.datasets.ids import asked, derive_id
 from evalgate.datasets.loading import find_files
 from evalgate.errors import InconclusiveError, MissingKeyError, UsageError
-from evalgate.outputs.reading import name_of, open_suite, read_outputs
 from evalgate.progress import Progress
-from evalgate.project.loaded_suite import LoadedSuite
-from evalgate.project.options import RunOptions
-from evalgate.project.workspace import Tree
 from evalgate.prose import listed
 from evalgate.records.cases import Case
 from evalgate.records.record import parse_stored
 from evalgate.records.results import Result
 from evalgate.redaction import HIDDEN, redact_json
+from evalgate.repo.loaded_suite import LoadedSuite
+from evalgate.repo.options import RunOptions
+from evalgate.repo.tree import Tree
 from evalgate.targets.target import prompts_of
 from evalgate.trials.totals import described
 

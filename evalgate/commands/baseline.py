@@ -3,23 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from evalgate.analysis.assembly import run_result, whole_result
-from evalgate.analysis.stored_runs import standing_run
 from evalgate.baselines.base_suite import why_no_control
 from evalgate.baselines.writing import BaselineWriter, unstable_on_record
+from evalgate.commands.results import run_result, whole_result
 from evalgate.config.suites import Policy, Suite
 from evalgate.errors import UsageError
 from evalgate.gate.conclusion import Conclusion
 from evalgate.gate.recording import TRIALS_WITH_NO_CONTROL, extra_trials
+from evalgate.history.stored_runs import standing_run
 from evalgate.progress import Progress
-from evalgate.project.loaded_suite import LoadedSuite
-from evalgate.project.options import RunOptions
-from evalgate.project.scope import Scope
 from evalgate.prose import listed
+from evalgate.records import baseline_files
 from evalgate.records.cases import Case
 from evalgate.records.results import Result, SuiteResult
 from evalgate.records.runs import MeasuredCase, Rate
-from evalgate.store import baselines
+from evalgate.repo.loaded_suite import LoadedSuite
+from evalgate.repo.options import RunOptions
+from evalgate.repo.scope import Scope
 from evalgate.trials.source import TrialSource, prepared
 
 
@@ -43,7 +43,7 @@ def record(
     for suite, _ in selected:
         # Read now, so that a damaged file is refused before any call.
         with scope.naming(suite.tree):
-            baselines.read_baseline(suite.tree.project.folder, suite.name)
+            baseline_files.read_baseline(suite.tree.project.folder, suite.name)
 
     def policy_of(suite: LoadedSuite) -> Policy:
         return policy or suite.tree.project.config.gate.policy

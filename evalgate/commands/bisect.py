@@ -6,26 +6,26 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Generic, TypeVar
 
-from evalgate.analysis import bisection
-from evalgate.analysis.bisection import BreakSearch
 from evalgate.baselines.suite_baseline import Follower
 from evalgate.checks.grader import Grader
 from evalgate.config.environments import EnvironmentSettings
 from evalgate.config.suites import Suite
+from evalgate.environments.git import Commit, Repository
 from evalgate.errors import InconclusiveError, MissingKeyError, UsageError
 from evalgate.gate.sampler import Status, TrialRequest
+from evalgate.history import bisection
+from evalgate.history.bisection import BreakSearch
 from evalgate.progress import Progress
-from evalgate.project.loaded_suite import LoadedSuite, load_selected
-from evalgate.project.options import RunOptions
-from evalgate.project.revision import Revision
-from evalgate.project.workspace import Tree
 from evalgate.prose import listed
 from evalgate.records.cases import Case
 from evalgate.records.history import Culprit, Tried
 from evalgate.records.matching import Place
 from evalgate.records.runs import Rate
 from evalgate.records.trials import Usage, total_usage
-from evalgate.system.git import Commit, Repository
+from evalgate.repo.loaded_suite import LoadedSuite, load_selected
+from evalgate.repo.options import RunOptions
+from evalgate.repo.revision import Revision
+from evalgate.repo.tree import Tree
 from evalgate.trials.source import TrialSource
 
 V = TypeVar("V")

@@ -7,23 +7,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from evalgate.calls.path import SuiteCalls
 from evalgate.checks.fingerprints import judge_fingerprint
 from evalgate.checks.grader import Probes
 from evalgate.checks.probes import PaidProbe, Unusable
 from evalgate.checks.rubrics import read_rubric
+from evalgate.commands.labels import Labelled, judges_of, read_labels
+from evalgate.commands.outputs import name_of
 from evalgate.errors import CallFault, UsageError
 from evalgate.gate.statistics import cohens_kappa
-from evalgate.outputs.labels import Labelled, judges_of, read_labels
-from evalgate.outputs.reading import name_of
 from evalgate.progress import Progress
-from evalgate.project.loaded_suite import LoadedSuite
-from evalgate.project.options import RunOptions
 from evalgate.prose import counted
+from evalgate.records.baseline_files import calibrations_path, read_calibrations, write_calibrations
 from evalgate.records.calibration import Agreement, Calibration, Calibrations, Confusion, JudgedRow
 from evalgate.redaction import excerpt, redact
-from evalgate.store.baselines import calibrations_path, read_calibrations, write_calibrations
-from evalgate.traffic.calls import SuiteCalls
-from evalgate.trials.calls import SideCalls
+from evalgate.repo.loaded_suite import LoadedSuite
+from evalgate.repo.options import RunOptions
+from evalgate.trials.retries import SideCalls
 from evalgate.trials.totals import described, shown_output
 
 _RUBRIC_KEPT = 80

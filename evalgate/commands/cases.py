@@ -1,10 +1,10 @@
 """`evalgate cases` with no file: the cases of a configured suite."""
 
+from evalgate.commands.outputs import only_suite
 from evalgate.datasets.loading import Dataset
-from evalgate.outputs.reading import only_suite
 from evalgate.progress import Progress
-from evalgate.project.loaded_suite import load_suite
-from evalgate.project.workspace import Tree
+from evalgate.repo.loaded_suite import load_suite
+from evalgate.repo.tree import Tree
 from evalgate.runners.suite_dataset import dataset_of
 
 

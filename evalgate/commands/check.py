@@ -11,17 +11,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from evalgate.analysis.assembly import diff_of, suite_result, whole_result, with_verdict
-from evalgate.analysis.earlier_runs import Past, look_back
-from evalgate.analysis.examples import explained
-from evalgate.analysis.reverts import reverted_commit
-from evalgate.analysis.summary import summarize
 from evalgate.baselines import loosening
 from evalgate.baselines.control import CheckSampler
 from evalgate.baselines.holding import Holding
 from evalgate.baselines.metric_check import MetricCheck, limits_in_force
 from evalgate.baselines.suite_baseline import Follower
 from evalgate.baselines.touched import ChosenCases, choose
+from evalgate.commands.results import diff_of, suite_result, whole_result, with_verdict
 from evalgate.config.suites import Gate
 from evalgate.errors import MissingKeyError, UnusableShardsError, UsageError
 from evalgate.gate.conclusion import (
@@ -35,23 +31,27 @@ from evalgate.gate.holds import Reason
 from evalgate.gate.sampler import Allowance, Screened
 from evalgate.gate.stored_answers import SPOT_CHECKED, in_need_of_fresh_trials, why_not_reusable
 from evalgate.gate.verdicts import Decision, decide, decide_without_trials
-from evalgate.github.event import Event, current_event
+from evalgate.history.earlier_runs import Past, look_back
+from evalgate.history.reverts import reverted_commit
+from evalgate.integrations.github_event import Event, current_event
 from evalgate.progress import Progress
-from evalgate.project.base_commit import Base
-from evalgate.project.loaded_suite import LoadedSuite
-from evalgate.project.options import CheckOptions
-from evalgate.project.revision import Revision
-from evalgate.project.scope import Scope, left_out
-from evalgate.project.watch import may_skip
-from evalgate.project.workspace import Tree
 from evalgate.prose import listed
+from evalgate.records.baseline_files import read_calibrations
 from evalgate.records.calibration import Calibrations
 from evalgate.records.cases import Case
 from evalgate.records.results import CaseResult, Diff, GateWarning, Result, SuiteResult
 from evalgate.records.runs import MeasuredCase
-from evalgate.store.baselines import read_calibrations
+from evalgate.repo.base_commit import Base
+from evalgate.repo.loaded_suite import LoadedSuite
+from evalgate.repo.options import CheckOptions
+from evalgate.repo.revision import Revision
+from evalgate.repo.scope import Scope, left_out
+from evalgate.repo.tree import Tree
+from evalgate.repo.watch import may_skip
+from evalgate.reports.examples import explained
 from evalgate.trials.shards import Shards
 from evalgate.trials.source import TrialSource, prepared
+from evalgate.trials.summary import summarize
 from evalgate.trials.totals import described
 
 

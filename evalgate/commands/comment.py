@@ -6,7 +6,13 @@ from contextlib import closing
 from pathlib import Path
 
 from evalgate.errors import CallFault, UsageError
-from evalgate.github.event import Event, append_summary, current_event, run_url, set_outputs
+from evalgate.integrations.github_event import (
+    Event,
+    append_summary,
+    current_event,
+    run_url,
+    set_outputs,
+)
 from evalgate.records.record import parse_stored
 from evalgate.records.results import Result
 from evalgate.redaction import redact
@@ -67,7 +73,7 @@ def post_saved_result(path: Path, *, key: str | None, pull_request: int | None, 
 
 def _post(result: Result, key: str | None, pull_request: int | None, warn: Warn) -> None:
     # These import httpx, which a check that posts nothing does not need.
-    from evalgate.github.comment import (
+    from evalgate.integrations.github_comment import (
         REPORT_LIMIT,
         Marker,
         Refused,

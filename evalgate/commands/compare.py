@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from itertools import combinations
 
-from evalgate.analysis.assembly import run_result
-from evalgate.analysis.metrics import metric_contrasts
-from evalgate.analysis.summary import possible_change
+from evalgate.commands.results import run_result
 from evalgate.config.metrics import SPEND
 from evalgate.config.validation import nearest
 from evalgate.errors import UsageError
 from evalgate.progress import Progress
-from evalgate.project.loaded_suite import LoadedSuite, load_selected
-from evalgate.project.options import RunOptions
-from evalgate.project.workspace import Tree
 from evalgate.prose import counted, listed
 from evalgate.records.cases import Case
 from evalgate.records.comparison import Comparison, Contrast, MetricContrast, Variant
 from evalgate.records.metrics import written
+from evalgate.repo.loaded_suite import LoadedSuite, load_selected
+from evalgate.repo.options import RunOptions
+from evalgate.repo.tree import Tree
+from evalgate.trials.metrics import metric_contrasts
 from evalgate.trials.source import prepared
+from evalgate.trials.summary import possible_change
 
 # The suite's target as it is configured.
 CURRENT = "current"

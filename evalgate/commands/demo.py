@@ -6,12 +6,12 @@ from pathlib import Path
 
 from evalgate.commands.baseline import record
 from evalgate.commands.check import check
+from evalgate.environments.git import OWN_IDENTITY, run_git
 from evalgate.progress import Progress
-from evalgate.project.options import CheckOptions, RunOptions
-from evalgate.project.scope import Scope
-from evalgate.project.workspace import Tree
 from evalgate.records.results import Result
-from evalgate.system.git import OWN_IDENTITY, run_git
+from evalgate.repo.options import CheckOptions, RunOptions
+from evalgate.repo.scope import Scope
+from evalgate.repo.tree import Tree
 
 _FILES = ("evalgate.toml", "bot.py", "prompt.md", "support.jsonl")
 _EDIT = "Answer in one sentence.\n- Gift cards are valid for 24 months.\n"
@@ -28,7 +28,9 @@ def demo(folder: Path, tell: Callable[[str], None]) -> tuple[Result, Tree]:
         git("commit", "--quiet", "--message", message)
 
     for name in _FILES:
-        (folder / name).write_bytes((resources.files("evalgate") / "demo" / name).read_bytes())
+        (folder / name).write_bytes(
+            (resources.files("evalgate.commands") / "demo_project" / name).read_bytes()
+        )
     git("init", "--quiet", "--initial-branch=main")
     commit("Add the support bot")
     tell("1. A small support bot answers from prompt.md. Record how it does today:")

@@ -1,23 +1,23 @@
 """`evalgate diff`: two stored runs, compared with no calls."""
 
-from evalgate.analysis.assembly import diff_of, suite_result, whole_result, with_verdict
-from evalgate.analysis.examples import with_differences
-from evalgate.analysis.lineage import Lineage, Measurement
-from evalgate.analysis.metrics import describe
-from evalgate.analysis.stored_runs import no_clean_run
-from evalgate.analysis.summary import pass_rate, spend_of, summarize
+from evalgate.commands.results import diff_of, suite_result, whole_result, with_verdict
 from evalgate.config.suites import Gate
 from evalgate.gate.conclusion import Findings, conclude_check
 from evalgate.gate.holds import Hold, Reason, is_stable, why_held
 from evalgate.gate.sampler import Screened
 from evalgate.gate.verdicts import decide_without_trials
-from evalgate.project.options import RunOptions, select
-from evalgate.project.workspace import Tree
+from evalgate.history.lineage import Lineage, Measurement
+from evalgate.history.stored_runs import no_clean_run
 from evalgate.prose import listed
 from evalgate.records.matching import match
 from evalgate.records.results import EarlierRun, Result, SuiteResult
+from evalgate.records.run_files import StoredRun
 from evalgate.records.runs import MeasuredCase, Rate
-from evalgate.store.runs import StoredRun
+from evalgate.repo.options import RunOptions, select
+from evalgate.repo.tree import Tree
+from evalgate.reports.examples import with_differences
+from evalgate.trials.metrics import describe
+from evalgate.trials.summary import pass_rate, spend_of, summarize
 
 _REGRADED = "Different versions of evalgate graded the two runs, which may explain a difference."
 

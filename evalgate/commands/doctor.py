@@ -6,22 +6,28 @@ from dataclasses import dataclass, field, replace
 
 from evalgate.baselines.suite_baseline import Follower, SuiteBaseline
 from evalgate.checks.planning import paid_calls
+from evalgate.commands import doctor_blind_spots
+from evalgate.commands.doctor_agents import loaded
+from evalgate.commands.doctor_control import control
+from evalgate.commands.doctor_this_side import (
+    attempt,
+    counting_calls,
+    model_calls,
+    reuse,
+    this_side,
+)
 from evalgate.commands.dry_run import price_of_a_check
-from evalgate.doctor import blind_spots
-from evalgate.doctor.agents import loaded
-from evalgate.doctor.control import control
-from evalgate.doctor.this_side import attempt, counting_calls, model_calls, reuse, this_side
 from evalgate.errors import EvalgateError, UsageError
-from evalgate.github.event import current_event
+from evalgate.integrations.github_event import current_event
 from evalgate.progress import Progress
-from evalgate.project.base_commit import find_base
-from evalgate.project.loaded_suite import LoadedSuite, load_suite
-from evalgate.project.options import RunOptions
-from evalgate.project.revision import Revision
-from evalgate.project.workspace import Tree
 from evalgate.records.cases import Case
 from evalgate.records.previews import Checkup, Finding, SuiteCheckup
 from evalgate.redaction import redact_json
+from evalgate.repo.base_commit import find_base
+from evalgate.repo.loaded_suite import LoadedSuite, load_suite
+from evalgate.repo.options import RunOptions
+from evalgate.repo.revision import Revision
+from evalgate.repo.tree import Tree
 
 
 def doctor(tree: Tree, suites: Sequence[str], base: str | None, progress: Progress) -> Checkup:
@@ -34,7 +40,7 @@ def doctor(tree: Tree, suites: Sequence[str], base: str | None, progress: Progre
         except EvalgateError as error:
             general.append(examiner.broken("base", error))
         examined = tuple(map(examiner.examine, names))
-    general.append(blind_spots.hook(tree.repository))
+    general.append(doctor_blind_spots.hook(tree.repository))
     every = [*general, *(finding for suite in examined for finding in suite.findings)]
     is_broken = any(finding.status == "broken" for finding in every)
     code = 2 if examiner.misconfigured else 3 if is_broken else 0
@@ -91,14 +97,14 @@ class _Examiner:
         yield from this_side(suite, here)
         if not here.refused:
             yield from loaded(suite, case)
-            yield from blind_spots.weak_checks(suite)
+            yield from doctor_blind_spots.weak_checks(suite)
         if not here.problem:
             yield from model_calls(suite, here)
             yield from reuse(suite, here)
         if here.trial and not here.problem:
             yield price_of_a_check(suite, held, here.trial, config.gate.policy)
-        yield from blind_spots.baseline(suite, held, config.gate.policy)
+        yield from doctor_blind_spots.baseline(suite, held, config.gate.policy)
         is_recorded = all(held.entry_in_tree(each.id) for each in suite.cases)
         yield from control(suite, case, here, self.base, is_recorded=is_recorded)
-        yield from blind_spots.shared_dependencies(suite)
-        yield from blind_spots.idle_watch(suite)
+        yield from doctor_blind_spots.shared_dependencies(suite)
+        yield from doctor_blind_spots.idle_watch(suite)

@@ -6,9 +6,9 @@ from math import ceil
 from operator import mul
 from statistics import fmean, mode
 
-from evalgate.analysis.summary import spend_of
 from evalgate.baselines.holding import Holding
 from evalgate.baselines.suite_baseline import SuiteBaseline
+from evalgate.calls.prices import pricing_of
 from evalgate.checks.planning import paid_calls
 from evalgate.commands.baseline import trials_to_record
 from evalgate.commands.check import Plan, resolve
@@ -19,21 +19,21 @@ from evalgate.gate.limits import pairs_for_a_limit, trials_a_case
 from evalgate.gate.recording import FEWEST_TRIALS, NEAR_MISS_TRIALS, near_miss_trials
 from evalgate.gate.sampler import WHOLE_SUITE, ceiling
 from evalgate.gate.stored_answers import SPOT_CHECKED
-from evalgate.github.event import current_event
+from evalgate.integrations.github_event import current_event
 from evalgate.progress import Progress
-from evalgate.project.loaded_suite import LoadedSuite, calls_for
-from evalgate.project.options import CheckOptions, RunOptions
-from evalgate.project.scope import Scope
 from evalgate.prose import counted
 from evalgate.records.cases import Case
 from evalgate.records.previews import Finding, Forecast, Outlay, SuiteForecast
 from evalgate.records.runs import MeasuredCase
 from evalgate.records.trials import Trial, Usage, total_usage
+from evalgate.repo.loaded_suite import LoadedSuite, calls_for
+from evalgate.repo.options import CheckOptions, RunOptions
+from evalgate.repo.scope import Scope
 from evalgate.reports.figures import dollars
-from evalgate.targets.prices import pricing_of
 from evalgate.targets.target import prompts_of
 from evalgate.targets.tools import call_count
 from evalgate.trials.reusing import LastRequests, trial_keys
+from evalgate.trials.summary import spend_of
 
 # Flaky cases come with lucky records, whose retries take about this many in the gate's benchmark.
 _FURTHER_FOR_A_FLAKY_CASE = 2.5

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import NamedTuple
 
-from evalgate.analysis.bisection import Blamed, Outcome, PartSearch
 from evalgate.baselines.base_suite import why_no_control
 from evalgate.baselines.holding import Holding
 from evalgate.commands.bisect import Versions, one_case
@@ -17,19 +16,20 @@ from evalgate.environments.checkouts import checked_out
 from evalgate.errors import EvalgateError, InconclusiveError, UsageError
 from evalgate.gate.evidence import Pairs
 from evalgate.gate.sampler import Status
-from evalgate.github.event import current_event
+from evalgate.history.bisection import Blamed, Outcome, PartSearch
+from evalgate.integrations.github_event import current_event
 from evalgate.progress import Progress
-from evalgate.project.base_commit import find_base
-from evalgate.project.change import ChangePart, Hunk, SplitChange
-from evalgate.project.loaded_suite import LoadedSuite
-from evalgate.project.options import RunOptions
-from evalgate.project.revision import Revision
-from evalgate.project.workspace import Tree
 from evalgate.records.cases import Case
 from evalgate.records.history import Culprit
 from evalgate.records.results import CaseResult, Cause, SuiteResult
+from evalgate.records.run_files import RunStore
 from evalgate.records.trials import total_usage
-from evalgate.store.runs import RunStore
+from evalgate.repo.base_commit import find_base
+from evalgate.repo.change import ChangePart, Hunk, SplitChange
+from evalgate.repo.loaded_suite import LoadedSuite
+from evalgate.repo.options import RunOptions
+from evalgate.repo.revision import Revision
+from evalgate.repo.tree import Tree
 
 _MOST_CASES, _MOST_FILES = 3, 1000
 # For one case. A runner's trials are launches.

@@ -6,22 +6,22 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from evalgate.analysis.assembly import case_result, whole_result
-from evalgate.analysis.summary import summarize
+from evalgate.calls.path import SuiteCalls
 from evalgate.checks.grader import Grader
 from evalgate.checks.planning import needs_expected
+from evalgate.commands.outputs import Output, read_outputs
+from evalgate.commands.results import case_result, whole_result
 from evalgate.gate.conclusion import Conclusion, conclude_run
-from evalgate.outputs.reading import Output, read_outputs
 from evalgate.progress import Progress
-from evalgate.project.loaded_suite import LoadedSuite
-from evalgate.project.options import RunOptions
 from evalgate.prose import counted, listed
 from evalgate.records.results import Result, SuiteResult
 from evalgate.records.runs import MeasuredCase, rates_of
 from evalgate.records.trials import Trial, total_usage
+from evalgate.repo.loaded_suite import LoadedSuite
+from evalgate.repo.options import RunOptions
 from evalgate.runners.native import graded
-from evalgate.traffic.calls import SuiteCalls
-from evalgate.trials.calls import SideCalls
+from evalgate.trials.retries import SideCalls
+from evalgate.trials.summary import summarize
 from evalgate.trials.totals import CaseTotals, described
 
 OUTPUT_FIELD_FLAG = "--output-field"

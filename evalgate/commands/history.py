@@ -4,19 +4,19 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from evalgate.analysis.earlier_runs import changes_to_date
-from evalgate.analysis.lineage import Lineage
-from evalgate.analysis.metrics import figures_of, suite_mean
-from evalgate.analysis.summary import pass_rate, spend_of
+from evalgate.environments.git import Commit
 from evalgate.errors import UsageError
 from evalgate.gate.statistics import trials_to_settle
-from evalgate.project.options import matching_ids
-from evalgate.project.workspace import Tree
+from evalgate.history.earlier_runs import changes_to_date
+from evalgate.history.lineage import Lineage
 from evalgate.prose import counted, listed
 from evalgate.records.history import FlakyCase, History, Point, StateChange, Step, SuiteHistory
 from evalgate.records.runs import MeasuredCase, Rate
 from evalgate.records.trials import total_usage
-from evalgate.system.git import Commit
+from evalgate.repo.options import matching_ids
+from evalgate.repo.tree import Tree
+from evalgate.trials.metrics import figures_of, suite_mean
+from evalgate.trials.summary import pass_rate, spend_of
 
 _FLAKIEST = 10
 

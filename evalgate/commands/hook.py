@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from string import Template
 
-from evalgate.analysis.assembly import whole_result
 from evalgate.commands.check import check
+from evalgate.commands.results import whole_result
 from evalgate.config.loading import Project
 from evalgate.environments.checkouts import clear_abandoned
+from evalgate.environments.git import Repository
 from evalgate.errors import (
     EvalgateError,
     InconclusiveError,
@@ -17,18 +18,17 @@ from evalgate.errors import (
     UsageError,
 )
 from evalgate.progress import Progress
-from evalgate.project.base_commit import Push
-from evalgate.project.finding import Committed, committed_config
-from evalgate.project.loaded_suite import load_suite
-from evalgate.project.options import CheckOptions, RunOptions
-from evalgate.project.revision import Revision
-from evalgate.project.scope import Scope
-from evalgate.project.workspace import Tree
 from evalgate.prose import listed
+from evalgate.records.baseline_files import baseline_path, read_baseline
 from evalgate.records.results import Result, SuiteResult
 from evalgate.redaction import redact
-from evalgate.store.baselines import baseline_path, read_baseline
-from evalgate.system.git import Repository
+from evalgate.repo.base_commit import Push
+from evalgate.repo.finding import Committed, committed_config
+from evalgate.repo.loaded_suite import load_suite
+from evalgate.repo.options import CheckOptions, RunOptions
+from evalgate.repo.revision import Revision
+from evalgate.repo.scope import Scope
+from evalgate.repo.tree import Tree
 from evalgate.trials.source import prepared
 
 _PROBED_CASES = _PROBES = 3

@@ -9,34 +9,34 @@ from dataclasses import dataclass, field, replace
 from importlib import metadata, resources
 from pathlib import Path
 
-from evalgate.config.loading import find_project, parse_config
-from evalgate.config.suites import Config, Fields
-from evalgate.datasets.loading import find_files, load_dataset
-from evalgate.datasets.rows import is_table, read_data, read_rows
-from evalgate.errors import UsageError
-from evalgate.progress import Progress
-from evalgate.project.sources import SOURCE_ENDINGS
-from evalgate.prose import counted, listed
-from evalgate.starter.agents import AgentSuite
-from evalgate.starter.dependencies import (
-    Dependencies,
-    Installer,
-    dependencies_of,
-    missing_runners,
-    setup_for,
-)
-from evalgate.starter.existing import Survey, line_to_run, survey
-from evalgate.starter.model_use import Code
-from evalgate.starter.suite import NewSuite, setting
-from evalgate.starter.workflow import (
+from evalgate.commands.init_agents import AgentSuite
+from evalgate.commands.init_existing import Survey, line_to_run, survey
+from evalgate.commands.init_suite import NewSuite, setting
+from evalgate.commands.init_workflow import (
     ACTION_PLACEHOLDER,
     agents_of,
     secrets_of,
     workflow,
     workflow_path,
 )
-from evalgate.system.files import replace_file
-from evalgate.system.git import Repository
+from evalgate.config.loading import find_project, parse_config
+from evalgate.config.suites import Config, Fields
+from evalgate.datasets.loading import find_files, load_dataset
+from evalgate.datasets.rows import is_table, read_data, read_rows
+from evalgate.environments.git import Repository
+from evalgate.errors import UsageError
+from evalgate.files import replace_file
+from evalgate.progress import Progress
+from evalgate.prose import counted, listed
+from evalgate.repo.dependencies import (
+    Dependencies,
+    Installer,
+    dependencies_of,
+    missing_runners,
+    setup_for,
+)
+from evalgate.repo.model_use import Code
+from evalgate.repo.sources import SOURCE_ENDINGS
 from evalgate.targets.agents import AGENTS
 
 _BARE_PROMPT = "Answer accurately and briefly.\n"
@@ -151,7 +151,7 @@ def _new_suite(
     started: Started,
     progress: Progress,
 ) -> dict[Path, str]:
-    starter = resources.files("evalgate.starter")
+    starter = resources.files("evalgate.commands") / "starter"
     files = {folder / "evalgate.toml": suite.configuration(environment)}
     if suite.prompt_file:
         prompt = _BARE_PROMPT if suite.datasets else (starter / "assistant.md").read_text()

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from evalgate.store import hooks
-from evalgate.store.hooks import PYTHON_SETTING, Lefthook, Manager, managers_of
-from evalgate.system.git import Repository
+from evalgate.environments.git import Repository
+from evalgate.integrations import hooks
+from evalgate.integrations.hooks import PYTHON_SETTING, Lefthook, Manager, managers_of
 
 
 def install_hook(repository: Repository, folder: str) -> Iterator[str]:

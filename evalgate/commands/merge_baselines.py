@@ -9,17 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evalgate.analysis.assembly import whole_result
+from evalgate.commands.results import whole_result
+from evalgate.environments.git import Repository
 from evalgate.errors import EvalgateError
+from evalgate.files import locked
 from evalgate.progress import Progress
-from evalgate.project.loaded_suite import load_suite
-from evalgate.project.options import RunOptions
-from evalgate.project.scope import Scope
-from evalgate.project.workspace import Tree
 from evalgate.prose import counted
-from evalgate.records.baselines import Baseline, BaselineCase, SignOff
-from evalgate.records.results import Result, SuiteResult, Summary
-from evalgate.store.baselines import (
+from evalgate.records.baseline_files import (
     FOLDER,
     baseline_path,
     has_conflict,
@@ -27,8 +23,12 @@ from evalgate.store.baselines import (
     read_baseline,
     write_baseline,
 )
-from evalgate.system.files import locked
-from evalgate.system.git import Repository
+from evalgate.records.baselines import Baseline, BaselineCase, SignOff
+from evalgate.records.results import Result, SuiteResult, Summary
+from evalgate.repo.loaded_suite import load_suite
+from evalgate.repo.options import RunOptions
+from evalgate.repo.scope import Scope
+from evalgate.repo.tree import Tree
 
 _HUNK = re.compile(
     rb"^<{7}.*?\n(?P<first>.*?)(?:^\|{7}.*?\n.*?)?^={7}[ \r]*\n(?P<second>.*?)^>{7}[^\n]*\n?",

@@ -3,11 +3,11 @@
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from evalgate.calls.answers import AnswerStore
 from evalgate.commands.sync import open_sharing
-from evalgate.project.workspace import Tree
-from evalgate.store.answers import AnswerStore
-from evalgate.store.runs import id_at
-from evalgate.store.sharing import stop_fetching_before
+from evalgate.history.sharing import stop_fetching_before
+from evalgate.records.run_files import id_at
+from evalgate.repo.tree import Tree
 
 
 class Pruned(NamedTuple):

@@ -1,11 +1,11 @@
 """`evalgate run`: N trials a case, stored under the commit, with no gate."""
 
-from evalgate.analysis.assembly import run_result, whole_result
-from evalgate.analysis.examples import explained
+from evalgate.commands.results import run_result, whole_result
 from evalgate.progress import Progress
-from evalgate.project.options import RunOptions
-from evalgate.project.scope import Scope
 from evalgate.records.results import Result
+from evalgate.repo.options import RunOptions
+from evalgate.repo.scope import Scope
+from evalgate.reports.examples import explained
 from evalgate.trials.source import prepared
 
 

@@ -1,12 +1,12 @@
 """`evalgate show`: a stored run, with no calls."""
 
-from evalgate.analysis.assembly import run_result, whole_result
-from evalgate.analysis.examples import with_differences
-from evalgate.analysis.stored_runs import latest_runs, measured_cases
-from evalgate.project.options import RunOptions, select
-from evalgate.project.workspace import Tree
+from evalgate.commands.results import run_result, whole_result
+from evalgate.history.stored_runs import latest_runs, measured_cases
 from evalgate.records.results import Result
-from evalgate.store.runs import StoredRun
+from evalgate.records.run_files import StoredRun
+from evalgate.repo.options import RunOptions, select
+from evalgate.repo.tree import Tree
+from evalgate.reports.examples import with_differences
 
 
 def show(tree: Tree, revision: str | None, options: RunOptions) -> Result:

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from evalgate.environments.git import GitError
 from evalgate.errors import UsageError
-from evalgate.project.scope import Scope
-from evalgate.project.workspace import Tree
-from evalgate.store.sharing import Exchange, Sharing, fetch_all_again
-from evalgate.system.git import GitError
+from evalgate.history.sharing import Exchange, Sharing, fetch_all_again
+from evalgate.repo.scope import Scope
+from evalgate.repo.tree import Tree
 
 
 def sync(scope: Scope, remote: str | None, *, push: bool, pruned_too: bool) -> list[Exchange]:

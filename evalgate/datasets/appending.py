@@ -34,9 +34,9 @@ from evalgate.datasets.rows import (
 )
 from evalgate.datasets.table_reader import Header, find_header
 from evalgate.errors import UsageError
+from evalgate.files import locked, replace_file
 from evalgate.prose import listed
 from evalgate.records.cases import Case, is_chat
-from evalgate.system.files import locked, replace_file
 from evalgate.templates import as_text
 
 Records = Sequence[dict[str, Any]]

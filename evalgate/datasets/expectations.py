@@ -4,13 +4,13 @@ import re
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
+from evalgate.calls.replies import reply_from
 from evalgate.config.checks import AnyCheck, parse_check
 from evalgate.datasets import json_reader, names
 from evalgate.datasets.documents import Row, typed
 from evalgate.datasets.json_reader import unpacked
 from evalgate.datasets.mapping import CaseFile
 from evalgate.records.cases import Case, is_chat
-from evalgate.targets.replies import reply_from
 from evalgate.templates import as_text
 
 _ANSWER_KEYS = (*names.EXPECTED, "output", "response", "result", "text", "label")

@@ -50,8 +50,9 @@ class FieldSource:
         except (TimeoutError, MemoryError):
             raise ValueError(
                 f"the pattern `{self.pattern.pattern}` is over the limit of "
-                f"{documents.PATTERN_SECONDS} s for a value or {documents.PATTERN_FILE_SECONDS} s for a "
-                "file. Simplify it: nested repeats are the usual cause."
+                f"{documents.PATTERN_SECONDS} s for a value or "
+                f"{documents.PATTERN_FILE_SECONDS} s for a file. "
+                "Simplify it: nested repeats are the usual cause."
             ) from None
         part = found and found[1 if self.pattern.groups else 0]
         if not part:

@@ -1,1 +1,1 @@
-"""Where a side runs: the user's working tree, or a temporary checkout."""
+"""Where code runs: git, checkouts, workspaces, services and processes."""

@@ -16,13 +16,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from evalgate.environments import janitor
 from evalgate.environments.env_files import is_env_file, readable_variables
+from evalgate.environments.git import SUBMODULE, Repository
+from evalgate.environments.processes import LoggedProcess
 from evalgate.environments.tree_paths import TreePath, spelt_like, tree_paths
 from evalgate.errors import EvalgateError, InconclusiveError
-from evalgate.system import janitor
-from evalgate.system.files import locked, replace_file, try_lock, writing
-from evalgate.system.git import SUBMODULE, Repository
-from evalgate.system.processes import LoggedProcess
+from evalgate.files import locked, replace_file, try_lock, writing
 
 _PREFIX = "evalgate-checkout-"
 _COPY_SECONDS = 3600

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from evalgate.config.environments import EnvironmentSettings
 from evalgate.environments.env_files import read_env_files
+from evalgate.environments.workers import WorkerPool
 from evalgate.errors import UsageError
-from evalgate.system.workers import WorkerPool
 
 # They are for posting and fetching. The code under test has no business with them.
 _OUR_TOKENS = ("GITHUB_TOKEN", "EVALGATE_GIT_TOKEN")

@@ -12,9 +12,9 @@ from evalgate.config.environments import EnvironmentSettings
 from evalgate.config.suites import Suite
 from evalgate.environments.checkouts import Checkout
 from evalgate.environments.environment import Environment
+from evalgate.environments.processes import LoggedProcess, how_it_ended
 from evalgate.errors import FatalFault, UsageError
 from evalgate.prose import listed
-from evalgate.system.processes import LoggedProcess, how_it_ended
 
 _GUARD = Path(__file__).with_name("guard")
 # These name places in the user's tree that no application needs a copy of.

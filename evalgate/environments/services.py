@@ -9,11 +9,11 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
+from evalgate.deadlines import Deadline, off_the_clock
 from evalgate.environments.environment import Environment
+from evalgate.environments.model_calls import Router
+from evalgate.environments.processes import LoggedProcess, how_it_ended
 from evalgate.errors import CallFault, FatalFault, TransientFault, UsageError
-from evalgate.system.deadlines import Deadline, off_the_clock
-from evalgate.system.model_calls import Router
-from evalgate.system.processes import LoggedProcess, how_it_ended
 
 _PORT = re.compile(r"\{\{\s*port\s*\}\}")
 _POLL_SECONDS = 0.05

@@ -9,12 +9,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from evalgate.environments import janitor
 from evalgate.environments.checkouts import tree_holding
 from evalgate.errors import FatalFault, UsageError, UserCodeCrash
 from evalgate.records.cases import Case, Files
 from evalgate.records.trials import MAX_REPLY_BYTES, ChangedFile
 from evalgate.redaction import excerpt
-from evalgate.system import janitor
 from evalgate.templates import as_text
 
 # A path that starts so is in the trial's home.

@@ -1,1 +1,1 @@
-"""The frozen data that passes between layers and is stored."""
+"""The frozen data that passes between layers, and the files that keep it."""

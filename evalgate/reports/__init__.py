@@ -1,1 +1,1 @@
-"""One renderer a format."""
+"""One renderer a format, and the differences between replies."""

@@ -3,11 +3,11 @@
 import posixpath
 from collections.abc import Sequence
 
-from evalgate.analysis.differences import difference_of
 from evalgate.prose import clip
 from evalgate.records.results import CaseResult, Cause, Result, SuiteResult
 from evalgate.reports import cards, commands
 from evalgate.reports.cards import with_verdict
+from evalgate.reports.comparing import difference_of
 from evalgate.reports.escaping import inert
 from evalgate.reports.figures import names
 from evalgate.reports.result import TONES, named_warnings

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 
-from evalgate.analysis.differences import difference_of, outputs_of
 from evalgate.prose import clip, counted
 from evalgate.records.chats import Message, last_user_message, messages_of, shortened
 from evalgate.records.results import (
@@ -18,6 +17,7 @@ from evalgate.records.results import (
     SuiteResult,
 )
 from evalgate.records.runs import Failure
+from evalgate.reports.comparing import difference_of, outputs_of
 from evalgate.reports.document import (
     Block,
     Bullets,

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from evalgate.environments.git import NO_COMMIT
 from evalgate.prose import counted
 from evalgate.records.chats import Message, messages_of
 from evalgate.records.results import Estimate
 from evalgate.records.runs import Rate
 from evalgate.reports.document import ABSENT, code
-from evalgate.system.git import NO_COMMIT
 
 
 def percent(rate: float | None) -> str:

@@ -49,7 +49,7 @@ def render(
         case "json":
             return to_json(subject)
         case "html":
-            from evalgate.reports.html.page import to_page
+            from evalgate.reports.html_page import to_page
 
             return to_page(subject, trials or (lambda _: ()))
         case "junit" if isinstance(subject, Result):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from evalgate.config.metrics import SPEND
+from evalgate.environments.git import NO_COMMIT
 from evalgate.gate.conclusion import movement
 from evalgate.prose import clip, counted
 from evalgate.records.metrics import Basis, Interval, MetricResult, written
@@ -13,7 +14,6 @@ from evalgate.reports import figures
 from evalgate.reports.cards import with_verdict
 from evalgate.reports.document import ABSENT, Block, Bullets, Detail, Heading, Prose, code
 from evalgate.reports.figures import dollars, duration, percent, points, tokens
-from evalgate.system.git import NO_COMMIT
 
 _BASES: dict[Basis | None, str] = {
     "control": "the base just now",

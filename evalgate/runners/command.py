@@ -11,14 +11,14 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from pathlib import Path
 
 from evalgate.config.runners import CommandRunnerSettings
+from evalgate.environments import janitor
 from evalgate.environments.environment import Environment
 from evalgate.errors import UsageError
+from evalgate.files import existing
 from evalgate.records.cases import Case
 from evalgate.runners.results import NoOutcome, read_report, read_results
 from evalgate.runners.rows import ResultRow, digest
 from evalgate.runners.tool import BrokenLaunch, Invocation, Mistake, Reported, Tool
-from evalgate.system import janitor
-from evalgate.system.files import existing
 
 _SCRIPT_ENDINGS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".go")
 _OWN_PYTHON = ".venv/bin/python"

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from evalgate.calls.caller import NOTHING_USED, LaunchCaller
+from evalgate.calls.prices import Pricing
 from evalgate.config.runners import (
     CommandRunnerSettings,
     NodeTestSettings,
@@ -14,6 +16,7 @@ from evalgate.config.runners import (
 )
 from evalgate.config.suites import Suite
 from evalgate.environments.environment import Environment
+from evalgate.environments.model_calls import DIRECT, Router
 from evalgate.errors import CallFault, FatalFault, InconclusiveError, UsageError
 from evalgate.progress import Progress
 from evalgate.prose import listed
@@ -25,9 +28,6 @@ from evalgate.runners.frameworks import NodeTestTool, PytestTool
 from evalgate.runners.promptfoo import PromptfooTool
 from evalgate.runners.rows import ResultRow, unmeasured
 from evalgate.runners.tool import Launched, Tool
-from evalgate.system.model_calls import DIRECT, Router
-from evalgate.targets.caller import NOTHING_USED, LaunchCaller
-from evalgate.targets.prices import Pricing
 
 
 @dataclass(frozen=True)

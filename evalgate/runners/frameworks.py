@@ -1,6 +1,6 @@
 """The user's own pytest, vitest or jest, with a plugin that selects tests and logs how each ends.
 
-The plugins are in `system/child/plugin`. They all log the same events, one JSON object to a line.
+The plugins are in `environments/child/plugin`. They all log the same events, as JSON Lines.
 """
 
 import json
@@ -14,6 +14,7 @@ from typing import Any
 
 from evalgate.config.runners import NodeTestSettings, PytestSettings
 from evalgate.environments.environment import Environment
+from evalgate.environments.workers import fault_behind
 from evalgate.errors import UserCodeCrash
 from evalgate.records.cases import Case
 from evalgate.runners.rows import ResultRow, digest, from_properties, tells_of_an_outage
@@ -27,9 +28,8 @@ from evalgate.runners.tool import (
     Tool,
     node_program,
 )
-from evalgate.system.workers import fault_behind
 
-_PLUGINS = Path(__file__).parents[1] / "system/child/plugin"
+_PLUGINS = Path(__file__).parents[1] / "environments/child/plugin"
 # pytest's exit codes. vitest and jest have only the first two.
 _RAN_TO_THE_END = (0, 1, 5)
 _USAGE_ERROR = 4

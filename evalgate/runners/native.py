@@ -5,10 +5,13 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from evalgate.calls.caller import Caller
 from evalgate.checks.fingerprints import fingerprints, own_files
 from evalgate.checks.grader import Grader
 from evalgate.config.suites import Suite
+from evalgate.deadlines import trial_clock
 from evalgate.environments.environment import Environment
+from evalgate.environments.model_calls import DIRECT, Router
 from evalgate.errors import CallFault, TransientFault, TrialFault, UserCodeCrash
 from evalgate.progress import Progress
 from evalgate.prose import counted
@@ -16,9 +19,6 @@ from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, Trial
 from evalgate.redaction import redact_json
 from evalgate.runners.suite_dataset import dataset_of
-from evalgate.system.deadlines import trial_clock
-from evalgate.system.model_calls import DIRECT, Router
-from evalgate.targets.caller import Caller
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.target import Target, open_target
 from evalgate.targets.tools import require_known_tools

@@ -15,11 +15,11 @@ from typing import Any
 
 from evalgate.config.runners import PromptfooSettings
 from evalgate.environments.environment import Environment
+from evalgate.environments.model_calls import DIRECT, Router
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case
 from evalgate.runners.rows import ResultRow, digest
 from evalgate.runners.tool import BrokenLaunch, Invocation, Launched, Reported, Tool, node_program
-from evalgate.system.model_calls import DIRECT, Router
 from evalgate.templates import as_text
 
 _OPTIONS = ("--no-cache", "--no-share", "--no-write", "--no-table", "--no-progress-bar")

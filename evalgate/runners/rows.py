@@ -9,12 +9,12 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from evalgate.calls.prices import Pricing
 from evalgate.config.environments import Names
 from evalgate.records.cases import Case
 from evalgate.records.record import Record
 from evalgate.records.trials import CheckResult, Reply, Trial, Usage, total_usage
 from evalgate.redaction import excerpt, redact, redact_json
-from evalgate.targets.prices import Pricing
 from evalgate.templates import as_text
 
 _REASON_KEPT = 2000

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
+from evalgate.calls.caller import LaunchCaller
 from evalgate.config.suites import Suite
 from evalgate.environments.environment import Environment
+from evalgate.environments.model_calls import DIRECT, Router
 from evalgate.records.cases import Case
 from evalgate.records.trials import Trial
-from evalgate.system.model_calls import DIRECT, Router
-from evalgate.targets.caller import LaunchCaller
 
 
 class Runner(Protocol):

@@ -11,15 +11,15 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from evalgate.environments import janitor
 from evalgate.environments.environment import Environment
+from evalgate.environments.model_calls import DIRECT, Route, Router
+from evalgate.environments.processes import LoggedProcess, how_it_ended
 from evalgate.errors import UsageError
 from evalgate.prose import listed
 from evalgate.records.cases import Case
 from evalgate.redaction import excerpt
 from evalgate.runners.rows import ResultRow
-from evalgate.system import janitor
-from evalgate.system.model_calls import DIRECT, Route, Router
-from evalgate.system.processes import LoggedProcess, how_it_ended
 
 
 class BrokenLaunch(Exception):

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from evalgate.calls.credentials import PROVIDERS, Variables
+from evalgate.calls.prices import Pricing
+from evalgate.calls.replies import reply_from
+from evalgate.environments.processes import Finished, how_it_ended
 from evalgate.errors import CallFault, RefusedSettings, TransientFault, UserCodeCrash
+from evalgate.http_errors import fault_of
 from evalgate.records.trials import Reply, ToolCall
 from evalgate.redaction import excerpt, redact
-from evalgate.system.http_errors import fault_of
-from evalgate.system.processes import Finished, how_it_ended
-from evalgate.targets.credentials import PROVIDERS, Variables
-from evalgate.targets.prices import Pricing
-from evalgate.targets.replies import reply_from
 from evalgate.templates import as_text
 
 Event = dict[str, Any]

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from evalgate.calls.credentials import Variables, model_address
+from evalgate.calls.prices import pricing_of
+from evalgate.calls.transport import JsonEndpoint
+from evalgate.calls.wire import read_reply, wire_for
 from evalgate.config.targets import ModelSettings
+from evalgate.environments.model_calls import Router
 from evalgate.errors import CallFault, RefusedSettings, TrialFault
+from evalgate.http_errors import BadRequest, ContentFiltered, RejectedParameter
 from evalgate.records.trials import Reply
-from evalgate.system.http_errors import BadRequest, ContentFiltered, RejectedParameter
-from evalgate.system.model_calls import Router
-from evalgate.system.transport import JsonEndpoint
-from evalgate.targets.credentials import Variables, model_address
-from evalgate.targets.prices import pricing_of
-from evalgate.targets.wire import read_reply, wire_for
 
 Messages = Sequence[dict[str, Any]]
 

@@ -8,18 +8,18 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
+from evalgate.calls.prices import Pricing
 from evalgate.config.targets import Argv, TargetSettings, path_in_workspace
 from evalgate.environments import workspaces
 from evalgate.environments.environment import Environment
+from evalgate.environments.processes import Finished, how_it_ended, run_program
 from evalgate.environments.workspaces import HOME, TrialWorkspace
 from evalgate.errors import MissingKeyError, TransientFault, TrialFault, UserCodeCrash
 from evalgate.records.cases import Case, Files
 from evalgate.records.trials import Reply
 from evalgate.redaction import excerpt, redact
-from evalgate.system.processes import Finished, how_it_ended, run_program
 from evalgate.targets.agents import AGENTS, Agent
 from evalgate.targets.conversation import Conversation
-from evalgate.targets.prices import Pricing
 from evalgate.targets.returned import ReplyReader
 from evalgate.targets.target import Target
 from evalgate.templates import as_text

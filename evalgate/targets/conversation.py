@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from evalgate.environments.model_calls import DIRECT, Router
 from evalgate.records.cases import Case, is_chat
 from evalgate.records.trials import Reply, TurnReply, total_usage
-from evalgate.system.model_calls import DIRECT, Router
 from evalgate.targets.images import labelled, url_of, with_images
 from evalgate.templates import as_text
 

@@ -10,21 +10,21 @@ from urllib.parse import quote
 from pydantic import model_validator
 
 from evalgate import templates
+from evalgate.calls.credentials import Address, Variables, expand, http_address
+from evalgate.calls.prices import Pricing
+from evalgate.calls.replies import FILTERED, context_from, tool_calls_from
+from evalgate.calls.streams import StreamEvent, read_stream
 from evalgate.config.targets import Argv, Seconds, TargetSettings, VariableName
 from evalgate.environments.environment import Environment
+from evalgate.environments.model_calls import Received, Router
 from evalgate.environments.services import Recipe, service_of
 from evalgate.errors import FatalFault, TransientFault, TrialFault, UsageError, UserCodeCrash
+from evalgate.http_errors import ContentFiltered, InternalError, NoReplyInTime, fault_of
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, ToolCall
 from evalgate.redaction import excerpt
-from evalgate.system.http_errors import ContentFiltered, InternalError, NoReplyInTime, fault_of
-from evalgate.system.model_calls import Received, Router
-from evalgate.system.streams import StreamEvent, read_stream
 from evalgate.targets.conversation import Conversation
-from evalgate.targets.credentials import Address, Variables, expand, http_address
 from evalgate.targets.messages import whole_calls
-from evalgate.targets.prices import Pricing
-from evalgate.targets.replies import FILTERED, context_from, tool_calls_from
 from evalgate.targets.returned import ReplyReader, at_path
 from evalgate.targets.target import Target, require_fields
 
@@ -94,7 +94,7 @@ class HttpTarget(Target):
     def __init__(
         self, settings: HttpSettings, environment: Environment, cases: Sequence[Case]
     ) -> None:
-        from evalgate.system.transport import JsonEndpoint
+        from evalgate.calls.transport import JsonEndpoint
 
         self._settings = settings
         self._visits: dict[Conversation, _Visit] = {}

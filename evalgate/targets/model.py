@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from evalgate import templates
+from evalgate.calls.credentials import Variables, base_url
+from evalgate.calls.replies import FILTERED
 from evalgate.config.targets import ModelSettings
 from evalgate.environments.environment import Environment
 from evalgate.errors import UsageError, UserCodeCrash
+from evalgate.http_errors import ContentFiltered
 from evalgate.prose import counted, listed
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
-from evalgate.system.http_errors import ContentFiltered
 from evalgate.targets.conversation import Conversation
-from evalgate.targets.credentials import Variables, base_url
 from evalgate.targets.images import with_images
 from evalgate.targets.prompt import Prompt
-from evalgate.targets.replies import FILTERED
 from evalgate.targets.target import Target
 from evalgate.targets.tools import results_for, with_tools
 

@@ -5,16 +5,16 @@ from typing import Literal
 
 from pydantic import Field
 
+from evalgate.calls.prices import Pricing
 from evalgate.config.targets import FunctionName, TargetSettings
+from evalgate.deadlines import trial_clock
 from evalgate.environments.environment import Environment
+from evalgate.environments.model_calls import Router
+from evalgate.environments.workers import Lease, Message, SharedWorkers, value_of
+from evalgate.files import module_paths
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
-from evalgate.system.deadlines import trial_clock
-from evalgate.system.files import module_paths
-from evalgate.system.model_calls import Router
-from evalgate.system.workers import Lease, Message, SharedWorkers, value_of
 from evalgate.targets.conversation import Conversation
-from evalgate.targets.prices import Pricing
 from evalgate.targets.returned import ReplyReader
 from evalgate.targets.target import Target
 

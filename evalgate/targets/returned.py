@@ -10,15 +10,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from evalgate.calls.prices import Pricing
+from evalgate.calls.replies import context_from, reply_from, tool_calls_from
+from evalgate.calls.wire import provider_reply
 from evalgate.errors import UserCodeCrash
+from evalgate.http_errors import fault_of
 from evalgate.records.trials import Reply, ToolCall, Usage, total_usage
 from evalgate.redaction import excerpt
-from evalgate.system.http_errors import fault_of
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.messages import Message, final_value, joined_messages, messages_in
-from evalgate.targets.prices import Pricing
-from evalgate.targets.replies import context_from, reply_from, tool_calls_from
-from evalgate.targets.wire import provider_reply
 from evalgate.templates import MissingField, as_text, lookup
 
 # As a path, this is all of the value, exactly as it came.

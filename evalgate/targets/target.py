@@ -9,10 +9,10 @@ from evalgate.config.suites import Suite
 from evalgate.config.targets import TargetSettings, target_class
 from evalgate.config.validation import nearest
 from evalgate.environments.environment import Environment
+from evalgate.environments.model_calls import DIRECT, Router
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
-from evalgate.system.model_calls import DIRECT, Router
 from evalgate.targets.conversation import Conversation
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from evalgate.calls.wire import wire_for
 from evalgate.config.checks import ToolCalled
 from evalgate.config.loading import read_text
 from evalgate.config.suites import Suite
@@ -14,7 +15,6 @@ from evalgate.config.targets import ModelSettings, TargetSettings
 from evalgate.config.validation import nearest
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case
-from evalgate.targets.wire import wire_for
 from evalgate.templates import placeholders
 
 # As OpenAI, Anthropic and MCP call it.

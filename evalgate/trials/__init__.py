@@ -1,1 +1,1 @@
-"""Making trials: the sampler, the journal, retries, pacing and budgets."""
+"""Making a suite's trials, and the journal that keeps them."""

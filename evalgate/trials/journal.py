@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from evalgate.errors import UsageError
-from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.records.cases import Case
+from evalgate.records.run_files import RunStore, StoredRun
 from evalgate.records.runs import MeasuredCase, RunHeader
 from evalgate.records.trials import Trial, Version
-from evalgate.store.runs import RunStore, StoredRun
+from evalgate.repo.loaded_suite import LoadedSuite
 from evalgate.trials.totals import CaseTotals, described, shown_output
 
 _SAME_JOB = ("command", "shard", "variant")

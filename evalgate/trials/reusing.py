@@ -15,19 +15,19 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
+from evalgate.calls.answers import GivenAgain, Replays, StoredAnswer
+from evalgate.calls.path import Call, NotSent, SuiteCalls
 from evalgate.errors import EvalgateError
 from evalgate.gate.sampler import Member, TrialRequest
-from evalgate.project.loaded_suite import LoadedSuite, content_digest
-from evalgate.project.watch import idle_patterns
 from evalgate.records.cases import GRADING, Case
 from evalgate.records.record import Record
 from evalgate.records.results import SuiteResult
 from evalgate.records.runs import MeasuredCase, Reuse
 from evalgate.records.trials import Reply, Trial, TurnReply, total_usage
 from evalgate.redaction import names_a_secret
-from evalgate.store.answers import GivenAgain, Replays, StoredAnswer
-from evalgate.traffic.calls import Call, NotSent, SuiteCalls
-from evalgate.trials.calls import Drawn, as_reused
+from evalgate.repo.loaded_suite import LoadedSuite, content_digest
+from evalgate.repo.watch import idle_patterns
+from evalgate.trials.retries import Drawn, as_reused
 
 # With fewer than this share of the cases making a request that they made before, requests vary.
 _HARDLY_ANY = 0.1

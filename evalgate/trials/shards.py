@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evalgate.errors import UnusableShardsError, UsageError
-from evalgate.project.loaded_suite import LoadedSuite
 from evalgate.prose import listed
 from evalgate.records.cases import Case
 from evalgate.records.record import parse_stored
 from evalgate.records.results import Result, SuiteResult
 from evalgate.records.runs import MeasuredCase
+from evalgate.repo.loaded_suite import LoadedSuite
 
 _REMEDY = "Save each shard with `evalgate run --shard I/N --output FILE.json`."
 

@@ -8,15 +8,15 @@ from itertools import chain, count
 
 from evalgate.gate.sampler import WHOLE_SUITE, Member, Observation, Status, TrialRequest
 from evalgate.progress import Progress
-from evalgate.project.loaded_suite import LoadedSuite, calls_for
-from evalgate.project.options import RunOptions
 from evalgate.records.cases import Case
 from evalgate.records.results import SuiteResult
 from evalgate.records.runs import Counts, MeasuredCase
 from evalgate.records.trials import Side, Step, Trial, Version, total_usage
+from evalgate.repo.loaded_suite import LoadedSuite, calls_for
+from evalgate.repo.options import RunOptions
 from evalgate.runners.runner import Launcher, Runner
-from evalgate.trials.calls import SideCalls
 from evalgate.trials.journal import Journal
+from evalgate.trials.retries import SideCalls
 from evalgate.trials.reusing import Reusing
 from evalgate.trials.totals import CaseTotals
 

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from evalgate.calls.prices import Pricing
+from evalgate.environments.processes import Finished
 from evalgate.errors import FatalFault, RefusedSettings, TransientFault, TrialFault, UserCodeCrash
 from evalgate.records.trials import ToolCall, Usage
-from evalgate.system.processes import Finished
 from evalgate.targets.agents import AGENTS, skills_used
-from evalgate.targets.prices import Pricing
 
 
 def read(agent, events, code=0, prompt="Go."):

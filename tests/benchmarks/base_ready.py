@@ -12,9 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from evalgate.project.revision import Revision
-from evalgate.project.workspace import Tree
-from evalgate.system.git import OWN_IDENTITY
+from evalgate.environments.git import OWN_IDENTITY
+from evalgate.repo.revision import Revision
+from evalgate.repo.tree import Tree
 from tests.support.applications import Application
 
 PACKAGES, FILES, FILE_BYTES = 800, 25, 10_000

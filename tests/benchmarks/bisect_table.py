@@ -6,8 +6,8 @@ from statistics import fmean
 
 from tabulate import tabulate
 
-from evalgate.analysis.bisection import bisect
 from evalgate.gate.sampler import Status
+from evalgate.history.bisection import bisect
 from evalgate.records.runs import Rate
 
 

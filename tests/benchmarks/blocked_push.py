@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from evalgate.system.git import OWN_IDENTITY
+from evalgate.environments.git import OWN_IDENTITY
 from tests.benchmarks.runner_launches import seconds
 from tests.runners import suites
 from tests.support.model_server import ModelServer

@@ -6,8 +6,8 @@ from statistics import fmean
 
 from tabulate import tabulate
 
-from evalgate.analysis.bisection import PartSearch
 from evalgate.gate.sampler import Status
+from evalgate.history.bisection import PartSearch
 
 # The command's ceiling, and the trials with which it first sees how the whole change fails.
 MOST_TRIALS, FIRST_TRIALS = 300, 2

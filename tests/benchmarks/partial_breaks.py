@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from evalgate.system.git import OWN_IDENTITY
+from evalgate.environments.git import OWN_IDENTITY
 from tests.support import examples
 from tests.support.model_server import ModelServer
 

@@ -14,7 +14,7 @@ from random import Random
 from statistics import fmean, median
 from tempfile import TemporaryDirectory
 
-from evalgate.system.git import OWN_IDENTITY
+from evalgate.environments.git import OWN_IDENTITY
 from tests.benchmarks.gate_simulation import profile
 from tests.support.project import EVALGATE
 from tests.support.skills import SKILLS, WATCH, Skills

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from evalgate.system.git import OWN_IDENTITY
+from evalgate.environments.git import OWN_IDENTITY
 from tests.support.faults import check_with_faults, is_wrong, kill_and_resume, record_for_faults
 from tests.support.model_server import ModelServer
 from tests.support.project import Project

@@ -12,7 +12,7 @@ from statistics import median
 
 from tabulate import tabulate
 
-from evalgate.store.answers import AnswerStore, StoredAnswer
+from evalgate.calls.answers import AnswerStore, StoredAnswer
 from tests.benchmarks.speed import Bench, served
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from evalgate.system.git import OWN_IDENTITY
+from evalgate.environments.git import OWN_IDENTITY
 from tests.runners import suites
 from tests.runners.refusing_proxy import RefusingProxy
 from tests.runners.tools import python_with

@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from evalgate.starter.suite import MODELS
+from evalgate.commands.init_suite import MODELS
 from tests.support.model_server import completion
 
 # The scripted model uses 10 tokens in and 5 out, so a call costs two cents.

@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from evalgate.github.event import current_event
-from evalgate.project.base_commit import find_base, pushes_from
-from evalgate.project.workspace import Tree
+from evalgate.integrations.github_event import current_event
+from evalgate.repo.base_commit import find_base, pushes_from
+from evalgate.repo.tree import Tree
 from tests.support.project import EVALGATE
 
 MANUAL = Path(__file__).parents[2] / "docs/gitlab.md"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalgate.project.globs import matcher
+from evalgate.repo.globs import matcher
 from tests.runners.suites import configure
 from tests.support.skills import SKILLS, Skills
 

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from evalgate.progress import Progress
-from evalgate.project.base_commit import Base, Push
-from evalgate.project.finding import configs_in
-from evalgate.project.inputs import Dependence, shapes_dependencies
-from evalgate.project.loaded_suite import load_suite
-from evalgate.project.watch import touches_nothing
-from evalgate.project.workspace import Tree
+from evalgate.repo.base_commit import Base, Push
+from evalgate.repo.finding import configs_in
+from evalgate.repo.inputs import Dependence, shapes_dependencies
+from evalgate.repo.loaded_suite import load_suite
+from evalgate.repo.tree import Tree
+from evalgate.repo.watch import touches_nothing
 from tests.support.project import Project
 
 PYTHON = 'type = "python"\nfunction = "app.bot:answer"'

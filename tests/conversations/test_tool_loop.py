@@ -4,7 +4,6 @@ from contextlib import closing
 import pytest
 from pydantic import TypeAdapter
 
-from evalgate.analysis.differences import compare
 from evalgate.checks.fingerprints import fingerprints
 from evalgate.config.checks import parse_check
 from evalgate.config.suites import Suite
@@ -12,6 +11,7 @@ from evalgate.datasets.loading import load_dataset
 from evalgate.environments.environment import Environment
 from evalgate.errors import UsageError, UserCodeCrash
 from evalgate.records.cases import Case, Turn
+from evalgate.reports.comparing import compare
 from evalgate.runners.native import converse
 from evalgate.targets.target import open_target
 from evalgate.targets.tools import require_known_tools

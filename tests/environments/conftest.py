@@ -4,8 +4,8 @@ import pytest
 
 from evalgate.config.suites import Suite
 from evalgate.environments.checkouts import checked_out
+from evalgate.environments.git import Repository
 from evalgate.environments.in_checkout import CheckoutEnvironment
-from evalgate.system.git import Repository
 from tests.support.applications import Application
 
 

@@ -3,10 +3,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from evalgate.analysis.metrics import compared
-from evalgate.analysis.summary import possible_change
 from evalgate.gate.statistics import Mean
 from evalgate.records.metrics import written
+from evalgate.trials.metrics import compared
+from evalgate.trials.summary import possible_change
 from tests.metrics.scored import metrics
 from tests.support.scripted import BASELINE
 

@@ -3,7 +3,7 @@ import pytest
 
 from evalgate.config.loading import json_schema, load_project, parse_config
 from evalgate.errors import UsageError
-from evalgate.project.globs import matching
+from evalgate.repo.globs import matching
 
 GOOD = '[suites.a]\ndataset = "d.jsonl"\n\n[suites.a.target]\ntype = "openai"\nmodel = "m"\n'
 

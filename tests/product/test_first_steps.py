@@ -49,7 +49,7 @@ def test_the_demo_runs_from_a_wheel_built_from_a_git_address(project, tmp_path):
 
 
 def test_this_repository_passes_its_own_gate(project):
-    for name in ("evalgate/demo", "datasets", "baselines"):
+    for name in ("evalgate/commands/demo_project", "datasets", "baselines"):
         shutil.copytree(ROOT / name, project.root / name)
     shutil.copy(ROOT / "evalgate.toml", project.root)
     project.commit()

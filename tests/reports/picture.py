@@ -10,8 +10,8 @@ from pathlib import Path
 from evalgate.commands.check import check
 from evalgate.commands.demo import demo
 from evalgate.progress import Progress
-from evalgate.project.options import CheckOptions
-from evalgate.project.scope import Scope
+from evalgate.repo.options import CheckOptions
+from evalgate.repo.scope import Scope
 from evalgate.reports.formats import render
 from tests.reports import gfm
 

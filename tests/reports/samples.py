@@ -1,6 +1,5 @@
 """Results, histories and comparisons for the renderers to draw."""
 
-from evalgate.analysis.differences import compare
 from evalgate.records.comparison import Comparison, Contrast, Variant
 from evalgate.records.history import FlakyCase, History, Point, StateChange, SuiteHistory
 from evalgate.records.metrics import MetricResult, MovedCase
@@ -20,6 +19,7 @@ from evalgate.records.results import (
 )
 from evalgate.records.runs import Counts, Failure, Rate
 from evalgate.records.trials import CheckResult, Reply, ToolCall, Trial, Usage
+from evalgate.reports.comparing import compare
 
 HEAD, BASE = "c0ffee1" + "1" * 33, "ba5eba1" + "2" * 33
 BEFORE = "You can return any item within 30 days of delivery for a full refund."

@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from evalgate.analysis.differences import compare
 from evalgate.records.trials import Reply, Trial, TurnReply
+from evalgate.reports.comparing import compare
 from evalgate.reports.escaping import visible
 from evalgate.reports.formats import render
 from tests.reports import gfm, picture, samples

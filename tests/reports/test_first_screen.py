@@ -4,11 +4,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from evalgate.analysis.differences import compare
 from evalgate.records.results import Confirmation, GateWarning, Group
 from evalgate.records.runs import Counts, Failure
 from evalgate.records.trials import Reply, ToolCall, TurnReply
 from evalgate.reports.annotations import annotations
+from evalgate.reports.comparing import compare
 from evalgate.reports.formats import fit_markdown, render
 from tests.reports import samples
 from tests.reports.samples import case, regressed, result, suite, warned

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from evalgate.analysis.differences import compare
 from evalgate.records.runs import Failure
 from evalgate.records.trials import Reply, ToolCall
+from evalgate.reports.comparing import compare
 from evalgate.reports.formats import render
 from tests.reports.samples import regressed, result, suite
 

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
+from evalgate.calls.prices import Pricing
 from evalgate.runners.promptfoo import rows_of
-from evalgate.targets.prices import Pricing
 from tests.runners import suites
 from tests.support.model_server import Raw, completion
 

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from evalgate import redaction
+from evalgate.calls.prices import Pricing
 from evalgate.config.runners import CommandRunnerSettings
 from evalgate.runners.results import read_report, read_results
 from evalgate.runners.tool import BrokenLaunch, Mistake
-from evalgate.targets.prices import Pricing
 
 
 def ending(row):

@@ -1,6 +1,6 @@
 """A `Caller` for tests of a target alone."""
 
-from evalgate.system.model_calls import DIRECT
+from evalgate.environments.model_calls import DIRECT
 
 
 def call_once(service, attempt):

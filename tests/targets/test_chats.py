@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from evalgate.calls.prices import Pricing
 from evalgate.errors import TransientFault, TrialFault
 from evalgate.records.cases import Case
 from evalgate.targets.conversation import Conversation
-from evalgate.targets.prices import Pricing
 from evalgate.targets.returned import ReplyReader
 
 ASKED, SAID, FOUND = "Paris or Rome?", "Sorry, no idea", "It is Paris"

@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import trustme
 
-from evalgate.system import transport
-from evalgate.system.http_errors import NoReplyInTime
+from evalgate.calls import transport
+from evalgate.http_errors import NoReplyInTime
 
 HOST = "model.example.invalid"
 

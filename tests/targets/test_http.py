@@ -4,10 +4,10 @@ import ssl
 import pytest
 import trustme
 
+from evalgate.calls import transport
 from evalgate.errors import FatalFault, TransientFault, TrialFault, UsageError, UserCodeCrash
 from evalgate.records.cases import Case
 from evalgate.runners.native import converse
-from evalgate.system import transport
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.http import HttpSettings
 from tests.support.callers import call_once

@@ -4,15 +4,15 @@ from email.utils import formatdate
 
 import pytest
 
+from evalgate.calls.credentials import at_provider, model_address
+from evalgate.calls.prices import CacheUse, Pricing
 from evalgate.config.targets import ModelSettings, Price
 from evalgate.environments.environment import Environment
 from evalgate.errors import FatalFault, MissingKeyError, TransientFault, TrialFault, UsageError
 from evalgate.records.cases import Case
 from evalgate.records.trials import MAX_REPLY_BYTES
 from evalgate.targets.conversation import Conversation
-from evalgate.targets.credentials import at_provider, model_address
 from evalgate.targets.model import ModelTarget
-from evalgate.targets.prices import CacheUse, Pricing
 from tests.support.model_server import Raw, completion, cut_off, reset, trickle
 
 

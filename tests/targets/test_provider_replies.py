@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from evalgate.calls.prices import Pricing
+from evalgate.calls.wire import read_reply
 from evalgate.config.targets import Price
+from evalgate.environments.model_calls import Received
 from evalgate.errors import TransientFault
-from evalgate.system.model_calls import Received
-from evalgate.targets.prices import Pricing
-from evalgate.targets.wire import read_reply
 from tests.support.model_server import Raw, completion
 
 CHAT, GEMINI = "/v1/chat/completions", "/v1beta/models/m:generateContent"

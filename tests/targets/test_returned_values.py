@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from evalgate.calls.prices import Pricing
 from evalgate.errors import TransientFault, UserCodeCrash
 from evalgate.records.cases import Case
 from evalgate.records.trials import MAX_REPLY_BYTES
 from evalgate.targets.conversation import Conversation
-from evalgate.targets.prices import Pricing
 from evalgate.targets.returned import ReplyReader
 
 CASE = Case(id="a", input="Hi")

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import evalgate
+from evalgate.environments.workers import WorkerPool
 from evalgate.errors import UserCodeCrash
 from evalgate.records.cases import Case
-from evalgate.system.workers import WorkerPool
 from evalgate.targets.conversation import Conversation
 
 MEETS = {

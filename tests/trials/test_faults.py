@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from evalgate.traffic.admission import Pace
+from evalgate.calls.admission import Pace
 from tests.support.faults import check_with_faults, is_wrong, record_for_faults
 from tests.support.model_server import Raw
 

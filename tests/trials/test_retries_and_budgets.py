@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from evalgate.calls.admission import Budget, BudgetSpent, Outage
+from evalgate.calls.path import SuiteCalls
 from evalgate.config.suites import Suite
 from evalgate.errors import CallFault, FatalFault, TransientFault, TrialFault, UserCodeCrash
 from evalgate.progress import Progress
 from evalgate.records.trials import Usage
-from evalgate.traffic.admission import Budget, BudgetSpent, Outage
-from evalgate.traffic.calls import SuiteCalls
-from evalgate.trials.calls import SideCalls
+from evalgate.trials.retries import SideCalls
 
 BUSY = TransientFault("Busy.")
 UNREACHABLE = TransientFault("Refused.", unreachable=True)

@@ -38,7 +38,7 @@ _HERE = os.path.dirname(__file__)
 # The interpreter and evalgate may well be installed inside the user's tree.
 _NOT_THE_PROJECT = tuple(
     os.path.realpath(folder) + "/"
-    for folder in (sys.prefix, sys.base_prefix, f"{_HERE}/../../system/child")
+    for folder in (sys.prefix, sys.base_prefix, f"{_HERE}/../child")
     if not _REAL.startswith(os.path.realpath(folder) + "/")
 )
 # A repository of dotfiles holds the home folder's caches too.

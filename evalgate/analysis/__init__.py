@@ -1,1 +1,0 @@
-"""Summaries, trends and bisection."""

@@ -1,1 +1,0 @@
-"""What `evalgate doctor` tries, and what it makes of the outcome."""

@@ -1,0 +1,1 @@
+"""Stored runs: reading them, sharing them, and searching them for a break."""

@@ -1,1 +1,0 @@
-"""Outputs that were made elsewhere, for `grade`, `add` and `calibrate`."""

@@ -1,0 +1,1 @@
+"""What to run: the tree, its suites and their inputs, and the base commit."""

@@ -1,0 +1,160 @@
+"""Commits and merge bases that a CI clone may have left out, fetched when they are needed."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+
+from evalgate.environments.git import GitError, Repository
+from evalgate.errors import UsageError
+
+_USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
+_DEEPEN = (
+    "This clone is shallow, and fetching more failed. Run `git fetch --unshallow` (in Actions, "
+    "give the checkout step `fetch-depth: 0`; in GitLab, set `GIT_DEPTH: 0`), or name the base "
+    "with `--base`."
+)
+
+
+class RemoteHistory:
+    def __init__(
+        self, repository: Repository, head: str, remote: str | None, *, offline: bool = False
+    ) -> None:
+        """With `offline`, every answer comes from what the clone already has."""
+        self.repository, self.head, self.remote = repository, head, remote
+        self._asked = None if offline else remote
+
+    def tracking(self, branch: str) -> str:
+        return f"refs/remotes/{self.remote}/{branch}"
+
+    def default_branch(self) -> str | None:
+        """The remote is asked when the clone does not say."""
+        refs, tracking = self._refs(), self.tracking("")
+        if pointed_at := refs.get(f"{tracking}HEAD"):
+            return pointed_at.removeprefix(tracking)
+        for place in (tracking, "refs/heads/"):
+            for name in _USUAL_DEFAULTS:
+                if place + name in refs:
+                    return name
+        if not self._asked:
+            return None
+        try:
+            answer = self.repository.remote("ls-remote", "--symref", "--", self._asked, "HEAD")
+        except GitError as error:
+            raise UsageError(
+                f"This clone lacks the default branch, and `{self.remote}` could not be asked for "
+                f"it. Fetch that branch, or name the base with `--base`. {error}"
+            ) from None
+        words = answer.split()
+        return words[1].removeprefix("refs/heads/") if words[:1] == ["ref:"] else None
+
+    def branches(self) -> set[str]:
+        """Includes those that a clone of one branch, or a shallow one, has not heard of."""
+        refs = [*self._refs()]
+        if self._asked and not self._is_whole():
+            with contextlib.suppress(GitError):
+                refs += self.repository.remote("ls-remote", "--heads", "--", self._asked).split()
+        places = ("refs/heads/", self.tracking(""))
+        names = {ref.removeprefix(at) for ref in refs for at in places if ref.startswith(at)}
+        return names - {"HEAD"}
+
+    def _is_whole(self) -> bool:
+        """Whether the clone fetches every branch, with all its history."""
+        every = any("*" in refspec for refspec in self._configured())
+        return every and not self.repository.is_shallow()
+
+    def merge_base(self, branches: Sequence[str], *, local: bool = False) -> str | None:
+        """The nearest one. With `local`, the user's own copies of the branches count too."""
+        repository = self.repository
+        names = [*map(self.tracking, branches), *(f"refs/heads/{b}" for b in branches if local)]
+
+        def found() -> str | None:
+            tips = [*filter(None, map(repository.resolve, names))]
+            return repository.merge_base(self.head, *tips) if tips else None
+
+        refspecs = [f"+refs/heads/{branch}:{self.tracking(branch)}" for branch in branches]
+        # One branch's merge base is no answer while another's may be nearer.
+        sure = len(branches) == 1 or self._is_whole()
+        if not self._asked or (sure and found()):
+            return found()
+        if not repository.is_shallow():
+            if [repository.branch()] != branches:
+                self._try_fetch(refspecs, None)
+            return found()
+        return self._deepened(found, refspecs, branches[0])
+
+    def merge_base_with(self, revision: str) -> str | None:
+        tip = self.named(revision)
+
+        def found() -> str | None:
+            return self.repository.merge_base(self.head, tip)
+
+        if found() or not (self._asked and self.repository.is_shallow()):
+            return found()
+        return self._deepened(found, [tip], revision)
+
+    def named(self, revision: str) -> str:
+        if commit := self.obtain(revision):
+            return commit
+        if self.repository.is_shallow():
+            raise UsageError(f"The base `{revision}` is not here. {_DEEPEN}")
+        return self.repository.require(revision)
+
+    def require(self, commit: str) -> str:
+        if not self.obtain(commit):
+            raise UsageError(f"The base commit {commit[:12]} is not here. {_DEEPEN}")
+        return commit
+
+    def obtain(self, revision: str) -> str | None:
+        repository = self.repository
+        if (commit := repository.resolve(revision)) or not self._asked:
+            return commit
+        shallow = repository.is_shallow()
+        branch = revision.removeprefix(f"{self.remote}/")
+        is_sha = len(revision) in (40, 64) and revision.isalnum()
+        refspec = revision if is_sha else f"+{branch}:{self.tracking(branch)}"
+        attempts = [(refspec, "--depth=1" if shallow else None)]
+        if shallow:
+            attempts.append((self.head, "--deepen=100"))
+        for refspec, depth in attempts:
+            self._try_fetch([refspec], depth)
+            if commit := repository.resolve(revision) or repository.resolve(self.tracking(branch)):
+                return commit
+        return None
+
+    def deepen(self, commit: str, depth: int) -> None:
+        """Fetches what a shallow clone lacks of the commits before this one, if it can."""
+        repository = self.repository
+        shallow = self._asked and repository.is_shallow()
+        if shallow and len(repository.first_parents(commit, depth)) < depth:
+            self._try_fetch([commit], f"--depth={depth}")
+
+    def _deepened(
+        self, found: Callable[[], str | None], refspecs: list[str], name: str
+    ) -> str | None:
+        for depth in ("--depth=100", "--unshallow"):
+            # A commit made here is unknown to the remote, which then refuses the whole request.
+            failure = self._try_fetch([*refspecs, self.head], depth) and self._try_fetch(
+                [*refspecs, *self._configured()], depth
+            )
+            if (shared := found()) or not (failure or self.repository.is_shallow()):
+                break
+            if failure:
+                raise UsageError(f"The merge base with `{name}` is missing. {_DEEPEN} {failure}")
+        return shared
+
+    def _refs(self) -> dict[str, str]:
+        """Each branch, here and on the remote, with the ref that it points at if it is symbolic."""
+        shown = "--format=%(refname) %(symref)"
+        listed = self.repository.git("for-each-ref", shown, "refs/heads/", self.tracking(""))
+        return dict(line.partition(" ")[::2] for line in listed.splitlines())
+
+    def _configured(self) -> list[str]:
+        setting = f"remote.{self.remote}.fetch"
+        return (self.repository.ask("config", "--get-all", setting) or "").split()
+
+    def _try_fetch(self, refspecs: list[str], depth: str | None) -> GitError | None:
+        assert self._asked
+        try:
+            self.repository.fetch(self._asked, *refspecs, depth=depth)
+        except GitError as error:
+            return error
+        return None

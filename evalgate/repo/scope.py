@@ -1,0 +1,202 @@
+"""The configurations that one command covers, and those that it leaves out."""
+
+import os
+import posixpath
+import shlex
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from evalgate.config.loading import CONFIG_NAMES, Project
+from evalgate.config.validation import nearest
+from evalgate.errors import EvalgateError, UsageError
+from evalgate.integrations.github_event import Event
+from evalgate.progress import Progress
+from evalgate.prose import listed
+from evalgate.records.cases import Case
+from evalgate.records.results import GateWarning, SuiteResult
+from evalgate.repo.base_commit import Base, find_base
+from evalgate.repo.finding import committed_at, holds_config, projects_at
+from evalgate.repo.inputs import SuiteInputs
+from evalgate.repo.loaded_suite import LoadedSuite, chosen_cases, load_suites
+from evalgate.repo.options import RunOptions
+from evalgate.repo.revision import Revision
+from evalgate.repo.tree import Tree
+
+
+@dataclass(frozen=True)
+class Scope:
+    trees: Sequence[Tree]
+    # Within the repository: where the commands that a report suggests are run.
+    folder: str
+    # Within the repository: the files and folders that the configurations were found from.
+    starts: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, tree: Tree) -> Self:
+        return cls([tree], tree.prefix)
+
+    @classmethod
+    def open(cls, configs: Sequence[Path | Project] = ()) -> Self:
+        starts = [*dict.fromkeys(_path_of(each).resolve() for each in configs or [Path.cwd()])]
+        projects = {
+            project.path: project
+            for each in [*configs] or [Path.cwd()]
+            for project in ([each] if isinstance(each, Project) else projects_at(each))
+        }
+        trees = [*map(Tree.open, projects.values())]
+        root = trees[0].root
+        if other := next((each for each in trees if each.root != root), None):
+            raise UsageError(
+                f"{other.project.path} is in another repository than {trees[0].project.path}, "
+                "and one result is for one commit. Run a command for each."
+            )
+        if len(starts) > 1:
+            folder = Path.cwd() if Path.cwd().is_relative_to(root) else root
+        else:
+            own = trees[0].project.folder
+            folder = own if len(trees) == 1 and starts[0].is_relative_to(own) else starts[0]
+        folder_name, *names = (os.path.relpath(each, root) for each in (folder, *starts))
+        return cls(trees, folder_name, names)
+
+    def base(self, revision: str | None, event: Event | None) -> Base:
+        first, *others = self.trees
+        return find_base(first, revision, event, *others)
+
+    def config_of(self, tree: Tree) -> str | None:
+        """What `--config` takes, in `folder`. None where that is not needed."""
+        alone = len(self.trees) == 1 and tree is self.trees[0]
+        if alone and tree.prefix == self.folder:
+            return None
+        return os.path.relpath(tree.project.path, tree.root / self.folder)
+
+    def placed(self, tree: Tree, result: SuiteResult) -> SuiteResult:
+        return result.model_copy(update={"config": self.config_of(tree)})
+
+    def tree_of(self, result: SuiteResult) -> Tree | None:
+        return next((w for w in self.trees if self.config_of(w) == result.config), None)
+
+    def flags(self) -> tuple[str, ...]:
+        """`--config`, where `folder` alone does not say what was covered."""
+        named = self.starts if len(self.starts) > 1 else ()
+        return tuple(f"--config {shlex.quote(os.path.relpath(at, self.folder))}" for at in named)
+
+    @contextmanager
+    def naming(self, tree: Tree) -> Iterator[None]:
+        """Errors give paths from their configuration, so among several they must say which."""
+        try:
+            yield
+        except EvalgateError as error:
+            if config := self.config_of(tree):
+                error.args = (f"In {config}: {error}",)
+            raise
+
+    def suite_names(
+        self, wanted: Sequence[str], deleted: Collection[str] = ()
+    ) -> Iterator[tuple[Tree, list[str]]]:
+        """A name need only be in one of the configurations, or among the `deleted`."""
+        known = {name for each in self.trees for name in each.project.config.suites}
+        for name in wanted:
+            if name not in known and name not in deleted:
+                [first, *others] = self.trees
+                lacks = "No configuration has a" if others else f"{first.project.path.name} has no"
+                raise UsageError(f"{lacks} suite `{name}`. {nearest(name, sorted(known))}")
+        for tree in self.trees:
+            own = tree.project.config.suites
+            yield tree, [name for name in dict.fromkeys(wanted or own) if name in own]
+
+    def selected(
+        self,
+        options: RunOptions,
+        progress: Progress,
+        adjust: Callable[[LoadedSuite], LoadedSuite | None] = lambda suite: suite,
+        deleted: Collection[str] = (),
+    ) -> list[tuple[LoadedSuite, list[Case]]]:
+        """Each suite that has chosen cases. `adjust` gives None for a suite to leave out."""
+        suites: list[LoadedSuite] = []
+        for tree, names in self.suite_names(options.suites, deleted):
+            with self.naming(tree):
+                suites += load_suites(tree, names, options, progress, adjust)
+        return chosen_cases(suites, options)
+
+
+def refuse_to_overwrite(configs: Sequence[Path], reports: Sequence[Path]) -> None:
+    """Keeps a report from replacing a file that one of the configurations' suites reads."""
+    try:
+        scope = Scope.open(configs)
+    except UsageError:
+        # The command says so itself, if it needs a configuration.
+        return
+    for tree in scope.trees:
+        _refuse_in(tree, reports)
+
+
+def _refuse_in(tree: Tree, reports: Sequence[Path]) -> None:
+    config_path = tree.in_repository(tree.project.path.name)
+    for report in reports:
+        path = os.path.relpath(report.resolve(), tree.root)
+        if tree.is_baseline(path) and path.endswith(".json"):
+            raise UsageError(
+                f"`--output {report}` is where baselines are kept. Choose another name."
+            )
+        for name, suite in tree.project.config.suites.items() if report.exists() else ():
+            for settings in (suite, *map(suite.variant, suite.variants)):
+                inputs = SuiteInputs(tree.files, config_path, name, settings)
+                if inputs.must_not_be_replaced(path):
+                    raise UsageError(
+                        f"`--output {report}` would replace a file that the suite `{name}` reads. "
+                        "Choose another name."
+                    )
+
+
+def _path_of(config: Path | Project) -> Path:
+    return config.path if isinstance(config, Project) else config
+
+
+class LeftOut(NamedTuple):
+    # To be checked as configurations that have lost every suite.
+    deleted: Sequence[Tree] = ()
+    # For those that lie below one that was found without being named.
+    warnings: Sequence[GateWarning] = ()
+
+
+def left_out(scope: Scope, bases: Sequence[Revision]) -> LeftOut:
+    """`bases` is the base commit, as each of the scope's configurations sees it."""
+    own = scope.trees[0]
+    deleted = []
+    if bases and any(posixpath.basename(path) in CONFIG_NAMES for path in bases[0].changed):
+        covered = {base.committed.path for base in bases if base.committed}
+        found = (
+            each
+            for at in scope.starts
+            for each in committed_at(own.repository, bases[0].commit, at)
+        )
+        usable = dict.fromkeys(
+            each.path for each in found if each.config and each.path not in covered
+        )
+        lost = (own.root / path for path in usable if not holds_config(own.root / path))
+        deleted = [Tree.of_deleted(own.repository, file) for file in lost]
+    checked = {each.project.folder for each in scope.trees}
+    searched = tuple(f"{at}/".removeprefix("./") for at in scope.starts if not at.endswith(".toml"))
+    hidden = [
+        path
+        for path in sorted(own.files.tracked if searched else ())
+        if path.endswith(CONFIG_NAMES) and path.startswith(searched)
+        if (own.root / path).parent not in checked and _is_a_package(own.root / path)
+    ]
+    text = (
+        f"This command does not check {listed(hidden)}, as it finds another configuration first. "
+        "Name those to check with `--config`."
+    )
+    first = next(iter(own.project.config.suites), "")
+    return LeftOut(deleted, [GateWarning(kind="unguarded", suite=first, text=text)] * bool(hidden))
+
+
+def _is_a_package(file: Path) -> bool:
+    try:
+        return file.name in CONFIG_NAMES and holds_config(file)
+    except UsageError:
+        # It is a configuration, though one with a mistake in it.
+        return True

@@ -1,0 +1,101 @@
+"""The tree that is being evaluated: the user's own, or a temporary checkout of one commit."""
+
+import os
+import posixpath
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from evalgate import redaction
+from evalgate.config.loading import CONFIG_NAMES, Project
+from evalgate.config.suites import Config, Suite
+from evalgate.environments.checkouts import Checkout, clear_abandoned
+from evalgate.environments.env_files import hide_secrets
+from evalgate.environments.environment import Environment
+from evalgate.environments.git import NO_COMMIT, Repository, TreeStatus
+from evalgate.environments.in_checkout import CheckoutEnvironment
+from evalgate.records.baseline_files import FOLDER, baseline_path
+from evalgate.records.run_files import RunStore
+from evalgate.repo.finding import holds_config, one_project_at
+from evalgate.repo.sources import TreeFiles
+
+
+@dataclass(frozen=True)
+class Tree:
+    repository: Repository
+    project: Project
+    commit: str
+    checkout: Checkout | None = None
+
+    def __post_init__(self) -> None:
+        ignored = [] if self.checkout else self.repository.ignored()
+        hide_secrets(self.project, [self.root / path for path in ignored])
+
+    @classmethod
+    def open(cls, config: Path | Project | None = None) -> "Tree":
+        redaction.hide_environment()
+        project = config if isinstance(config, Project) else one_project_at(config)
+        repository = Repository(project.folder)
+        clear_abandoned(repository)
+        return cls(repository, project, repository.head())
+
+    @classmethod
+    def of_deleted(cls, repository: Repository, config: Path) -> "Tree":
+        """For a configuration that only the base has, so that its suites count as deleted."""
+        project = Project(config, Config.model_construct(suites={}))
+        return cls(repository, project, repository.head())
+
+    @classmethod
+    def open_even_if_deleted(cls, config: Path | None) -> "Tree":
+        """To sign off the removal of a configuration, which is then named by its file."""
+        if not config or config.name not in CONFIG_NAMES or holds_config(config):
+            return cls.open(config)
+        file = config.resolve()
+        return cls.of_deleted(Repository(next(filter(Path.is_dir, file.parents))), file)
+
+    @property
+    def root(self) -> Path:
+        return self.checkout.root if self.checkout else self.repository.root
+
+    @cached_property
+    def prefix(self) -> str:
+        """The configuration's folder within the repository; "." at the top."""
+        return self.project.folder.relative_to(self.root).as_posix()
+
+    def environment(self, suite: Suite) -> Environment:
+        if self.checkout:
+            return CheckoutEnvironment(self.checkout, self.prefix, suite)
+        return Environment(self.project.folder, suite)
+
+    @property
+    def runs(self) -> RunStore:
+        return RunStore(self.repository.storage, self.prefix)
+
+    @cached_property
+    def status(self) -> TreeStatus:
+        return TreeStatus([], []) if self.checkout else self.repository.status()
+
+    @cached_property
+    def files(self) -> TreeFiles:
+        return TreeFiles(self.repository, self.root, self.commit if self.checkout else None)
+
+    def is_baseline(self, path: str) -> bool:
+        """`path` is as git names it. The folder of baselines, or one of them, may be a link."""
+        return any(f"{path}/".startswith(f"{place}/") for place in self._baseline_places)
+
+    @cached_property
+    def _baseline_places(self) -> set[str]:
+        names = [FOLDER, *map(baseline_path, self.project.config.suites)]
+        files = [self.project.folder / name for name in names]
+        return {
+            os.path.relpath(each, self.root) for file in files for each in (file, file.resolve())
+        }
+
+    def in_repository(self, path: str) -> str:
+        """A path relative to the configuration, as git names it."""
+        return posixpath.normpath(posixpath.join(self.prefix, path))
+
+    def changed_since(self, commit: str) -> set[str]:
+        same = self.commit in (commit, NO_COMMIT)
+        committed = [] if same else self.repository.changed_between(commit, self.commit)
+        return {*committed, *self.status.changed, *self.status.untracked}

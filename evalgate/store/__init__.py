@@ -1,1 +1,0 @@
-"""Everything kept in git or beside it: baselines, runs, checkouts."""

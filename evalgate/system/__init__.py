@@ -1,1 +1,0 @@
-"""The machine: processes, workers, HTTP, git and files."""
