@@ -136,7 +136,7 @@ runs:
         # That Python finds its library only in the tool cache's usual place, which a container moves.
         [ -z "$FETCHED_PYTHON" ] ||
           export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${FETCHED_PYTHON%/bin/*}/lib"
-        "${JOB_PYTHON:-$FETCHED_PYTHON}" -I "$GITHUB_ACTION_PATH/evalgate/github/action.py" prepare
+        "${JOB_PYTHON:-$FETCHED_PYTHON}" -I "$GITHUB_ACTION_PATH/evalgate/integrations/github_action.py" prepare
 
     - name: Download the shards
       if: inputs.join-shards == 'true'

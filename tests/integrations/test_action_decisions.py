@@ -1,11 +1,12 @@
 """What the Action makes of its inputs and of evalgate's exit code."""
 
+import re
 from pathlib import Path
 
 import pytest
 
 from evalgate.integrations.github_action import arguments, refusal, verdict
-from tests.integrations.runner import ACTION
+from tests.integrations.runner import ACTION, ROOT
 
 DEFAULTS = {name: spec["default"] for name, spec in ACTION["inputs"].items()}
 CHECK = ["check", "--github", "--output=/job/out/report.html", "--output=/job/out/result.json"]
@@ -83,3 +84,9 @@ def test_no_verdict_is_never_green(status, result, exit_code, shard):
     given = verdict(DEFAULTS | {"fail-on-inconclusive": "false", "shard": shard}, status, result)
     assert given.exit_code == exit_code
     assert "gave no verdict" in given.said
+
+
+def test_the_script_that_the_action_starts_is_there():
+    commands = "\n".join(step.get("run", "") for step in ACTION["runs"]["steps"])
+    [script] = re.findall(r'\$GITHUB_ACTION_PATH/([^"]+)', commands)
+    assert (ROOT / script).is_file()
