@@ -1,4 +1,7 @@
-"""`{{name}}` substitution. It runs once, so case text that looks like a template stays text."""
+"""JSON values as text and back, and `{{name}}` substitution in them.
+
+Substitution runs once, so case text that looks like a template stays text.
+"""
 
 import json
 import re
@@ -14,6 +17,14 @@ class MissingField(LookupError):
 
 def as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def from_json(text: str | bytes, *, otherwise: Any = None) -> Any:
+    """Return the value that `text` spells, or `otherwise` if it cannot be read as JSON."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return otherwise
 
 
 def placeholders(template: str) -> list[str]:

@@ -1,11 +1,10 @@
 """The parts of a reply that every target has in common."""
 
-import json
 import re
 from typing import Any
 
 from evalgate.records.trials import Reply, ToolCall, Usage
-from evalgate.templates import as_text
+from evalgate.templates import as_text, from_json
 
 _OPENS_REASONING = re.compile(r"\s*<(think|thinking)>")
 _CLOSES_REASONING = re.compile(r"</(?:think|thinking)>")
@@ -63,10 +62,7 @@ def _tool_call(call: Any) -> ToolCall:
         raise ValueError("a tool call has no `name`")
     arguments = next((call[key] for key in ("arguments", "input", "args") if key in call), None)
     if isinstance(arguments, str):
-        try:
-            arguments = json.loads(arguments or "{}")
-        except (ValueError, RecursionError):
-            return ToolCall(name=call["name"], arguments=arguments)
+        arguments = from_json(arguments or "{}", otherwise=arguments)
     return ToolCall(name=call["name"], arguments=arguments)
 
 

@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 from evalgate.calls.streams import Stream
 from evalgate.environments.model_calls import Received, Request
 from evalgate.redaction import holds_secret, names_a_secret, redact
+from evalgate.templates import from_json
 
 _TEXT_PATH = re.compile(
     r"(?!.*/threads/).*[/:](completions|responses(/compact)?|messages|embed(dings|Content)?"
@@ -51,10 +52,7 @@ def kind_of(request: Request) -> Kind:
 
 def stream_fields(request: Request) -> dict[str, Any] | None:
     """The request's JSON if it asks for a stream."""
-    try:
-        fields = json.loads(request.body) if b'"stream"' in request.body else None
-    except (ValueError, RecursionError):
-        return None
+    fields = from_json(request.body) if b'"stream"' in request.body else None
     return fields if isinstance(fields, dict) and fields.get("stream") else None
 
 

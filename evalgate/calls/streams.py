@@ -1,9 +1,10 @@
 """Replies that come as a stream of events: server-sent events, or a JSON value on each line."""
 
-import json
 import re
 from dataclasses import dataclass
 from typing import Any
+
+from evalgate.templates import from_json
 
 _FIELD = re.compile(r"\s*(?:data|event|id|retry)?:")
 _DONE = "[DONE]"
@@ -49,7 +50,7 @@ def read_stream(content_type: str, text: str) -> Stream | None:
     """None if it is no stream. Servers often leave the type out, so the text counts too."""
     # Not splitlines, which also splits at characters that JSON strings may hold.
     *lines, unfinished = re.split(r"\r\n|\r|\n", text)
-    if _FIELD.match(text) or ("event-stream" in content_type and _json(text) is None):
+    if _FIELD.match(text) or ("event-stream" in content_type and from_json(text) is None):
         events = _server_sent([*lines, unfinished])
         whole = not unfinished or bool(events and (events[-1].fields or events[-1].text == _DONE))
     elif re.search("ndjson|jsonl", content_type) or _is_object_after_object(text, lines):
@@ -62,7 +63,7 @@ def read_stream(content_type: str, text: str) -> Stream | None:
 
 
 def _is_object_after_object(text: str, lines: list[str]) -> bool:
-    return bool(lines) and _json(text) is None and isinstance(_json(lines[0]), dict)
+    return bool(lines) and from_json(text) is None and isinstance(from_json(lines[0]), dict)
 
 
 def _server_sent(lines: list[str]) -> list[StreamEvent]:
@@ -98,11 +99,4 @@ def _lacks_its_end(events: list[StreamEvent]) -> bool:
 
 
 def _event(name: str, text: str) -> StreamEvent:
-    return StreamEvent(name, text, _json(text))
-
-
-def _json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
+    return StreamEvent(name, text, from_json(text))

@@ -289,7 +289,7 @@ def read_score(reply: Reply, scale: tuple[float, float], threshold: float) -> Ru
     if not scale[0] <= score <= scale[1]:
         return None
     found = scored("the judge scored", score, threshold)
-    return found._replace(reason=f"{reason} ({found.reason})") if reason else found
+    return found.explained(reason)
 
 
 def _statements(reply: Reply, phrasing: _Phrasing) -> tuple[list[str], str]:

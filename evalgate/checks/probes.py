@@ -52,6 +52,10 @@ class Ruling(NamedTuple):
     reason: str
     score: float | None = None
 
+    def explained(self, reason: str) -> "Ruling":
+        """Put a grader's own reason first, if it gave one."""
+        return self._replace(reason=f"{reason} ({self.reason})") if reason else self
+
 
 Probe = Callable[[Reply], Ruling]
 PaidProbe = Callable[[Reply, Caller], Ruling]

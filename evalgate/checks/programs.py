@@ -148,7 +148,7 @@ def _read_returned(returned: Any, check: PythonCheck) -> Ruling:
             "Return a bool, a score, or a dict with `pass` or `score` and a `reason`."
         )
     found = scored(f"`{check.function}` scored", score, check.passing_score or 0)
-    return found._replace(reason=f"{reason} ({found.reason})") if reason else found
+    return found.explained(reason)
 
 
 def _needs_a_threshold(score: float, check: PythonCheck) -> bool:

@@ -153,7 +153,7 @@ def _variables_fix(suite: LoadedSuite, topic: str) -> dict[str, str]:
 def _graded(trial: Trial) -> Finding:
     if trial.status == "pass":
         return Finding(topic="checks", status="ok", text="They ran, and the case passed.")
-    failed = next((check for check in trial.checks if check.status == "fail"), None)
+    failed = trial.failed_check
     why = f" `{failed.check}`: {' '.join(failed.reason.split()).rstrip('.')}" if failed else ""
     skipped = any(check.status == "skipped" for check in trial.checks)
     return Finding(

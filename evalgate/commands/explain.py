@@ -16,11 +16,11 @@ from evalgate.environments.checkouts import checked_out
 from evalgate.errors import EvalgateError, InconclusiveError, UsageError
 from evalgate.gate.evidence import Pairs
 from evalgate.gate.sampler import Status
-from evalgate.history.bisection import Blamed, Outcome, PartSearch
+from evalgate.history.bisection import Blamed, PartSearch
 from evalgate.integrations.github_event import current_event
 from evalgate.progress import Progress
 from evalgate.records.cases import Case
-from evalgate.records.history import Culprit
+from evalgate.records.history import Culprit, SearchOutcome
 from evalgate.records.results import CaseResult, Cause, SuiteResult
 from evalgate.records.run_files import RunStore
 from evalgate.records.trials import total_usage
@@ -34,7 +34,7 @@ from evalgate.repo.tree import Tree
 _MOST_CASES, _MOST_FILES = 3, 1000
 # For one case. A runner's trials are launches.
 _MOST_TRIALS, _MOST_LAUNCHES = 300, 100
-_WHY_NOT: dict[Outcome | None, str] = {
+_WHY_NOT: dict[SearchOutcome | None, str] = {
     "fails_at_good": "the case fails with no part of the change too, so the cause may be a "
     "dependency, an ignored file, a service or the suite's own tests",
     "passes_at_bad": "the case passes in a checkout of the whole change, so the cause may be an "
@@ -45,7 +45,7 @@ _WHY_NOT: dict[Outcome | None, str] = {
 
 
 class _Answer(NamedTuple):
-    outcome: Outcome
+    outcome: SearchOutcome
     note: str
     cause: tuple[Cause, ...] = ()
 
@@ -291,7 +291,7 @@ def _found(cause: Sequence[Cause], pairs: Pairs) -> _Answer:
     return _Answer("found", note, (*cause,))
 
 
-def _could_not_tell(why: str, outcome: Outcome = "unconfirmed") -> _Answer:
+def _could_not_tell(why: str, outcome: SearchOutcome = "unconfirmed") -> _Answer:
     reason = " ".join(why.split()).rstrip(".")
     return _Answer(
         outcome, f"Could not tell which lines broke it: {reason[:1].lower()}{reason[1:]}."

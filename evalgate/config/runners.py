@@ -12,9 +12,10 @@ from evalgate.config.validation import Settings
 
 # One launch runs a whole suite, with its own retries.
 LAUNCH_DEFAULTS = {"timeout": 1800, "retries": 1}
+# The endings of JavaScript and TypeScript files.
+NODE_ENDINGS = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 # The names of the files in which pytest looks for tests, unless it is told otherwise.
 PYTEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
-NODE_TEST_ENDINGS = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
 # The same for vitest and jest, with the name that evals often have.
 NODE_TEST_FILE = re.compile(r"(.*\.(test|spec|eval)|(.*/)?__tests__/.*)\.[cm]?[jt]sx?")
 

@@ -8,7 +8,7 @@ from evalgate.config.suites import MAX_TRIALS
 from evalgate.config.validation import nearest
 from evalgate.datasets import documents, json_reader, names, promptfoo
 from evalgate.datasets.case_checks import CheckReader, text_list
-from evalgate.datasets.documents import USE_THE_RUNNER, Row, typed
+from evalgate.datasets.documents import USE_THE_RUNNER, Row, is_texts, typed
 from evalgate.datasets.expectations import Choices, References, expected_calls
 from evalgate.datasets.ids import derive_id
 from evalgate.datasets.images import Images
@@ -121,7 +121,7 @@ class CaseBuilder:
         key = next((key for key in self.found.turns.keys if key in row.values), None)
         if key is None or (case_input is not None and key not in self.found.input.keys):
             return ()
-        if case_input is not None and not _is_texts(unpacked(case_input)):
+        if case_input is not None and not is_texts(unpacked(case_input)):
             return ()
         return _read_turns(row.values[key], row.values, checks=self._reads_checks)
 
@@ -171,10 +171,6 @@ class CaseBuilder:
         except ValueError:
             case_id = None
         return f"{self.file.name}:{row.line}" + (f": case `{case_id}`" if case_id else "")
-
-
-def _is_texts(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
 class _Options:

@@ -92,6 +92,10 @@ def typed(value: Any) -> Any:
     return [typed(item) for item in value] if isinstance(value, list) else value
 
 
+def is_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
 @dataclass(slots=True)
 class ListPlace:
     """Where a list and its items stand in the text."""

@@ -7,7 +7,7 @@ from typing import Any
 from evalgate.calls.replies import reply_from
 from evalgate.config.checks import AnyCheck, parse_check
 from evalgate.datasets import json_reader, names
-from evalgate.datasets.documents import Row, typed
+from evalgate.datasets.documents import Row, is_texts, typed
 from evalgate.datasets.json_reader import unpacked
 from evalgate.datasets.mapping import CaseFile
 from evalgate.records.cases import Case, is_chat
@@ -109,8 +109,7 @@ class References:
             return unpacked(cell)
         if isinstance(value, str):
             return value
-        is_texts = isinstance(value, list) and all(isinstance(item, str) for item in value)
-        if value and is_texts and self._inferred:
+        if value and is_texts(value) and self._inferred:
             self._file.warn(case.line, _JSON_LIST, cell=cell)
         return cell
 

@@ -12,15 +12,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, combinations, pairwise, product
 from math import exp, log
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
 from evalgate.errors import InconclusiveError
 from evalgate.gate.evidence import Pairs, Tally, doubt
 from evalgate.gate.sampler import ALPHA, Status
 from evalgate.gate.statistics import log_likelihood
+from evalgate.records.history import SearchOutcome
 from evalgate.records.runs import Rate
 
-Outcome = Literal["found", "fails_at_good", "passes_at_bad", "ambiguous", "unconfirmed"]
 Sample = Callable[[int, int], Sequence[Status] | None]
 P = TypeVar("P", bound=Hashable)
 
@@ -46,7 +46,7 @@ _PROBE_TRIALS = 8
 
 @dataclass(frozen=True)
 class Bisection:
-    outcome: Outcome
+    outcome: SearchOutcome
     first_bad: int | None = None
     # With "ambiguous", the commits of which one is the first bad; with "unconfirmed", a guess.
     candidates: tuple[int, ...] = ()
@@ -209,7 +209,7 @@ class _Search:
         return False
 
     def result(
-        self, outcome: Outcome, first_bad: int | None = None, candidates: tuple[int, ...] = ()
+        self, outcome: SearchOutcome, first_bad: int | None = None, candidates: tuple[int, ...] = ()
     ) -> Bisection:
         seen = {
             index: Rate(passes=tally.passes, trials=tally.measured)
@@ -236,7 +236,7 @@ class PartSearch(Generic[P]):
     sample: Callable[[frozenset[P], int], Sequence[Status] | None]
     by_launch: bool = False
     # How the first bisection ended, which says why there is no answer.
-    outcome: Outcome | None = None
+    outcome: SearchOutcome | None = None
 
     def find(self, parts: Sequence[P]) -> list[Blamed[P]]:
         """Finds what has to be taken out for the case to pass. Empty if it cannot tell."""

@@ -9,6 +9,7 @@ from evalgate.records.runs import Rate
 State = Literal["passing", "flaky", "failing"]
 # What one point of a history is.
 Step = Literal["commit", "run"]
+SearchOutcome = Literal["found", "fails_at_good", "passes_at_bad", "ambiguous", "unconfirmed"]
 
 
 class Point(Record):
@@ -78,7 +79,7 @@ class Tried(Record):
 
 class Culprit(Record):
     format: int = FORMAT
-    result: Literal["found", "fails_at_good", "passes_at_bad", "ambiguous", "unconfirmed"]
+    result: SearchOutcome
     reason: str
     suite: str
     case: str

@@ -13,6 +13,7 @@ from evalgate.records.runs import Counts, Failure, MeasuredCase, Rate, Reuse, Sh
 from evalgate.records.trials import Usage, Version
 
 Moment = Literal["before", "now"]
+ReplyPart = Literal["user", "output", "field", "tool call", "passage", "file"]
 # A stretch of text as it was, and as it is. The two are equal where nothing changed.
 Span = tuple[str, str]
 Verdict = Literal[
@@ -44,7 +45,7 @@ WarningKind = Literal[
 class Change(Record):
     """One part of the two replies. Long stretches are cut to their ends."""
 
-    part: Literal["user", "output", "field", "tool call", "passage", "file"]
+    part: ReplyPart
     # The field's path, the tool with its argument's path, the passage's rank, or the file's path.
     name: str = ""
     # In a conversation, counted from 1.
@@ -268,6 +269,11 @@ class SuiteResult(Record):
     def full_name(self) -> str:
         """Suites of several configurations may share a name."""
         return f"{self.name} ({self.config})" if self.config else self.name
+
+    @property
+    def worse_together(self) -> set[str]:
+        """The ids of the cases in the group that is confirmed worse as a whole."""
+        return set(self.diff.group.cases if self.diff and self.diff.group else ())
 
 
 class Origin(Record):

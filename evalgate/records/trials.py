@@ -157,6 +157,11 @@ class Trial(Record):
     reused: bool = False
 
     @property
+    def failed_check(self) -> CheckResult | None:
+        """The first of its checks that failed."""
+        return next((check for check in self.checks if check.status == "fail"), None)
+
+    @property
     def metrics(self) -> dict[str, float]:
         """Its scores and spend. Checks that share a name, as turns' may, give their mean."""
         if self.status == "error" or self.reply is None:

@@ -16,7 +16,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from evalgate.config.runners import NODE_TEST_ENDINGS
+from evalgate.config.runners import NODE_ENDINGS
 from evalgate.repo.sources import Sources
 
 _PYTHON_SDK = re.compile(
@@ -85,7 +85,7 @@ class Code:
         self.folder, self.files = folder, set(files)
         self._sources = Sources(folder, ".", self.files, [])
         self._statements: dict[str, list[_Statement]] = {}
-        code = sorted(path for path in self.files if path.endswith((".py", *NODE_TEST_ENDINGS)))
+        code = sorted(path for path in self.files if path.endswith((".py", *NODE_ENDINGS)))
         named = {path: self._sources.named_by(path) for path in code}
         self.texts = {
             path: self._sources.texts.get(path, "").removeprefix("\ufeff") for path in code
@@ -200,7 +200,7 @@ class Code:
         """`@/lib/bot` and `~/lib/bot` nearly always start at the top, or in `src`."""
         for name in re.findall(r"""["'][@~]/([^"'\n]+?)(?:\.js)?["']""", self.texts[path]):
             stems = (top + name + end for top in ("", "src/") for end in ("", "/index"))
-            yield from (stem + ending for stem in stems for ending in NODE_TEST_ENDINGS)
+            yield from (stem + ending for stem in stems for ending in NODE_ENDINGS)
 
     def _statements_of(self, path: str) -> list[_Statement]:
         if path not in self._statements:

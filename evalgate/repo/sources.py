@@ -16,14 +16,14 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
+from evalgate.config.runners import NODE_ENDINGS
 from evalgate.environments.git import LINK, Repository, TreeEntry
 
-_JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 _SHELL = (".sh", ".bash")
 # Another tool's settings, which name its prompts, tests and scripts.
 _SETTINGS = (".yaml", ".yml")
 _NOT_FOLLOWED = (".rb", ".go", ".rs", ".java", ".kt", ".cs", ".php", ".c", ".cpp", ".swift")
-SOURCE_ENDINGS = (".py", *_JAVASCRIPT, *_SHELL, *_NOT_FOLLOWED)
+SOURCE_ENDINGS = (".py", *NODE_ENDINGS, *_SHELL, *_NOT_FOLLOWED)
 
 _WORD = re.compile(r"[\w.@\-/]+")
 _FILE_NAME = re.compile(r"[\w.\-/*]+\.\w+|(?<=file://)[\w.\-/*]+")
@@ -215,7 +215,7 @@ class Sources:
         interpreter = "" if ending else text.partition("\n")[0]
         if ending == ".py" or "python" in interpreter:
             yield from self._in_python(text, folder)
-        elif ending in _JAVASCRIPT or "node" in interpreter:
+        elif ending in NODE_ENDINGS or "node" in interpreter:
             yield from self._in_javascript(text, folder)
         elif ending in _SHELL or "sh" in interpreter:
             yield from self._in_command(text, folder)
@@ -288,11 +288,11 @@ class Sources:
             path = _joined(folder if name.startswith(".") else self._prefix, name)
             # TypeScript imports `./a.ts` as `./a.js`.
             stems = (path, re.sub(r"\.[cm]?js$", "", path), f"{path}/index")
-            yield from (stem + end for stem in stems for end in ("", ".json", *_JAVASCRIPT))
+            yield from (stem + end for stem in stems for end in ("", ".json", *NODE_ENDINGS))
             for package, home in self._packages.items():
                 if f"{name}/".startswith(f"{package}/"):
                     inside = (file for file in self._files if file.startswith(home))
-                    yield from (file for file in inside if file.endswith((".json", *_JAVASCRIPT)))
+                    yield from (file for file in inside if file.endswith((".json", *NODE_ENDINGS)))
 
     @cached_property
     def _packages(self) -> dict[str, str]:

@@ -85,7 +85,7 @@ def with_verdict(suite: SuiteResult, *wanted: str) -> list[CaseResult]:
 
 def in_the_group(suite: SuiteResult) -> list[CaseResult]:
     """Lists the stable cases that are confirmed worse together, though none is alone."""
-    members = set(suite.diff.group.cases if suite.diff and suite.diff.group else ())
+    members = suite.worse_together
     return _worst_first(case for case in suite.cases if case.id in members)
 
 

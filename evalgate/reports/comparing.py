@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby, zip_longest
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from evalgate.records.results import CaseResult, Change, Difference, Moment, Span
+from evalgate.records.results import CaseResult, Change, Difference, Moment, ReplyPart, Span
 from evalgate.records.runs import Failure
 from evalgate.records.trials import Reply, ToolCall, TurnReply
+from evalgate.templates import from_json
 from evalgate.trials.totals import TEXT_KEPT
 
 # Thai, Japanese and Chinese put no space between words, so each character stands alone.
@@ -36,7 +37,6 @@ _NEAR = 8
 # How much each word says about where the failure is.
 Clues = Mapping[str, float]
 _T = TypeVar("_T")
-_Part = Literal["user", "output", "field", "tool call", "passage", "file"]
 
 _MOST_OF_A_TURN = 40
 _MOST_TURNS = 20
@@ -220,7 +220,7 @@ def _end(text: str, length: int) -> str:
 class _Pair(NamedTuple):
     """One part of the two replies, whole. None is a reply that lacks it."""
 
-    part: _Part
+    part: ReplyPart
     name: str
     before: str | None
     now: str | None
@@ -293,10 +293,7 @@ def _output(before: str | None, now: str | None) -> Iterator[_Pair]:
 
 def _document(text: str | None) -> dict[str, Any] | list[Any] | None:
     fenced = _FENCED.fullmatch(text or "")
-    try:
-        value = json.loads(fenced[1] if fenced else text or "")
-    except (ValueError, RecursionError):
-        return None
+    value = from_json(fenced[1] if fenced else text or "")
     return value if isinstance(value, dict | list) else None
 
 

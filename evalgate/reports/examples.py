@@ -74,7 +74,7 @@ def with_differences(
 
 def _shown_in_full(suite: SuiteResult) -> list[CaseResult]:
     """Regressions first, and the worst of them first."""
-    group = set(suite.diff.group.cases if suite.diff and suite.diff.group else ())
+    group = suite.worse_together
     cases = [
         case
         for case in suite.cases

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from evalgate.config.runners import NODE_TEST_ENDINGS
+from evalgate.config.runners import NODE_ENDINGS
 
 _TOKEN = re.compile(
     r"""
@@ -233,7 +233,7 @@ def _parts(path: str, text: str) -> dict[str, bool]:
     if path.endswith(".py"):
         with suppress(SyntaxError, ValueError, RecursionError):
             return dict(_statements(ast.parse(text).body))
-    own = NodeTestFile(text).own_lines() if path.endswith(NODE_TEST_ENDINGS) else set()
+    own = NodeTestFile(text).own_lines() if path.endswith(NODE_ENDINGS) else set()
     parts = {}
     for number, line in enumerate(text.split("\n"), 1):
         if number not in own and (part := line.strip().rstrip(",")):

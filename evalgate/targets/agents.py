@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from evalgate.calls.credentials import PROVIDERS, Variables
@@ -14,7 +13,7 @@ from evalgate.errors import CallFault, RefusedSettings, TransientFault, UserCode
 from evalgate.http_errors import fault_of
 from evalgate.records.trials import Reply, ToolCall
 from evalgate.redaction import excerpt, redact
-from evalgate.templates import as_text
+from evalgate.templates import as_text, from_json
 
 Event = dict[str, Any]
 
@@ -110,9 +109,8 @@ def description_of(skill: str) -> str:
 def _events(printed: str) -> Iterable[Event]:
     # Unlike splitlines, this does not split at the separators that JSON leaves unescaped.
     for line in printed.split("\n"):
-        with suppress(ValueError, RecursionError):
-            if isinstance(event := json.loads(line), dict) and "type" in event:
-                yield event
+        if isinstance(event := from_json(line), dict) and "type" in event:
+            yield event
 
 
 def _last(events: list[Event], *types: str) -> Event:
@@ -120,9 +118,7 @@ def _last(events: list[Event], *types: str) -> Event:
 
 
 def _provider_fault(name: str, status: int | None, message: str) -> CallFault:
-    body: Any = message
-    with suppress(ValueError):
-        body = json.loads(message)
+    body = from_json(message, otherwise=message)
     if status is None and not isinstance(body, dict):
         return TransientFault(f"{name} got no reply from its model: {excerpt(message, 300)}")
     return fault_of(status or 400, {}, body, f"the model behind {name}")

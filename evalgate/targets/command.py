@@ -1,6 +1,5 @@
 """A program, such as a coding agent: the input on stdin, the output or its events on stdout."""
 
-import json
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -22,7 +21,7 @@ from evalgate.targets.agents import AGENTS, Agent
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.returned import ReplyReader
 from evalgate.targets.target import Target
-from evalgate.templates import as_text
+from evalgate.templates import as_text, from_json
 
 _SESSION = "{{session}}"
 
@@ -168,10 +167,7 @@ def _as_text(printed: str) -> Any:
 
 
 def _as_json(printed: str) -> Any:
-    try:
-        value = json.loads(printed.removeprefix("\ufeff"))
-    except (ValueError, RecursionError):
-        value = None
+    value = from_json(printed.removeprefix("\ufeff"))
     if value is None:
         raise UserCodeCrash(
             f'The command printed {excerpt(printed, 200)!r}. With `format = "json"`, print one '

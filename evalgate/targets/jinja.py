@@ -1,7 +1,5 @@
 """Prompts written in Jinja. Only a suite that has one imports this, as Jinja is slow to load."""
 
-import json
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +8,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case
-from evalgate.templates import map_texts
+from evalgate.templates import from_json, map_texts
 
 # Immutable, because a case's values are shared by all of its trials.
 _SANDBOX = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
@@ -71,7 +69,4 @@ def _as_meant(value: str) -> Any:
     """
     if value.strip().lower() in ("false", "no", "0"):
         return _FalseText(value)
-    with suppress(ValueError, RecursionError):
-        if value.startswith(("[", "{")):
-            return json.loads(value)
-    return value
+    return from_json(value, otherwise=value) if value.startswith(("[", "{")) else value

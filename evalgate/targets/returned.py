@@ -4,7 +4,6 @@ Checks grade the answer, and not its envelope. With the question, a tool's resul
 passage in the output, a wrong answer would pass on their words.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,7 +18,7 @@ from evalgate.records.trials import Reply, ToolCall, Usage, total_usage
 from evalgate.redaction import excerpt
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.messages import Message, final_value, joined_messages, messages_in
-from evalgate.templates import MissingField, as_text, lookup
+from evalgate.templates import MissingField, as_text, from_json, lookup
 
 # As a path, this is all of the value, exactly as it came.
 WHOLE = "$"
@@ -368,8 +367,7 @@ def _is_one_reply(value: dict[str, Any]) -> bool:
 
 def _unpacked(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value)
+        return from_json(value, otherwise=value)
     return value
 
 

@@ -25,7 +25,7 @@ from evalgate.records.results import SuiteResult
 from evalgate.records.runs import MeasuredCase, Reuse
 from evalgate.records.trials import Reply, Trial, TurnReply, total_usage
 from evalgate.redaction import names_a_secret
-from evalgate.repo.loaded_suite import LoadedSuite, content_digest
+from evalgate.repo.loaded_suite import LoadedSuite, content_digest, digest
 from evalgate.repo.watch import idle_patterns
 from evalgate.trials.retries import Drawn, as_reused
 
@@ -168,7 +168,7 @@ def trial_keys(
 
 
 def _key(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+    return digest(*parts, length=32)
 
 
 class Reusing:

@@ -59,7 +59,7 @@ def shown_output(reply: Reply) -> str:
 
 
 def failure_of(trial: Trial) -> Failure:
-    failed = next((check for check in trial.checks if check.status == "fail"), None)
+    failed = trial.failed_check
     if not failed or not trial.reply:
         turns = trial.reply.turns if trial.reply else ()
         return Failure(check="crash", reason=trial.error or "", turn=len(turns) or None)
