@@ -15,6 +15,7 @@ from evalgate.templates import MissingField, as_text, render_json
 
 # Characters of a quoted value, and of what leads up to a difference.
 _QUOTED, _LEAD = 80, 20
+_MOST_VALUES = 4
 
 
 def at_turn(reply: Reply, turn: int | None) -> Reply:
@@ -105,9 +106,9 @@ def quote_both(first: Any, second: Any) -> tuple[str, str]:
     return quote(f"…{texts[0][alike - _LEAD :]}"), quote(f"…{texts[1][alike - _LEAD :]}")
 
 
-def quote_all(values: list[Any], most: int = 4) -> str:
-    more = f" and {len(values) - most} more" if len(values) > most else ""
-    return ", ".join(map(quote, values[:most])) + more
+def quote_all(values: list[Any]) -> str:
+    more = f" and {len(values) - _MOST_VALUES} more" if len(values) > _MOST_VALUES else ""
+    return ", ".join(map(quote, values[:_MOST_VALUES])) + more
 
 
 def filled(template: Any, case: Case) -> Any:

@@ -46,12 +46,10 @@ def publish_to_job(result: Result, warn: Warn) -> list[str]:
     return annotations(result)
 
 
-def post_comment(
-    result: Result, *, key: str | None, pull_request: int | None = None, warn: Warn
-) -> None:
+def post_comment(result: Result, *, key: str | None, warn: Warn) -> None:
     """Every failure is a warning."""
     try:
-        _post(result, key, pull_request, warn)
+        _post(result, key, pull_request=None, warn=warn)
     except UsageError as error:
         warn(_not_posted(str(error)))
 

@@ -13,9 +13,10 @@ from evalgate.checks.probes import quote
 from evalgate.checks.rubrics import CONTEXT_FIELDS, SHIPPED, read_rubric
 from evalgate.commands.outputs import OUTPUT_NAMES, Output, key_among, name_of, outputs_in
 from evalgate.config.checks import Judge
+from evalgate.datasets.documents import Row
 from evalgate.datasets.ids import digest
 from evalgate.datasets.names import is_blank
-from evalgate.datasets.rows import DELIMITERS, Row, format_of, read_rows
+from evalgate.datasets.rows import DELIMITERS, format_of, read_rows
 from evalgate.errors import UsageError
 from evalgate.files import writing
 from evalgate.history.stored_runs import latest_runs

@@ -15,10 +15,11 @@ from evalgate.config.suites import FieldPart, Fields
 from evalgate.config.targets import ModelSettings, TargetSettings
 from evalgate.config.validation import nearest
 from evalgate.datasets import names
+from evalgate.datasets.documents import Row
 from evalgate.datasets.ids import derive_id
 from evalgate.datasets.loading import cases_from_rows
 from evalgate.datasets.mapping import named_in, value_at
-from evalgate.datasets.rows import Row, read_rows
+from evalgate.datasets.rows import read_rows
 from evalgate.errors import CallFault, UsageError
 from evalgate.progress import Progress
 from evalgate.prose import listed

@@ -10,8 +10,6 @@ from evalgate.datasets.conversions import converted
 from evalgate.datasets.documents import Document, Malformed, Row, line_at, rows_in
 from evalgate.errors import UsageError
 
-__all__ = ["Row", "read_rows"]
-
 FORMATS = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",

@@ -235,11 +235,10 @@ def load_selected(
     options: RunOptions,
     progress: Progress,
     names: Sequence[str] | None = None,
-    adjust: Callable[[LoadedSuite], LoadedSuite | None] = lambda suite: suite,
 ) -> list[tuple[LoadedSuite, list[Case]]]:
     if names is None:
         names = tree.project.suite_names(options.suites)
-    return chosen_cases(load_suites(tree, names, options, progress, adjust), options)
+    return chosen_cases(load_suites(tree, names, options, progress), options)
 
 
 def load_suites(
@@ -247,7 +246,7 @@ def load_suites(
     names: Sequence[str],
     options: RunOptions,
     progress: Progress,
-    adjust: Callable[[LoadedSuite], LoadedSuite | None],
+    adjust: Callable[[LoadedSuite], LoadedSuite | None] = lambda suite: suite,
 ) -> list[LoadedSuite]:
     """`adjust` gives None for a suite to leave out."""
     loaded = [load_suite(tree, name, progress, options) for name in names]

@@ -19,10 +19,8 @@ _LONGEST_LINE = 1000
 _MOST_PARTS = 3
 
 
-def annotations(result: Result, root: str = "") -> list[str]:
-    """`root` is the repository's folder within the workspace."""
+def annotations(result: Result) -> list[str]:
     level = "warning" if result.report_only else "error"
-    folder = posixpath.join(root, result.project)
     regressed = [
         (suite, case) for suite in result.suites for case in with_verdict(suite, "regressed")
     ]
@@ -33,11 +31,11 @@ def annotations(result: Result, root: str = "") -> list[str]:
     room = _MOST - len(warnings) * result.report_only
     errors = [_of_suite(level, suite) for suite in result.suites if _blocks_as_a_whole(suite)]
     errors += [
-        _of_cause(level, root, suite, case, cause)
+        _of_cause(level, suite, case, cause)
         for suite, case in regressed
         for cause in case.cause or ()
     ]
-    errors += [_annotation(level, folder, suite, case) for suite, case in regressed[:room]]
+    errors += [_annotation(level, result.project, suite, case) for suite, case in regressed[:room]]
     return warnings + errors[:room]
 
 
@@ -51,9 +49,9 @@ def _of_suite(level: str, suite: SuiteResult) -> str:
     return _command(level, {"title": title}, [suite.reason, names(group, _MOST)])
 
 
-def _of_cause(level: str, root: str, suite: SuiteResult, case: CaseResult, cause: Cause) -> str:
+def _of_cause(level: str, suite: SuiteResult, case: CaseResult, cause: Cause) -> str:
     properties = {
-        "file": posixpath.normpath(posixpath.join(root, cause.path)),
+        "file": posixpath.normpath(cause.path),
         "line": str(cause.line),
         "endLine": str(cause.line + max(cause.lines - 1, 0)),
         "title": f"{suite.full_name}: this edit broke {case.id}",

@@ -39,11 +39,6 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def is_former(fingerprint: str) -> bool:
-    """Whether a runner's fingerprint is of the kind that holds the case's name and no source."""
-    return not fingerprint.startswith(_BY_CONTENT)
-
-
 def tells_of_an_outage(exception: str) -> bool:
     return bool(_OUTAGE.search(exception))
 

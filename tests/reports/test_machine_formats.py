@@ -81,8 +81,8 @@ def test_junit_of_a_run_errs_for_any_unmeasured_case():
 
 
 def test_an_annotation_points_at_the_dataset_line():
-    assert annotations(samples.broken(1, project="apps/bot"), "checkout") == [
-        "::error file=checkout/apps/bot/datasets/support.jsonl,line=1,"
+    assert annotations(samples.broken(1, project="apps/bot")) == [
+        "::error file=apps/bot/datasets/support.jsonl,line=1,"
         "title=support%3A ret-1 regressed::"
         "5/5 → 0/5. Failed `contains`: the output lacks `30 days`%0A"
         f"  Before │ {samples.BEFORE}%0A  Now    │ {samples.NOW}%0A"
