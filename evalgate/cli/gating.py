@@ -15,12 +15,12 @@ from evalgate.errors import EvalgateError
 from evalgate.prose import counted, listed
 from evalgate.reports.escaping import inert
 
-# The same as `fail_on` takes. Importing them from the configuration would slow `--help` down.
-BLOCKABLE = ("removed", "changed", "drifted", "weaker", "loosened", "unguarded", "undecided")
 if TYPE_CHECKING:
     from evalgate.environments.git import Repository
     from evalgate.repo.base_commit import Push
 
+# The same as `fail_on` takes. Importing them from the configuration would slow `--help` down.
+BLOCKABLE = ("removed", "changed", "drifted", "weaker", "loosened", "unguarded", "undecided")
 _STOPPED = """
 evalgate stopped this push of `{ref}`.
   See it again:    evalgate show {commit}{config}

@@ -1,4 +1,7 @@
-"""What the readers of every format produce, and where the rows are in a JSON or YAML document."""
+"""What the readers of every format produce, and the limits that they share.
+
+It also finds where the rows are in a JSON or YAML document.
+"""
 
 import json
 from collections.abc import Collection, Iterable, Iterator

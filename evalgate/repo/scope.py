@@ -1,4 +1,7 @@
-"""The configurations that one command covers, and those that it leaves out."""
+"""The configurations that one command covers, and those that it leaves out.
+
+It also keeps a report from replacing a file that one of their suites reads.
+"""
 
 import os
 import posixpath

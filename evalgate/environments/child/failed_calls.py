@@ -1,6 +1,6 @@
 """Finds the calls to a service that failed behind an exception, whichever client made them.
 
-It only describes them. `system/outages.py` decides what they mean.
+It only describes them. `fault_behind` in `environments/workers.py` decides what they mean.
 """
 
 from __future__ import annotations
