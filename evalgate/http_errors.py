@@ -69,7 +69,7 @@ class RejectedParameter(FatalFault):
     """The server refuses a parameter that every request carries."""
 
 
-class WrongAddress(FatalFault):
+class _WrongAddress(FatalFault):
     """The server has nothing at this address, or redirects it."""
 
 
@@ -131,9 +131,9 @@ def fault_of(status: int, headers: Mapping[str, str], body: Any, origin: str) ->
     if outage:
         return outage
     if error.status in _NO_SUCH_PLACE:
-        return WrongAddress(f"{message} {_NO_SUCH_PLACE[error.status]}")
+        return _WrongAddress(f"{message} {_NO_SUCH_PLACE[error.status]}")
     if error.status < 400:
-        return WrongAddress(f"{message} Redirects are not followed; configure the final address.")
+        return _WrongAddress(f"{message} Redirects are not followed; configure the final address.")
     if error.kinds & _BAD_PARAMETER or _BAD_PARAMETER_WORDS.search(error.said):
         return RejectedParameter(f"{message} Change the target's `params`.")
     return BadRequest(message, error.status, str(error.fields.get("param") or "") or None)
@@ -142,7 +142,7 @@ def fault_of(status: int, headers: Mapping[str, str], body: Any, origin: str) ->
 def is_outage(fault: CallFault) -> bool:
     """Whether a fault lies with the service or the account, and not with the request."""
     answered = isinstance(fault, TrialFault) and fault.status == 200
-    return not (answered or isinstance(fault, BadRequest | RejectedParameter | WrongAddress))
+    return not (answered or isinstance(fault, BadRequest | RejectedParameter | _WrongAddress))
 
 
 def outage_of(error: ErrorReply, message: str) -> CallFault | None:

@@ -18,7 +18,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-MOST_BYTES = 256 * 2**20
+_MOST_BYTES = 256 * 2**20
 # A small file takes a whole block of the disk, and so does its folder.
 _BLOCK = 4096
 _TIME_DIGITS = 19
@@ -105,7 +105,7 @@ class AnswerStore:
         with contextlib.suppress(OSError):
             self._path(entry).unlink()
 
-    def prune_if_due(self, before: float, most_bytes: int = MOST_BYTES) -> None:
+    def prune_if_due(self, before: float, most_bytes: int = _MOST_BYTES) -> None:
         """Prunes when a sample shows that it is worth a look at every file.
 
         It then leaves some room, so that the next runs need not do the same.
@@ -120,7 +120,7 @@ class AnswerStore:
         elif expired > (len(entries) / 10 if len(keys) > _SAMPLED else 0):
             self.prune(before, most_bytes)
 
-    def prune(self, before: float, most_bytes: int = MOST_BYTES, *, dry_run: bool = False) -> int:
+    def prune(self, before: float, most_bytes: int = _MOST_BYTES, *, dry_run: bool = False) -> int:
         """Removes the answers stored before that time, and then the oldest until the rest fit."""
         size, keys, old = 0, set(), []
         entries = (entry for key in self._keys() for entry in self._files(key))

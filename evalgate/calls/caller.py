@@ -10,12 +10,12 @@ from evalgate.records.trials import Usage
 NOTHING_USED = Usage(cost=0)
 
 
-class Billed(Protocol):
+class _Billed(Protocol):
     @property
     def usage(self) -> Usage | None: ...
 
 
-B = TypeVar("B", bound=Billed)
+B = TypeVar("B", bound=_Billed)
 
 
 class Caller(Protocol):

@@ -20,7 +20,7 @@ def request(
     messages: Sequence[dict[str, Any]],
     schema: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
-    items = [item for message in messages for item in items_for(message)]
+    items = [item for message in messages for item in _items_for(message)]
     body = {**settings.params, "model": settings.model, "input": items}
     if schema:
         described = {"type": "json_schema", "name": "answer", "strict": True, "schema": schema}
@@ -28,7 +28,7 @@ def request(
     return body
 
 
-def items_for(message: dict[str, Any]) -> list[dict[str, Any]]:
+def _items_for(message: dict[str, Any]) -> list[dict[str, Any]]:
     """A Chat Completions message as input items. What is an item already stays as it is."""
     if "type" in message:
         return [message]

@@ -54,7 +54,7 @@ _USAGE_EVENT = re.compile(rb'^data: (?=.*"choices": ?\[\]).*"usage": ?\{.*\n\n',
 _idle: defaultdict[tuple[str, bytes], deque[Line]] = defaultdict(deque)
 
 
-class ClientGone(Exception):
+class _ClientGone(Exception):
     """The application closed its connection."""
 
 
@@ -113,7 +113,7 @@ class Connection:
         try:
             self._socket.sendall(self._http.send(event) or b"")
         except OSError:
-            raise ClientGone from None
+            raise _ClientGone from None
 
 
 Serve = Callable[[Request, Connection], None]
@@ -123,7 +123,7 @@ class _Connection(socketserver.BaseRequestHandler):
     server: "Relay"
 
     def handle(self) -> None:
-        with contextlib.suppress(ClientGone, OSError, h11.ProtocolError):
+        with contextlib.suppress(_ClientGone, OSError, h11.ProtocolError):
             client = Connection(self.request)
             while request := client.next_request():
                 self.server.dispatch(request, client)
@@ -162,7 +162,7 @@ _starting = threading.Lock()
 _started = cache(Relay)
 
 
-def the_relay() -> Relay:
+def _the_relay() -> Relay:
     """One for the process, as a service may serve several suites."""
     with _starting:
         return _started()
@@ -182,7 +182,7 @@ class ProxiedRoute(Route):
         relayed, left_alone = destinations(suite.settings.proxy, variables, folder)
         suite.coverage.left_alone |= left_alone
         for name, url in relayed.items():
-            address = the_relay().add(f"{url.scheme}://{url.netloc}", self._serve)
+            address = _the_relay().add(f"{url.scheme}://{url.netloc}", self._serve)
             self._addresses.append(address)
             changed[name] = address + url._replace(scheme="", netloc="").geturl()
         super().__init__({**variables, **changed})
@@ -206,7 +206,7 @@ class ProxiedRoute(Route):
 
     def close(self) -> None:
         for address in self._addresses:
-            the_relay().remove(address)
+            _the_relay().remove(address)
 
     def _serve(self, request: Request, client: Connection) -> None:
         suite, launches = self._suite, [*self._serving]
@@ -286,7 +286,7 @@ class _Exchange:
             fault = _fault(error, origin)
             # A reply that has begun is left unfinished, which ends the client's connection too.
             if response is None:
-                with contextlib.suppress(ClientGone):
+                with contextlib.suppress(_ClientGone):
                     self._client.refuse(502, str(fault))
             raise fault from None
         finally:
@@ -348,7 +348,7 @@ class _Exchange:
         try:
             if not self._call.dropped:
                 send()
-        except ClientGone:
+        except _ClientGone:
             self._call.dropped = True
 
     def _plain(self, raw: bytes, headers: Mapping[str, str]) -> bytes:

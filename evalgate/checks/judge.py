@@ -33,7 +33,7 @@ from evalgate.redaction import excerpt
 from evalgate.targets.model import open_model
 from evalgate.templates import as_text, placeholders
 
-ATTEMPTS = 3
+_ATTEMPTS = 3
 _INSTRUCTIONS = """\
 You grade one output of an AI system against one rubric.
 
@@ -79,8 +79,8 @@ class _Form(NamedTuple):
 def _form_of(check: Judge) -> _Form:
     if check.scale is None:
         verdict = {"type": "string", "enum": ["PASS", "FAIL", "UNKNOWN"]}
-        return _Form(_ASK_VERDICT, _schema("verdict", verdict), read_ruling)
-    read = partial(read_score, scale=check.scale, threshold=check.passing_score or 0)
+        return _Form(_ASK_VERDICT, _schema("verdict", verdict), _read_ruling)
+    read = partial(_read_score, scale=check.scale, threshold=check.passing_score or 0)
     return _Form(
         _ASK_SCORE.format(*check.scale), _schema("score", {"type": ["number", "null"]}), read
     )
@@ -155,14 +155,14 @@ class JudgeModel:
         ]
 
     def _rule(self, messages: list[dict[str, str]], form: _Form, call: Caller) -> Ruling:
-        for _ in range(ATTEMPTS):
+        for _ in range(_ATTEMPTS):
             reply = self._ask(messages, form.schema, call)
             if ruling := form.read(reply):
                 return ruling
         remedy = "Raise the judge's token limit." if reply.truncated else "Try another model."
-        lacking = "verdict" if form.read is read_ruling else "score on its scale"
+        lacking = "verdict" if form.read is _read_ruling else "score on its scale"
         raise TrialFault(
-            f"no {lacking} in {ATTEMPTS} attempts; the last reply was "
+            f"no {lacking} in {_ATTEMPTS} attempts; the last reply was "
             f"{quote(reply.output)}. {remedy}"
         )
 
@@ -266,7 +266,7 @@ _FIELD = re.compile(
 )
 
 
-def read_ruling(reply: Reply) -> Ruling | None:
+def _read_ruling(reply: Reply) -> Ruling | None:
     said, reason = _statements(reply, _VERDICT)
     if not said or said[-1] not in _WORDS:
         return None
@@ -277,7 +277,7 @@ def read_ruling(reply: Reply) -> Ruling | None:
     return None
 
 
-def read_score(reply: Reply, scale: tuple[float, float], threshold: float) -> Ruling | None:
+def _read_score(reply: Reply, scale: tuple[float, float], threshold: float) -> Ruling | None:
     """A score that is off the scale, or one of several, is no score."""
     said, reason = _statements(reply, _SCORE)
     if said and {*said} <= {"unknown", "null", "none"}:

@@ -30,7 +30,7 @@ from evalgate.errors import UserCodeCrash
 from evalgate.records.trials import Reply
 from evalgate.templates import as_text
 
-REGEX_SECONDS = 2
+_REGEX_SECONDS = 2
 
 # A refusal comes first. Later on, "I can't advise on tax" is a caveat to an answer.
 _REFUSAL_WITHIN = 300
@@ -158,10 +158,10 @@ def _search_for(source: str, check: Regex) -> Callable[[str], bool]:
 
     def search(output: str) -> bool:
         try:
-            return pattern.search(output, timeout=REGEX_SECONDS) is not None
+            return pattern.search(output, timeout=_REGEX_SECONDS) is not None
         except TimeoutError:
             raise UserCodeCrash(
-                f"the pattern {quote(source)} ran for over {REGEX_SECONDS} s. Simplify it."
+                f"the pattern {quote(source)} ran for over {_REGEX_SECONDS} s. Simplify it."
             ) from None
 
     return search

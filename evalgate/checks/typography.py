@@ -44,7 +44,7 @@ def plain_characters(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def without_emphasis(text: str, keep: str = "") -> str:
+def _without_emphasis(text: str, keep: str = "") -> str:
     """Marks that occur in `keep` stay."""
     for mark, pattern in _EMPHASIS.items():
         if mark in text and mark not in keep:
@@ -62,7 +62,7 @@ def as_displayed(text: str, keep: str = "") -> str:
 
 def plain(text: str, keep: str = "") -> str:
     """Also with one space between words, and one line break between lines."""
-    lines = without_emphasis(plain_characters(text), keep).splitlines()
+    lines = _without_emphasis(plain_characters(text), keep).splitlines()
     return "\n".join(filter(None, (" ".join(line.split()) for line in lines)))
 
 
@@ -72,7 +72,7 @@ def plain_beside(value: str) -> Callable[[str], str]:
         # It asks about the marks themselves, as a ban on dashes does.
         return lambda text: text
     if re.search(r"\n|\t|  ", value.strip()):
-        return lambda text: without_emphasis(plain_characters(text), value)
+        return lambda text: _without_emphasis(plain_characters(text), value)
 
     def on_one_line(text: str) -> str:
         words = plain(text, value).replace("\n", " ")

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from evalgate.repo.base_commit import Push
 
 # The same as `fail_on` takes. Importing them from the configuration would slow `--help` down.
-BLOCKABLE = ("removed", "changed", "drifted", "weaker", "loosened", "unguarded", "undecided")
+_BLOCKABLE = ("removed", "changed", "drifted", "weaker", "loosened", "unguarded", "undecided")
 _STOPPED = """
 evalgate stopped this push of `{ref}`.
   See it again:    evalgate show {commit}{config}
@@ -34,8 +34,8 @@ evalgate stopped this push of `{ref}`, which does not load although its base doe
 def _verdicts(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
     names = [name.strip() for value in given for name in value.split(",") if name.strip()]
     for name in names:
-        if name not in BLOCKABLE:
-            raise click.BadParameter(f"{name!r} is not one of {', '.join(BLOCKABLE)}.")
+        if name not in _BLOCKABLE:
+            raise click.BadParameter(f"{name!r} is not one of {', '.join(_BLOCKABLE)}.")
     return tuple(dict.fromkeys(names)) if given else None
 
 
@@ -49,7 +49,7 @@ def _verdicts(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> 
     metavar="NAMES",
     multiple=True,
     callback=_verdicts,
-    help=f"Also block on these warnings: {', '.join(BLOCKABLE)}.",
+    help=f"Also block on these warnings: {', '.join(_BLOCKABLE)}.",
 )
 @click.option(
     "--min-pass-rate",

@@ -15,8 +15,8 @@ from evalgate.reports.escaping import inert, inert_json
 
 if TYPE_CHECKING:
     from evalgate.datasets.loading import Dataset
-one_suite = click.option("--suite", metavar="NAME", help="The suite, if there are several.")
-output_field = click.option(
+_one_suite = click.option("--suite", metavar="NAME", help="The suite, if there are several.")
+_output_field = click.option(
     "--output-field", metavar="NAME", help="The field of FILE that holds the output."
 )
 
@@ -109,7 +109,7 @@ def _from_files(
     return dataset
 
 
-def keep_intact(file: Path, destination: Destination) -> None:
+def _keep_intact(file: Path, destination: Destination) -> None:
     if file.resolve() in (each.resolve() for each in destination.files):
         raise UsageError(f"`--output` would overwrite {file}. Choose another name.")
 
@@ -117,8 +117,8 @@ def keep_intact(file: Path, destination: Destination) -> None:
 @click.command("grade")
 @click.argument("file", type=click.Path(path_type=Path))
 @options.config
-@one_suite
-@output_field
+@_one_suite
+@_output_field
 @click.option(
     "--min-pass-rate",
     metavar="RATE",
@@ -145,7 +145,7 @@ def grade_command(
     from evalgate.repo.options import RunOptions
     from evalgate.repo.tree import Tree
 
-    keep_intact(file, destination)
+    _keep_intact(file, destination)
     result = grade(
         open_suite(Tree.open(config), suite),
         file,
@@ -161,7 +161,7 @@ def grade_command(
 @click.command("add")
 @click.argument("file", type=click.Path(path_type=Path), required=False)
 @options.config
-@one_suite
+@_one_suite
 @click.option("--input", metavar="TEXT", help="Add one case with this input, in place of FILE.")
 @click.option("--expected", metavar="TEXT", help="The right answer.")
 @click.option(
@@ -208,7 +208,7 @@ def add_command(file: Path | None, config: Path | None, **flags: Any) -> int:
 @click.command("calibrate")
 @click.argument("file", type=click.Path(path_type=Path), required=False)
 @options.config
-@one_suite
+@_one_suite
 @click.option(
     "--export",
     metavar="FILE",
@@ -223,7 +223,7 @@ def add_command(file: Path | None, config: Path | None, **flags: Any) -> int:
     type=options.NumberRange(0, 1),
     help="Exit 1 below this rate.",
 )
-@output_field
+@_output_field
 @options.concurrency
 @options.budget
 @options.reporting("text", "markdown", "json")
@@ -261,7 +261,7 @@ def calibrate_command(
             "Calibrating takes two steps: `evalgate calibrate --export FILE [--run REV] "
             "[--limit N]`, then with FILE labelled, `evalgate calibrate FILE [--min-agreement R]`."
         )
-    keep_intact(file, destination)
+    _keep_intact(file, destination)
     calibration = calibrate(
         open_suite(Tree.open(config), suite),
         file,

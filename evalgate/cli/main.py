@@ -15,13 +15,13 @@ from evalgate.cli.output import fail, say, settle_streams, warn_of_the_log
 from evalgate.errors import InconclusiveError, UsageError
 
 # Each heading of `--help`, with its commands. Those of the first are all that a team must know.
-SECTIONS = {
+_SECTIONS = {
     "Everyday commands": ("init", "check", "accept", "baseline", "show"),
     "Setting up": ("demo", "doctor", "hook", "comment", "schema", "completion"),
     "Cases and outputs": ("cases", "run", "compare", "grade", "add", "calibrate"),
     "Past runs": ("diff", "history", "bisect", "sync", "prune"),
 }
-COMMANDS = tuple(name for names in SECTIONS.values() for name in names)
+COMMANDS = tuple(name for names in _SECTIONS.values() for name in names)
 _RESUMABLE = ("run", "baseline", "check", "compare")
 
 
@@ -31,7 +31,7 @@ class _SectionedGroup(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, COMMANDS))
-        for heading, names in SECTIONS.items():
+        for heading, names in _SECTIONS.items():
             helps = (self.commands[name].get_short_help_str(formatter.width) for name in names)
             with formatter.section(heading):
                 formatter.write_dl([(n.ljust(width), h) for n, h in zip(names, helps, strict=True)])

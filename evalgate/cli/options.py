@@ -23,7 +23,7 @@ class NumberRange(click.FloatRange):
         return number
 
 
-def together(*decorators: Decorator) -> Decorator:
+def _together(*decorators: Decorator) -> Decorator:
     return lambda command: functools.reduce(lambda done, add: add(done), decorators[::-1], command)
 
 
@@ -83,18 +83,18 @@ policy = click.option(
 tags = click.option(
     "--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag. Repeatable."
 )
-_filters = together(
+_filters = _together(
     suites,
     click.option(
         "--case", "cases", metavar="GLOB", multiple=True, help="Only these ids. Repeatable."
     ),
     tags,
 )
-selection = together(config, _filters)
+selection = _together(config, _filters)
 concurrency = click.option(
     "--concurrency", metavar="N", type=click.IntRange(1, 1024), help="Trials at once."
 )
-budget = together(
+budget = _together(
     click.option("--max-calls", metavar="N", type=click.IntRange(1), help="Stop after N calls."),
     click.option(
         "--max-cost",
@@ -103,7 +103,7 @@ budget = together(
         help="Stop before spending more.",
     ),
 )
-_running = together(
+_running = _together(
     _filters,
     click.option(
         "--limit", metavar="N", type=click.IntRange(1), help="Only the first N cases of a suite."
@@ -115,8 +115,8 @@ _running = together(
     click.option("--fresh", is_flag=True, help="Make real calls only, whatever `reuse` says."),
     click.option("--dry-run", is_flag=True, help="Make no call; estimate calls and cost."),
 )
-running = together(config, _running)
-running_several = together(configs, _running)
+running = _together(config, _running)
+running_several = _together(configs, _running)
 
 
 def reporting(*formats: str) -> Decorator:
@@ -139,7 +139,7 @@ def reporting(*formats: str) -> Decorator:
 
         return with_destination
 
-    return together(
+    return _together(
         click.option(
             "--format", type=click.Choice(formats), default="text", help="The format of stdout."
         ),

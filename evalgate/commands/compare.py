@@ -20,7 +20,7 @@ from evalgate.trials.source import prepared
 from evalgate.trials.summary import possible_change
 
 # The suite's target as it is configured.
-CURRENT = "current"
+_CURRENT = "current"
 
 Variants = dict[str, tuple[LoadedSuite, list[Case]]]
 
@@ -44,12 +44,12 @@ def load_variants(
     defined = suite.settings.variants
     # A variant that is the current target under another name stands for it.
     is_named = any(suite.settings.variant(name).target == suite.settings.target for name in defined)
-    wanted = list(dict.fromkeys(names or (defined if is_named else [CURRENT, *defined])))
+    wanted = list(dict.fromkeys(names or (defined if is_named else [_CURRENT, *defined])))
     if len(wanted) == 1:
-        wanted = list(dict.fromkeys([CURRENT, *wanted]))
+        wanted = list(dict.fromkeys([_CURRENT, *wanted]))
     for name in wanted:
-        if name != CURRENT and name not in defined:
-            hint = nearest(name, [CURRENT, *defined])
+        if name != _CURRENT and name not in defined:
+            hint = nearest(name, [_CURRENT, *defined])
             raise UsageError(f"The suite `{suite.name}` has no variant `{name}`. {hint}")
     if len(wanted) < 2:
         raise UsageError("It takes two variants to compare. Name another with `--variant`.")

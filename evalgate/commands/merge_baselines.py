@@ -135,7 +135,7 @@ class Conflict(NamedTuple):
     own: Baseline
 
 
-def conflict_in(repository: Repository, file: Path) -> Conflict | None:
+def _conflict_in(repository: Repository, file: Path) -> Conflict | None:
     path = os.path.relpath(file.resolve(), repository.root)
     versions = _from_the_index(repository, path) or _from_the_markers(file)
     if not versions:
@@ -186,7 +186,7 @@ def merge_baselines(scope: Scope, suites: Sequence[str]) -> Result:
 
 def _merge_one(scope: Scope, tree: Tree, name: str) -> SuiteResult | None:
     folder, path = tree.project.folder, baseline_path(name)
-    conflict = conflict_in(tree.repository, folder / path)
+    conflict = _conflict_in(tree.repository, folder / path)
     if conflict is None:
         if name in tree.project.config.suites:
             # For its error, if the file is damaged in a way that no merge explains.

@@ -39,7 +39,7 @@ from evalgate.prose import listed
 from evalgate.records.cases import Case, is_chat
 from evalgate.templates import as_text
 
-Records = Sequence[dict[str, Any]]
+_Records = Sequence[dict[str, Any]]
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[-+]\d+([.,]\d+)*%?")
@@ -84,7 +84,7 @@ def _structure(text: str, others: Sequence[Any]) -> Any:
     return value if is_wanted and isinstance(value, dict | list) else None
 
 
-def as_held(case: Case, file: CaseFile) -> Case:
+def _as_held(case: Case, file: CaseFile) -> Case:
     """Return the case as it will be read back. In a promptfoo file, `expected` is an assertion."""
     if _is_one_turn(case, file):
         case = case.model_copy(update={"input": [{"role": "user", "content": case.input}]})
@@ -95,7 +95,7 @@ def as_held(case: Case, file: CaseFile) -> Case:
     return case.model_copy(update={"expected": None, "checks": (_icontains(case), *case.checks)})
 
 
-def record_of(case: Case, file: CaseFile) -> dict[str, Any]:
+def _record_of(case: Case, file: CaseFile) -> dict[str, Any]:
     found, fields = file.found, file.fields
     record: dict[str, Any] = {}
 
@@ -207,7 +207,7 @@ class _Appender:
         seen = {asked(case) for case in before}
         fresh = []
         for case in cases:
-            if (mark := asked(as_held(case, file) if file else case)) not in seen:
+            if (mark := asked(_as_held(case, file) if file else case)) not in seen:
                 seen.add(mark)
                 fresh.append(case)
         if not fresh:
@@ -217,7 +217,7 @@ class _Appender:
         file = file or self._without_cases(header)
         if tool := file.rows[0].converted_from:
             raise ValueError(f"evalgate does not write {tool}'s files. Name another with `--to`.")
-        records = [record_of(case, file) for case in fresh]
+        records = [_record_of(case, file) for case in fresh]
         if kind in DELIMITERS:
             columns = list(dict.fromkeys(key for record in records for key in record))
             header = header or Header(1, columns, DELIMITERS[kind])
@@ -230,7 +230,7 @@ class _Appender:
             after, _ = self._read(text_of(grown, self.name, self.encoding))
         except UsageError as error:
             raise ValueError(f"it would no longer load: {error}") from None
-        _verify(before, [as_held(case, file) for case in fresh], after)
+        _verify(before, [_as_held(case, file) for case in fresh], after)
         return grown, [case.id for case in after[len(before) :]]
 
     def _read(self, text: str) -> tuple[list[Case], CaseFile | None]:
@@ -298,7 +298,7 @@ def _verify(before: Sequence[Case], fresh: Sequence[Case], after: Sequence[Case]
             )
 
 
-def _into_table(text: str, header: Header, records: Records) -> tuple[int, str]:
+def _into_table(text: str, header: Header, records: _Records) -> tuple[int, str]:
     """Return the offset at which the records go, and their text. So does `_into_document`."""
     written = io.StringIO()
     writer = csv.writer(
@@ -316,7 +316,7 @@ def _into_table(text: str, header: Header, records: Records) -> tuple[int, str]:
     return _on_a_new_line(text, len(text), written.getvalue())
 
 
-def _into_document(text: str, kind: str, records: Records) -> tuple[int, str]:
+def _into_document(text: str, kind: str, records: _Records) -> tuple[int, str]:
     documents = [found for found in documents_in(text, kind) if found.value is not None]
     last = documents[-1] if documents else None
     listing = last.listings.get(last.wrapper(text)) if last else None
@@ -346,7 +346,7 @@ def _cell(column: str, value: Any) -> str:
     return cell
 
 
-def _bracketed_items(text: str, listing: ListPlace, records: Records) -> str:
+def _bracketed_items(text: str, listing: ListPlace, records: _Records) -> str:
     if not listing.items:
         margin = _indent_at(text, listing.start)
         return ",".join(f"\n{margin}  {_json(record)}" for record in records) + f"\n{margin}"
@@ -359,7 +359,7 @@ def _bracketed_items(text: str, listing: ListPlace, records: Records) -> str:
     return "".join(lead + _json(record, step).replace("\n", f"\n{margin}") for record in records)
 
 
-def _block_items(text: str, listing: ListPlace, records: Records) -> tuple[int, str]:
+def _block_items(text: str, listing: ListPlace, records: _Records) -> tuple[int, str]:
     start = text.rfind("\n", 0, listing.items[-1]) + 1
     while start and not text.startswith("-", start + len(_indent_at(text, start))):
         start = text.rfind("\n", 0, start - 1) + 1

@@ -10,7 +10,7 @@ from evalgate.datasets.conversions import converted
 from evalgate.datasets.documents import Document, Malformed, Row, line_at, rows_in
 from evalgate.errors import UsageError
 
-FORMATS = {
+_FORMATS = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".json": "json",
@@ -46,7 +46,7 @@ def read_rows(
 
 
 def format_of(path: str | PurePath) -> str:
-    return FORMATS.get(PurePath(path).suffix.lower(), "")
+    return _FORMATS.get(PurePath(path).suffix.lower(), "")
 
 
 def is_table(path: str | PurePath) -> bool:
@@ -59,7 +59,7 @@ def read_data(path: Path, name: str) -> bytes:
     if not format_of(path):
         raise UsageError(
             f"{name}: the format is told by the file's ending. "
-            f"Save it as one of: {', '.join(FORMATS)}."
+            f"Save it as one of: {', '.join(_FORMATS)}."
         )
     try:
         if path.exists() and not path.is_file():

@@ -33,7 +33,7 @@ _ALTERS_THE_VALUE = re.compile(r"%|^00")
 _CURRENCY = re.compile(r"[$€£¥]")
 
 # A row's line, and its cells.
-Cells = tuple[int, list[str]]
+_Cells = tuple[int, list[str]]
 # By line, the cells whose format alters their value: each one's column, from 1, and its name.
 _Altered = dict[int, list[tuple[int, str]]]
 
@@ -81,7 +81,7 @@ def rows_of_text(text: str, delimiter: str, wanted: Collection[str]) -> Iterator
         yield row
 
 
-def _possible_headers(first_rows: Iterable[Cells], delimiter: str) -> Iterator[Header]:
+def _possible_headers(first_rows: Iterable[_Cells], delimiter: str) -> Iterator[Header]:
     """Titles may stand above a header, but none is wider than it."""
     widest = 0
     for line, cells in first_rows:
@@ -110,7 +110,7 @@ def _names_a_test(named: set[str]) -> bool:
     return not named.isdisjoint(names.INPUT) and not named.isdisjoint(right)
 
 
-def _titles(first_rows: Sequence[Cells], header: Header, wanted: Collection[str]) -> list[Doubt]:
+def _titles(first_rows: Sequence[_Cells], header: Header, wanted: Collection[str]) -> list[Doubt]:
     """Refuse a file in which another row could be the header, and name each wide title."""
     named = _names_in(header.cells)
     wide = [(line, cells) for line, cells in first_rows if len(_names_in(cells)) >= len(named)]
@@ -145,7 +145,7 @@ def _repeats_the_input(cells: Sequence[str], header: Header) -> bool:
     )
 
 
-def _under(header: Header, body: Iterable[Cells], doubts: list[Doubt]) -> Iterator[Row]:
+def _under(header: Header, body: Iterable[_Cells], doubts: list[Doubt]) -> Iterator[Row]:
     _check_names(header)
     columns = [(index, name) for index, name in enumerate(header.cells) if name]
     width = len(header.cells)
@@ -185,12 +185,12 @@ def _lines(text: str) -> Iterator[str]:
     return (found[0] for found in re.finditer(r"[^\n]*\n|[^\n]+", text))
 
 
-def _first_rows(text: str, delimiter: str) -> Iterator[Cells]:
+def _first_rows(text: str, delimiter: str) -> Iterator[_Cells]:
     loose = _filled_rows(text[:_CHARACTERS_SEARCHED], Header(1, [], delimiter, True), strict=False)
     return islice((row for row in loose if not row[1][0].startswith("sep=")), _ROWS_SEARCHED)
 
 
-def _filled_rows(text: str, header: Header, strict: bool = True) -> Iterator[Cells]:
+def _filled_rows(text: str, header: Header, strict: bool = True) -> Iterator[_Cells]:
     """Yield the rows that are not blank, from the header on."""
     csv.field_size_limit(documents.MAX_RECORD_CHARACTERS)
     line, lines = header.line, islice(_lines(text), header.line - 1, None)
@@ -280,7 +280,7 @@ def rows_of_workbook(data: bytes, name: str, wanted: Collection[str]) -> Iterato
 
 def _sheet_of_cases(
     data: bytes, name: str, wanted: Collection[str], doubts: list[Doubt], altered: _Altered
-) -> Iterator[Cells]:
+) -> Iterator[_Cells]:
     """Yield the filled rows of the first visible sheet that has a column for the input."""
     try:
         from openpyxl import load_workbook

@@ -19,7 +19,7 @@ from evalgate.templates import as_text
 
 # A path that starts so is in the trial's home.
 HOME = "~/"
-MAX_FILES = 20_000
+_MAX_FILES = 20_000
 # Agents load these from the folders above the one that they work in, even past a repository's top.
 _INHERITED = (
     *("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", ".mcp.json", ".env", ".git"),
@@ -63,8 +63,8 @@ def files_at(source: Path, place: str, project: Path) -> dict[str, Path]:
                     add(inner, posixpath.join(place, inner.name), (*above, real))
         elif real.is_file():
             found[posixpath.normpath(place)] = real
-        if len(found) > MAX_FILES:
-            raise ValueError(f"it has over {MAX_FILES:,} files. Name only those that it needs.")
+        if len(found) > _MAX_FILES:
+            raise ValueError(f"it has over {_MAX_FILES:,} files. Name only those that it needs.")
 
     try:
         add(source, place, ())

@@ -18,7 +18,7 @@ from evalgate.environments.git import Repository
 from evalgate.errors import UsageError
 from evalgate.files import replace_file, writing
 
-MARKER = "# Written by `evalgate hook install`; `evalgate hook uninstall` removes it."
+_MARKER = "# Written by `evalgate hook install`; `evalgate hook uninstall` removes it."
 _EARLIER = "pre-push.before-evalgate"
 # pre-commit moves the hook that it finds here, and goes on running it.
 _UNDER_PRE_COMMIT = "pre-push.legacy"
@@ -96,7 +96,7 @@ def install(hook: Path, folders: Iterable[str]) -> bool:
             raise UsageError(f"Both {hook} and {kept} exist. Merge them into the first.")
         hook.replace(kept)
     script = _SCRIPT.format(
-        marker=MARKER,
+        marker=_MARKER,
         earlier=_EARLIER,
         run_earlier=_how_to_run(kept),
         call=call(folders, shlex.quote(sys.executable)),
@@ -115,7 +115,7 @@ def uninstall(ours: Path) -> None:
 
 
 def _is_ours(script: str) -> bool:
-    return script.startswith(f"#!/bin/sh\n{MARKER}\nrefs=")
+    return script.startswith(f"#!/bin/sh\n{_MARKER}\nrefs=")
 
 
 def _how_to_run(earlier: Path) -> str:
@@ -187,7 +187,7 @@ class Husky(Manager):
         "exec <<REFS\n$refs\nREFS\n"
         "printf '%s\\n' \"$refs\" | (\n{call}) || exit\nfi # evalgate\n"
     )
-    _OURS = re.compile(rf"{re.escape(MARKER)}\n.*?^fi # evalgate\n", re.DOTALL | re.MULTILINE)
+    _OURS = re.compile(rf"{re.escape(_MARKER)}\n.*?^fi # evalgate\n", re.DOTALL | re.MULTILINE)
     # Before version 9 it is the hook itself, and starts by loading husky.
     _PREAMBLE = re.compile(r"(#!.*\n)?(\s*(\.|source) .*husky\.sh.*\n)?")
     _NEW = "#!/usr/bin/env sh\n"
@@ -203,7 +203,9 @@ class Husky(Manager):
 
     def add(self, folders: Sequence[str]) -> None:
         text = text_of(self.file) or self._NEW
-        lines = self._LINES.format(marker=MARKER, call=call([*folders_in(text), *folders], _PYTHON))
+        lines = self._LINES.format(
+            marker=_MARKER, call=call([*folders_in(text), *folders], _PYTHON)
+        )
         theirs = self._OURS.sub("", text)
         _write(self.file, self._PREAMBLE.sub(lambda start: start[0] + lines, theirs, count=1))
         if text == self._NEW:
@@ -248,7 +250,7 @@ class Lefthook(Manager):
         if not self._has_entry(self._settings()):
             by_hand = f"add this under `pre-push: scripts:`, and run this again:\n{self._YAML}"
             self._edit(self._with_entry, self._has_entry, by_hand)
-        _write(script, f"#!/bin/sh\n{MARKER}\n{lines}")
+        _write(script, f"#!/bin/sh\n{_MARKER}\n{lines}")
         script.chmod(0o755)
 
     def remove(self) -> bool:
@@ -310,10 +312,10 @@ class PreCommit(Manager):
 
     def add(self, folders: Sequence[str]) -> None:
         text = text_of(self.file)
-        if re.search(r"\bid: [\"']?evalgate\b", text) and MARKER not in text:
+        if re.search(r"\bid: [\"']?evalgate\b", text) and _MARKER not in text:
             # The published hook, or one that the user wrote.
             return
-        lines = f"{MARKER}\n{call([*folders_in(text), *folders], _PYTHON)}"
+        lines = f"{_MARKER}\n{call([*folders_in(text), *folders], _PYTHON)}"
         entry = self._ENTRY + textwrap.indent(lines, " " * 10)
         self._edit(
             lambda text: with_entry(self._without_entry(text), ["repos"], entry),
@@ -322,7 +324,7 @@ class PreCommit(Manager):
         )
 
     def remove(self) -> bool:
-        if found := MARKER in text_of(self.file):
+        if found := _MARKER in text_of(self.file):
             by_hand = "take out the hook `evalgate`."
             self._edit(self._without_entry, lambda now: not self._place(now), by_hand)
         return found

@@ -47,7 +47,7 @@ def is_to_record(case: CaseResult) -> bool:
 
 def accept(suite: SuiteResult, ids: Sequence[str] = ()) -> Command:
     options = _sign_off(suite)
-    named = [quote(id) for id in nameable(ids)]
+    named = [quote(id) for id in _nameable(ids)]
     if named and any(id.startswith("-") for id in ids):
         return Command(" ".join(["evalgate accept", options, "--", *named]))
     return Command(" ".join(["evalgate accept", *named, options]))
@@ -59,14 +59,14 @@ def _sign_off(suite: SuiteResult) -> str:
     return f"{_selection(suite, ())} --reason {reason}"
 
 
-def nameable(ids: Sequence[str]) -> Sequence[str]:
+def _nameable(ids: Sequence[str]) -> Sequence[str]:
     # A lone case is always named, however long its id: `quote` cuts it.
     fits = len(ids) <= _MOST_NAMED and sum(map(len, ids[1:])) <= _LONGEST_ARGUMENT
     return ids if fits else ()
 
 
 def _selection(suite: SuiteResult, ids: Sequence[str]) -> str:
-    cases = (f"--case {quote(id)}" for id in nameable(ids))
+    cases = (f"--case {quote(id)}" for id in _nameable(ids))
     config = [f"--config {quote(suite.config)}"] if suite.config else []
     return " ".join([*config, f"--suite {quote(suite.name)}", *cases])
 
@@ -84,7 +84,7 @@ def next_step(result: Result) -> Iterator[Block]:
         steps = [Command(f"evalgate {verb} {_selection(suite, ())}{resume}") for suite in stuck]
     elif steps := [step for suite in stuck for step in _sign_offs(suite)]:
         named = (s.diff.to_sign_off for s in stuck if s.diff and s.diff.to_sign_off is not None)
-        what = "sign it off" if all(map(nameable, named)) else "sign off the whole suite"
+        what = "sign it off" if all(map(_nameable, named)) else "sign off the whole suite"
         said = f"If this change is intended, {what} and commit the baseline:"
         undone = {commit(s.diff.reverts): None for s in stuck if s.diff and s.diff.reverts}
         if commits := " and ".join(undone):

@@ -58,7 +58,7 @@ def changed_words(before: str, now: str, reason: str = "") -> tuple[Span, ...]:
     spans = [(before, now)] if before == now else _joined(_aligned(before, now))
     if all(len(text) <= _WHOLE and text.count("\n") < _WHOLE_LINES for text in (before, now)):
         return tuple(spans)
-    clues = clues_in(reason, [*words_of(before), *words_of(now)] if reason else ())
+    clues = _clues_in(reason, [*_words_of(before), *_words_of(now)] if reason else ())
     if before == now:
         return ((_around_clues(before, clues),) * 2,)
     kept, shown, start = _most_telling(spans, clues), list[Span](), 0
@@ -73,26 +73,26 @@ def changed_words(before: str, now: str, reason: str = "") -> tuple[Span, ...]:
     return tuple(shown)
 
 
-def words_of(text: str) -> list[str]:
+def _words_of(text: str) -> list[str]:
     return [word.strip().casefold() for word in _WORD.findall(text)]
 
 
-def clues_in(reason: str, searched: Iterable[str]) -> Clues:
+def _clues_in(reason: str, searched: Iterable[str]) -> Clues:
     """Weighs each word of `reason` by how rare it is among the `searched` words."""
-    counts, quoted = Counter(searched), {*words_of(" ".join(_QUOTED.findall(reason)))}
+    counts, quoted = Counter(searched), {*_words_of(" ".join(_QUOTED.findall(reason)))}
     return {
         word: (1 if word in quoted or not word.isalpha() else _UNQUOTED) / counts[word]
-        for word in words_of(reason)
+        for word in _words_of(reason)
         if counts[word] and word[:1].isalnum()
     }
 
 
-def weight(words: Iterable[str], clues: Clues) -> float:
+def _weight(words: Iterable[str], clues: Clues) -> float:
     return sum(clues.get(word, 0) for word in sorted(clues.keys() & words))
 
 
-def differing_words(before: str, now: str) -> set[str]:
-    return {*words_of(before)} ^ {*words_of(now)}
+def _differing_words(before: str, now: str) -> set[str]:
+    return {*_words_of(before)} ^ {*_words_of(now)}
 
 
 def _most_telling(spans: Sequence[Span], clues: Clues) -> list[int]:
@@ -100,7 +100,7 @@ def _most_telling(spans: Sequence[Span], clues: Clues) -> list[int]:
     changed = [place for place, (old, new) in enumerate(spans) if old != new]
     if len(changed) <= _MOST_CHANGES:
         return changed
-    weights = {place: weight(differing_words(*spans[place]), clues) for place in changed}
+    weights = {place: _weight(_differing_words(*spans[place]), clues) for place in changed}
     if most := max(weights.values()):
         ranked = sorted((p for p in changed if 2 * weights[p] >= most), key=lambda p: -weights[p])
     else:
@@ -123,9 +123,9 @@ def _around_clues(text: str, clues: Clues) -> str:
     ends = _ends(text, _CHANGED, _CHANGED)
     if ends == text or not clues:
         return ends
-    pieces, words = _WORD.findall(text), words_of(text)
+    pieces, words = _WORD.findall(text), _words_of(text)
     weights = {
-        place: weight(words[place : place + _NEAR], clues)
+        place: _weight(words[place : place + _NEAR], clues)
         for place, word in enumerate(words)
         if word in clues
     }
@@ -251,11 +251,11 @@ def compare(before: Reply | None, now: Reply | None, failure: Failure | None = N
 def _kept(pairs: Sequence[_Pair], reason: str) -> list[_Pair]:
     """Puts the question first, and then the parts that the failure's reason speaks of most."""
     words = [
-        {*words_of(pair.name), *differing_words(pair.before or "", pair.now or "")}
+        {*_words_of(pair.name), *_differing_words(pair.before or "", pair.now or "")}
         for pair in (pairs if reason and len(pairs) > 1 else ())
     ]
-    clues = clues_in(reason, (word for each in words for word in each))
-    weights = [weight(each, clues) for each in words] or [0] * len(pairs)
+    clues = _clues_in(reason, (word for each in words for word in each))
+    weights = [_weight(each, clues) for each in words] or [0] * len(pairs)
     order = sorted(range(len(pairs)), key=lambda n: (pairs[n].part != "user", -weights[n]))
     spared = sorted(order, key=lambda n: pairs[n].part not in ("user", "output"))
     return [pairs[n] for n in order if n in spared[:_MOST_OF_A_TURN]]

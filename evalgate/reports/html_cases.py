@@ -32,7 +32,7 @@ _LONGEST_TEXT = 20_000
 def key_of(result: Result, suite: SuiteResult, id: str) -> str:
     """How the page, and its address, name a case."""
     several = len(result.suites) > 1
-    return text_of(f"{suite.full_name} / {id}" if several else id)
+    return _text_of(f"{suite.full_name} / {id}" if several else id)
 
 
 def of_result(result: Result, trials: TrialSource) -> list[Row]:
@@ -47,14 +47,14 @@ def of_result(result: Result, trials: TrialSource) -> list[Row]:
     return [
         _row(case, key_of(result, suite, case.id), cards.verdict(case))
         | {
-            "suite": text_of(suite.full_name) if len(result.suites) > 1 else None,
+            "suite": _text_of(suite.full_name) if len(result.suites) > 1 else None,
             "counts": " · ".join([*moves, cards.counts(case)]),
             "moved": bool(moves),
             "remarks": _remarks(case) + _on_earlier_output(suite, case),
             "sides": _sides(case, made) if place < _MOST_MARKED else None,
             "outputs": _outputs(case),
             "commands": _commands(suite, case),
-            "trials": [trial_row(trial, role_of(trial)) for trial in made],
+            "trials": [_trial_row(trial, _role_of(trial)) for trial in made],
         }
         for place, (suite, case, made, moves) in enumerate(found)
     ]
@@ -66,12 +66,12 @@ def _moves(suite: SuiteResult) -> defaultdict[str, list[str]]:
     for metric in filter(needs_its_cases, suite.metrics):
         for case in metric.moved_most:
             before, now = (written(metric.name, value) for value in (case.base, case.now))
-            moves[case.id].append(text_of(f"{metric.name} {before} → {now}"))
+            moves[case.id].append(_text_of(f"{metric.name} {before} → {now}"))
     return moves
 
 
 def of_comparison(comparison: Comparison, trials: TrialSource) -> list[Row]:
-    names = [text_of(variant.name) for variant in comparison.variants]
+    names = [_text_of(variant.name) for variant in comparison.variants]
     stored = {
         name: _by_case(trials(variant.run))
         for name, variant in zip(names, comparison.variants, strict=True)
@@ -85,11 +85,11 @@ def of_comparison(comparison: Comparison, trials: TrialSource) -> list[Row]:
         if any(tone == "unmeasured" for _, tone in cells):
             state = "unmeasured"
         rows.append(
-            _row(next(iter(cases.values())), text_of(id), state)
+            _row(next(iter(cases.values())), _text_of(id), state)
             | {
                 "cells": cells,
                 "variants": _variants(cases, made, mark=place < _MOST_MARKED),
-                "trials": [trial_row(trial, name) for name in cases for trial in made[name]],
+                "trials": [_trial_row(trial, name) for name in cases for trial in made[name]],
             }
         )
     return rows
@@ -108,10 +108,10 @@ def _row(case: CaseResult, key: str, state: str) -> Row:
     return {
         "key": key,
         "state": state,
-        "tags": [text_of(tag) for tag in case.tags],
-        "preview": text_of(chat[last_user_message(chat)][1])[:200] if chat else None,
-        "given": labelled({"Input": asked, "Expected": case.expected}),
-        "source": text_of(f"{case.file}:{case.line}") if case.file else "",
+        "tags": [_text_of(tag) for tag in case.tags],
+        "preview": _text_of(chat[last_user_message(chat)][1])[:200] if chat else None,
+        "given": _labelled({"Input": asked, "Expected": case.expected}),
+        "source": _text_of(f"{case.file}:{case.line}") if case.file else "",
     }
 
 
@@ -126,7 +126,7 @@ def _remarks(case: CaseResult) -> list[str]:
         case.judge_note,
         case.difference and case.difference.note,
     )
-    return [text_of(line) for line in lines if line]
+    return [_text_of(line) for line in lines if line]
 
 
 def _on_earlier_output(suite: SuiteResult, case: CaseResult) -> list[str]:
@@ -145,8 +145,8 @@ def _varies(case: CaseResult) -> bool:
 def _outputs(case: CaseResult) -> list[tuple[str, str]]:
     before, now = outputs_of(case)
     if _varies(case):
-        return labelled({"A passing output": case.passing_output, "A failing output": now})
-    return labelled({"Before": before, "Now" if before is not None else "Output": now})
+        return _labelled({"A passing output": case.passing_output, "A failing output": now})
+    return _labelled({"Before": before, "Now" if before is not None else "Output": now})
 
 
 def _sides(case: CaseResult, trials: Sequence[Trial]) -> Row | None:
@@ -165,7 +165,7 @@ def _sides(case: CaseResult, trials: Sequence[Trial]) -> Row | None:
     parts = parts_of(difference, case, len(difference.changes))
     if len(outputs) < 2 and all(part.label == "Output" for part in parts):
         return None
-    drawn = [{"label": text_of(part.label), "cells": [*map(_safe, part.cells)]} for part in parts]
+    drawn = [{"label": _text_of(part.label), "cells": [*map(_safe, part.cells)]} for part in parts]
     # A crash has no output, though the turns before it are there to compare.
     moments = [moment.capitalize() for moment in difference.moments]
     columns = [label for label, _ in outputs] if _varies(case) else moments
@@ -203,7 +203,7 @@ def _variants(
     texts = [text for _, text in usual.values() if text is not None]
     panes = []
     for place, (name, (status, text)) in enumerate(usual.items()):
-        words: Words = [(text_of(text or ""), False)]
+        words: Words = [(_text_of(text or ""), False)]
         other = texts[1 if place == 0 else 0] if len(texts) > 1 else text
         if mark and text and other and other != text:
             words = marked(changed_words(other, text, failure.reason if failure else ""), 1)
@@ -232,22 +232,22 @@ def _usual(case: CaseResult, trials: Sequence[Trial], turn: int | None) -> tuple
     return "unmeasured" if kept is None else status, next(whole, kept)
 
 
-def text_of(value: Any) -> str:
+def _text_of(value: Any) -> str:
     return visible(clip(figures.as_text(value), _LONGEST_TEXT))
 
 
-def labelled(texts: dict[str, Any]) -> list[tuple[str, str]]:
-    return [(label, text_of(text)) for label, text in texts.items() if text is not None]
+def _labelled(texts: dict[str, Any]) -> list[tuple[str, str]]:
+    return [(label, _text_of(text)) for label, text in texts.items() if text is not None]
 
 
-def role_of(trial: Trial) -> str:
+def _role_of(trial: Trial) -> str:
     side = "base" if trial.side == "control" else "this change"
     version = ", the base's version of the case" * (trial.version == "base")
     stored = ", on stored answers" * trial.reused
     return side + ("" if trial.step == "screen" else ", further trial") + version + stored
 
 
-def trial_row(trial: Trial, role: str) -> Row:
+def _trial_row(trial: Trial, role: str) -> Row:
     reply = trial.reply or Reply()
     texts: dict[str, str | None] = {"Error": trial.error}
     failed = {check.turn for check in trial.checks if check.status == "fail"}
@@ -271,8 +271,10 @@ def trial_row(trial: Trial, role: str) -> Row:
     return {
         "status": trial.status,
         "facts": " · ".join([role, *_facts(reply)]),
-        "texts": labelled(texts),
-        "checks": [(each.status, _check_name(each), text_of(each.reason)) for each in trial.checks],
+        "texts": _labelled(texts),
+        "checks": [
+            (each.status, _check_name(each), _text_of(each.reason)) for each in trial.checks
+        ],
     }
 
 
@@ -286,7 +288,7 @@ def _calls(calls: Sequence[ToolCall]) -> str:
 
 def _check_name(check: CheckResult) -> str:
     turn = f"turn {check.turn}: " if check.turn else ""
-    return turn + text_of(check.check) + ("" if check.score is None else f" {check.score:.3g}")
+    return turn + _text_of(check.check) + ("" if check.score is None else f" {check.score:.3g}")
 
 
 def _facts(reply: Reply) -> Iterable[str]:

@@ -76,7 +76,7 @@ def _hash(source: str) -> str:
 
 
 def _wrap(tag: str, blocks: Iterable[Block]) -> str:
-    inside = to_html(blocks)
+    inside = _to_html(blocks)
     return inside and f"<{tag}>{inside}</{tag}>"
 
 
@@ -87,11 +87,11 @@ def _result(subject: Result, trials: TrialSource) -> Iterator[str]:
         name = f'<p class="suite">{escape_html(suite.full_name)}</p>' if len(suites) > 1 else ""
         return inside and f"<section>{name}{inside}</section>"
 
-    top = to_html(result.headline(subject)) + _broken(subject)
+    top = _to_html(result.headline(subject)) + _broken(subject)
     said = [*result.warnings(subject, _DETAIL), *commands.next_step(subject)]
-    yield f"<header>{top}{to_html(said)}</header>"
+    yield f"<header>{top}{_to_html(said)}</header>"
     for suite in suites:
-        yield named(suite, to_html(_pressing(suite)) + _moved(subject, suite))
+        yield named(suite, _to_html(_pressing(suite)) + _moved(subject, suite))
     yield _wrap("section", (Prose(f"Note: {note}") for note in result.notes(subject)))
     yield _case_list(html_cases.of_result(subject, trials))
     for suite in suites:
@@ -99,7 +99,7 @@ def _result(subject: Result, trials: TrialSource) -> Iterator[str]:
         yield named(suite, _with_plot(measures.tags(suite, _DETAIL), plot))
         overall = [*measures.overall(suite)]
         overall += () if _leads_with_metrics(suite) else measures.metrics(suite, _NO_CARDS)
-        yield named(suite, to_html(overall))
+        yield named(suite, _to_html(overall))
     yield _wrap("footer", [result.footer(subject, 0, measures.cost_line(suites))])
 
 
@@ -149,7 +149,7 @@ def _moved(subject: Result, suite: SuiteResult) -> str:
             )
             rows.append(
                 f'<tr><td class="l">{_link(html_cases.key_of(subject, suite, case.id))}</td>'
-                f'<td class="l" data-column="Metric">{inline(code(metric.name))}</td>{figures}'
+                f'<td class="l" data-column="Metric">{_inline(code(metric.name))}</td>{figures}'
             )
     head = "".join(
         f'<th class="{side}"><button>{name}</button></th>'
@@ -207,14 +207,14 @@ def _history(subject: History) -> Iterator[str]:
         for section in (history.falls, history.recoveries, history.flakiest, history.runs):
             blocks = list(section(suite, _DETAIL))
             for title in [block.text for block in blocks if isinstance(block, Heading)][:1]:
-                yield f'<section data-table="{escape_html(title)}">{to_html(blocks)}</section>'
+                yield f'<section data-table="{escape_html(title)}">{_to_html(blocks)}</section>'
         yield "</div>"
 
 
 def _with_plot(blocks: Iterable[Block], plot: str) -> str:
     blocks = list(blocks)
-    heading = to_html(block for block in blocks if isinstance(block, Heading))
-    table = to_html(block for block in blocks if not isinstance(block, Heading))
+    heading = _to_html(block for block in blocks if isinstance(block, Heading))
+    table = _to_html(block for block in blocks if not isinstance(block, Heading))
     return table and f'{heading}<div class="beside">{plot}<div>{table}</div></div>'
 
 
@@ -237,12 +237,12 @@ def _data(value: object) -> str:
     return inert_json(document).replace("<", "\\u003c")
 
 
-def inline(line: str) -> str:
+def _inline(line: str) -> str:
     pieces = ((escape_html(piece), is_code) for piece, is_code in spans(line))
     return "".join(f"<code>{piece}</code>" if is_code else piece for piece, is_code in pieces)
 
 
-def to_html(blocks: Iterable[Block]) -> str:
+def _to_html(blocks: Iterable[Block]) -> str:
     return "\n".join(filter(None, map(_draw, blocks)))
 
 
@@ -250,11 +250,11 @@ def _draw(block: Block) -> str:
     match block:
         case Heading():
             tag = f"h{block.level}"
-            return f'<{tag} class="{block.tone or ""}">{inline(block.text)}</{tag}>'
+            return f'<{tag} class="{block.tone or ""}">{_inline(block.text)}</{tag}>'
         case Prose():
-            return f'<p class="{block.tone or ""}">{inline(block.text)}</p>'
+            return f'<p class="{block.tone or ""}">{_inline(block.text)}</p>'
         case Bullets():
-            return f"<ul>{''.join(f'<li>{inline(item)}</li>' for item in block.items)}</ul>"
+            return f"<ul>{''.join(f'<li>{_inline(item)}</li>' for item in block.items)}</ul>"
         case Table():
             return _table(block) if block.rows else ""
         case Quote() | Sides():
@@ -263,8 +263,8 @@ def _draw(block: Block) -> str:
         case Command():
             return f'<pre class="command">{escape_html(block.text)}</pre>'
         case Fold():
-            summary = f"<summary>{inline(block.summary)}</summary>"
-            return f"<details>{summary}{to_html(block.blocks)}</details>"
+            summary = f"<summary>{_inline(block.summary)}</summary>"
+            return f"<details>{summary}{_to_html(block.blocks)}</details>"
 
 
 def _table(table: Table) -> str:
@@ -273,7 +273,7 @@ def _table(table: Table) -> str:
 
     def row(tag: str, cells: Sequence[str]) -> str:
         return "<tr>" + "".join(
-            f'<{tag} class="{side}" data-column="{name}">{inline(cell)}</{tag}>'
+            f'<{tag} class="{side}" data-column="{name}">{_inline(cell)}</{tag}>'
             for cell, side, name in zip(cells, table.sides, names, strict=False)
         )
 

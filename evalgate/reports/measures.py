@@ -49,7 +49,7 @@ def cost_line(suites: Sequence[SuiteResult]) -> str:
         saved = _spent(total_usage(reuse.saved for reuse in reused) or Usage())
         saving = f", which saved {saved[-1]}" if saved else ""
         said.append(f"reused {counted(answers, 'stored answer')}, up to {age} old{saving}")
-    moved = [m for suite in suites for m in suite.metrics if is_notable(m) and not m.blocked]
+    moved = [m for suite in suites for m in suite.metrics if _is_notable(m) and not m.blocked]
     return " · ".join([*said, *map(movement, moved[:_MOST_METRICS_BY_CASE])])
 
 
@@ -162,7 +162,7 @@ def _usage_cells(usage: Usage | None, trials: int) -> list[str]:
     return [f"{trials:,}", *used, dollars(usage.cost), dollars(each)]
 
 
-def is_notable(metric: MetricResult) -> bool:
+def _is_notable(metric: MetricResult) -> bool:
     base, now = metric.base or 0, metric.now or 0
     is_far = metric.name not in SPEND or abs(now - base) >= _NOTABLE_SHARE * base
     return metric.has_moved and is_far
@@ -170,7 +170,7 @@ def is_notable(metric: MetricResult) -> bool:
 
 def needs_its_cases(metric: MetricResult) -> bool:
     """Whether it moved by enough that the reader will ask in which cases."""
-    return is_notable(metric) or metric.verdict in ("blocked", "undecided", "drifted", "accepted")
+    return _is_notable(metric) or metric.verdict in ("blocked", "undecided", "drifted", "accepted")
 
 
 def _says_something(metric: MetricResult) -> bool:

@@ -35,8 +35,8 @@ def compose(result: Result, detail: Detail = FULL) -> Iterator[Block]:
     yield from warnings(result, detail)
     folded: list[Block] = []
     for suite in suites[: detail.suites]:
-        title = (suite_heading(suite), Prose(tally([suite]))) if len(suites) > 1 else ()
-        pressing, rest = sections(suite, result, detail)
+        title = (_suite_heading(suite), Prose(_tally([suite]))) if len(suites) > 1 else ()
+        pressing, rest = _sections(suite, result, detail)
         if pressing:
             yield from (*title, *pressing)
         folded += (*title, *rest, *measures.tags(suite, detail), *measures.overall(suite))
@@ -86,7 +86,7 @@ def headline(result: Result, reason_limit: int = 600) -> Iterator[Block]:
     gated = result.compares or result.result != "pass" or result.warnings
     yield Heading(line, 1, _tone(result) if gated else None)
     if suites := evaluated(result):
-        yield Prose(tally(suites))
+        yield Prose(_tally(suites))
 
 
 def _broken_names(result: Result, detail: Detail) -> Iterator[Block]:
@@ -118,14 +118,14 @@ def named_warnings(result: Result) -> list[tuple[str, GateWarning]]:
     return named + [(each.suite, each) for each in result.warnings if each not in placed]
 
 
-def suite_heading(suite: SuiteResult) -> Heading:
+def _suite_heading(suite: SuiteResult) -> Heading:
     outcome = f": {suite.result}" if suite.diff or suite.result != "pass" else ""
     reason = f" ({clip(suite.reason, 300)})" if suite.reason and suite.result != "pass" else ""
     text = f"Suite {code(suite.full_name)}{outcome}{reason}{with_warnings(suite.warnings)}"
     return Heading(text, 2, _tone(suite))
 
 
-def tally(suites: Sequence[SuiteResult]) -> str:
+def _tally(suites: Sequence[SuiteResult]) -> str:
     found = Counter(cards.verdict(case) for suite in suites for case in suite.cases)
     order = sorted(VERDICTS, key=lambda verdict: verdict not in ("stable", "passed"))
     parts = [f"{found[each]:,} {each}" for each in order if found[each]] or ["No case was run"]
@@ -139,7 +139,9 @@ def tally(suites: Sequence[SuiteResult]) -> str:
     return " · ".join(parts)
 
 
-def sections(suite: SuiteResult, result: Result, detail: Detail) -> tuple[list[Block], list[Block]]:
+def _sections(
+    suite: SuiteResult, result: Result, detail: Detail
+) -> tuple[list[Block], list[Block]]:
     """Returns the blocks that explain the suite's outcome, and then all the others."""
     warned = {warning.kind for warning in suite.warnings}
     is_limited = any(each.verdict in ("blocked", "unmeasured") for each in suite.metrics)

@@ -56,7 +56,7 @@ _NODE_OPTIONS = {
 # jest needs this to load ES modules, and projects set it in the script that runs jest.
 _ES_MODULES = "--experimental-vm-modules"
 
-Event = dict[str, Any]
+_Event = dict[str, Any]
 
 
 class _Framework(Tool):
@@ -66,11 +66,11 @@ class _Framework(Tool):
     @abstractmethod
     def _invocation(self, scratch: Path, wanted: Sequence[Case] | None) -> Invocation: ...
 
-    def _described(self, tests: Sequence[Event]) -> list[Event]:
+    def _described(self, tests: Sequence[_Event]) -> list[_Event]:
         """The keys of a row for each test that the plugin collected."""
         return [*tests]
 
-    def _outage_in(self, event: Event, calls: Sequence[Event] = ()) -> str | None:
+    def _outage_in(self, event: _Event, calls: Sequence[_Event] = ()) -> str | None:
         """`calls` are those that the plugin saw the test make to a model."""
         last = calls[-1].get("failed_calls", []) if calls else []
         fault = fault_behind(event["reason"], [*event.get("failed_calls", ()), *last])
@@ -104,7 +104,7 @@ class _Framework(Tool):
         return Reported([self._row(t, phases[t["id"]], calls[t["id"]]) for t in described], gaps)
 
     def _gaps(
-        self, events: dict[str, list[Event]], wanted: Sequence[Case] | None
+        self, events: dict[str, list[_Event]], wanted: Sequence[Case] | None
     ) -> dict[str, str]:
         gaps = {
             each["id"]: f"`{each['id']}` was skipped: {each['reason']}."
@@ -118,7 +118,7 @@ class _Framework(Tool):
                 raise BrokenLaunch(why) if self._outage_in(each) else Mistake(why)
         return gaps
 
-    def _row(self, test: Event, phases: Sequence[Event], calls: Sequence[Event]) -> ResultRow:
+    def _row(self, test: _Event, phases: Sequence[_Event], calls: Sequence[_Event]) -> ResultRow:
         """The first failure decides, so that a rerun cannot hide it."""
         for outcome in ("crashed", "wrong"), ("passed",), ("skipped",):
             if phase := next((each for each in phases if each["outcome"] in outcome), None):
@@ -131,7 +131,7 @@ class _Framework(Tool):
                 return ResultRow(**seen | test | recorded | self._status(phase, calls))
         return ResultRow(**{"status": "error", "reason": "It was collected, but not run."} | test)
 
-    def _status(self, phase: Event, calls: Sequence[Event]) -> dict[str, str]:
+    def _status(self, phase: _Event, calls: Sequence[_Event]) -> dict[str, str]:
         reason, outcome = phase["reason"], phase["outcome"]
         if outcome in ("passed", "skipped"):
             return {"status": "pass" if outcome == "passed" else "skip", "reason": reason}
@@ -188,7 +188,7 @@ class NodeTestTool(_Framework):
     def _invocation(self, scratch: Path, wanted: Sequence[Case] | None) -> Invocation:
         return Invocation(self._argv, self._variables)
 
-    def _described(self, tests: Sequence[Event]) -> list[Event]:
+    def _described(self, tests: Sequence[_Event]) -> list[_Event]:
         files = {
             name: NodeTestFile((self.folder / name).read_text("utf-8-sig", "replace"))
             for name in {test["file"] for test in tests}
@@ -197,7 +197,7 @@ class NodeTestTool(_Framework):
         in_order = sorted(tests, key=lambda test: test["file"])
         return [_node_test(test, files[test["file"]]) for test in in_order]
 
-    def _outage_in(self, event: Event, calls: Sequence[Event] = ()) -> str | None:
+    def _outage_in(self, event: _Event, calls: Sequence[_Event] = ()) -> str | None:
         """JavaScript often throws a plain error, in which only the text tells of the status."""
         reason: str = event["reason"]
         # A test may throw an error of its own that quotes a wrong answer.
@@ -209,7 +209,7 @@ class NodeTestTool(_Framework):
         return super()._outage_in(event, calls) or by_text
 
 
-def _node_test(test: Event, file: NodeTestFile) -> Event:
+def _node_test(test: _Event, file: NodeTestFile) -> _Event:
     titles, row = test["titles"], test.get("row")
     code = file.test_at(test.get("line", 0), test.get("column", 0), titles)
     # The tests that a loop defines have one body, and show their values only in their titles.
@@ -232,7 +232,7 @@ def _node_test(test: Event, file: NodeTestFile) -> Event:
     }
 
 
-def _events(scratch: Path) -> dict[str, list[Event]]:
+def _events(scratch: Path) -> dict[str, list[_Event]]:
     """By kind. Each worker has a file, whose last line a crash may have cut off."""
     events = defaultdict(list)
     for file in sorted(scratch.glob("events-*")):
@@ -242,7 +242,7 @@ def _events(scratch: Path) -> dict[str, list[Event]]:
     return events
 
 
-def _by_test(events: Sequence[Event]) -> defaultdict[str, list[Event]]:
+def _by_test(events: Sequence[_Event]) -> defaultdict[str, list[_Event]]:
     grouped = defaultdict(list)
     for event in events:
         grouped[event["id"]].append(event)

@@ -21,7 +21,7 @@ from evalgate.targets.messages import Message, final_value, joined_messages, mes
 from evalgate.templates import MissingField, as_text, from_json, lookup
 
 # As a path, this is all of the value, exactly as it came.
-WHOLE = "$"
+_WHOLE = "$"
 
 # Keys are known by their last word, so that `final_answer` and `sourceDocuments` are too.
 _ANSWERS = {"answer", "response", "result", "reply", "generation", "output"}
@@ -72,7 +72,7 @@ class ReplyReader:
             raise UserCodeCrash(f"{self._source} returned None. Return text, or a dict.")
         if path is None:
             return self._read(value)
-        if path != WHOLE:
+        if path != _WHOLE:
             value = _unpacked(value)
         found = at_path([value], path)
         if not found:
@@ -107,14 +107,14 @@ class ReplyReader:
 
     def named(self, answer: Any, path: str, around: Reply | None) -> Reply:
         """The `answer` found at `path`, with the calls and usage of the reply `around` it."""
-        if path == WHOLE or not isinstance(answer, dict | list):
+        if path == _WHOLE or not isinstance(answer, dict | list):
             inner = reply_from("" if answer is None else as_text(answer))
         else:
             inner = self._answer(answer)
         return _with_answer(around or Reply(usage=Usage()), inner)
 
     def named_in_stream(self, pieces: list[Any], path: str, around: Reply | None) -> Reply:
-        if path != WHOLE and (chat := self.streamed_chat(pieces)):
+        if path != _WHOLE and (chat := self.streamed_chat(pieces)):
             return _with_answer(around or chat, chat)
         text = "".join(as_text(piece) for piece in pieces if piece is not None)
         return self.named(text, path, around)
@@ -341,7 +341,7 @@ def at_path(values: list[Any], path: str) -> list[Any]:
     found = []
     for value in values:
         with suppress(MissingField):
-            found.append(lookup(value, path.removeprefix(WHOLE)))
+            found.append(lookup(value, path.removeprefix(_WHOLE)))
     return found
 
 

@@ -58,7 +58,7 @@ def shown_output(reply: Reply) -> str:
     return excerpt(whole_output(reply), TEXT_KEPT)
 
 
-def failure_of(trial: Trial) -> Failure:
+def _failure_of(trial: Trial) -> Failure:
     failed = trial.failed_check
     if not failed or not trial.reply:
         turns = trial.reply.turns if trial.reply else ()
@@ -112,7 +112,7 @@ class CaseTotals:
                 self.output = shown_output(trial.reply)
         elif self.failure is None or self.failure.judge:
             # A failure that code can show is better evidence than a judge's.
-            self.failure = failure_of(trial)
+            self.failure = _failure_of(trial)
 
     def counts(self, wanted: int) -> Counts:
         """Trials that were wanted and never made count as errors."""
