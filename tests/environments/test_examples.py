@@ -30,7 +30,9 @@ def test_a_harmless_change_passes_and_the_hook_stops_a_break_from_a_dirty_tree(
     harmless = app.json("check", "--quick", expect=0)
 
     assert [case["stable"] for case in harmless.cases.values()] == [True] * 4
-    assert not (app.root / ".git/evalgate/checkouts").exists()
+    assert '"side":"control"' not in app.stored()
+    # Only its limits need the base, whose checks do the scoring.
+    assert (app.root / ".git/evalgate/checkouts").exists() == (name == "retrieval-bot")
     if name == "retrieval-bot":
         assert harmless.suite["summary"]["total_usage"]["output_tokens"] == 16
         assert '"context":["You can borrow a book for 21 days."' in app.stored()

@@ -138,15 +138,17 @@ def test_without_a_control_added_cases_do_not_move_the_mean_that_is_held(scored)
 
 
 @pytest.mark.slow
-def test_without_a_control_or_a_figure_only_the_change_that_records_one_passes(scored):
+def test_without_a_control_or_a_figure_a_limit_is_unguarded(scored):
     scored.start_with(NO_CONTROL)
     stored = json.loads(scored.read(BASELINE))
     scored.write(BASELINE, json.dumps({key: stored[key] for key in ("format", "cases")}))
     scored.merge()
 
-    assert "evalgate baseline" in scored.json("check", expect=3).json["reason"]
+    assert "Run `evalgate baseline`" in scored.evalgate("check", expect=0).stdout
     scored.evalgate("baseline", expect=0)
     assert warned(scored.json("check", expect=0)) == ["unguarded"] * 2
+    scored.merge()
+    assert warned(scored.json("check", expect=0)) == []
 
 
 @pytest.mark.slow
