@@ -6,6 +6,7 @@ from typing import Any
 
 from evalgate.cli import output
 from evalgate.progress import Progress
+from evalgate.prose import counted
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -15,7 +16,7 @@ class _Lines(Progress):
         self._label, self._total, self._done = label, total, 0
         self._last_line = time.monotonic()
         if total:
-            output.say(f"{label}: {total:,} trials to run")
+            output.say(f"{label}: {counted(total, 'trial')} to run")
 
     def advance(self) -> None:
         self._done += 1
