@@ -22,7 +22,8 @@ def case_result(case: MeasuredCase, **comparison: Any) -> CaseResult:
 def with_verdict(case: MeasuredCase, hold: Hold, decision: Decision, **more: Any) -> CaseResult:
     decided = decision.cases[case.id]
     said = {
-        "baseline": hold.record,
+        # A fall is shown from the counts that it was confirmed against, and from no others.
+        "baseline": hold.counts if decided.verdict == "regressed" else hold.record,
         "verdict": decided.verdict,
         "stable": decided.stable,
         "edited": hold.edit is not None,

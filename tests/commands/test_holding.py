@@ -75,7 +75,8 @@ def test_with_no_baseline_a_change_cannot_hide_a_break(scripted):
     assert scripted.json("check", expect=0).warnings == ["changed"]
     scripted.set_cases("abc")
     scripted.evalgate("baseline", expect=0)
-    assert scripted.json("check", expect=1).verdicts["a"] == "regressed"
+    broken = scripted.json("check", expect=1).cases["a"]
+    assert (broken["verdict"], broken["baseline"]) == ("regressed", None)
 
 
 def test_with_no_baseline_a_base_that_fails_too_or_is_down_is_not_green(scripted):
