@@ -14,10 +14,10 @@ from evalgate.records.baselines import Baseline, BaselineCase
 from evalgate.records.cases import GRADING, Case
 from evalgate.records.matching import Place, match
 from evalgate.repo.loaded_suite import LoadedSuite, load_suite
+from evalgate.repo.options import RunOptions
 from evalgate.repo.revision import Revision
 
 _DEFINES_CASES = {"runner", "dataset", "fields", "encoding", "checks", "judge", "embeddings"}
-_DATA = (".json", ".jsonl", ".csv", ".tsv", ".yaml", ".yml", ".xlsx", ".parquet")
 SAME_ADDRESS = "both sides would call the same address (`start` or `control_url` gives a control)"
 
 
@@ -77,9 +77,27 @@ class BaseSuite:
             return None
         try:
             suite = load_suite(self.revision.tree, self.name, Progress())
+            if self.settings.runner:
+                suite = self._listed_like_todays(suite)
             return suite if suite.cases else None
         except EvalgateError:
             return None
+
+    def _listed_like_todays(self, suite: LoadedSuite) -> LoadedSuite:
+        """A test that skips itself shows that only in a launch, and may do so on the base too."""
+        from evalgate.runners.external import ExternalRunner
+
+        today = self.today
+        if not (today and isinstance(today.runner, ExternalRunner)):
+            return suite
+        assert isinstance(suite.runner, ExternalRunner)
+        listing = suite.runner.listing
+        if today.runner.listing.skipped & listing.fingerprints.keys() and not listing.launches:
+            suite = load_suite(self.revision.tree, self.name, Progress(), RunOptions(trials=1))
+        assert isinstance(suite.runner, ExternalRunner)
+        if today.calls:
+            suite.runner.charge_listing_to(today.calls)
+        return suite
 
     @cached_property
     def known(self) -> LoadedSuite | None:
@@ -136,26 +154,17 @@ class BaseSuite:
         edited = any(now.get(case, each) != each for case, each in recorded.items())
         if was != settings or self.place.folder != tree.prefix or edited:
             return True
-        changed = (path for path in self.revision.changed if not tree.is_baseline(path))
-        names = {name for path in changed for name in tree.files.names_of(path)}
+        changed = [path for path in self.revision.changed if not tree.is_baseline(path)]
         if today.settings.runner:
-            return self._tests_may_differ(today, names)
+            # Any edit may make a test vanish. Exact records would show that, and save a launch.
+            entries = self.baseline.cases if self.baseline else {}
+            exact = now.items() <= {c: entry.fingerprint for c, entry in entries.items()}.items()
+            return bool(changed) and not exact
+        names = {name for path in changed for name in tree.files.names_of(path)}
         files = {case.file for case in today.cases} | today.runner.check_files()
         # A file may lie in a submodule, which git names as one changed path.
         own = {str(up) for file in files for up in Path(tree.in_repository(file), "_").parents}
         lost = recorded.keys() - now.keys()
         return bool(lost or self.with_edited_check_data or own & names) or any(
             map(today.inputs.in_dataset, names)
-        )
-
-    def _tests_may_differ(self, today: LoadedSuite, changed: set[str]) -> bool:
-        """Asking the base's runner may cost a launch, which exact records make needless."""
-        entries = self.baseline.cases if self.baseline else {}
-        if today.fingerprints.items() <= {c: e.fingerprint for c, e in entries.items()}.items():
-            return False
-        tests = {today.tree.in_repository(name) for name in today.runner.test_files()}
-        # A file that is gone may have held tests, and any data file may hold cases.
-        return any(
-            path in tests or path.endswith(_DATA) or not (today.tree.root / path).exists()
-            for path in changed
         )

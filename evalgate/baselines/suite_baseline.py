@@ -103,8 +103,16 @@ def _renamed(baseline: Baseline, found: Mapping[str, str]) -> Baseline:
 class Follower:
     """Follows one configuration's cases back to a commit."""
 
-    def __init__(self, tree: Tree, base: Revision | None, *, may_launch: bool = False) -> None:
-        self._tree, self._base, self._may_launch = tree, base, may_launch
+    def __init__(
+        self,
+        tree: Tree,
+        base: Revision | None,
+        *,
+        may_launch: bool = False,
+        may_set_up: bool = True,
+    ) -> None:
+        self._tree, self._base = tree, base
+        self._may_launch, self._may_set_up = may_launch, may_set_up
         self._noted: dict[Place, LoadedSuite] = {}
         self._today, self._base_suite = cache(self._load_today), cache(self._find_base_suite)
         self._records = cache(self._read_records)
@@ -229,7 +237,7 @@ class Follower:
         if not (settings := revision.suite(place.suite)):
             return None
         is_wanted = place in self._noted or not self._tree_of(place)
-        may_launch = self._may_launch and is_wanted
+        may_launch = self._may_launch and is_wanted and (self._may_set_up or not settings.setup)
         return BaseSuite(revision, place.suite, settings, self._today(place), may_launch)
 
     def _tree_of(self, place: Place) -> Tree | None:

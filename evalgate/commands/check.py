@@ -216,7 +216,9 @@ def resolve(
             gate, committed = tree.project.config.gate, before and before.committed
             if committed:
                 gate = committed.config.gate if committed.config else Gate()
-            follower = Follower(tree, before, may_launch=not options.no_calls)
+            follower = Follower(
+                tree, before, may_launch=not options.no_calls, may_set_up=options.may_set_up
+            )
             package = Package(
                 tree,
                 before,

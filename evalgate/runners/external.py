@@ -2,11 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from evalgate.calls.admission import BudgetSpent
 from evalgate.calls.caller import NOTHING_USED, LaunchCaller
+from evalgate.calls.path import SuiteCalls
 from evalgate.calls.prices import Pricing
 from evalgate.config.runners import (
     CommandRunnerSettings,
@@ -46,6 +49,10 @@ class Listing:
     rows: Mapping[str, ResultRow] = field(default_factory=dict)
     # They stand for the first trials of a run.
     launches: Sequence[Launched] = ()
+
+    @property
+    def skipped(self) -> set[str]:
+        return self.rows.keys() - self.fingerprints.keys()
 
 
 def collected(tool: Tool, settings: Suite, recorded: Recorded) -> Listing | None:
@@ -153,7 +160,10 @@ class ExternalRunner:
 
     @cached_property
     def listing(self) -> Listing:
-        return self.find_cases()
+        listing = self.find_cases()
+        if skipped := sorted(listing.skipped):
+            self.notes.add(f"Skipped by the runner, and so not guarded: {listed(skipped, 3)}.")
+        return listing
 
     @property
     def cases(self) -> Sequence[Case]:
@@ -162,6 +172,17 @@ class ExternalRunner:
     @property
     def fingerprints(self) -> Mapping[str, str]:
         return self.listing.fingerprints
+
+    def charge_listing_to(self, calls: SuiteCalls) -> None:
+        """For a suite whose launches so far will serve as no trial, but were paid for."""
+        pricing = Pricing(self.settings.target.price)
+        for launched in self.listing.launches:
+            usage = total_usage(row.spent(pricing) for row in launched.rows.values())
+            calls.count(len(launched.rows), usage or NOTHING_USED)
+            # If the budget is spent, the first trial is refused and says so.
+            with suppress(BudgetSpent):
+                calls.budget.admit(len(launched.rows))
+                calls.budget.settle("target", usage)
 
     def check_files(self) -> set[str]:
         return set()

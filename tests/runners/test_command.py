@@ -230,6 +230,21 @@ def test_a_case_is_removed_only_when_every_clean_launch_lacks_it(suite):
     assert len(suite.launches) == 5
 
 
+def test_with_no_baseline_a_case_cannot_vanish_unseen(fresh):
+    fresh.write("ids", "a b c")
+    configure(fresh, {"type": "command", "argv": ["sh", "run.sh"]})
+    fresh.does("rows $(cat ids)")
+    fresh.commit()
+    fresh.write("ids", "a b")
+
+    ran = fresh.run("check", expect=0)
+
+    assert (ran.warnings, ran.verdicts["c"]) == (["removed"], "removed")
+    # The launch that lists the base's cases is paid for too.
+    assert ran.suite["calls"] == 2 * 5 + 3
+    assert fresh.run("check", "--max-calls", 2 * 5, expect=0).cases["a"]["candidate"]["passes"] == 3
+
+
 def test_only_a_stable_case_is_missed_when_it_is_skipped(suite):
     suite.does("""rows a b c; say '{"id": "later", "status": "skip"}'""")
     assert [*suite.run("baseline", expect=0).cases] == ["a", "b", "c"]

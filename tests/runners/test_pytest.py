@@ -389,3 +389,17 @@ def test_an_edit_around_the_tests_is_loosening(project):
         project.git("checkout", ".")
         project.write(file, text)
         assert "loosened" in project.json("check", "--quick", expect=0).warnings, file
+
+
+def test_with_no_baseline_a_test_is_missed_unless_the_base_skips_it_too(project):
+    write(project, "import pytest\ndef test_a(): pass\ndef test_b(): pass\n")
+    project.write("test_live.py", "import pytest\ndef test_c(): pytest.skip('no key')\n")
+    project.commit()
+
+    project.write("prompt.txt", "Be kind.")
+    harmless = project.json("check", "--quick", expect=0)
+    assert harmless.warnings == []
+    assert any("Skipped" in note and "test_c" in note for note in harmless.suite["notes"])
+
+    project.write("pytest.ini", "[pytest]\naddopts = -k 'not test_b'\n")
+    assert project.json("check", "--trials", 1, expect=0).warnings == ["removed"]
