@@ -168,7 +168,8 @@ def test_a_break_is_confirmed_under_xdist(project, keys):
 
     ran = project.json("check", "--quick", env=keys, expect=1)
 
-    assert ran.verdicts == {id_of("refund"): "unchanged", id_of("hours"): "regressed"}
+    verdicts = {"refund": "unchanged", "hours": "regressed", "address": "new", "noisy": "new"}
+    assert ran.verdicts == {id_of(name): verdict for name, verdict in verdicts.items()}
     assert ran.cases[id_of("hours")]["confirmation"]["basis"] == "control"
 
 
