@@ -22,6 +22,18 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 ON_PATH = {"PATH": f"{Path(EVALGATE).parent}{os.pathsep}{os.environ['PATH']}"}
 
+ASKS_A_MODEL = """
+import json, os, pathlib, urllib.request
+
+def ask(question):
+    system = {"role": "system", "content": pathlib.Path("prompt.md").read_text()}
+    body = {"model": "m", "messages": [system, {"role": "user", "content": question}]}
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    sent = urllib.request.Request(url, json.dumps(body).encode())
+    sent.add_header("Content-Type", "application/json")
+    return json.load(urllib.request.urlopen(sent))["choices"][0]["message"]["content"]
+"""
+
 
 def blocks(page, language):
     text = page.read_text(encoding="utf-8")
@@ -62,7 +74,8 @@ def test_the_command_reference_is_current():
     assert PAGE.read_text(encoding="utf-8") == reference(), "Run `make docs`."
 
 
-def test_the_readmes_steps_work_in_a_fresh_repository(project, model):
+def test_the_readmes_steps_work_in_a_repository_that_has_code(project, model):
+    project.write("app.py", "print('An application')")
     model.answer = lambda request: request.system
     key = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "a-key-for-tests"}
 
@@ -94,13 +107,28 @@ def test_each_step_of_the_tutorial_prints_what_the_page_shows(tmp_path):
 
     page = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
     steps = re.findall(r"```sh\n(.*?)```\s*(?:```text\n(.*?)```)?", page, re.DOTALL)
-    assert len(steps) == 7
+    assert len(steps) == 6
     for number, (script, shown) in enumerate(steps):
         ran = Project(tmp_path / "helpdesk" if number else tmp_path).evalgate(
             "-ec", script, program="bash", env=ON_PATH, expect=int("REGRESSED" in shown)
         )
         printed = without_greeting(ran.stdout).splitlines()
         assert not set(without_greeting(shown).splitlines()) - set(printed), ran.stdout
+
+
+@pytest.mark.slow
+def test_the_worked_example_gates_an_existing_suite(project, model):
+    page = ROOT / "docs" / "runners.md"
+    model.answer = lambda request: request.system
+    project.write("tests/evals/test_support.py", blocks(page, "python")[0])
+    project.write("prompt.md", "Returns take 30 days. Shipping is free over $50.")
+    project.write("app.py", ASKS_A_MODEL)
+    env = ON_PATH | {"OPENAI_BASE_URL": model.url}
+
+    ran = project.evalgate("-ec", *blocks(page, "sh"), program="bash", env=env, expect=1)
+
+    assert set(blocks(page, "text")[0].splitlines()) <= set(ran.stdout.splitlines()), ran.stdout
+    assert blocks(page, "toml")[0] in project.read("evalgate.toml")
 
 
 @pytest.mark.slow
