@@ -18,6 +18,7 @@ from evalgate.repo.options import RunOptions
 from evalgate.repo.revision import Revision
 
 _DEFINES_CASES = {"runner", "dataset", "fields", "encoding", "checks", "judge", "embeddings"}
+_DATA = (".json", ".jsonl", ".csv", ".tsv", ".yaml", ".yml", ".toml", ".xlsx", ".parquet")
 SAME_ADDRESS = "both sides would call the same address (`start` or `control_url` gives a control)"
 
 
@@ -137,6 +138,14 @@ class BaseSuite:
         data = [path for path in data if not today.inputs.in_dataset(path)]
         return cases_that_name(data, today.settings, today.cases, tree.project.folder)
 
+    def proves_new(self, case: Case) -> bool:
+        """Whether this change adds the case. A checkout also lacks those that git ignores."""
+        if not (self.known and self.today) or case.file in self.today.ignored_files:
+            return False
+        if not self.settings.runner or self._edits_tests:
+            return True
+        return any(Path(path).stem in case.id for path in self._changed)
+
     def proves_gone(self, entry: BaselineCase) -> bool:
         """Whether the base's tracked files show that this entry's case went earlier."""
         if not self.known or self.settings.runner or entry.ignored_file:
@@ -144,6 +153,17 @@ class BaseSuite:
         # An entry of another version does not say whether git ignored its case's file.
         may_be_ignored = any(map(glob.has_magic, self.settings.dataset))
         return entry.grading == GRADING or not (may_be_ignored or self.known.ignored_files)
+
+    @cached_property
+    def _changed(self) -> list[str]:
+        assert self.today
+        return [path for path in self.revision.changed if not self.today.tree.is_baseline(path)]
+
+    @cached_property
+    def _edits_tests(self) -> bool:
+        assert self.today
+        tests = {*map(self.today.tree.in_repository, self.today.runner.test_files())}
+        return any(path in tests or path.endswith(_DATA) for path in self._changed)
 
     def _may_differ(self, today: LoadedSuite) -> bool:
         tree, now = today.tree, today.fingerprints
@@ -154,13 +174,12 @@ class BaseSuite:
         edited = any(now.get(case, each) != each for case, each in recorded.items())
         if was != settings or self.place.folder != tree.prefix or edited:
             return True
-        changed = [path for path in self.revision.changed if not tree.is_baseline(path)]
         if today.settings.runner:
             # Any edit may make a test vanish. Exact records would show that, and save a launch.
             entries = self.baseline.cases if self.baseline else {}
             exact = now.items() <= {c: entry.fingerprint for c, entry in entries.items()}.items()
-            return bool(changed) and not exact
-        names = {name for path in changed for name in tree.files.names_of(path)}
+            return bool(self._changed) and not exact
+        names = {name for path in self._changed for name in tree.files.names_of(path)}
         files = {case.file for case in today.cases} | today.runner.check_files()
         # A file may lie in a submodule, which git names as one changed path.
         own = {str(up) for file in files for up in Path(tree.in_repository(file), "_").parents}

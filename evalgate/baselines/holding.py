@@ -145,7 +145,7 @@ class Holding:
         base = self.baseline.base
         if not (base and self.suite):
             return self.baseline.base_is_unusable
-        return not base.known or case.file in self.suite.ignored_files
+        return not base.proves_new(case)
 
     def _was_read(self, was: BaseCase) -> bool:
         """Whether the base's own version of the case is at hand, and not just its record."""
@@ -160,6 +160,11 @@ class Holding:
             return None
         if not (base and base.loaded and self._was_read(was)) or base.settings.runner:
             return "opaque"
+        before = base.by_id[was.origin.id]
+        is_untouched = self.suite.tree.in_repository(case.file) not in base.revision.changed
+        if is_untouched and (case.file, case.input) == (before.file, before.input):
+            # The row is only read in another way, as after an edit to `fields`.
+            return "surroundings"
         return "surroundings" if self._in_base_surroundings[case.id] == was.fingerprint else "row"
 
     @cached_property

@@ -27,6 +27,7 @@ from evalgate.records.runs import MeasuredCase, rates_of
 _WORST_FIRST: tuple[Outcome, ...] = ("regressed", "blocked", "inconclusive", "pass", "skipped")
 _RETRIED_SHARE = 0.1
 _RECORD = "Run `evalgate baseline`, and commit its file."
+_RECORD_THE_BASE = "Run `evalgate baseline` on the base branch, and commit its file."
 _WHAT_HAPPENED: dict[Verdict, tuple[WarningKind, str]] = {
     "removed": ("removed", "removed"),
     "changed": ("changed", "edited"),
@@ -102,8 +103,11 @@ def _gaps(found: Findings) -> Iterator[str]:
     if regraded := [case for case in unguarded if case.stable]:
         yield f"The base fails {_named(regraded)} too. {RECORD_ON_THE_BASE}."
     if others := [case for case in unguarded if not case.stable]:
-        why = others[0].evidence
-        yield f"{_counted(others)} cannot block a change: {_named(others)}, where {why}. {_RECORD}"
+        # Recording a failure on this branch would take a break for the way that things are.
+        failing = next((case for case in others if case.failure), None)
+        first, advice = failing or others[0], _RECORD_THE_BASE if failing else _RECORD
+        yield f"{_counted(others)} cannot block a change: {_named(others)}."
+        yield f"For {listed([first.id])}: {first.evidence}. {advice}"
     elif not any(each.matters for each in found.decision.cases.values()):
         if not any(rates_of(run)):
             yield "No case passes, so nothing can block a change."

@@ -26,6 +26,10 @@ _MOST_NEAR_MISS_TRIALS = 40
 _EARNED_RATE = 0.95
 _TRIALS_A_FAILURE = 10
 _PROBES = 8
+_MAY_SHARE_THE_BREAK = "the base may share the break, as through a cache or a service"
+_NOT_IN_THE_CHECKOUT = (
+    "the base's checkout lacks it (it may come from an ignored file that `carry` should name)"
+)
 
 
 def record_status(rate: Rate, policy: Policy) -> Literal["stable", "flaky", "failing"]:
@@ -105,7 +109,7 @@ def record_the_base(
         control = Control(ControlKind.NONE, CONTROL_FAILS)
     for suspect, member in members.items():
         if member in absent:
-            suspect.standing = Standing.CLEARED
+            suspect.standing, suspect.unexcused = Standing.UNGUARDED, _NOT_IN_THE_CHECKOUT
         else:
             suspect.recorded = tallies.get(member)
             _settle(suspect, control, policy)
@@ -126,7 +130,7 @@ def _settle(suspect: Suspect, control: Control, policy: Policy) -> None:
         suspect.standing, suspect.unexcused = Standing.UNGUARDED, control.why
     elif not base.passes and (base.mostly_crashes or not suspect.passes):
         suspect.standing = Standing.UNGUARDED
-        suspect.unexcused = CONTROL_CRASHES if base.mostly_crashes else None
+        suspect.unexcused = CONTROL_CRASHES if base.mostly_crashes else _MAY_SHARE_THE_BREAK
     else:
         suspect.standing = Standing.CLEARED
 

@@ -158,6 +158,15 @@ def test_the_bases_checks_grade_the_same_replies(scripted, mode):
     assert (broken["verdict"], broken["failure"]["check"]) == ("regressed", "equals")
 
 
+def test_a_row_that_is_only_read_in_another_way_hides_no_break(scripted):
+    scripted.recorded("abc", settings="# More.")
+    blind = 'checks = [{ type = "regex", value = "." }]\nfields.expected = ""'
+    scripted.edit("evalgate.toml", "# More.", blind)
+    assert "changed" in scripted.json("check", expect=0).warnings
+    scripted.change(a="F")
+    assert scripted.json("check", expect=1).verdicts["a"] == "regressed"
+
+
 @pytest.mark.parametrize("opened", ["'data/good.txt'", "Path(__file__).parent / 'data' / NAME"])
 def test_a_file_that_a_check_reads_is_among_what_surrounds_a_case(scripted, opened):
     scripted.write("data/good.txt", "right")

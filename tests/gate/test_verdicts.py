@@ -102,7 +102,7 @@ def test_other_grading_rules_that_fail_every_case_are_no_outage(kind):
         ("3/5", "PW", "PW", SHARED, "new unguarded", 6),
         ("0/5", "W", "P", SAME_TREE, "new unguarded", 0),
         ("0/5", "W", "E", INDEPENDENT, "unmeasured", 6),
-        ("0/5", "W", "A", UNKNOWN, "new", 2),
+        ("0/5", "W", "A", UNKNOWN, "new unguarded", 2),
         ("0/5", "W", "PPPPP|W", INDEPENDENT, "unmeasured", 5),
     ],
 )

@@ -50,6 +50,14 @@ def runner_temp(tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def answers(runner_temp):
+    """Every job keeps its stored answers in this folder, so the tests that use it take turns."""
+    with (runner_temp / "answers.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield runner_temp / "evalgate-answers"
+
+
 @pytest.fixture(scope="session")
 def evalgate(runner_temp):
     [command] = runner_temp.glob("evalgate-venv-*/bin/evalgate")
@@ -202,7 +210,7 @@ def test_a_push_is_compared_with_what_main_was_before_it(shop, github, push_to_m
 
 
 def test_a_pull_request_reuses_mains_answers_and_its_own_and_main_never_gets_those(
-    shop, model, start, pull_request, push_to_main, runner_temp
+    shop, model, start, pull_request, push_to_main, answers
 ):
     model.answer = lambda request: " ".join(FACTS.values())
     target = f'{{ type = "openai", model = "m", base_url = "{model.url}", system_file = "p.md" }}'
@@ -210,7 +218,7 @@ def test_a_pull_request_reuses_mains_answers_and_its_own_and_main_never_gets_tho
 
     def screening_calls(job, **inputs):
         # As on a new machine.
-        shutil.rmtree(runner_temp / "evalgate-answers", ignore_errors=True)
+        shutil.rmtree(answers, ignore_errors=True)
         assert job.run_action({"history": "none", "comment": False} | inputs).exit_code == 0
         return sum(5 - case["reused"] for case in saved_suite(job)["cases"])
 
@@ -224,7 +232,7 @@ def test_a_pull_request_reuses_mains_answers_and_its_own_and_main_never_gets_tho
 
 
 def test_a_pull_request_pays_for_each_skill_once_and_plants_no_pass_for_another(
-    shop, pull_request, push_to_main, runner_temp, tmp_path
+    shop, pull_request, push_to_main, answers, tmp_path
 ):
     outside = Skills(tmp_path / "skills")
     outside.drift("")
@@ -241,7 +249,7 @@ def test_a_pull_request_pays_for_each_skill_once_and_plants_no_pass_for_another(
     )
 
     def calls(files, start_job=pull_request, exit_code=0):
-        shutil.rmtree(runner_temp / "evalgate-answers", ignore_errors=True)
+        shutil.rmtree(answers, ignore_errors=True)
         (tmp_path / "calls").write_text("")
         job = start_job(files, OUTSIDE=str(tmp_path))
         assert job.run_action({"history": "none", "comment": False}).exit_code == exit_code

@@ -404,3 +404,21 @@ def test_with_no_baseline_a_test_is_missed_unless_the_base_skips_it_too(project)
 
     project.write("pytest.ini", "[pytest]\naddopts = -k 'not test_b'\n")
     assert project.json("check", "--trials", 1, expect=0).warnings == ["removed"]
+
+
+def test_a_failing_test_that_only_an_ignored_file_adds_is_no_plain_pass(project):
+    write(
+        project,
+        "import glob, pytest\ndef test_a(): pass\n"
+        "@pytest.mark.parametrize('file', ['README', *glob.glob('private/*')])\n"
+        "def test_b(file): assert file == 'README' or open('prompt.txt').read() == 'Be kind.'\n",
+    )
+    project.write("prompt.txt", "Be kind.")
+    project.write(".gitignore", "private/\n__pycache__/\n")
+    project.write("private/one", "")
+    project.commit()
+    project.write("prompt.txt", "Be rude.")
+
+    [warning] = project.json("check", "--trials", 1, expect=0).suite["warnings"]
+
+    assert warning["kind"] == "unguarded" and "`carry`" in warning["text"]
