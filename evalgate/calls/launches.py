@@ -1,6 +1,6 @@
 """One launch's attempts, and the model calls that are made within them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -64,12 +64,19 @@ class Launch(LaunchCalls):
 
         return ProxiedRoute(self.suite, variables, folder)
 
-    def outage(self) -> CallFault | None:
-        """One behind the proxy, which the application did not get over by asking again."""
+    def settled_calls(self) -> Collection[Call]:
+        """The last relayed call of each request, once its outcome is noted.
+
+        An application may get an error and end its trial before the proxy has read that error.
+        """
         latest = {call.key: call for call in self.calls if call.relayed}.values()
         self.suite.let_end([call for call in latest if not (call.shared or call.dropped)])
         self.suite.let_end(latest, _SHARED_SECONDS)
-        for call in latest:
+        return latest
+
+    def outage(self) -> CallFault | None:
+        """One behind the proxy, which the application did not get over by asking again."""
+        for call in self.settled_calls():
             if not (call.ended or call.shared or call.dropped):
                 return TransientFault("A model call had no reply when the trial ended.")
             if call.fault and is_outage(call.fault):

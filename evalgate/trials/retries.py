@@ -82,6 +82,8 @@ class SideCalls:
         def once(_: float = 0) -> None:
             launch = Launch(self.suite, replays)
             trials = self._launched(launch, launcher, pending)
+            if any(trial.reused and trial.status != "pass" for trial in trials):
+                launch.settled_calls()
             if any(call.stale for call in launch.calls):
                 launch = Launch(self.suite)
                 trials = self._launched(launch, launcher, pending)

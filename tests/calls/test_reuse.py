@@ -282,8 +282,6 @@ def test_a_trial_is_made_afresh_when_the_provider_has_lost_a_stored_answers_id(a
 
     app.model.answer = answer
     app.set_up(PROXIED, bot=BOT.replace("ask(text)", 'ask("after " + ask(text))'), ids="a")
-    # Trials that share a process cannot tell whose call is whose, which would vary the count.
-    app.edit("evalgate.toml", "concurrency = 2", "concurrency = 1")
     app.evalgate("run", expect=0)
     known.clear()
     app.edit("bot.py", "ask(text))", 'ask(text) + "!")')
