@@ -24,3 +24,5 @@ jobs:
         with:
           persist-credentials: false
       - uses: ./ # zizmor: ignore[self-repository] actionlint does not know `$/`
+        with:
+          config: evalgate.toml # the others belong to the examples and the tests

@@ -84,14 +84,14 @@ def test_the_control_has_the_bases_skill_and_the_report_shows_the_file(project):
 
 
 def test_a_package_takes_files_from_above_it_and_the_checked_file_is_shown_first(project):
-    project.write("shared/AGENTS.md", "tea")
-    target = SHELL + 'workspace = { "../shared/AGENTS.md" = "AGENTS.md" }\n'
+    project.write("common/AGENTS.md", "tea")
+    target = SHELL + 'workspace = { "../common/AGENTS.md" = "AGENTS.md" }\n'
     project.write("bot/evalgate.toml", '[suites.s]\ndataset = "cases.jsonl"\n' + target)
     task = "for name in a b c d e f g h i out.txt; do cp AGENTS.md $name; done"
     project.write_cases([{"id": "a", "input": task, "checks": [HAS_OUT]}], "bot/cases.jsonl")
     project.commit()
     project.git("checkout", "-b", "change")
-    project.write("shared/AGENTS.md", "coffee")
+    project.write("common/AGENTS.md", "coffee")
 
     ran = project.json("check", cwd="bot", expect=1)
 
