@@ -41,6 +41,17 @@ class Event:
     run: tuple[int, int] = (0, 0)
     trigger: Trigger | None = None
 
+    @property
+    def advice_for_forks(self) -> str:
+        """How to evaluate a pull request whose run gets none of the repository's secrets."""
+        number = self.origin.pull_request if self.origin else "NUMBER"
+        return (
+            "A maintainer who has read the change can evaluate it from a branch, where it runs "
+            f"with the repository's secrets: `git fetch origin pull/{number}/head && git push "
+            f"origin FETCH_HEAD:refs/heads/evaluate-{number}`, then open a pull request from that "
+            "branch."
+        )
+
 
 def current_event() -> Event | None:
     """None outside GitHub Actions."""
