@@ -1,21 +1,13 @@
 """The settings of each kind of check. A `value` left out means the case's `expected`."""
 
 import re
-from functools import cache
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    TypeAdapter,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from evalgate.config.metrics import SPEND
 from evalgate.config.targets import Argv, FunctionName, Seconds, path_in_workspace
-from evalgate.config.validation import Settings, explain
+from evalgate.config.validation import ByType, Settings, explain
 
 
 def _metric_name(name: str) -> str:
@@ -118,17 +110,13 @@ class Number(OfText):
 
 
 class Json(OfText):
+    or_from_a_file = ("schema",)
+
     type: Literal["json"]
     value: Any = None
     json_schema: dict[str, Any] | None = Field(None, alias="schema")
     schema_file: str | None = Field(None, min_length=1)
     whole: bool = False
-
-    @model_validator(mode="after")
-    def _one_schema(self) -> Self:
-        if self.json_schema is not None and self.schema_file is not None:
-            raise ValueError("both `schema` and `schema_file` are set. Keep one.")
-        return self
 
 
 class Length(OfText):
@@ -222,6 +210,8 @@ class PythonCheck(_Scaled):
 
 
 class Judge(_Scaled, OfText):
+    or_from_a_file = ("rubric",)
+
     type: Literal["judge"]
     rubric: str | None = None
     rubric_file: str | None = None
@@ -229,9 +219,7 @@ class Judge(_Scaled, OfText):
     value: Any = None
 
     @model_validator(mode="after")
-    def _one_rubric(self) -> Self:
-        if self.rubric is not None and self.rubric_file is not None:
-            raise ValueError("both `rubric` and `rubric_file` are set. Keep one.")
+    def _threshold_has_a_scale(self) -> Self:
         if self.threshold is not None and self.scale is None:
             raise ValueError("a judge's `threshold` needs a scale. Add one, as `scale = [1, 5]`.")
         return self
@@ -247,7 +235,7 @@ def _expand_shorthand(check: Any) -> Any:
         kind, check["negate"] = kind.removeprefix("not_"), True
     if kind in ("contains_any", "contains_all"):
         kind, check["match"] = kind.split("_")
-    if kind in ("latency", "tokens", "cost") and "value" in check and "max" not in check:
+    if kind in SPEND and "value" in check and "max" not in check:
         check["max"] = check.pop("value")
     return check | {"type": kind}
 
@@ -272,17 +260,14 @@ AnyCheck = (
     | PythonCheck
     | Judge
 )
-Check = Annotated[AnyCheck, Field(discriminator="type"), BeforeValidator(_expand_shorthand)]
-
-
-@cache
-def _adapter() -> TypeAdapter[AnyCheck]:
-    return TypeAdapter(Check)
+_BY_TYPE = ByType.among(AnyCheck)
+Check = Annotated[AnyCheck, _BY_TYPE, BeforeValidator(_expand_shorthand)]
 
 
 def parse_check(table: object) -> AnyCheck:
     """Raises ValueError with the cause in plain words; the caller adds file and case."""
     try:
-        return _adapter().validate_python(table)
+        check: AnyCheck = _BY_TYPE.parse(_expand_shorthand(table))
     except ValidationError as error:
         raise ValueError(explain(error, table)) from None
+    return check

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from evalgate.config.environments import Names
 from evalgate.config.targets import Argv, TargetSettings
-from evalgate.config.validation import Settings
+from evalgate.config.validation import ByType, Settings
 
 # One launch runs a whole suite, with its own retries.
 LAUNCH_DEFAULTS = {"timeout": 1800, "retries": 1}
@@ -110,10 +110,8 @@ class PromptfooSettings(RunnerSettings):
         return _paths_among([self.config, *self.args])
 
 
-AnyRunner = Annotated[
-    CommandRunnerSettings | PytestSettings | NodeTestSettings | PromptfooSettings,
-    Field(discriminator="type"),
-]
+_Runners = CommandRunnerSettings | PytestSettings | NodeTestSettings | PromptfooSettings
+AnyRunner = Annotated[_Runners, ByType.among(_Runners)]
 
 
 def _paths_among(words: list[str]) -> list[str]:

@@ -3,20 +3,13 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    TypeAdapter,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from evalgate.config.checks import Check
 from evalgate.config.environments import EnvironmentSettings, Names
 from evalgate.config.metrics import Limits
 from evalgate.config.runners import LAUNCH_DEFAULTS, AnyRunner
-from evalgate.config.targets import AnyTarget, Embeddings, ModelSettings, Seconds, TargetSettings
+from evalgate.config.targets import ANY_TARGET, Embeddings, ModelSettings, Seconds, TargetSettings
 from evalgate.config.validation import Settings, explain
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -27,16 +20,8 @@ FailOn = Literal["removed", "changed", "drifted", "weaker", "loosened", "unguard
 MAX_TRIALS = 10_000
 MAX_CONCURRENCY = 1024
 
-_NOT_WITH_A_RUNNER = (
-    "dataset",
-    "target",
-    "fields",
-    "encoding",
-    "checks",
-    "judge",
-    "embeddings",
-    "variants",
-)
+_IN_PLACE_OF_A_RUNNER = ("dataset", "target")
+_FOR_A_DATASET = ("fields", "encoding", "checks", "judge", "embeddings", "variants")
 _TOOL_KEYS = ("tools_file", "tool_results", "max_steps")
 _PROMPT_KEYS = {"system", "system_file", "prompt", "prompt_file", "template", *_TOOL_KEYS}
 # A variant that sets the first of a pair does not inherit the second.
@@ -128,7 +113,9 @@ class Suite(EnvironmentSettings, TrafficSettings):
     runner: AnyRunner | None = None
     dataset: Names = Field((), min_length=1)
     # The system under test. A runner's settings stand here too, as they say how it is run.
-    target: AnyTarget = Field(default_factory=lambda keys: keys.get("runner"))
+    target: Annotated[TargetSettings, ANY_TARGET] = Field(
+        default_factory=lambda keys: keys.get("runner")
+    )
     trials: int = Field(5, ge=1, le=MAX_TRIALS, strict=True)
     # For `baseline`. More of them let a suite with no control see a smaller fall.
     baseline_trials: int | None = Field(None, ge=1, le=MAX_TRIALS, strict=True)
@@ -169,10 +156,10 @@ class Suite(EnvironmentSettings, TrafficSettings):
         for key in changes:
             target.pop(_SUPERSEDES.get(key, ""), None)
         try:
-            varied: TargetSettings = TypeAdapter(AnyTarget).validate_python(target | changes)
-        except ValidationError as error:
-            raise ValueError(f"in `variants.{name}`, {explain(error, changes)}") from None
-        return self.model_copy(update={"target": varied})
+            return self.model_copy(update={"target": ANY_TARGET.parse(target | changes)})
+        except ValueError as error:
+            cause = explain(error, changes) if isinstance(error, ValidationError) else error
+            raise ValueError(f"in `variants.{name}`, {cause}") from None
 
     @model_validator(mode="after")
     def _judge_has_no_keys_of_a_target(self) -> Self:
@@ -189,12 +176,12 @@ class Suite(EnvironmentSettings, TrafficSettings):
         if not isinstance(table, dict) or table.keys() - cls.model_fields.keys():
             return table
         if table.get("runner") is None:
-            for key in ("dataset", "target"):
+            for key in _IN_PLACE_OF_A_RUNNER:
                 if key not in table:
-                    other = "" if table.keys() & {"dataset", "target"} else ", or a `runner`"
+                    other = "" if table.keys() & _IN_PLACE_OF_A_RUNNER else ", or a `runner`"
                     raise ValueError(f"the key `{key}` is missing. Add it{other}.")
             return table
-        for key in _NOT_WITH_A_RUNNER:
+        for key in (*_IN_PLACE_OF_A_RUNNER, *_FOR_A_DATASET):
             if key in table:
                 raise ValueError(
                     f"a `runner` has its own cases, calls and checks. Remove `{key}`, or `runner`."

@@ -2,14 +2,12 @@
 
 import posixpath
 import re
-from functools import reduce
-from operator import or_
 from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, GetCoreSchemaHandler, GetPydanticSchema, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from evalgate.config.validation import Settings
+from evalgate.config.validation import ByType, Settings
 
 # Each `type` that a target may have, and the class in `evalgate.targets` that serves it.
 TARGET_TYPES = {
@@ -39,7 +37,7 @@ def _variable_name(name: str) -> str:
 
 
 def path_in_workspace(written: str) -> str:
-    """Return it in its plain form. Raises ValueError if it is not within a trial's workspace."""
+    """Return the path in its plain form, or raise ValueError if it leaves a trial's workspace."""
     path = posixpath.normpath(written.strip().replace("\\", "/"))
     if path.startswith("/") or path.split("/")[0] in ("..", "~", ".git") or "\0" in path:
         raise ValueError(
@@ -112,18 +110,14 @@ class TargetSettings(Settings):
         return None
 
 
-def _one_of_the_types(_: Any, handler: GetCoreSchemaHandler) -> Any:
-    kinds = dict.fromkeys(target_class(name).settings_class for name in TARGET_TYPES)
-    return handler(Annotated[reduce(or_, kinds), Field(discriminator="type")])
-
-
-AnyTarget = Annotated[TargetSettings, GetPydanticSchema(_one_of_the_types)]
+ANY_TARGET = ByType(TARGET_TYPES, lambda name: target_class(name).settings_class)
 
 
 class ModelSettings(TargetSettings):
     """A model target, or a judge."""
 
     runs_code = False
+    or_from_a_file = ("system", "prompt")
 
     type: Literal["openai", "anthropic"]
     model: str = Field(min_length=1)
@@ -154,10 +148,7 @@ class ModelSettings(TargetSettings):
         return table
 
     @model_validator(mode="after")
-    def _one_source_each(self) -> Self:
-        for key in ("system", "prompt"):
-            if getattr(self, key) is not None and getattr(self, f"{key}_file") is not None:
-                raise ValueError(f"both `{key}` and `{key}_file` are set. Keep one.")
+    def _suits_the_api(self) -> Self:
         if self.api == "responses" and self.type != "openai":
             raise ValueError('`api = "responses"` is for the type `openai`. Remove it.')
         if self.params.get("stream"):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from evalgate.config.checks import AnyCheck
+from evalgate.config.checks import Check
 from evalgate.records.record import Record
 
 # The version of the rules by which cases are read and graded. Stored records say which they had.
@@ -18,7 +18,7 @@ class Turn(Record):
 
     user: str
     expected: Any = None
-    checks: tuple[AnyCheck, ...] = ()
+    checks: tuple[Check, ...] = ()
 
 
 class Image(Record):
@@ -39,7 +39,7 @@ class Case(Record):
     expected: Any = None
     tags: tuple[str, ...] = ()
     # The case's own checks, which add to the suite's.
-    checks: tuple[AnyCheck, ...] = ()
+    checks: tuple[Check, ...] = ()
     # A scripted conversation. `expected` and `checks` are then about its last reply.
     turns: tuple[Turn, ...] = ()
     # What each tool answers when it is called, by the tool's name.
