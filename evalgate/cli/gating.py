@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evalgate.cli import options
-from evalgate.cli.output import Destination, fail, say, show, wants_color, warn
+from evalgate.cli.options import Invocation
+from evalgate.cli.output import fail, progress, say, show, wants_color, warn
 from evalgate.errors import EvalgateError
 from evalgate.prose import counted, listed
 from evalgate.reports.escaping import inert
 
 if TYPE_CHECKING:
     from evalgate.environments.git import Repository
+    from evalgate.records.previews import Forecast
     from evalgate.repo.base_commit import Push
 
 # The same as `fail_on` takes. Importing them from the configuration would slow `--help` down.
@@ -39,10 +41,18 @@ def _verdicts(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> 
     return tuple(dict.fromkeys(names)) if given else None
 
 
+def _send_forecast(asked: Invocation, forecast: "Forecast", of: str = "Suite") -> int:
+    from evalgate.reports.forecast import compose
+
+    asked.send(forecast, compose(forecast, of))
+    return 0
+
+
 @click.command("check")
 @options.base
-@options.running_several
-@click.option("--quick", is_flag=True, help="Run stable cases only, with one trial each.")
+@options.configs
+@options.running
+@options.switch("--quick", help="Run stable cases only, with one trial each.")
 @options.policy
 @click.option(
     "--fail-on",
@@ -51,59 +61,46 @@ def _verdicts(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> 
     callback=_verdicts,
     help=f"Also block on these warnings: {', '.join(_BLOCKABLE)}.",
 )
-@click.option(
-    "--min-pass-rate",
-    metavar="RATE",
-    type=options.NumberRange(0, 1),
-    help="Also block under this pass rate.",
-)
-@click.option("--explain", is_flag=True, help="On a regression, find the lines that caused it.")
-@click.option("--report-only", is_flag=True, help="Exit 0 whatever the verdict.")
-@click.option("--no-watch", is_flag=True, help="Run suites even if nothing watched has changed.")
+@options.rate("--min-pass-rate", help="Also block under this pass rate.")
+@options.switch("--explain", help="On a regression, find the lines that caused it.")
+@options.switch("--report-only", help="Exit 0 whatever the verdict.")
+@options.switch("--no-watch", help="Run suites even if nothing watched has changed.")
 @click.option(
     "--from",
     "shards",
     metavar="FILE...",
-    type=click.Path(path_type=Path),
+    type=options.PATH,
     multiple=True,
     help="Take these results of `run --shard` as the first trials.",
 )
-@click.argument("more_shards", nargs=-1, type=click.Path(path_type=Path), metavar="")
-@click.option("--comment", is_flag=True, help="Post the report on the pull request.")
+@click.argument("more_shards", nargs=-1, type=options.PATH, metavar="")
+@options.switch("--comment", help="Post the report on the pull request.")
 @click.option("--comment-key", metavar="KEY", help="Keep this job's comment apart from others'.")
-@click.option("--github", is_flag=True, help="Write the job summary, annotations and step outputs.")
+@options.switch("--github", help="Write the job summary, annotations and step outputs.")
 @options.reporting()
 def check_command(
-    configs: tuple[Path, ...],
-    dry_run: bool,
     no_watch: bool,
-    shards: tuple[Path, ...],
     more_shards: tuple[Path, ...],
     comment: bool,
     comment_key: str | None,
     github: bool,
-    destination: Destination,
     **flags: Any,
 ) -> int:
     """Run, compare with the baseline, and exit with the verdict."""
-    from evalgate.cli.progress import progress
     from evalgate.commands.check import check
     from evalgate.repo.options import CheckOptions
-    from evalgate.repo.scope import Scope
 
-    if more_shards and not shards:
+    if more_shards and not flags["shards"]:
         raise click.UsageError(f"Unexpected argument {str(more_shards[0])!r}. Is --base missing?")
-    scope = Scope.open(configs)
-    asked = CheckOptions(watch=not no_watch, shards=shards + more_shards, **flags)
-    if dry_run:
+    flags["shards"] += more_shards
+    asked = Invocation(**flags)
+    scope, chosen = asked.scope(), CheckOptions(watch=not no_watch, **asked.choices)
+    if asked.dry_run:
         from evalgate.commands.dry_run import forecast_check
-        from evalgate.reports.forecast import compose
 
-        forecast = forecast_check(scope, asked, progress())
-        destination.send_small(forecast, compose(forecast))
-        return 0
-    result = check(scope, asked, progress())
-    destination.send(result, scope)
+        return _send_forecast(asked, forecast_check(scope, chosen, asked.progress))
+    result = check(scope, chosen, asked.progress)
+    asked.send(result)
     if github or comment:
         from evalgate.commands.comment import post_comment, publish_to_job
 
@@ -115,66 +112,51 @@ def check_command(
 
 
 @click.command("baseline")
-@options.running_several
+@options.configs
+@options.running
 @options.policy
-@click.option("--new", is_flag=True, help="Record only the cases that have no current record.")
-@click.option("--merge", is_flag=True, help="Resolve merge conflicts in baselines, with no calls.")
-@click.option("--demote", is_flag=True, help="Let a bad run take a case out of the stable set.")
+@options.switch("--new", "unrecorded", help="Record only the cases that have no current record.")
+@options.switch("--merge", help="Resolve merge conflicts in baselines, with no calls.")
+@options.switch("--demote", help="Let a bad run take a case out of the stable set.")
 @click.option("--from", "stored_at", metavar="REV", help="Record REV's stored run, with no calls.")
 @options.reporting()
 def baseline_command(
-    configs: tuple[Path, ...],
-    dry_run: bool,
-    policy: Any,
-    new: bool,
-    merge: bool,
-    demote: bool,
-    stored_at: str | None,
-    destination: Destination,
-    **flags: Any,
+    policy: Any, merge: bool, demote: bool, stored_at: str | None, **flags: Any
 ) -> int:
     """Run, then write baselines/<suite>.json to commit."""
-    from evalgate.cli.progress import progress
     from evalgate.commands.baseline import record
-    from evalgate.repo.options import RunOptions
-    from evalgate.repo.scope import Scope
 
-    if stored_at and (dry_run or flags["trials"] or flags["resume"]):
+    asked = Invocation(**flags)
+    if stored_at and (asked.dry_run or flags["trials"] or flags["resume"]):
         raise click.UsageError(
             "--from makes no calls, so it takes no --dry-run, --trials or --resume."
         )
-    scope, asked = Scope.open(configs), RunOptions(unrecorded=new, **flags)
+    scope, chosen = asked.scope(), asked.options
     if merge:
         from evalgate.commands.merge_baselines import merge_baselines
 
-        if dry_run or demote or stored_at or asked != RunOptions(suites=asked.suites):
+        for_a_run = (value for name, value in asked.choices.items() if name != "suites")
+        if asked.dry_run or demote or stored_at or any(for_a_run):
             raise click.UsageError(
                 "--merge records nothing. Of the flags for a run, it takes --suite."
             )
-        destination.send(merge_baselines(scope, asked.suites))
+        asked.send(merge_baselines(scope, chosen.suites))
         return 0
-    if dry_run:
+    if asked.dry_run:
         from evalgate.commands.dry_run import forecast_baseline
-        from evalgate.reports.forecast import compose
 
-        forecast = forecast_baseline(scope, asked, progress(), policy)
-        destination.send_small(forecast, compose(forecast))
-        return 0
-    result = record(scope, asked, progress(), demote=demote, stored_at=stored_at, policy=policy)
-    destination.send(result, scope)
+        return _send_forecast(asked, forecast_baseline(scope, chosen, asked.progress, policy))
+    result = record(
+        scope, chosen, asked.progress, demote=demote, stored_at=stored_at, policy=policy
+    )
+    asked.send(result)
     return result.exit_code
 
 
 @click.command("accept")
 @click.argument("cases", metavar="[CASE]...", nargs=-1)
 @click.option("--reason", required=True, help="Why the change is intended, for the reviewer.")
-@click.option(
-    "--metric",
-    "metrics",
-    metavar="NAME",
-    multiple=True,
-    help="Sign off this metric's limit. Repeatable.",
-)
+@options.repeatable("--metric", "metrics", metavar="NAME", help="Sign off this metric's limit.")
 @options.config
 @options.suites
 @options.base
@@ -203,9 +185,7 @@ def accept_command(
     show("Commit that with your change. To guard the new behaviour, run `evalgate baseline`.")
 
 
-def _shard(_: click.Context, __: click.Parameter, value: str | None) -> Any:
-    if value is None:
-        return None
+def _shard(value: str) -> Any:
     from evalgate.records.runs import Shard
 
     found = re.fullmatch(r"(\d{1,4})/(\d{1,4})", value)
@@ -215,99 +195,70 @@ def _shard(_: click.Context, __: click.Parameter, value: str | None) -> Any:
 
 
 @click.command("run")
-@options.running_several
+@options.configs
+@options.running
 @click.option(
-    "--shard",
-    metavar="I/N",
-    callback=_shard,
-    help="Run one share of the cases, for `check --from`.",
+    "--shard", metavar="I/N", type=_shard, help="Run one share of the cases, for `check --from`."
 )
 @options.reporting()
-def run_command(
-    configs: tuple[Path, ...], dry_run: bool, destination: Destination, **flags: Any
-) -> int:
+def run_command(**flags: Any) -> int:
     """Run N trials per case and store them, with no gate."""
-    from evalgate.cli.progress import progress
     from evalgate.commands.run import run
-    from evalgate.repo.options import RunOptions
-    from evalgate.repo.scope import Scope
 
-    scope, asked = Scope.open(configs), RunOptions(**flags)
-    if dry_run:
+    asked = Invocation(**flags)
+    if asked.dry_run:
         from evalgate.commands.dry_run import forecast_run
-        from evalgate.reports.forecast import compose
 
-        forecast = forecast_run(scope, asked, progress())
-        destination.send_small(forecast, compose(forecast))
-        return 0
-    result = run(scope, asked, progress())
-    destination.send(result, scope)
+        return _send_forecast(asked, forecast_run(asked.scope(), asked.options, asked.progress))
+    result = run(asked.scope(), asked.options, asked.progress)
+    asked.send(result)
     return result.exit_code
 
 
 @click.command("compare")
-@click.option(
-    "--variant",
-    "names",
-    metavar="NAME",
-    multiple=True,
-    help="Only these variants; `current` is the target itself. Repeatable.",
+@options.repeatable(
+    "--variant", metavar="NAME", help="Only these variants; `current` is the target itself."
 )
+@options.config
 @options.running
 @options.reporting("text", "markdown", "json", "html")
-def compare_command(
-    names: tuple[str, ...],
-    config: Path | None,
-    dry_run: bool,
-    destination: Destination,
-    **flags: Any,
-) -> int:
+def compare_command(variant: tuple[str, ...], **flags: Any) -> int:
     """Run variants of a suite's target on the same cases."""
-    from evalgate.cli.progress import progress
     from evalgate.commands.compare import compare, load_variants
-    from evalgate.repo.options import RunOptions
-    from evalgate.repo.tree import Tree
 
-    tree, asked = Tree.open(config), RunOptions(**flags)
-    variants = load_variants(tree, names, asked, progress())
-    if dry_run:
+    asked = Invocation(**flags)
+    variants = load_variants(asked.tree(), variant, asked.options, asked.progress)
+    if asked.dry_run:
         from evalgate.commands.dry_run import forecast_variants
-        from evalgate.reports.forecast import compose
 
-        forecast = forecast_variants(variants, asked)
-        destination.send_small(forecast, compose(forecast, "Variant"))
-        return 0
-    comparison = compare(variants, asked, progress())
-    destination.send(comparison, tree)
+        return _send_forecast(asked, forecast_variants(variants, asked.options), "Variant")
+    comparison = compare(variants, asked.options, asked.progress)
+    asked.send(comparison)
     return 3 if comparison.result == "inconclusive" else 0
 
 
 @click.command("comment")
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("file", type=options.PATH)
 @click.option(
     "--key",
     metavar="KEY",
     help="Keeps this comment apart from other jobs'. By default, each folder and choice of "
     "suites has its own.",
 )
-@click.option(
+@options.count(
     "--pr",
-    "pull_request",
-    type=click.IntRange(min=1),
-    metavar="N",
     help="The pull request. By default, the event's or the one that the result was made for.",
 )
-def comment_command(file: Path, key: str | None, pull_request: int | None) -> None:
+def comment_command(file: Path, key: str | None, pr: int | None) -> None:
     """Post a saved result as the pull-request comment.
 
     FILE is the JSON that `evalgate check --output FILE` wrote. The comment is updated in place.
     This needs GITHUB_TOKEN and GITHUB_REPOSITORY, and GITHUB_API_URL for Enterprise Server.
     If GitHub refuses the comment, that is a warning and the exit code is still 0.
     """
-    from evalgate.cli.output import warn
     from evalgate.commands.comment import post_saved_result
 
-    post_saved_result(file, key=key, pull_request=pull_request, warn=warn)
+    post_saved_result(file, key=key, pull_request=pr, warn=warn)
 
 
 @click.group("hook")
@@ -339,12 +290,11 @@ def uninstall() -> None:
 
 
 @hook_command.command()
-@click.option(
+@options.repeatable(
     "--config",
     "configs",
     metavar="PATH",
-    multiple=True,
-    help="A configuration or its folder, from the repository's top. Repeatable.",
+    help="A configuration or its folder, from the repository's top.",
 )
 @click.argument("remote", default="origin")
 @click.argument("url", required=False)
@@ -376,7 +326,6 @@ def _stops(repository: "Repository", push: "Push", places: tuple[str, ...]) -> b
             why = f"has no configuration in {listed(places)}"
         say(f"evalgate: skipped, as `{push.ref}` {why}.")
         return False
-    from evalgate.cli.progress import progress
     from evalgate.commands.hook import DoesNotLoadError, check_push
     from evalgate.reports.document import Detail
     from evalgate.reports.result import compose, with_warnings
@@ -402,14 +351,3 @@ def _stops(repository: "Repository", push: "Push", places: tuple[str, ...]) -> b
         for warning in result.warnings:
             warn(warning.text)
     return result.exit_code == 1
-
-
-COMMANDS = (
-    check_command,
-    baseline_command,
-    accept_command,
-    run_command,
-    compare_command,
-    comment_command,
-    hook_command,
-)

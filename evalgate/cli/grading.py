@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evalgate.cli import options, output
-from evalgate.cli.output import Destination, show, warn
-from evalgate.cli.progress import progress
+from evalgate.cli.options import Invocation
+from evalgate.cli.output import progress, show, warn
 from evalgate.errors import UsageError
 from evalgate.redaction import redact
 from evalgate.reports.escaping import inert, inert_json
@@ -109,73 +109,55 @@ def _from_files(
     return dataset
 
 
-def _keep_intact(file: Path, destination: Destination) -> None:
-    if file.resolve() in (each.resolve() for each in destination.files):
+def _keep_intact(file: Path, asked: Invocation) -> None:
+    if file.resolve() in (each.resolve() for each in asked.files):
         raise UsageError(f"`--output` would overwrite {file}. Choose another name.")
 
 
 @click.command("grade")
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("file", type=options.PATH)
 @options.config
 @_one_suite
 @_output_field
-@click.option(
-    "--min-pass-rate",
-    metavar="RATE",
-    type=options.NumberRange(0, 1),
-    help="Exit 1 below this rate.",
-)
-@click.option("--limit", metavar="N", type=click.IntRange(1), help="Only the first N rows.")
-@options.concurrency
-@options.budget
+@options.rate("--min-pass-rate", help="Exit 1 below this rate.")
+@options.count("--limit", help="Only the first N rows.")
+@options.spending
 @options.reporting()
 def grade_command(
     file: Path,
-    config: Path | None,
     suite: str | None,
     output_field: str | None,
     min_pass_rate: float | None,
-    destination: Destination,
     **flags: Any,
 ) -> int:
     """Apply a suite's checks to recorded outputs."""
-    from evalgate.cli.progress import progress
     from evalgate.commands.grade import grade
     from evalgate.commands.outputs import open_suite
-    from evalgate.repo.options import RunOptions
-    from evalgate.repo.tree import Tree
 
-    _keep_intact(file, destination)
+    asked = Invocation(**flags)
+    _keep_intact(file, asked)
     result = grade(
-        open_suite(Tree.open(config), suite),
+        open_suite(asked.tree(), suite),
         file,
-        RunOptions(**flags),
-        progress(),
+        asked.options,
+        asked.progress,
         output_field=output_field,
         min_pass_rate=min_pass_rate,
     )
-    destination.send(result)
+    asked.send(result)
     return result.exit_code
 
 
 @click.command("add")
-@click.argument("file", type=click.Path(path_type=Path), required=False)
+@click.argument("file", type=options.PATH, required=False)
 @options.config
 @_one_suite
 @click.option("--input", metavar="TEXT", help="Add one case with this input, in place of FILE.")
 @click.option("--expected", metavar="TEXT", help="The right answer.")
-@click.option(
-    "--check",
-    "checks",
-    metavar="CHECK",
-    multiple=True,
-    help="A check, as TYPE:VALUE or JSON. Repeatable.",
-)
-@click.option("--tag", "tags", metavar="TAG", multiple=True, help="A tag to give. Repeatable.")
+@options.repeatable("--check", "checks", metavar="CHECK", help="A check, as TYPE:VALUE or JSON.")
+@options.repeatable("--tag", "tags", metavar="TAG", help="A tag to give.")
 @click.option("--id", metavar="ID", help="The case's id. Default: derived from its input.")
-@click.option(
-    "--case", "cases", metavar="GLOB", multiple=True, help="Only these failures. Repeatable."
-)
+@options.repeatable("--case", "cases", metavar="GLOB", help="Only these failures.")
 @click.option(
     "--to",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -186,7 +168,6 @@ def add_command(file: Path | None, config: Path | None, **flags: Any) -> int:
 
     FILE is a JSON result of `evalgate grade`, or recorded outputs, which are graded first.
     """
-    from evalgate.cli.progress import progress
     from evalgate.commands.add import AddOptions, add
     from evalgate.prose import counted
     from evalgate.repo.tree import Tree
@@ -206,51 +187,41 @@ def add_command(file: Path | None, config: Path | None, **flags: Any) -> int:
 
 
 @click.command("calibrate")
-@click.argument("file", type=click.Path(path_type=Path), required=False)
+@click.argument("file", type=options.PATH, required=False)
 @options.config
 @_one_suite
 @click.option(
     "--export",
     metavar="FILE",
-    type=click.Path(path_type=Path),
+    type=options.PATH,
     help="Write stored outputs to label (.csv, .jsonl), and call nothing.",
 )
 @click.option("--run", metavar="REV", help="Export this commit's run. Default: the newest run.")
-@click.option("--limit", metavar="N", type=click.IntRange(1), help="Export a sample of N rows.")
-@click.option(
-    "--min-agreement",
-    metavar="RATE",
-    type=options.NumberRange(0, 1),
-    help="Exit 1 below this rate.",
-)
+@options.count("--limit", help="Export a sample of N rows.")
+@options.rate("--min-agreement", help="Exit 1 below this rate.")
 @_output_field
-@options.concurrency
-@options.budget
+@options.spending
 @options.reporting("text", "markdown", "json")
 def calibrate_command(
     file: Path | None,
-    config: Path | None,
     suite: str | None,
     export: Path | None,
     run: str | None,
     limit: int | None,
     min_agreement: float | None,
     output_field: str | None,
-    destination: output.Destination,
     **flags: Any,
 ) -> int:
     """Measure a judge against the labels in FILE."""
-    from evalgate.cli.progress import progress
     from evalgate.commands import labels
     from evalgate.commands.calibrate import calibrate
     from evalgate.commands.outputs import open_suite
     from evalgate.prose import counted
-    from evalgate.repo.options import RunOptions
-    from evalgate.repo.tree import Tree
     from evalgate.reports.calibration import compose
 
+    asked = Invocation(**flags)
     if export and not file and min_agreement is None:
-        rows = labels.export(open_suite(Tree.open(config), suite), export, run, limit)
+        rows = labels.export(open_suite(asked.tree(), suite), export, run, limit)
         output.say(
             f"Wrote {counted(rows, 'row')} to {export}. Under `label`, write pass or fail as the "
             "rubric says, then give the file to `evalgate calibrate`."
@@ -261,17 +232,14 @@ def calibrate_command(
             "Calibrating takes two steps: `evalgate calibrate --export FILE [--run REV] "
             "[--limit N]`, then with FILE labelled, `evalgate calibrate FILE [--min-agreement R]`."
         )
-    _keep_intact(file, destination)
+    _keep_intact(file, asked)
     calibration = calibrate(
-        open_suite(Tree.open(config), suite),
+        open_suite(asked.tree(), suite),
         file,
-        RunOptions(**flags),
-        progress(),
+        asked.options,
+        asked.progress,
         output_field=output_field,
         min_agreement=min_agreement,
     )
-    destination.send_small(calibration, list(compose(calibration)))
+    asked.send(calibration, compose(calibration))
     return calibration.exit_code
-
-
-COMMANDS = (cases_command, grade_command, add_command, calibrate_command)

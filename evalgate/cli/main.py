@@ -39,7 +39,12 @@ class _SectionedGroup(click.Group):
 
 @click.group(
     cls=_SectionedGroup,
-    commands=[*gating.COMMANDS, *grading.COMMANDS, *setting_up.COMMANDS, *stored_runs.COMMANDS],
+    commands=[
+        command
+        for module in (gating, grading, setting_up, stored_runs)
+        for name, command in vars(module).items()
+        if name.endswith("_command")
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="evalgate-diff", prog_name="evalgate")

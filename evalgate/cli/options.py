@@ -1,19 +1,104 @@
-"""The options that commands share. Their names are those of `RunOptions`' fields."""
+"""The flags that commands share, and the `Invocation` that they add up to.
+
+`--help` and completion load this, so whatever is slow to import waits until a command needs it.
+"""
 
 import functools
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalgate.cli.output import FORMAT_OF_ENDING, Destination, warn
+from evalgate.cli.output import progress, show, wants_color, warn
+from evalgate.errors import UsageError
+
+if TYPE_CHECKING:
+    from evalgate.repo.options import RunOptions
+    from evalgate.repo.scope import Scope
+    from evalgate.repo.tree import Tree
+    from evalgate.reports.document import Block
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
+PATH = click.Path(path_type=Path)
+_ENDINGS = {".txt": "text", ".md": "markdown", ".json": "json", ".xml": "junit", ".html": "html"}
 
-class NumberRange(click.FloatRange):
+
+class Invocation:
+    """What the shared flags ask for: the configurations, the trials and where the report goes."""
+
+    def __init__(self, opened: "Tree | None" = None, **flags: Any) -> None:
+        self.config: Path | None = flags.pop("config", None)
+        self.files: Sequence[Path] = flags.pop("output", ())
+        self.dry_run: bool = flags.pop("dry_run", False)
+        self._configs: Sequence[Path] = flags.pop("configs", ())
+        self._format: str = flags.pop("format", "text")
+        self._verbose: bool = flags.pop("verbose", False)
+        # The other flags are named after the fields of an options record.
+        self.choices = flags
+        self.progress = progress()
+        # An HTML report shows the trials that are stored in this tree's repository.
+        self._opened = opened
+
+    @functools.cached_property
+    def options(self) -> "RunOptions":
+        from evalgate.repo.options import RunOptions
+
+        return RunOptions(**self.choices)
+
+    def scope(self) -> "Scope":
+        """Opens every configuration that the command covers."""
+        from evalgate.repo.scope import Scope
+
+        scope = Scope.open(self._configs)
+        for tree in scope.trees:
+            self._work_on(tree)
+        return scope
+
+    def tree(self) -> "Tree":
+        """Opens the configuration of a command that takes only one."""
+        from evalgate.repo.tree import Tree
+
+        return self._work_on(Tree.open(self.config))
+
+    def _work_on(self, tree: "Tree") -> "Tree":
+        for file in self.files:
+            tree.refuse_to_overwrite(file)
+        self._opened = tree
+        return tree
+
+    def send(self, subject: Any, blocks: "Iterable[Block] | None" = None) -> None:
+        """Writes a report to stdout and to each file. `blocks` are those of a plain report."""
+        from evalgate.files import replace_file
+
+        formats = [self._format, *(_ENDINGS[file.suffix.lower()] for file in self.files)]
+        written = None if blocks is None else [*blocks]
+        if written and (lacking := {"junit", "html"}.intersection(formats)):
+            raise UsageError(
+                f"This report has no `{min(lacking)}` format. Use text, markdown or json."
+            )
+        try:
+            show(self._render(subject, written, self._format, wants_color()))
+        finally:
+            for file, format in zip(self.files, formats[1:], strict=True):
+                text = self._render(subject, written, format, False)
+                replace_file(file, [text.encode(errors="replace")])
+
+    def _render(self, subject: Any, blocks: "list[Block] | None", format: str, color: bool) -> str:
+        from evalgate.reports.formats import render
+        from evalgate.reports.markdown import to_markdown
+        from evalgate.reports.text import to_text
+
+        if blocks is None or format == "json":
+            trials = self._opened.runs.trials_of if self._opened else None
+            return render(subject, format, color=color, verbose=self._verbose, trials=trials)
+        return to_text(blocks, color, verbose=True) if format == "text" else to_markdown(blocks)
+
+
+class _NumberRange(click.FloatRange):
     """click's own range lets `nan` through, and no comparison with that is ever true."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
@@ -23,24 +108,30 @@ class NumberRange(click.FloatRange):
         return number
 
 
+# The kinds of flag.
+switch = functools.partial(click.option, is_flag=True)
+count = functools.partial(click.option, metavar="N", type=click.IntRange(1))
+rate = functools.partial(click.option, metavar="RATE", type=_NumberRange(0, 1))
+
+
+def repeatable(*names: str, help: str, **how: Any) -> Decorator:
+    return click.option(*names, multiple=True, help=f"{help} Repeatable.", **how)
+
+
 def _together(*decorators: Decorator) -> Decorator:
     return lambda command: functools.reduce(lambda done, add: add(done), decorators[::-1], command)
 
 
 def _complete_suites(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
-    from evalgate.errors import UsageError
     from evalgate.repo.finding import projects_at
 
+    starts = context.params.get("configs") or [context.params.get("config")]
     try:
-        found = [*map(projects_at, _configs_in(context.params) or [Path.cwd()])]
+        projects = [project for start in starts for project in projects_at(start)]
     except UsageError:
         return []
-    names = (name for projects in found for each in projects for name in each.config.suites)
+    names = (name for project in projects for name in project.config.suites)
     return [name for name in dict.fromkeys(names) if name.startswith(typed)]
-
-
-def _configs_in(given: dict[str, Any]) -> list[Path]:
-    return [*filter(None, given.get("configs") or [given.get("config")])]
 
 
 def _the_last(context: click.Context, _: click.Parameter, given: tuple[Path, ...]) -> Path | None:
@@ -51,7 +142,7 @@ def _the_last(context: click.Context, _: click.Parameter, given: tuple[Path, ...
 
 config = click.option(
     "--config",
-    type=click.Path(path_type=Path),
+    type=PATH,
     multiple=True,
     callback=_the_last,
     help="The configuration file or its folder. Default: the nearest one above.",
@@ -59,18 +150,13 @@ config = click.option(
 configs = click.option(
     "--config",
     "configs",
-    type=click.Path(path_type=Path),
+    type=PATH,
     multiple=True,
     help="A configuration file or its folder. Repeatable. Default: the nearest one above, or else "
     "every tracked one below.",
 )
-suites = click.option(
-    "--suite",
-    "suites",
-    metavar="NAME",
-    multiple=True,
-    shell_complete=_complete_suites,
-    help="Only this suite. Repeatable.",
+suites = repeatable(
+    "--suite", "suites", metavar="NAME", shell_complete=_complete_suites, help="Only this suite."
 )
 base = click.option(
     "--base",
@@ -80,75 +166,58 @@ base = click.option(
 policy = click.option(
     "--policy", type=click.Choice(["confirm", "strict"]), help="Override `gate.policy`."
 )
-tags = click.option(
-    "--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag. Repeatable."
+tags = repeatable("--tag", "tags", metavar="TAG", help="Only cases with this tag.")
+filters = _together(
+    suites, repeatable("--case", "cases", metavar="GLOB", help="Only these ids."), tags
 )
-_filters = _together(
-    suites,
-    click.option(
-        "--case", "cases", metavar="GLOB", multiple=True, help="Only these ids. Repeatable."
-    ),
-    tags,
-)
-selection = _together(config, _filters)
-concurrency = click.option(
-    "--concurrency", metavar="N", type=click.IntRange(1, 1024), help="Trials at once."
-)
-budget = _together(
-    click.option("--max-calls", metavar="N", type=click.IntRange(1), help="Stop after N calls."),
+spending = _together(
+    count("--concurrency", type=click.IntRange(1, 1024), help="Trials at once."),
+    count("--max-calls", help="Stop after N calls."),
     click.option(
         "--max-cost",
         metavar="DOLLARS",
-        type=NumberRange(0, min_open=True),
+        type=_NumberRange(0, min_open=True),
         help="Stop before spending more.",
     ),
 )
-_running = _together(
-    _filters,
-    click.option(
-        "--limit", metavar="N", type=click.IntRange(1), help="Only the first N cases of a suite."
-    ),
-    click.option("--trials", metavar="N", type=click.IntRange(1, 10_000), help="Trials per case."),
-    concurrency,
-    budget,
-    click.option("--resume", is_flag=True, help="Make only the calls that the last run lacks."),
-    click.option("--fresh", is_flag=True, help="Make real calls only, whatever `reuse` says."),
-    click.option("--dry-run", is_flag=True, help="Make no call; estimate calls and cost."),
+running = _together(
+    filters,
+    count("--limit", help="Only the first N cases of a suite."),
+    count("--trials", type=click.IntRange(1, 10_000), help="Trials per case."),
+    spending,
+    switch("--resume", help="Make only the calls that the last run lacks."),
+    switch("--fresh", help="Make real calls only, whatever `reuse` says."),
+    switch("--dry-run", help="Make no call; estimate calls and cost."),
 )
-running = _together(config, _running)
-running_several = _together(configs, _running)
 
 
 def reporting(*formats: str) -> Decorator:
-    """Adds `--format`, `--output` and `--verbose`, which reach the command as a `destination`."""
-    # Only a result has a part that is folded away, and only a result takes every format.
-    help = "Also print what a comment folds away."
-    folds = [] if formats else [click.option("--verbose", is_flag=True, help=help)]
-    formats = formats or ("text", "markdown", "json", "junit", "html")
-    endings = ", ".join(ending for ending, name in FORMAT_OF_ENDING.items() if name in formats)
+    """Adds `--format` and `--output`. With no `formats` it is for a result, which has them all."""
+    folds = [] if formats else [switch("--verbose", help="Also print what a comment folds away.")]
+    formats = formats or (*_ENDINGS.values(),)
+    endings = [ending for ending, name in _ENDINGS.items() if name in formats]
 
-    def joined(command: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(command)
-        def with_destination(format: str, output: tuple[Path, ...], **rest: Any) -> Any:
-            destination = Destination(format, output, formats, rest.pop("verbose", False))
-            if output and rest.keys() & {"config", "configs"}:
-                from evalgate.repo.scope import refuse_to_overwrite
-
-                refuse_to_overwrite(_configs_in(rest), output)
-            return command(destination=destination, **rest)
-
-        return with_destination
+    def writable(_: click.Context, __: click.Parameter, files: Sequence[Path]) -> Sequence[Path]:
+        """Refuses a file now, before any call is paid for."""
+        for file in files:
+            if file.suffix.lower() not in endings:
+                raise UsageError(
+                    f"`--output {file}`: the ending gives the format. Use {', '.join(endings)}."
+                )
+            folder = next(parent for parent in file.absolute().parents if parent.exists())
+            if not folder.is_dir() or not os.access(folder, os.W_OK):
+                raise UsageError(f"`--output {file}`: cannot write in {folder}. Choose another.")
+        return files
 
     return _together(
         click.option(
             "--format", type=click.Choice(formats), default="text", help="The format of stdout."
         ),
-        click.option(
+        repeatable(
             "--output",
             type=click.Path(dir_okay=False, path_type=Path),
-            multiple=True,
-            help=f"Also write this file ({endings}). Repeatable.",
+            callback=writable,
+            help=f"Also write this file ({', '.join(endings)}).",
         ),
         *folds,
-        joined,
     )

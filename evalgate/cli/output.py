@@ -1,32 +1,19 @@
-"""The result goes to stdout and to files; progress, warnings and errors go to stderr."""
+"""The result goes to stdout, and progress, warnings and errors go to stderr."""
 
 import contextlib
 import functools
 import os
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING
+import time
+from typing import Any
 
-from evalgate.errors import InconclusiveError, UsageError
+from evalgate.errors import InconclusiveError
+from evalgate.progress import Progress
+from evalgate.prose import counted
 from evalgate.redaction import redact
 from evalgate.reports.escaping import inert
 
-if TYPE_CHECKING:
-    from evalgate.records.record import Record
-    from evalgate.repo.scope import Scope
-    from evalgate.repo.tree import Tree
-    from evalgate.reports.document import Block
-    from evalgate.reports.formats import Subject
-
-FORMAT_OF_ENDING = {
-    ".txt": "text",
-    ".md": "markdown",
-    ".json": "json",
-    ".xml": "junit",
-    ".html": "html",
-}
+_SECONDS_BETWEEN_LINES = 15
 
 
 def say(message: str) -> None:
@@ -86,63 +73,43 @@ def wants_color() -> bool:
     return terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-@dataclass(frozen=True)
-class Destination:
-    """`--format` and `--output`, checked before any call is paid for."""
+class _Lines(Progress):
+    def begin(self, label: str, total: int | None) -> None:
+        self._label, self._total, self._done = label, total, 0
+        self._last_line = time.monotonic()
+        if total:
+            say(f"{label}: {counted(total, 'trial')} to run")
 
-    format: str
-    files: Sequence[Path]
-    formats: Sequence[str]
-    verbose: bool = False
+    def advance(self) -> None:
+        self._done += 1
+        if time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            of_total = f" of {self._total:,}" if self._total else ""
+            say(f"{self._label}: {self._done:,}{of_total} trials done")
 
-    def __post_init__(self) -> None:
-        endings = [ending for ending, name in FORMAT_OF_ENDING.items() if name in self.formats]
-        for file in self.files:
-            if file.suffix.lower() not in endings:
-                raise UsageError(
-                    f"`--output {file}`: the ending gives the format. Use {', '.join(endings)}."
-                )
-            folder = next(parent for parent in file.absolute().parents if parent.exists())
-            if not folder.is_dir() or not os.access(folder, os.W_OK):
-                raise UsageError(f"`--output {file}`: cannot write in {folder}. Choose another.")
+    def waiting(self, message: str) -> None:
+        say(message)
 
-    def send(self, subject: "Subject", source: "Tree | Scope | None" = None) -> None:
-        """With `source`, HTML shows every stored trial."""
-        from evalgate.history.stored_runs import trials_of
-        from evalgate.reports.formats import render
+    def warn(self, message: str) -> None:
+        warn(message)
 
-        def rendered(format: str, color: bool) -> str:
-            trials = (lambda suite: trials_of(source, suite)) if source else None
-            return render(subject, format, color=color, verbose=self.verbose, trials=trials)
 
-        self.send_rendered(rendered)
+class _Bar(_Lines):
+    _bar: Any = None
 
-    def send_small(self, record: "Record", blocks: Sequence["Block"]) -> None:
-        """For a report that has a JSON form and a written one, and no other."""
-        from evalgate.reports.formats import to_json
-        from evalgate.reports.markdown import to_markdown
-        from evalgate.reports.text import to_text
+    def begin(self, label: str, total: int | None) -> None:
+        from tqdm import tqdm
 
-        for format in (self.format, *(FORMAT_OF_ENDING[f.suffix.lower()] for f in self.files)):
-            if format not in ("text", "markdown", "json"):
-                raise UsageError(
-                    f"This report has no `{format}` format. Use text, markdown or json."
-                )
+        self._bar = tqdm(desc=label, total=total, unit=" trials", leave=False, dynamic_ncols=True)
 
-        def rendered(format: str, color: bool) -> str:
-            if format == "json":
-                return to_json(record)
-            return to_text(blocks, color, verbose=True) if format == "text" else to_markdown(blocks)
+    def advance(self) -> None:
+        self._bar.update()
 
-        self.send_rendered(rendered)
+    def end(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
 
-    def send_rendered(self, rendered: Callable[[str, bool], str]) -> None:
-        """`rendered` takes a format, and whether to use colour."""
-        from evalgate.files import replace_file
 
-        try:
-            show(rendered(self.format, wants_color()))
-        finally:
-            for file in self.files:
-                text = rendered(FORMAT_OF_ENDING[file.suffix.lower()], False)
-                replace_file(file, [text.encode(errors="replace")])
+def progress() -> Progress:
+    """Gives a bar on a terminal, and sparse plain lines anywhere else."""
+    return _Bar() if sys.stderr.isatty() else _Lines()

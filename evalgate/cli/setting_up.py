@@ -9,7 +9,8 @@ import click
 from click.shell_completion import get_completion_class
 
 from evalgate.cli import options
-from evalgate.cli.output import Destination, say, show, warn
+from evalgate.cli.options import Invocation
+from evalgate.cli.output import progress, say, show, warn
 from evalgate.errors import UsageError
 from evalgate.reports.escaping import inert
 
@@ -33,7 +34,7 @@ _AGENTS = ("codex", "claude", "gemini")
     help="Build the repository here and leave it, to try other commands in.",
 )
 @options.reporting()
-def demo_command(keep: Path | None, destination: Destination) -> None:
+def demo_command(keep: Path | None, **flags: Any) -> None:
     """See a regression caught, offline, in a temporary repository."""
     import tempfile
 
@@ -45,7 +46,7 @@ def demo_command(keep: Path | None, destination: Destination) -> None:
         if any(folder.iterdir()):
             raise UsageError(f"{keep} is not empty. Name a new folder.")
         result, tree = demo(folder, say)
-        destination.send(result, tree)
+        Invocation(tree, **flags).send(result)
     say(f"\nThat check exited {result.exit_code}. For your own repository, run `evalgate init`.")
 
 
@@ -53,9 +54,7 @@ def demo_command(keep: Path | None, destination: Destination) -> None:
 @click.option(
     "--target", type=click.Choice([*_FLAGS, *_AGENTS]), help="The kind of system under test."
 )
-@click.option(
-    "--dataset", "datasets", metavar="FILE", multiple=True, help="Cases that you have. Repeatable."
-)
+@options.repeatable("--dataset", "datasets", metavar="FILE", help="Cases that you have.")
 @click.option("--model", metavar="NAME", help="For openai, anthropic and coding agents.")
 @click.option("--url", metavar="URL", help="The endpoint for http, or a model's server.")
 @click.option("--function", metavar="MODULE:NAME", help="For python.")
@@ -73,7 +72,6 @@ def init_command(
     With no flag, it gates the evals that it finds: pytest, vitest, jest, promptfoo or a script. In
     a repository with no code, it writes a prompt and three cases for an OpenAI model.
     """
-    from evalgate.cli.progress import progress
     from evalgate.commands.init import init, installed_from
     from evalgate.commands.init_suite import NewSuite
     from evalgate.commands.init_workflow import ACTION_PLACEHOLDER
@@ -125,20 +123,17 @@ def _words(line: str) -> list[str]:
 @options.suites
 @options.base
 @options.reporting("text", "markdown", "json")
-def doctor_command(
-    config: Path | None, suites: tuple[str, ...], base: str | None, destination: Destination
-) -> int:
+def doctor_command(suites: tuple[str, ...], base: str | None, **flags: Any) -> int:
     """Try one case, and say what works and what is missing.
 
     It makes one trial here and one on the base, stores neither, and exits 0 if a check could run.
     """
-    from evalgate.cli.progress import progress
     from evalgate.commands.doctor import doctor
-    from evalgate.repo.tree import Tree
     from evalgate.reports.checkup import compose
 
-    checkup = doctor(Tree.open(config), suites, base, progress())
-    destination.send_small(checkup, [*compose(checkup)])
+    asked = Invocation(**flags)
+    checkup = doctor(asked.tree(), suites, base, asked.progress)
+    asked.send(checkup, compose(checkup))
     return checkup.exit_code
 
 
@@ -165,6 +160,3 @@ def completion_command(context: click.Context, shell: str) -> None:
     completion = get_completion_class(shell)
     assert completion
     show(completion(context.find_root().command, {}, "evalgate", "_EVALGATE_COMPLETE").source())
-
-
-COMMANDS = (demo_command, init_command, doctor_command, schema_command, completion_command)

@@ -22,9 +22,10 @@ from evalgate.records.history import Culprit, Tried
 from evalgate.records.matching import Place
 from evalgate.records.runs import Rate
 from evalgate.records.trials import Usage, total_usage
-from evalgate.repo.loaded_suite import LoadedSuite, load_selected
+from evalgate.repo.loaded_suite import LoadedSuite
 from evalgate.repo.options import RunOptions
 from evalgate.repo.revision import Revision
+from evalgate.repo.scope import Scope
 from evalgate.repo.tree import Tree
 from evalgate.trials.source import TrialSource
 
@@ -71,7 +72,7 @@ def bisect(tree: Tree, good: str, bad: str, options: RunOptions, progress: Progr
 
 
 def one_case(tree: Tree, options: RunOptions, progress: Progress) -> tuple[LoadedSuite, Case]:
-    selected = load_selected(tree, replace(options, fresh=True), progress)
+    selected = Scope.of(tree).selected(replace(options, fresh=True), progress)
     matched = [f"{case.id}` in `{suite.name}" for suite, cases in selected for case in cases]
     if len(matched) > 1:
         raise UsageError(

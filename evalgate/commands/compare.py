@@ -1,6 +1,7 @@
 """`evalgate compare`: variants of a suite's target, on the same cases."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 
 from evalgate.commands.results import run_result
@@ -12,8 +13,9 @@ from evalgate.prose import counted, listed
 from evalgate.records.cases import Case
 from evalgate.records.comparison import Comparison, Contrast, MetricContrast, Variant
 from evalgate.records.metrics import written
-from evalgate.repo.loaded_suite import LoadedSuite, load_selected
+from evalgate.repo.loaded_suite import LoadedSuite
 from evalgate.repo.options import RunOptions
+from evalgate.repo.scope import Scope
 from evalgate.repo.tree import Tree
 from evalgate.trials.metrics import metric_contrasts
 from evalgate.trials.source import prepared
@@ -40,7 +42,7 @@ def load_variants(
         )
     if len(varied) > 1:
         raise UsageError(f"{listed(varied)} all have variants. Choose one with `--suite`.")
-    [(suite, cases)] = load_selected(tree, options, progress, varied)
+    [(suite, cases)] = Scope.of(tree).selected(replace(options, suites=(*varied,)), progress)
     defined = suite.settings.variants
     # A variant that is the current target under another name stands for it.
     is_named = any(suite.settings.variant(name).target == suite.settings.target for name in defined)

@@ -1,5 +1,7 @@
 """`evalgate diff`: two stored runs, compared with no calls."""
 
+from functools import cache
+
 from evalgate.commands.results import diff_of, suite_result, whole_result, with_verdict
 from evalgate.config.suites import Gate
 from evalgate.gate.conclusion import Findings, conclude_check
@@ -23,11 +25,19 @@ _REGRADED = "Different versions of evalgate graded the two runs, which may expla
 
 
 def diff(tree: Tree, first: str, second: str, options: RunOptions) -> Result:
-    stored = [name for name in tree.project.config.suites if _found(tree, first, name)]
+    commits = {revision: tree.repository.require(revision) for revision in (first, second)}
+    found = cache(lambda revision, suite: _found(tree, commits[revision], suite))
+
+    def required(revision: str, suite: str) -> Measurement:
+        if measurement := found(revision, suite):
+            return measurement
+        raise no_clean_run(tree, revision, suite)
+
+    stored = [name for name in tree.project.config.suites if found(first, name)]
     names = options.suites or sorted(stored) or tree.project.suite_names()
     left_out = [name for name in tree.project.config.suites if name not in names]
     note = f"Not compared, as no clean run is stored for `{first}`: {listed(left_out, 50)}."
-    pairs = [[_required(tree, side, name) for side in (first, second)] for name in names]
+    pairs = [[required(side, name) for side in (first, second)] for name in names]
     chosen = select([side.cases for pair in pairs for side in pair], options)
     suites = [
         with_differences(_compared(before.run, after.run, was, now), after.run, [before.run])
@@ -44,20 +54,13 @@ def diff(tree: Tree, first: str, second: str, options: RunOptions) -> Result:
     )
 
 
-def _found(tree: Tree, revision: str, suite: str) -> Measurement | None:
+def _found(tree: Tree, commit: str, suite: str) -> Measurement | None:
     """The suite's own run, or else those of the suites that had its cases then."""
-    [commit] = tree.repository.first_parents(tree.repository.require(revision), 1)
-    if own := tree.runs.standing(commit.sha, suite):
+    if own := tree.runs.standing(commit, suite):
         return Measurement(own[0], own[0].cases())
-    [(_, found)] = Lineage(tree, suite).walk([commit], every_run=False)
+    [found] = Lineage(tree, suite).walk([commit])
     cases = [case for each in found for case in each.cases]
     return Measurement(found[0].run, cases) if found else None
-
-
-def _required(tree: Tree, revision: str, suite: str) -> Measurement:
-    if found := _found(tree, revision, suite):
-        return found
-    raise no_clean_run(tree, revision, suite)
 
 
 def _compared(

@@ -42,7 +42,7 @@ def history(
     lineages = {
         name: lineage
         for name, lineage in every.items()
-        if any(found for _, found in lineage.walk(commits, every_run=False))
+        if any(lineage.walk(commit.sha for commit in commits))
     }
     if not lineages:
         raise UsageError(
@@ -66,7 +66,7 @@ def history(
 def _one_case(pattern: str, lineages: Sequence[Lineage], commits: Sequence[Commit]) -> str:
     """An id that a case once had names it too."""
     for lineage in lineages:
-        deque(lineage.walk(commits, every_run=False), maxlen=0)
+        deque(lineage.walk(commit.sha for commit in commits), maxlen=0)
     ids = {old: now for lineage in lineages for old, now in lineage.ids.items()}
     ids |= {now: now for now in ids.values()}
     matched = sorted({ids[name] for name in matching_ids([pattern], {*ids})})
@@ -79,7 +79,8 @@ def _steps(
     lineage: Lineage, commits: Sequence[Commit], by: Step
 ) -> Iterator[tuple[Point, list[MeasuredCase]]]:
     """Newest first."""
-    for commit, found in lineage.walk(commits, every_run=by == "run"):
+    walk = lineage.walk((commit.sha for commit in commits), every_run=by == "run")
+    for commit, found in zip(commits, walk, strict=True):
         point = Point(commit=commit.sha, subject=commit.subject, date=commit.date)
         if by == "commit":
             synced = any(run.synced for run, _ in found)

@@ -21,10 +21,9 @@ class Pruned(NamedTuple):
 
 def prune(tree: Tree, days: int, *, shared: bool, dry_run: bool) -> Pruned:
     store, before = tree.runs, datetime.now(UTC) - timedelta(days=days)
-    last_date, first_id = before.isoformat(timespec="seconds"), id_at(before)
+    first_id = id_at(before)
     on_remote = open_sharing(tree).prune(first_id, dry_run=dry_run) if shared else 0
-    old = [run.folder for run in store.runs(synced=False) if run.header.date <= last_date]
-    old += [folder for folder in (*store.fetched(), *store.damaged()) if folder.name < first_id]
+    old = store.folders_before(before)
     if not dry_run:
         stop_fetching_before(store.storage, first_id)
     answers = AnswerStore(store.storage).prune(before.timestamp(), dry_run=dry_run)

@@ -5,12 +5,11 @@ differ in their targets, so a suite inherits a case's runs only from one that th
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
 from evalgate.config.loading import find_project
-from evalgate.environments.git import Commit
 from evalgate.errors import EvalgateError
 from evalgate.progress import Progress
 from evalgate.records.cases import GRADING
@@ -50,15 +49,15 @@ class Lineage:
         self._siblings: set[Place] = set()
 
     def walk(
-        self, commits: Sequence[Commit], *, every_run: bool
-    ) -> Iterator[tuple[Commit, list[Measurement]]]:
-        """Both are newest first. Without `every_run`, a commit has the best run of each suite."""
+        self, commits: Iterable[str], *, every_run: bool = False
+    ) -> Iterator[list[Measurement]]:
+        """Gives each commit's best run of each suite, or every run. Both go newest first."""
         today = self._cases_at(self._place)
         self._last_seen = {name: _Seen(name, each, GRADING) for name, each in today.items()}
         store = RunStore(self._tree.repository.storage, None)
         for commit in commits:
             places: dict[Place, list[StoredRun]] = defaultdict(list)
-            for run in best_first(store.runs(commit.sha)):
+            for run in best_first(store.runs(commit)):
                 places[Place(run.header.project, run.header.suite)].append(run)
             chosen = {place: runs if every_run else runs[:1] for place, runs in places.items()}
             found = [self._renamed(run, run.cases()) for run in chosen.pop(self._place, [])]
@@ -67,7 +66,7 @@ class Lineage:
                 inherited = [self._inherited(place, run, held) for run in runs]
                 found += [each for each in inherited if each.cases]
                 held |= {case.id for each in inherited for case in each.cases}
-            yield commit, sorted(found, key=lambda each: each.run.header.id, reverse=True)
+            yield sorted(found, key=lambda each: each.run.header.id, reverse=True)
 
     def _renamed(self, run: StoredRun, cases: list[MeasuredCase]) -> Measurement:
         """Matches the run's cases with those of the runs after it, back from today's."""

@@ -1,19 +1,13 @@
 """Finding the stored runs of a commit, and reading them again."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from evalgate.errors import UsageError
-from evalgate.records.results import SuiteResult
 from evalgate.records.run_files import StoredRun
 from evalgate.records.runs import MeasuredCase
-from evalgate.records.trials import Trial
 from evalgate.repo.tree import Tree
 from evalgate.trials.totals import CaseTotals
-
-if TYPE_CHECKING:
-    from evalgate.repo.scope import Scope
 
 
 def standing_run(tree: Tree, revision: str, suite: str) -> StoredRun:
@@ -26,17 +20,6 @@ def standing_run(tree: Tree, revision: str, suite: str) -> StoredRun:
 def no_clean_run(tree: Tree, revision: str, suite: str) -> UsageError:
     others = tree.runs.runs(tree.repository.require(revision), suite)
     return _nothing_stored(revision, suite, others=bool(others))
-
-
-def run_of(tree: Tree, suite: SuiteResult) -> StoredRun | None:
-    runs = tree.runs.runs(suite.commit, suite.name)
-    return next((run for run in runs if run.header.id == suite.run), None)
-
-
-def trials_of(source: "Tree | Scope", suite: SuiteResult) -> Iterable[Trial]:
-    tree = source if isinstance(source, Tree) else source.tree_of(suite)
-    run = run_of(tree, suite) if tree else None
-    return run.trials() if run else ()
 
 
 def measured_cases(run: StoredRun) -> list[MeasuredCase]:

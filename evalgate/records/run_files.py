@@ -25,6 +25,7 @@ from pydantic import ValidationError
 from evalgate.errors import NewerFormatError, UsageError
 from evalgate.files import locked, replace_file, try_lock, writing
 from evalgate.records.record import R, parse_stored
+from evalgate.records.results import SuiteResult
 from evalgate.records.runs import MeasuredCase, RunHeader
 from evalgate.records.trials import Trial
 
@@ -50,7 +51,7 @@ class StoredRun:
         return self._lines(TRIALS, Trial) if (self.folder / TRIALS).exists() else iter(())
 
     def examples(self, cases: Container[str]) -> Iterator[Trial]:
-        """Whichever trials of these cases are here. Other cases' lines are not parsed."""
+        """Gives whichever trials of these cases are here. Other cases' lines are not parsed."""
 
         def wanted(line: bytes) -> bool:
             named = _CASE_OF_LINE.match(line)
@@ -129,14 +130,8 @@ def parse_header(data: bytes, name: str) -> RunHeader:
     return parse_stored(RunHeader, data, name, "The run was skipped.")
 
 
-def _open_run(folder: Path, *, synced: bool) -> StoredRun:
-    header = parse_header((folder / HEADER).read_bytes(), str(folder / HEADER))
-    (folder / CASES).stat()
-    return StoredRun(folder, header, synced)
-
-
 def best_first(runs: Iterable[StoredRun]) -> list[StoredRun]:
-    """Those that stand for their commit."""
+    """Keeps the runs that stand for their commit, with whole, real and local ones first."""
     usable = [run for run in runs if run.header.stands_for_commit]
     return sorted(usable, key=lambda run: (not run.header.complete, run.header.reused, run.synced))
 
@@ -146,12 +141,12 @@ def id_at(time: datetime) -> str:
     return f"{time:%Y%m%dT%H%M%S%f}"
 
 
+@dataclass(frozen=True)
 class RunStore:
     """The runs of one configuration, or with `project` None, of every one in the repository."""
 
-    def __init__(self, storage: Path, project: str | None) -> None:
-        self.storage = storage
-        self._project = project
+    storage: Path
+    project: str | None
 
     def writer(self, header: RunHeader) -> RunWriter:
         with locked(self.storage / LOCAL):
@@ -162,27 +157,35 @@ class RunStore:
         found: dict[str, StoredRun] = {}
         for source in (LOCAL, SYNCED) if synced else (LOCAL,):
             for folder in self._folders(source, commit, suite):
-                run = _usable(folder, synced=source == SYNCED)
-                if run and self._project in (None, run.header.project):
+                run = _open(folder)
+                if run and self.project in (None, run.header.project):
                     found.setdefault(f"{run.header.id}/{run.header.suite}", run)
         return [found[key] for key in sorted(found, reverse=True)]
 
     def standing(self, commit: str, suite: str, *, synced: bool = True) -> list[StoredRun]:
-        """The runs that stand for a commit: whole, finished and clean. The best comes first."""
+        """Gives the runs that stand for a commit: whole, finished and clean. The best is first."""
         return best_first(self.runs(commit, suite, synced=synced))
+
+    def run_of(self, result: SuiteResult) -> StoredRun | None:
+        """Finds the run behind a result, whichever of the repository's configurations made it."""
+        name = f"{result.commit}/{result.name}/{result.run}"
+        return _open(self.storage / LOCAL / name) or _open(self.storage / SYNCED / name)
+
+    def trials_of(self, result: SuiteResult) -> Iterable[Trial]:
+        run = self.run_of(result)
+        return run.trials() if run else ()
 
     def commits(self) -> set[str]:
         return {
             path.name for source in (LOCAL, SYNCED) for path in self.storage.glob(f"{source}/*")
         }
 
-    def fetched(self) -> list[Path]:
-        """The folders of the runs that came from a remote, whichever configuration made them."""
-        return self._folders(SYNCED)
-
-    def damaged(self) -> list[Path]:
-        """The folders of local runs that no release can read, likewise."""
-        return [*filter(_is_damaged, self._folders(LOCAL))]
+    def folders_before(self, time: datetime) -> list[Path]:
+        """Finds the old runs. Fetched and damaged ones count whichever configuration made them."""
+        date = time.isoformat(timespec="seconds")
+        own = [run.folder for run in self.runs(synced=False) if run.header.date <= date]
+        damaged = [folder for folder in self._folders(LOCAL) if not _open(folder)]
+        return own + [each for each in damaged + self._folders(SYNCED) if each.name < id_at(time)]
 
     def remove(self, folder: Path) -> bool:
         """False for a run that is still going, or that another process has removed."""
@@ -206,9 +209,12 @@ class RunStore:
         return [(top / header).parent for header in headers]
 
 
-def _usable(folder: Path, *, synced: bool) -> StoredRun | None:
+def _open(folder: Path) -> StoredRun | None:
+    """Gives None where there is no run, or a damaged one."""
     try:
-        return _open_run(folder, synced=synced)
+        header = parse_header((folder / HEADER).read_bytes(), str(folder / HEADER))
+        (folder / CASES).stat()
+        return StoredRun(folder, header, synced=folder.parents[2].name == SYNCED)
     except NewerFormatError:
         raise
     except UsageError as error:
@@ -217,11 +223,3 @@ def _usable(folder: Path, *, synced: bool) -> StoredRun | None:
         if (folder / HEADER).exists():
             _log.warning("%s: %s. The run was skipped.", error.filename, error.strerror)
     return None
-
-
-def _is_damaged(folder: Path) -> bool:
-    try:
-        _open_run(folder, synced=False)
-    except (UsageError, FileNotFoundError) as error:
-        return not isinstance(error, NewerFormatError)
-    return False

@@ -1,10 +1,10 @@
-"""A suite with its cases loaded, the state of its files, and the choice among its cases."""
+"""A suite with its cases loaded, and the state of the files that it reads."""
 
 import hashlib
 import json
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +12,6 @@ from pathlib import Path
 
 from evalgate.calls.answers import AnswerStore, Replays
 from evalgate.calls.path import SuiteCalls
-from evalgate.checks.planning import require_limited_scores
 from evalgate.config.runners import RunnerSettings
 from evalgate.config.suites import Suite
 from evalgate.environments.environment import Environment
@@ -22,10 +21,9 @@ from evalgate.files import existing
 from evalgate.progress import Progress
 from evalgate.prose import listed
 from evalgate.records.baseline_files import read_baseline
-from evalgate.records.cases import GRADING, Case
-from evalgate.records.runs import Shard
+from evalgate.records.cases import Case
 from evalgate.repo.inputs import Dependence, SuiteInputs
-from evalgate.repo.options import CheckOptions, RunOptions, select
+from evalgate.repo.options import CheckOptions, RunOptions
 from evalgate.repo.tree import Tree
 from evalgate.runners.native import NativeRunner
 from evalgate.runners.runner import Runner
@@ -183,10 +181,8 @@ class LoadedSuite:
 
     @cached_property
     def inputs(self) -> SuiteInputs:
-        tree = self.tree
-        config = tree.in_repository(tree.project.path.name)
-        check_files = self.runner.check_files()
-        return SuiteInputs(tree.files, config, self.name, self.settings, check_files)
+        tree, check_files = self.tree, self.runner.check_files()
+        return SuiteInputs(tree.files, tree.config_path, self.name, self.settings, check_files)
 
     def dataset_fingerprint(self, cases: Sequence[Case]) -> str:
         return digest(sorted((case.id, self.fingerprints[case.id]) for case in cases))
@@ -228,67 +224,6 @@ def load_suite(
         return suite
     runner = NativeRunner.load(settings, tree.environment(settings), progress)
     return LoadedSuite(tree, name, settings, runner, calls)
-
-
-def load_selected(
-    tree: Tree,
-    options: RunOptions,
-    progress: Progress,
-    names: Sequence[str] | None = None,
-) -> list[tuple[LoadedSuite, list[Case]]]:
-    if names is None:
-        names = tree.project.suite_names(options.suites)
-    return chosen_cases(load_suites(tree, names, options, progress), options)
-
-
-def load_suites(
-    tree: Tree,
-    names: Sequence[str],
-    options: RunOptions,
-    progress: Progress,
-    adjust: Callable[[LoadedSuite], LoadedSuite | None] = lambda suite: suite,
-) -> list[LoadedSuite]:
-    """`adjust` gives None for a suite to leave out."""
-    loaded = [load_suite(tree, name, progress, options) for name in names]
-    suites = [*filter(None, map(adjust, loaded))]
-    for suite in suites:
-        if not suite.settings.runner:
-            require_limited_scores(suite.name, suite.settings, suite.cases)
-        for file in suite.environment.missing_env_files():
-            progress.warn(f"In `{suite.name}`, the `env_file` `{file}` is missing, and is skipped.")
-    return suites
-
-
-def chosen_cases(
-    suites: Sequence[LoadedSuite], options: RunOptions
-) -> list[tuple[LoadedSuite, list[Case]]]:
-    """Each suite that has chosen cases, with those of them that are in the shard."""
-    chosen = select([suite.cases for suite in suites], options)
-    if options.unrecorded:
-        chosen = [*map(_unrecorded, suites, chosen)]
-    return [
-        (suite, [case for case in cases if _in_shard(case, options.shard)])
-        for suite, cases in zip(suites, chosen, strict=True)
-        if cases
-    ]
-
-
-def _unrecorded(suite: LoadedSuite, cases: list[Case]) -> list[Case]:
-    """Keeps those that are new, or were edited, regraded or signed off since their record."""
-    baseline = read_baseline(suite.tree.project.folder, suite.name)
-    entries = baseline.cases.items() if baseline else ()
-    now = {case.id: (suite.fingerprints[case.id], GRADING) for case in cases}
-    current = {
-        name
-        for name, entry in entries
-        if now.get(name) == (entry.fingerprint, entry.grading) and not entry.retired
-    }
-    return [case for case in cases if case.id not in current]
-
-
-def _in_shard(case: Case, shard: Shard | None) -> bool:
-    """By id alone, so that adding or moving a case moves no other to another shard."""
-    return shard is None or int(digest(case.id), 16) % shard.count == shard.index - 1
 
 
 def calls_for(tree: Tree, settings: Suite, options: RunOptions, progress: Progress) -> SuiteCalls:

@@ -1,7 +1,4 @@
-"""The configurations that one command covers, and those that it leaves out.
-
-It also keeps a report from replacing a file that one of their suites reads.
-"""
+"""The configurations that one command covers, and those that it leaves out."""
 
 import os
 import posixpath
@@ -12,19 +9,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from evalgate.checks.planning import require_limited_scores
 from evalgate.config.loading import CONFIG_NAMES, Project
 from evalgate.config.validation import nearest
 from evalgate.errors import EvalgateError, UsageError
 from evalgate.integrations.github_event import Event
 from evalgate.progress import Progress
 from evalgate.prose import listed
-from evalgate.records.cases import Case
+from evalgate.records.baseline_files import read_baseline
+from evalgate.records.cases import GRADING, Case
 from evalgate.records.results import GateWarning, SuiteResult
+from evalgate.records.runs import Shard
 from evalgate.repo.base_commit import Base, find_base
 from evalgate.repo.finding import committed_at, holds_config, projects_at
-from evalgate.repo.inputs import SuiteInputs
-from evalgate.repo.loaded_suite import LoadedSuite, chosen_cases, load_suites
-from evalgate.repo.options import RunOptions
+from evalgate.repo.loaded_suite import LoadedSuite, digest, load_suite
+from evalgate.repo.options import RunOptions, select
 from evalgate.repo.revision import Revision
 from evalgate.repo.tree import Tree
 
@@ -78,9 +77,6 @@ class Scope:
     def placed(self, tree: Tree, result: SuiteResult) -> SuiteResult:
         return result.model_copy(update={"config": self.config_of(tree)})
 
-    def tree_of(self, result: SuiteResult) -> Tree | None:
-        return next((w for w in self.trees if self.config_of(w) == result.config), None)
-
     def flags(self) -> tuple[str, ...]:
         """`--config`, where `folder` alone does not say what was covered."""
         named = self.starts if len(self.starts) > 1 else ()
@@ -117,41 +113,46 @@ class Scope:
         adjust: Callable[[LoadedSuite], LoadedSuite | None] = lambda suite: suite,
         deleted: Collection[str] = (),
     ) -> list[tuple[LoadedSuite, list[Case]]]:
-        """Each suite that has chosen cases. `adjust` gives None for a suite to leave out."""
+        """Loads the suites that have chosen cases. `adjust` gives None for one to leave out."""
         suites: list[LoadedSuite] = []
         for tree, names in self.suite_names(options.suites, deleted):
             with self.naming(tree):
-                suites += load_suites(tree, names, options, progress, adjust)
-        return chosen_cases(suites, options)
+                loaded = [load_suite(tree, name, progress, options) for name in names]
+                for suite in filter(None, map(adjust, loaded)):
+                    _vet(suite, progress)
+                    suites.append(suite)
+        chosen = select([suite.cases for suite in suites], options)
+        if options.unrecorded:
+            chosen = [*map(_unrecorded, suites, chosen)]
+        return [
+            (suite, [case for case in cases if _in_shard(case, options.shard)])
+            for suite, cases in zip(suites, chosen, strict=True)
+            if cases
+        ]
 
 
-def refuse_to_overwrite(configs: Sequence[Path], reports: Sequence[Path]) -> None:
-    """Keeps a report from replacing a file that one of the configurations' suites reads."""
-    try:
-        scope = Scope.open(configs)
-    except UsageError:
-        # The command says so itself, if it needs a configuration.
-        return
-    for tree in scope.trees:
-        _refuse_in(tree, reports)
+def _vet(suite: LoadedSuite, progress: Progress) -> None:
+    if not suite.settings.runner:
+        require_limited_scores(suite.name, suite.settings, suite.cases)
+    for file in suite.environment.missing_env_files():
+        progress.warn(f"In `{suite.name}`, the `env_file` `{file}` is missing, and is skipped.")
 
 
-def _refuse_in(tree: Tree, reports: Sequence[Path]) -> None:
-    config_path = tree.in_repository(tree.project.path.name)
-    for report in reports:
-        path = os.path.relpath(report.resolve(), tree.root)
-        if tree.is_baseline(path) and path.endswith(".json"):
-            raise UsageError(
-                f"`--output {report}` is where baselines are kept. Choose another name."
-            )
-        for name, suite in tree.project.config.suites.items() if report.exists() else ():
-            for settings in (suite, *map(suite.variant, suite.variants)):
-                inputs = SuiteInputs(tree.files, config_path, name, settings)
-                if inputs.must_not_be_replaced(path):
-                    raise UsageError(
-                        f"`--output {report}` would replace a file that the suite `{name}` reads. "
-                        "Choose another name."
-                    )
+def _unrecorded(suite: LoadedSuite, cases: list[Case]) -> list[Case]:
+    """Keeps those that are new, or were edited, regraded or signed off since their record."""
+    baseline = read_baseline(suite.tree.project.folder, suite.name)
+    entries = baseline.cases.items() if baseline else ()
+    current = {
+        name: each.fingerprint
+        for name, each in entries
+        if each.grading == GRADING and not each.retired
+    }
+    return [case for case in cases if current.get(case.id) != suite.fingerprints[case.id]]
+
+
+def _in_shard(case: Case, shard: Shard | None) -> bool:
+    """It goes by the id alone, so that adding or moving a case moves no other to another shard."""
+    return shard is None or int(digest(case.id), 16) % shard.count == shard.index - 1
 
 
 def _path_of(config: Path | Project) -> Path:

@@ -14,6 +14,7 @@ from evalgate.environments.env_files import hide_secrets
 from evalgate.environments.environment import Environment
 from evalgate.environments.git import NO_COMMIT, Repository, TreeStatus
 from evalgate.environments.in_checkout import CheckoutEnvironment
+from evalgate.errors import UsageError
 from evalgate.records.baseline_files import FOLDER, baseline_path
 from evalgate.records.run_files import RunStore
 from evalgate.repo.finding import holds_config, one_project_at
@@ -62,6 +63,11 @@ class Tree:
         """The configuration's folder within the repository; "." at the top."""
         return self.project.folder.relative_to(self.root).as_posix()
 
+    @property
+    def config_path(self) -> str:
+        """The configuration's file, as git names it."""
+        return self.in_repository(self.project.path.name)
+
     def environment(self, suite: Suite) -> Environment:
         if self.checkout:
             return CheckoutEnvironment(self.checkout, self.prefix, suite)
@@ -99,3 +105,23 @@ class Tree:
         same = self.commit in (commit, NO_COMMIT)
         committed = [] if same else self.repository.changed_between(commit, self.commit)
         return {*committed, *self.status.changed, *self.status.untracked}
+
+    def refuse_to_overwrite(self, report: Path) -> None:
+        """Keeps a report from replacing a baseline, or a file that one of the suites reads."""
+        path = os.path.relpath(report.resolve(), self.root)
+        if self.is_baseline(path) and path.endswith(".json"):
+            raise UsageError(
+                f"`--output {report}` is where baselines are kept. Choose another name."
+            )
+        if not report.exists():
+            return
+        from evalgate.repo.inputs import SuiteInputs
+
+        for name, suite in self.project.config.suites.items():
+            versions = (suite, *map(suite.variant, suite.variants))
+            inputs = (SuiteInputs(self.files, self.config_path, name, each) for each in versions)
+            if any(each.must_not_be_replaced(path) for each in inputs):
+                raise UsageError(
+                    f"`--output {report}` would replace a file that the suite `{name}` reads. "
+                    "Choose another name."
+                )

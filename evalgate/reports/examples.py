@@ -12,7 +12,6 @@ from typing import NamedTuple
 from evalgate.checks.probes import at_turn
 from evalgate.errors import UsageError
 from evalgate.history.earlier_runs import runs_before
-from evalgate.history.stored_runs import run_of
 from evalgate.records.results import CaseResult, Difference, SuiteResult
 from evalgate.records.run_files import StoredRun
 from evalgate.records.runs import Failure, MeasuredCase
@@ -45,7 +44,7 @@ class _Wanted(NamedTuple):
 
 def explained(tree: Tree, suite: SuiteResult) -> SuiteResult:
     """For a check or a run, whose earlier replies are the control's or the base's stored ones."""
-    own = run_of(tree, suite) if _shown_in_full(suite) else None
+    own = tree.runs.run_of(suite) if _shown_in_full(suite) else None
     if own is None:
         return suite
     return with_differences(suite, own, runs_before(tree, suite.base, own.header))
