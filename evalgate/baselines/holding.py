@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from evalgate.baselines.base_suite import why_no_control
 from evalgate.baselines.suite_baseline import BaseCase, SuiteBaseline
 from evalgate.config.suites import Policy
-from evalgate.gate.confirmation import Records
+from evalgate.gate.control import Records
 from evalgate.gate.holds import Edit, Hold, RecordState, SignOffState, is_stable, why_held
 from evalgate.gate.recording import record_status
 from evalgate.gate.statistics import fisher_lower

@@ -15,7 +15,6 @@ from evalgate.checks.rubrics import read_rubric
 from evalgate.commands.labels import Labelled, judges_of, read_labels
 from evalgate.commands.outputs import name_of
 from evalgate.errors import CallFault, UsageError
-from evalgate.gate.statistics import cohens_kappa
 from evalgate.progress import Progress
 from evalgate.prose import counted
 from evalgate.records.baseline_files import calibrations_path, read_calibrations, write_calibrations
@@ -23,6 +22,7 @@ from evalgate.records.calibration import Agreement, Calibration, Calibrations, C
 from evalgate.redaction import excerpt, redact
 from evalgate.repo.loaded_suite import LoadedSuite
 from evalgate.repo.options import RunOptions
+from evalgate.trials.estimates import cohens_kappa
 from evalgate.trials.retries import SideCalls
 from evalgate.trials.totals import described, shown_output
 

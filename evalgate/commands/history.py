@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from evalgate.environments.git import Commit
 from evalgate.errors import UsageError
-from evalgate.gate.statistics import trials_to_settle
 from evalgate.history.earlier_runs import changes_to_date
 from evalgate.history.lineage import Lineage
 from evalgate.prose import counted, listed
@@ -15,6 +14,7 @@ from evalgate.records.runs import MeasuredCase, Rate
 from evalgate.records.trials import total_usage
 from evalgate.repo.options import matching_ids
 from evalgate.repo.tree import Tree
+from evalgate.trials.estimates import trials_to_settle
 from evalgate.trials.metrics import figures_of, suite_mean
 from evalgate.trials.summary import pass_rate, spend_of
 

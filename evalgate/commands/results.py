@@ -38,7 +38,7 @@ def with_verdict(case: MeasuredCase, hold: Hold, decision: Decision, **more: Any
 def diff_of(cases: Sequence[CaseResult], decision: Decision, **more: Any) -> Diff:
     pairs = rate_pairs(cases)
     return Diff(
-        guarded=decision.guarded,
+        guarded=sum(case.guarded for case in decision.cases.values()),
         group=decision.group,
         change=possible_change(pairs),
         better=sum(now > before for before, now in pairs),

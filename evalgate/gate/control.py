@@ -5,7 +5,7 @@ real regression off as drift. So any control may confirm a fall, but few may exc
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,15 +21,8 @@ from evalgate.gate.sampler import (
     Sampler,
     Status,
 )
-from evalgate.gate.suspects import (
-    Standing,
-    Suspect,
-    chance_of,
-    sample_alone,
-    still_open,
-    trials_to_contradict,
-    worth_trials,
-)
+from evalgate.gate.statistics import discoveries
+from evalgate.gate.suspects import Score, Standing, Suspect, sample_alone, still_open, worth_trials
 from evalgate.records.trials import Side, Step
 
 # Enough to confirm an outright break in one round, or to show drift.
@@ -41,7 +34,7 @@ _USUAL_PAIRS, _MOST_PAIRS = 50, 80
 _PAIRS_SET_ASIDE = 10
 _HOPELESS_E_VALUE, _HOPELESS_BASE_FAILURES = 0.02, 3
 _MOST_ERRORS = 20
-_CANARIES, _CANARY_ROUNDS, _CANARY_LEAD = 4, 6, 4
+_CANARY_ROUNDS, _CANARY_LEAD = 6, 4
 
 CONTROL_ERRORS = "the base's trials ended in errors"
 CONTROL_CRASHES = "the base crashed rather than answered"
@@ -77,19 +70,27 @@ class Health(NamedTuple):
     unknown: bool = False
 
 
+class Records(NamedTuple):
+    """How many current records the suite has, whether or not their cases were run."""
+
+    total: int
+    flaky: int = 0
+
+
 @dataclass
-class Canaries:
-    """Cases that ought to pass on the base. They run once, and only if the question comes up."""
+class Inquiry:
+    """What the steps after screening share."""
 
     sampler: Sampler
     draws: Draws
-    choices: Sequence[Member]
-
-    @property
-    def members(self) -> list[Member]:
-        """They come from all over the dataset, since neighbours tend to need the same things."""
-        every = self.choices
-        return [every[n * len(every) // _CANARIES] for n in range(_CANARIES)] if every else []
+    allowance: Allowance
+    records: Records
+    # For an edited case, today's version and then, if it was tried, the base's.
+    suspects: list[Suspect]
+    # Why edited cases could not be tried as the base has them.
+    no_base_version: str | None = None
+    # Cases that ought to pass on the base. They run once, and only if `health` is asked for.
+    canaries: list[Member] = field(default_factory=list)
 
     @property
     def health_so_far(self) -> Health:
@@ -99,17 +100,21 @@ class Canaries:
     def health(self) -> Health:
         if not self.sampler.control().exists:
             return Health()
-        if not (members := self.members):
+        if not (members := self.canaries):
             return Health(broken=_NO_CANARY)
         base, candidate, unproven = Tally(), Tally(), set(members)
         for _ in range(_CANARY_ROUNDS):
             # This change's answers matter only once the base's are in doubt.
-            statuses = self._round(candidate if base.failures + base.errors > 1 else None)
-            if not statuses:
+            sides = 2 if base.failures + base.errors > 1 else 1
+            if self.draws.left < sides * len(members):
                 return Health(unknown=True)
-            for member, status in zip(members, statuses, strict=True):
-                base.add(status)
-                if status is Status.PASS:
+            pairs = self.draws.pairs(members, "canary") if sides == 2 else []
+            for pair in pairs:
+                candidate.add(pair.candidate.status)
+            seen = [pair.base for pair in pairs] or self.draws.alone(members, "control", "canary")
+            for member, answer in zip(members, seen, strict=True):
+                base.add(answer.status)
+                if answer.status is Status.PASS:
                     unproven.discard(member)
             if not unproven and base.passes - base.failures >= _CANARY_LEAD:
                 return Health()
@@ -117,22 +122,10 @@ class Canaries:
                 break
         return _diagnosis(base, candidate)
 
-    def control(self) -> Control:
+    def proven_control(self) -> Control:
         """Tries the canaries. A base that alone fails them is no control."""
         broken, control = self.health.broken, self.sampler.control()
         return Control(ControlKind.NONE, broken) if broken and control.exists else control
-
-    def _round(self, candidate: Tally | None) -> list[Status]:
-        """Returns the base's answers. This change's, at the same moment, go to `candidate`."""
-        members = self.members
-        if self.draws.left < len(members) * (2 if candidate else 1):
-            return []
-        if candidate is None:
-            return [answer.status for answer in self.draws.alone(members, "control", "canary")]
-        pairs = self.draws.pairs(members, "canary")
-        for pair in pairs:
-            candidate.add(pair.candidate.status)
-        return [pair.base.status for pair in pairs]
 
 
 def _diagnosis(base: Tally, candidate: Tally) -> Health:
@@ -154,11 +147,9 @@ def _diagnosis(base: Tally, candidate: Tally) -> Health:
     return Health(broken=CONTROL_CRASHES if base.mostly_crashes else CONTROL_FAILS)
 
 
-def compare_with_control(
-    suspects: Sequence[Suspect], canaries: Canaries, allowance: Allowance, alpha: float
-) -> list[Suspect]:
+def draw_pairs(suspects: Sequence[Suspect], inquiry: Inquiry, alpha: float) -> list[Suspect]:
     """Draws pairs, the likeliest breaks first. Returns the open ones that the base fails too."""
-    draws, waiting = canaries.draws, [*suspects]
+    draws, allowance, waiting = inquiry.draws, inquiry.allowance, [*suspects]
     active: list[Suspect] = []
     both_fail: list[Suspect] = []
     while True:
@@ -174,11 +165,11 @@ def compare_with_control(
             suspect.paired.add(candidate.status)
             suspect.pairs.add(base.status, candidate.status)
         allowance.is_red |= _find_regressed(suspects, alpha)
-        ended = {s for s in still_open(active) if not _goes_on(s, canaries, allowance)}
+        ended = {s for s in still_open(active) if not _goes_on(s, inquiry)}
         active = [suspect for suspect in still_open(active) if suspect not in ended]
         both_fail += (s for s in still_open(suspects) if s in ended and _both_fail(s))
         # A base that is down or broken would only use up the trials that the stored counts need.
-        health = canaries.health if any(map(_calls_for_canaries, both_fail)) else Health()
+        health = inquiry.health if any(map(_calls_for_canaries, both_fail)) else Health()
         if health.outage:
             return still_open(both_fail + active + waiting)
         if health.broken:
@@ -194,15 +185,13 @@ def _pairs_wanted(suspect: Suspect, draws: Draws) -> int:
 
 
 def _find_regressed(suspects: Sequence[Suspect], alpha: float) -> bool:
-    """Applies the e-BH rule: of S suspects, k have regressed when each reaches S/(k alpha).
+    """Applies the e-BH rule, by which each suspect needs less evidence the more are confirmed.
 
     An unchanged suite is still blocked with chance alpha at most, and a mass break needs no
     more pairs a case than a single one.
     """
-    ranked = sorted(((s.pairs.case_e_value(), s) for s in suspects), key=lambda item: -item[0])
-    bound = len(suspects) / alpha
-    count = max((k for k, (value, _) in enumerate(ranked, 1) if k * value >= bound), default=0)
-    for suspect in still_open(suspect for _, suspect in ranked[:count]):
+    found = discoveries(suspects, lambda s: 1 / s.pairs.case_e_value(), alpha / len(suspects))
+    for suspect in still_open(found):
         suspect.standing = Standing.REGRESSED
     regressed = {suspect.id for suspect in suspects if suspect.standing is Standing.REGRESSED}
     for suspect in still_open(suspects):
@@ -212,18 +201,18 @@ def _find_regressed(suspects: Sequence[Suspect], alpha: float) -> bool:
     return bool(regressed)
 
 
-def _goes_on(suspect: Suspect, canaries: Canaries, allowance: Allowance) -> bool:
+def _goes_on(suspect: Suspect, inquiry: Inquiry) -> bool:
     """Settles a suspect whose pairs have ended, unless the base's failures need weighing."""
     pairs, e_value = suspect.pairs, suspect.pairs.case_e_value()
-    control, candidate = suspect.control, suspect.paired
-    usual = min(_USUAL_PAIRS, canaries.draws.ceiling * 3 // 8)
+    control, candidate, allowance = suspect.control, suspect.paired, inquiry.allowance
+    usual = min(_USUAL_PAIRS, inquiry.draws.ceiling * 3 // 8)
     base_is_no_better = control.failures >= _HOPELESS_BASE_FAILURES and pairs.lead <= 0
     if candidate.erroring or candidate.errors > _MOST_ERRORS:
         suspect.standing = Standing.CUT_SHORT
     elif suspect.plainly_fine or suspect.has_recovered:
         suspect.standing = Standing.CLEARED
     elif control.errors_alone(candidate) or control.errors > _MOST_ERRORS:
-        known = canaries.sampler.control()
+        known = inquiry.sampler.control()
         suspect.unexcused = CONTROL_ERRORS if known.exists else known.why
     elif not (base_is_no_better or (pairs.total >= _FIRST_PAIRS and e_value < _HOPELESS_E_VALUE)):
         if pairs.total < (_MOST_PAIRS if e_value >= PROMISING else usual):
@@ -249,24 +238,26 @@ def _calls_for_canaries(suspect: Suspect) -> bool:
     return bool(suspect.record) and not (suspect.control.passes and suspect.passes)
 
 
-def weigh(suspects: Sequence[Suspect], canaries: Canaries, allowance: Allowance, size: int) -> None:
+def weigh(suspects: Sequence[Suspect], inquiry: Inquiry) -> None:
     """Settles suspects that the base fails too. One that it cannot excuse gets `unexcused`."""
     for suspect in suspects:
-        suspect.standing = _by_the_bases_failures(suspect, canaries)
-    if not canaries.health_so_far.unknown:
+        suspect.standing = _by_the_bases_failures(suspect, inquiry)
+    if not inquiry.health_so_far.unknown:
         in_doubt = [suspect for suspect in still_open(suspects) if not suspect.unexcused]
-        tell_drift_from_luck(in_doubt, canaries, size, None if allowance.is_red else "control")
+        tell_drift_from_luck(in_doubt, inquiry, None if inquiry.allowance.is_red else "control")
 
 
-def _by_the_bases_failures(suspect: Suspect, canaries: Canaries) -> Standing:
+def _by_the_bases_failures(suspect: Suspect, inquiry: Inquiry) -> Standing:
     base, candidate = suspect.control, suspect.paired
     if not suspect.record:
         # The base passed it a moment ago. An edited test, on the other hand, may just be harder.
-        just_passed = suspect.recorded and (suspect.version == "base" or not suspect.case.hold.edit)
-        down = canaries.health_so_far.outage or not (suspect.passes or base.passes)
+        just_passed = suspect.recorded and not suspect.is_edited_test
+        down = inquiry.health_so_far.outage or not (suspect.passes or base.passes)
         return Standing.OUTAGE if just_passed and down else Standing.CLEARED
-    control = canaries.control() if _calls_for_canaries(suspect) else canaries.sampler.control()
-    health = canaries.health_so_far
+    control = (
+        inquiry.proven_control() if _calls_for_canaries(suspect) else inquiry.sampler.control()
+    )
+    health = inquiry.health_so_far
     mostly_wrong = 2 * (base.failures - base.crashes) >= base.measured
     if health.outage:
         regraded = health.answers and suspect.reason is Reason.OTHER_GRADING
@@ -283,36 +274,31 @@ def _by_the_bases_failures(suspect: Suspect, canaries: Canaries) -> Standing:
     return Standing.OPEN
 
 
-def tell_drift_from_luck(
-    suspects: Sequence[Suspect], canaries: Canaries, size: int, side: Side | None
-) -> None:
+def tell_drift_from_luck(suspects: Sequence[Suspect], inquiry: Inquiry, side: Side | None) -> None:
     """Tests the trials of both sides, which do alike, against each suspect's record.
 
     Some case of a large baseline is bound to be lucky, so the test is Benjamini and Hochberg's
     over all of them: the more that drift at once, the fewer trials each needs. `side` makes any
     further trials.
     """
-    share = ALPHA / max(size, len(suspects), 1)
+    share = ALPHA / max(inquiry.records.total, len(suspects), 1)
 
-    def pooled(suspect: Suspect) -> tuple[int, int]:
+    def pooled(suspect: Suspect) -> Score:
         base = suspect.control
         return base.passes + suspect.passes, base.measured + suspect.measured
 
     def contradicting() -> list[Suspect]:
-        chances = {suspect: chance_of(*pooled(suspect), suspect) for suspect in suspects}
-        ranked = sorted(suspects, key=chances.__getitem__)
-        passing = (k for k, suspect in enumerate(ranked, 1) if chances[suspect] <= k * share)
-        return ranked[: max(passing, default=0)]
+        return discoveries(suspects, lambda suspect: suspect.chance_of(*pooled(suspect)), share)
 
     bound = (len(contradicting()) + 1) * share
 
     def wanted(suspect: Suspect) -> int:
-        return trials_to_contradict(suspect, pooled(suspect), pooled(suspect), bound)
+        return suspect.trials_to_contradict(pooled(suspect), pooled(suspect), bound)
 
     if side:
         step: Step = "drift" if side == "control" else "retry"
-        sample_alone(suspects, canaries.draws, step, wanted, side)
-    found, kind = set(contradicting()), canaries.sampler.control().kind
+        sample_alone(suspects, inquiry.draws, step, wanted, side)
+    found, kind = set(contradicting()), inquiry.sampler.control().kind
     for suspect in still_open(suspects):
         # A case that never passes needs a look, however thin its record.
         if suspect in found or not pooled(suspect)[0]:

@@ -37,16 +37,9 @@ class Reason(Enum):
 
     @property
     def held_to(self) -> Literal["record", "base"] | None:
-        return _HELD_TO.get(self)
-
-
-_HELD_TO: dict[Reason, Literal["record", "base"]] = {
-    Reason.STABLE: "record",
-    Reason.OTHER_GRADING: "record",
-    Reason.OWN_RECORD: "record",
-    Reason.RECORDED_AGAIN: "record",
-    Reason.UNRECORDED: "base",
-}
+        if self in (Reason.STABLE, Reason.OTHER_GRADING, Reason.OWN_RECORD, Reason.RECORDED_AGAIN):
+            return "record"
+        return "base" if self is Reason.UNRECORDED else None
 
 
 class Hold(NamedTuple):

@@ -148,11 +148,13 @@ def _record(
     tallies: Mapping[Member, Tally], source: Source, side: Side, wanted: Callable[[Member], int]
 ) -> set[Member]:
     """Adds trials to the tallies until none is wanted. Returns the members that the side lacks."""
-    draws, active, absent = Draws(source), [*tallies], set[Member]()
-    while batch := draws.next_round({member: wanted(member) for member in active}):
-        for member, answer in zip(batch, draws.alone(batch, side, "record"), strict=True):
-            tallies[member].add(answer.status)
-            if answer.status is Status.ABSENT:
-                absent.add(member)
-        active = [m for m in dict.fromkeys(batch) if not (tallies[m].erroring or m in absent)]
+    absent, members = set[Member](), {member: member for member in tallies}
+
+    def unless_hopeless(member: Member) -> int:
+        return 0 if tallies[member].erroring or member in absent else wanted(member)
+
+    for member, answer in Draws(source).rounds(members, unless_hopeless, side, "record"):
+        tallies[member].add(answer.status)
+        if answer.status is Status.ABSENT:
+            absent.add(member)
     return absent

@@ -1,7 +1,7 @@
 """What the gate is given, what it may ask for, and how much it may ask for."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from sys import maxsize
@@ -40,6 +40,10 @@ class Screened:
     @property
     def is_measured(self) -> bool:
         return self.counts is not None and not self.counts.unmeasured
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self.hold.reason.held_to) and self.is_measured
 
     @property
     def fails(self) -> bool:
@@ -164,6 +168,16 @@ class Draws:
         self.left -= self._blocks(members)
         return self._source.sample([TrialRequest(c, side, step, version) for c, version in members])
 
+    def rounds(
+        self, members: Mapping[T, Member], wanted: Callable[[T], int], side: Side, step: Step
+    ) -> Iterator[tuple[T, Observation]]:
+        """Tries one side until no member wants more trials, or the ceiling is reached."""
+        counts = {each: wanted(each) for each in members}
+        while batch := self.next_round(counts):
+            answers = self.alone([members[each] for each in batch], side, step)
+            yield from zip(batch, answers, strict=True)
+            counts = {each: wanted(each) for each in counts if counts[each] > 0}
+
     def pairs(self, members: Sequence[Member], step: Step) -> list[Pair]:
         """The two sides take turns to go first."""
         self.left -= 2 * self._blocks(members)
@@ -173,10 +187,8 @@ class Draws:
             candidate = control._replace(side="candidate")
             requests += (candidate, control) if index % 2 else (control, candidate)
         answers = self._source.sample(requests)
-        return [
-            Pair(second, first) if index % 2 else Pair(first, second)
-            for index, (first, second) in enumerate(zip(answers[::2], answers[1::2], strict=True))
-        ]
+        in_turn = enumerate(zip(answers[::2], answers[1::2], strict=True))
+        return [Pair(*reversed(pair)) if index % 2 else Pair(*pair) for index, pair in in_turn]
 
     def _blocks(self, members: Sequence[Member]) -> int:
         return max(-(-len(members) // self.block_size), *Counter(members).values(), 0)

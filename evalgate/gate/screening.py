@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from statistics import mode
+from statistics import fmean, mode
 
 from evalgate.gate.holds import Reason
 from evalgate.gate.sampler import Screened
@@ -44,7 +44,7 @@ class Screening:
         recorded = [case.hold.counts for case in cases if case.hold.counts]
         usual = mode([rate.measured for rate in recorded if not rate.failures] or [0])
         near_miss = Rate(passes=max(usual - 1, 0), trials=usual)
-        held = [case for case in cases if case.hold.reason.held_to and case.is_measured]
+        held = [case for case in cases if case.is_held]
         counts: dict[str, tuple[Rate, Rate]] = {
             # A near miss got a second chance, which flatters the baseline: take it as first seen.
             case.id: (near_miss if _was_near_miss(before, usual) else before, now)
@@ -77,6 +77,13 @@ class Screening:
             return self
         counts = {case: both for case, both in self.counts.items() if case not in cases}
         return replace(self, counts=counts, net_fall=fall_score([*counts.values()]))
+
+    def fall_in_words(self, why_unconfirmed: str) -> str:
+        before, now = (fmean(map(_rate, side)) for side in zip(*self.counts.values(), strict=True))
+        return (
+            f"its pass rate is {now:.0%}, and the baseline's {before:.0%}. That could not be told "
+            f"from drift or an edited test: {why_unconfirmed}"
+        )
 
     @property
     def _far_from_stable(self) -> bool:

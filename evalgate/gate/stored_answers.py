@@ -1,17 +1,16 @@
 """What the gate makes of stored answers. They may clear a case, and never block one."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
 from evalgate.config.suites import Gate
-from evalgate.gate.control import Canaries, tell_drift_from_luck
+from evalgate.gate.control import Inquiry, tell_drift_from_luck
 from evalgate.gate.evidence import Tally
 from evalgate.gate.holds import Reason
 from evalgate.gate.sampler import Member, Screened, Source, Status, TrialRequest
 from evalgate.gate.screening import Screening
 from evalgate.gate.statistics import fisher_lower
-from evalgate.gate.suspects import Standing, Suspect, still_open
+from evalgate.gate.suspects import Standing, still_open
 from evalgate.records.runs import Rate
 
 SPOT_CHECKED = 5
@@ -23,8 +22,7 @@ _SPOT_CHANCE = 0.001
 
 def why_not_reusable(stored: dict[str, Rate], source: Source) -> str | None:
     """Tries these stable cases afresh, against how they fared on stored answers."""
-    fresh: defaultdict[str, Tally] = defaultdict(Tally)
-    cases = [*stored]
+    fresh, cases = {case: Tally() for case in stored}, [*stored]
     for _ in range(_SPOT_ROUNDS):
         seen = source.sample([TrialRequest(case, "candidate", "spot") for case in cases])
         for case, observation in zip(cases, seen, strict=True):
@@ -71,55 +69,46 @@ def in_need_of_fresh_trials(
     """
     reused = [case for case in cases if case.reused and case.counts]
     rates = [case.counts.rate or 0 for case in cases if case.counts and case.counts.measured]
-    if not reused or fmean([*rates, *rates_left_out]) < (gate.min_pass_rate or 0):
-        return [case.id for case in reused]
-    screening, strict = Screening.of(cases, size), gate.policy == "strict"
-    may_block_as_a_whole = (screening.stable_cases_fell_plainly and not has_control) or (
-        screening.is_plainly_weaker and "weaker" in gate.fail_on
-    )
-    if may_block_as_a_whole:
-        return [case.id for case in reused]
-    if not (strict or {"drifted", "undecided", "unguarded"}.intersection(gate.fail_on)):
+    if not reused:
         return []
-    failing = (case for case in reused if case.fails)
-    return [case.id for case in failing if case.hold.reason.held_to]
+    screening = Screening.of(cases, size)
+    if (
+        fmean([*rates, *rates_left_out]) < (gate.min_pass_rate or 0)
+        or (screening.stable_cases_fell_plainly and not has_control)
+        or (screening.is_plainly_weaker and "weaker" in gate.fail_on)
+    ):
+        return [case.id for case in reused]
+    may_block = gate.policy == "strict" or {"drifted", "undecided", "unguarded"} & {*gate.fail_on}
+    return [case.id for case in reused if may_block and case.fails and case.hold.reason.held_to]
 
 
-def excuse_unaltered(
-    cases: Sequence[Screened], suspects: Sequence[Suspect], canaries: Canaries, size: int
-) -> set[str]:
+def excuse_unaltered(cases: Sequence[Screened], inquiry: Inquiry) -> set[str]:
     """Returns the cases that this change does not alter: on their answers, the base does the same.
 
     Those that did better than their record are tried too, so that the rest are a fair sample.
     """
-    sampler, known = canaries.sampler, {case.id for case in cases if _may_be_excused(case)}
-    members: list[Member] = [(case.id, "current") for case in cases if _has_moved(case)]
+    sampler, suspects = inquiry.sampler, inquiry.suspects
+    never_held = (Reason.OWN_RECORD, Reason.RECORDED_AGAIN)
+    known = {c.id for c in cases if c.answers_kept and c.hold.reason not in never_held}
+    moved = (c for c in cases if c.hold.counts and c.counts and c.hold.counts.rate != c.counts.rate)
+    members: list[Member] = [(case.id, "current") for case in moved]
     members += [suspect.member for suspect in suspects]
     members = [member for member in dict.fromkeys(members) if member[0] in known]
     if not members or not sampler.open_control().is_independent:
         return set()
-    witnesses = [member for member in canaries.members if member[0] in known]
+    witnesses = [member for member in inquiry.canaries if member[0] in known]
     same = sampler.same_as_base([*dict.fromkeys([*members, *witnesses])])
     passing = {case.id for case in cases if case.is_measured and not case.fails}
     # A checkout that lacks a file may do just what this change does with it broken.
     proven = witnesses and all(member in same and member[0] in passing for member in witnesses)
-    if not (same and sampler.control().exists and (proven or not any(canaries.health))):
+    if not (same and sampler.control().exists and (proven or not any(inquiry.health))):
         return set()
     excused = [suspect for suspect in still_open(suspects) if suspect.member in same]
     # Their trials are the base's too, so more of them can contradict the record.
-    tell_drift_from_luck([s for s in excused if s.record], canaries, size, "candidate")
+    tell_drift_from_luck([s for s in excused if s.record], inquiry, "candidate")
     for suspect in excused:
         suspect.unaltered = True
         if suspect.standing in (Standing.OPEN, Standing.LUCKY):
             suspect.standing = Standing.CLEARED
     altered = {suspect.id for suspect in suspects if suspect.member not in same}
     return {case for case, _ in same} - altered
-
-
-def _may_be_excused(case: Screened) -> bool:
-    held_by_the_base = case.hold.reason not in (Reason.OWN_RECORD, Reason.RECORDED_AGAIN)
-    return case.answers_kept and held_by_the_base
-
-
-def _has_moved(case: Screened) -> bool:
-    return bool(case.hold.counts and case.counts and case.hold.counts.rate != case.counts.rate)

@@ -9,14 +9,13 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import lru_cache
 from math import ceil, log, sqrt
 from typing import Literal
 
 from evalgate.gate.evidence import FAILURE_STEP, PASS_STEP, Pairs, Tally, doubt
 from evalgate.gate.holds import Reason
 from evalgate.gate.sampler import Allowance, Draws, Member, Screened
-from evalgate.gate.statistics import fisher_lower
+from evalgate.gate.statistics import discoveries, fisher_lower
 from evalgate.records.runs import Rate
 from evalgate.records.trials import Side, Step, Version
 
@@ -31,7 +30,8 @@ _FEWEST_FRESH = 2
 # Set with the gate benchmark, so that an unchanged suite seldom gets a warning.
 _RARE = 0.12
 
-_fisher_lower = lru_cache(maxsize=4096)(fisher_lower)
+# Passes, and trials.
+Score = tuple[int, int]
 
 
 class Standing(Enum):
@@ -99,11 +99,14 @@ class Suspect:
         return self.case.hold.reason
 
     @property
+    def is_edited_test(self) -> bool:
+        return self.version == "current" and self.case.hold.edit is not None
+
+    @property
     def record(self) -> Rate | None:
         """The stable stored counts, if they describe this very test."""
-        hold = self.case.hold
-        describes = self.version == "base" or not hold.edit
-        return hold.record if describes and hold.reason.held_to == "record" else None
+        describes = self.reason.held_to == "record" and not self.is_edited_test
+        return self.case.hold.record if describes else None
 
     @property
     def passes(self) -> int:
@@ -138,9 +141,39 @@ class Suspect:
     def fails_outright(self) -> bool:
         return not self.passes and self.doubt >= _PLAINLY_WORSE
 
+    @property
+    def blamed_by_record(self) -> Standing:
+        """A fall under a record that other rules graded may be those rules' doing."""
+        regraded = self.reason is Reason.OTHER_GRADING
+        return Standing.NEEDS_RECORDING if regraded else Standing.REGRESSED
+
+    @property
+    def most_trials(self) -> int:
+        is_long = self.record and self.record.measured >= _LONG_RECORD
+        return _MOST_FOR_A_LONG_RECORD if is_long else _MOST_TRIALS
+
+    def chance_of(self, passes: int, trials: int) -> float:
+        """Fisher's p-value for this few passes, if the rate in its record still holds."""
+        assert self.record
+        return fisher_lower(passes, trials, self.record.passes, self.record.measured)
+
+    def trials_to_contradict(self, so_far: Score, outlook: Score, bound: float) -> int:
+        """Gives the next round as many trials as could contradict the record, or none if none can.
+
+        `so_far` are the trials that count, and `outlook` those that foretell more.
+        """
+        (passes, trials), most = so_far, self.most_trials
+        left, rate = most - trials, outlook[0] / outlook[1]
+        # Give up when even two standard errors under the rate seen would not do it in the end.
+        lowest = max(0.0, rate - 2 * sqrt(rate * (1 - rate) / outlook[1]))
+        if left <= 0 or self.chance_of(passes + int(lowest * left), most) > bound:
+            return 0
+        counts = range(min(left, _MOST_A_ROUND))
+        return bisect_left(counts, True, key=lambda n: self.chance_of(passes, trials + n) <= bound)
+
 
 def still_open(suspects: Iterable[Suspect]) -> list[Suspect]:
-    """The likeliest breaks come first, as they are served first."""
+    """Returns those that are not settled, with the likeliest breaks first."""
     found = (suspect for suspect in suspects if suspect.standing is Standing.OPEN)
     return sorted(found, key=lambda s: (s.passes / (s.measured or 1), -s.doubt))
 
@@ -162,18 +195,16 @@ def sample_alone(
     def tally(suspect: Suspect) -> Tally:
         return suspect.alone if side == "candidate" else suspect.control
 
-    while suspects:
-        counts = {suspect: wanted(suspect) for suspect in suspects}
-        for suspect in suspects:
-            if counts[suspect] > 0 and tally(suspect).erroring:
-                suspect.standing, counts[suspect] = Standing.CUT_SHORT, 0
-        if not (batch := draws.next_round(counts)):
-            return
-        answers = draws.alone([suspect.member for suspect in batch], side, step)
-        for suspect, answer in zip(batch, answers, strict=True):
-            tally(suspect).add(answer.status)
-            suspect.reused |= not answer.fresh
-        suspects = [suspect for suspect in suspects if counts[suspect] > 0]
+    def unless_erroring(suspect: Suspect) -> int:
+        count = wanted(suspect)
+        if count > 0 and tally(suspect).erroring:
+            suspect.standing, count = Standing.CUT_SHORT, 0
+        return count
+
+    members = {suspect: suspect.member for suspect in suspects}
+    for suspect, answer in draws.rounds(members, unless_erroring, side, step):
+        tally(suspect).add(answer.status)
+        suspect.reused |= not answer.fresh
 
 
 def retry(suspects: Sequence[Suspect], draws: Draws, allowance: Allowance) -> None:
@@ -211,17 +242,17 @@ def compare_with_stored(
         fresh = suspect.measured >= before[suspect] + _FEWEST_FRESH
         # A burst of failures during screening is no proof on its own.
         fails_again = fresh and doubt(*suspect.since_screening) > 0 and not suspect.plainly_fine
-        return fails_again and chance_of(suspect.passes, suspect.measured, suspect) <= bound
+        return fails_again and suspect.chance_of(suspect.passes, suspect.measured) <= bound
 
     def wanted(suspect: Suspect) -> int:
-        owed, most = before[suspect] + _FEWEST_FRESH - suspect.measured, most_trials(suspect)
+        owed, most = before[suspect] + _FEWEST_FRESH - suspect.measured, suspect.most_trials
         passes, failures = suspect.since_screening
         if suspect.measured >= most or suspect.plainly_fine or is_confirmed(suspect):
             return owed
         if doubt(passes, failures) <= 0:
             return max(owed, min(_FEWEST_FRESH, most - suspect.measured))
         so_far, fresh = (suspect.passes, suspect.measured), (passes, passes + failures)
-        return max(owed, trials_to_contradict(suspect, so_far, fresh, bound))
+        return max(owed, suspect.trials_to_contradict(so_far, fresh, bound))
 
     def wanted_now(suspect: Suspect) -> int:
         if is_confirmed(suspect) and suspect.reason is not Reason.OTHER_GRADING:
@@ -231,15 +262,9 @@ def compare_with_stored(
     sample_alone(suspects, draws, "stored", wanted_now)
     for suspect in still_open(suspects):
         if is_confirmed(suspect):
-            suspect.standing = blamed_by_stored_counts(suspect)
+            suspect.standing = suspect.blamed_by_record
         elif wanted(suspect) <= 0 and suspect.passes:
             suspect.standing = Standing.CLEARED if suspect.plainly_fine else Standing.LUCKY
-
-
-def blamed_by_stored_counts(suspect: Suspect) -> Standing:
-    """A fall under a record that other rules graded may be those rules' doing."""
-    regraded = suspect.reason is Reason.OTHER_GRADING
-    return Standing.NEEDS_RECORDING if regraded else Standing.REGRESSED
 
 
 def hardly_luck(suspects: Sequence[Suspect], flaky_records: int) -> list[Suspect]:
@@ -247,40 +272,4 @@ def hardly_luck(suspects: Sequence[Suspect], flaky_records: int) -> list[Suspect
 
     The more flaky cases a baseline holds, the more of their kind passed every trial by chance.
     """
-    chances = {
-        suspect: chance_of(suspect.passes, suspect.measured, suspect) for suspect in suspects
-    }
-    ranked = sorted(suspects, key=chances.__getitem__)
-    rare = (k for k, s in enumerate(ranked, 1) if chances[s] * flaky_records <= k * _RARE)
-    return ranked[: max(rare, default=0)]
-
-
-def chance_of(passes: int, trials: int, suspect: Suspect) -> float:
-    """Fisher's p-value for this few passes, if the rate in the suspect's record still holds."""
-    record = suspect.record
-    assert record
-    return _fisher_lower(passes, trials, record.passes, record.measured)
-
-
-def most_trials(suspect: Suspect) -> int:
-    is_long = suspect.record and suspect.record.measured >= _LONG_RECORD
-    return _MOST_FOR_A_LONG_RECORD if is_long else _MOST_TRIALS
-
-
-def trials_to_contradict(
-    suspect: Suspect, so_far: tuple[int, int], outlook: tuple[int, int], bound: float
-) -> int:
-    """Gives the next round as many trials as could contradict the record, or none if none can.
-
-    `so_far` and `outlook` are passes and trials: those that count, and those that foretell more.
-    """
-    (passes, trials), most = so_far, most_trials(suspect)
-    left, rate = most - trials, outlook[0] / outlook[1]
-    # Give up when even two standard errors under the rate seen would not do it in the end.
-    lowest = max(0.0, rate - 2 * sqrt(rate * (1 - rate) / outlook[1]))
-    if left <= 0 or chance_of(passes + int(lowest * left), most, suspect) > bound:
-        return 0
-    enough = bisect_left(
-        range(left), True, key=lambda more: chance_of(passes, trials + more, suspect) <= bound
-    )
-    return min(enough, _MOST_A_ROUND)
+    return discoveries(suspects, lambda s: s.chance_of(s.passes, s.measured) * flaky_records, _RARE)

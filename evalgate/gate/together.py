@@ -12,7 +12,7 @@ from itertools import cycle, islice
 from math import exp
 from typing import Literal, NamedTuple
 
-from evalgate.gate.control import CONTROL_CRASHES, CONTROL_ERRORS, Canaries, when_both_fail
+from evalgate.gate.control import CONTROL_CRASHES, CONTROL_ERRORS, Inquiry, when_both_fail
 from evalgate.gate.evidence import PROMISING, Pairs, Tally, doubt
 from evalgate.gate.holds import RECORD_ON_THE_BASE, Reason
 from evalgate.gate.sampler import Control, ControlKind, Draws, Member, Pair, Status
@@ -45,6 +45,7 @@ class GroupFinding(NamedTuple):
     group: Group | None = None
     # Why the suite is inconclusive.
     unsettled: str | None = None
+    outage: str | None = None
     # The evidence for a fall that is too mild to block.
     weaker: str | None = None
     note: str | None = None
@@ -112,19 +113,12 @@ class GroupTest:
             by_block[block].add(base.status, candidate.status)
         for blocks in by_block.values():
             if blocks.total:
-                self.pairs.add(_passes_if(blocks.lead >= 0), _passes_if(blocks.lead <= 0))
-
-
-def _passes_if(condition: bool) -> Status:
-    return Status.PASS if condition else Status.WRONG
+                won = (blocks.lead >= 0, blocks.lead <= 0)
+                self.pairs.add(*(Status.PASS if side else Status.WRONG for side in won))
 
 
 def confirm_as_a_group(
-    suspects: Sequence[Suspect],
-    test: GroupTest,
-    canaries: Canaries,
-    alpha: float,
-    screening: Screening,
+    suspects: list[Suspect], test: GroupTest, inquiry: Inquiry, alpha: float, screening: Screening
 ) -> GroupFinding:
     left_out = (Standing.DRIFTED, Standing.UNGUARDED, Standing.CUT_SHORT, Standing.OUTAGE)
     group = [suspect for suspect in suspects if suspect.standing not in left_out]
@@ -132,8 +126,8 @@ def confirm_as_a_group(
     if len(group) < FEWEST_CASES:
         return GroupFinding()
     control = Control(ControlKind.NONE, "the base does not hold their records")
-    if len(paired) < FEWEST_CASES or not (control := canaries.sampler.open_control()).exists:
-        return _by_stored_counts(group, canaries.draws, screening, control)
+    if len(paired) < FEWEST_CASES or not (control := inquiry.sampler.open_control()).exists:
+        return _by_stored_counts(group, inquiry.draws, screening, control)
     # Pairs of a case that the base was just seen to fail as often would be mostly noise.
     telling = [s for s in paired if s.control.failures < 2 or s.pairs.lead > 1]
     paired = telling if len(telling) >= FEWEST_CASES else paired
@@ -143,20 +137,20 @@ def confirm_as_a_group(
     def in_turn(count: int) -> list[Member]:
         return [*islice(turns, min(count, len(members)))]
 
-    test.draw(in_turn, canaries.draws, "together", alpha, screening.slack)
+    test.draw(in_turn, inquiry.draws, "together", alpha, screening.slack)
     if test.ended == "worse":
         counts = {"candidate": test.candidate.counts(), "control": test.control.counts()}
         return GroupFinding(Group(cases=tuple(suspect.id for suspect in paired), **counts))
-    return _unconfirmed(test, group, canaries, screening)
+    return _unconfirmed(test, group, inquiry, screening)
 
 
 def _unconfirmed(
-    test: GroupTest, group: Sequence[Suspect], canaries: Canaries, screening: Screening
+    test: GroupTest, group: Sequence[Suspect], inquiry: Inquiry, screening: Screening
 ) -> GroupFinding:
     cases = f"{len(group)} stable cases"
     if test.ended == "control errors":
         no_control = Control(ControlKind.NONE, CONTROL_ERRORS)
-        return _by_stored_counts(group, canaries.draws, screening, no_control)
+        return _by_stored_counts(group, inquiry.draws, screening, no_control)
     looks_worse = screening.looks_worse and not test.candidate_recovered
     if not (looks_worse or test.e_value >= _SUGGESTIVE):
         return GroupFinding()
@@ -165,14 +159,14 @@ def _unconfirmed(
             unsettled=f"{cases} look worse together, and confirming that was cut short"
         )
     if looks_worse and any(suspect.record for suspect in group):
-        control = canaries.control()
+        control = inquiry.proven_control()
         if control.exists and test.control.mostly_crashes:
             if test.candidate.mostly_crashes:
                 return GroupFinding(unsettled=f"{cases} crash on the base too ({test})")
             control = Control(ControlKind.NONE, CONTROL_CRASHES)
-        if not (canaries.health.outage or control.is_independent):
+        if not (inquiry.health.outage or control.is_independent):
             control = control._replace(why=f"{control.why}; {test}")
-            return _by_stored_counts(group, canaries.draws, screening, control)
+            return _by_stored_counts(group, inquiry.draws, screening, control)
     return GroupFinding(
         note=f"{cases} failed a trial and may be worse together, but this change was not shown "
         f"to be the cause: {test}."
@@ -215,14 +209,12 @@ def _by_stored_counts(
     return GroupFinding(found, note=f"Drift could not be ruled out for the group: {control.why}.")
 
 
-def why_weaker(
-    screening: Screening, test: GroupTest, canaries: Canaries, alpha: float
-) -> str | None:
+def why_weaker(screening: Screening, test: GroupTest, inquiry: Inquiry) -> str | None:
     """Returns the evidence, if there is enough. `test` holds the group's pairs, which count too."""
-    draws = canaries.draws
+    draws, alpha = inquiry.draws, inquiry.allowance.even_share
     if not screening.may_be_weaker:
         return None
-    control = canaries.sampler.open_control()
+    control = inquiry.sampler.open_control()
     if control.exists:
         hoped: dict[Member, float] = {
             (case, "current"): _hoped_lead(before, now)
@@ -247,16 +239,16 @@ def why_weaker(
         if test.candidate_recovered:
             return None
         if draws.left < 2 and draws.block_size == 1:
-            return _by_pass_rates(screening, "the trials ran out")
+            return screening.fall_in_words("the trials ran out")
         if not screening.is_plainly_weaker:
             return None
         is_open = test.ended != "not shown" or test.e_value > 1
         unsettled = Control(ControlKind.NONE, f"fresh pairs did not settle it ({test})")
-        control = unsettled if is_open else canaries.control()
+        control = unsettled if is_open else inquiry.proven_control()
     # Cases in one block can rise and fall together, which the stored counts cannot allow for.
-    if control.is_independent or draws.block_size > 1:
+    if control.is_independent or draws.block_size > 1 or not screening.is_plainly_weaker:
         return None
-    return weaker_by_stored_counts(screening, control.why)
+    return screening.fall_in_words(control.why)
 
 
 def _hoped_lead(before: Rate, now: Rate) -> float:
@@ -264,18 +256,3 @@ def _hoped_lead(before: Rate, now: Rate) -> float:
     of it is seldom won by this change."""
     was, fall = before.rate or 0, (before.rate or 0) - (now.rate or 0)
     return 0.25 * fall + 0.15 * was
-
-
-def weaker_by_stored_counts(screening: Screening, why_no_control: str) -> str | None:
-    return _by_pass_rates(screening, why_no_control) if screening.is_plainly_weaker else None
-
-
-def _by_pass_rates(screening: Screening, why_unconfirmed: str) -> str:
-    before, now = (
-        sum(counts.rate or 0 for counts in side) / len(side)
-        for side in zip(*screening.counts.values(), strict=True)
-    )
-    return (
-        f"its pass rate is {now:.0%}, and the baseline's {before:.0%}. That could not be told "
-        f"from drift or an edited test: {why_unconfirmed}"
-    )

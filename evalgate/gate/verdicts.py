@@ -1,16 +1,18 @@
 """The verdict table, and the one reason that a report gives for each verdict."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from evalgate.config.suites import Policy
-from evalgate.gate.confirmation import Confirmed, Records, confirm, hold_strictly
+from evalgate.gate.confirmation import confirm, first_suspects, hold_strictly
+from evalgate.gate.control import Inquiry, Records
 from evalgate.gate.evidence import Tally
 from evalgate.gate.holds import RECORD_ON_THE_BASE, Hold, Reason, is_stable
-from evalgate.gate.sampler import Allowance, Sampler, Screened
+from evalgate.gate.sampler import Allowance, Draws, Sampler, Screened, ceiling
 from evalgate.gate.statistics import fisher_lower
 from evalgate.gate.suspects import Standing, Suspect
+from evalgate.gate.together import GroupFinding
 from evalgate.prose import counted, listed
 from evalgate.records.results import Confirmation, Group, Verdict
 from evalgate.records.runs import Counts, Rate
@@ -58,49 +60,49 @@ class Decision:
     # Why the suite is inconclusive.
     unsettled: str | None = None
 
-    @property
-    def guarded(self) -> int:
-        return sum(case.guarded for case in self.cases.values())
-
 
 def decide(
     cases: Sequence[Screened],
     policy: Policy,
     records: Records,
     sampler: Sampler,
-    allowance: Allowance | None = None,
+    allowance: Allowance,
 ) -> Decision:
-    if policy == "strict":
-        found = hold_strictly(cases, records, sampler)
-    else:
-        found = confirm(cases, records, sampler, allowance or Allowance())
-    return _decision(cases, policy, found)
+    trials = sum(case.counts.trials for case in cases if case.counts)
+    draws = Draws(sampler, ceiling(trials, sampler.block_size))
+    inquiry = Inquiry(sampler, draws, allowance, records, first_suspects(cases, sampler, policy))
+    found = hold_strictly(cases, inquiry) if policy == "strict" else confirm(cases, inquiry)
+    decided = _decide_each(cases, policy, inquiry.suspects)
+    for name in found.group.cases if found.group else ():
+        decided[name] = replace(decided[name], undecided=False, evidence=_IN_THE_GROUP)
+    unsettled = _why_nothing_is_left(cases, decided) or _why_unsettled(inquiry, found)
+    return Decision(decided, found.group, found.weaker, (*_notes(inquiry, found),), unsettled)
 
 
 def decide_without_trials(cases: Sequence[Screened], policy: Policy) -> Decision:
     """Takes one failed trial of a stable case for a regression, where no more can be made."""
-    failing = (case for case in cases if case.hold.reason.held_to and case.is_measured)
     suspects = [
         Suspect(case, case.counts, standing=Standing.REGRESSED)
-        for case in failing
-        if case.counts and case.fails and not case.hold.edit
+        for case in cases
+        if case.is_held and case.counts and case.fails and not case.hold.edit
     ]
-    return _decision(cases, policy, Confirmed(suspects))
+    decided = _decide_each(cases, policy, suspects)
+    return Decision(decided, unsettled=_why_nothing_is_left(cases, decided))
 
 
-def _decision(cases: Sequence[Screened], policy: Policy, found: Confirmed) -> Decision:
-    versions = defaultdict(list)
-    for suspect in found.suspects:
-        versions[suspect.id].append(suspect)
-    decided = {case.id: _decide(case, policy, versions.get(case.id, ())) for case in cases}
-    for name in found.together.group.cases if found.together.group else ():
-        decided[name] = replace(decided[name], undecided=False, evidence=_IN_THE_GROUP)
-    mattering = [case for case in cases if case.hold.reason.held_to and decided[case.id].matters]
-    unsettled = _why_unsettled(found)
-    if mattering and not any(case.counts for case in mattering):
-        unsettled = "every stable case was removed, so nothing is left to compare"
-    together = found.together
-    return Decision(decided, together.group, together.weaker, (*_notes(found),), unsettled)
+def _decide_each(
+    cases: Sequence[Screened], policy: Policy, suspects: Sequence[Suspect]
+) -> dict[str, CaseDecision]:
+    gravest = {suspect.id: suspect for suspect in sorted(suspects, key=_gravity, reverse=True)}
+    return {case.id: _decide(case, policy, gravest.get(case.id)) for case in cases}
+
+
+def _why_nothing_is_left(
+    cases: Sequence[Screened], decided: Mapping[str, CaseDecision]
+) -> str | None:
+    held = [case for case in cases if case.hold.reason.held_to and decided[case.id].matters]
+    are_gone = held and not any(case.counts for case in held)
+    return "every stable case was removed, so nothing is left to compare" if are_gone else None
 
 
 def verdict_of(
@@ -130,22 +132,19 @@ def _gained(before: Rate, now: Rate, policy: Policy) -> bool:
     return fisher_lower(before.passes, before.measured, now.passes, now.measured) < _CHANCE_GAIN
 
 
-def _decide(case: Screened, policy: Policy, versions: Sequence[Suspect]) -> CaseDecision:
-    hold = case.hold
-    suspect = min(versions, key=_gravity, default=None)
-    standing = suspect.standing if suspect else None
+def _decide(case: Screened, policy: Policy, suspect: Suspect | None) -> CaseDecision:
+    hold, standing = case.hold, suspect.standing if suspect else None
     verdict = verdict_of(hold, case.counts, standing, policy)
     unguarded = hold.reason is Reason.UNGUARDED or standing is Standing.UNGUARDED
     matters, recorded = hold.matters(policy), _counts(suspect.recorded if suspect else None)
     record = recorded or hold.counts
     if hold.reason is Reason.UNRECORDED and standing is Standing.CLEARED:
         matters = bool(recorded and is_stable(recorded, policy))
-    guarded = matters and hold.reason.held_to and case.is_measured and verdict != "unmeasured"
     return CaseDecision(
         verdict,
         matters,
         stable=bool(record and is_stable(record, policy)) or hold.reason is Reason.OTHER_GRADING,
-        guarded=bool(guarded) and not unguarded,
+        guarded=matters and case.is_held and verdict != "unmeasured" and not unguarded,
         unguarded=unguarded and case.counts is not None,
         undecided=standing is Standing.UNDECIDED,
         confirmation=_confirmation(suspect) if suspect else None,
@@ -166,10 +165,8 @@ def _counts(tally: Tally | None) -> Counts | None:
 def _confirmation(suspect: Suspect) -> Confirmation | None:
     tallies = (suspect.alone, suspect.paired, suspect.control, suspect.recorded)
     retry, candidate, control, recorded = map(_counts, tallies)
-    if not (retry or candidate or control or recorded or suspect.unaltered):
-        return (
-            Confirmation(basis=suspect.basis, version="base") if suspect.version == "base" else None
-        )
+    if not (any(map(_counts, tallies)) or suspect.unaltered or suspect.version == "base"):
+        return None
     return Confirmation(
         retry=retry,
         candidate=candidate,
@@ -225,9 +222,9 @@ def _what_was_seen(suspect: Suspect) -> Iterator[str]:
         yield f"passed {in_all}"
 
 
-def _why_unsettled(found: Confirmed) -> str | None:
+def _why_unsettled(inquiry: Inquiry, found: GroupFinding) -> str | None:
     def named(standing: Standing) -> list[str]:
-        return sorted({suspect.id for suspect in found.suspects if suspect.standing is standing})
+        return sorted({suspect.id for suspect in inquiry.suspects if suspect.standing is standing})
 
     if silent := named(Standing.OUTAGE):
         return found.outage or (
@@ -237,18 +234,18 @@ def _why_unsettled(found: Confirmed) -> str | None:
     if shared := named(Standing.BOTH_FAIL):
         return (
             f"the base fails {listed(shared, 3)} too. Either the provider or the base branch broke "
-            f"first, or this change broke both sides: {found.control.why}"
+            f"first, or this change broke both sides: {inquiry.sampler.control().why}"
         )
     if named(Standing.NEEDS_RECORDING):
         return f"there is no control. {RECORD_ON_THE_BASE}"
     is_regraded = named(Standing.UNGUARDED) and found.outage
-    return found.together.unsettled or (None if is_regraded else found.outage)
+    return found.unsettled or (None if is_regraded else found.outage)
 
 
-def _notes(found: Confirmed) -> Iterator[str]:
+def _notes(inquiry: Inquiry, found: GroupFinding) -> Iterator[str]:
     """Says once each why the control was no help, and what would make the next check better."""
-    group = found.together.group.cases if found.together.group else ()
-    suspects = [suspect for suspect in found.suspects if suspect.id not in group]
+    group = found.group.cases if found.group else ()
+    suspects = [suspect for suspect in inquiry.suspects if suspect.id not in group]
     stored = [s for s in suspects if s.unexcused and s.basis == "stored"]
     stored = [suspect for suspect in stored if suspect.standing is not Standing.CLEARED]
     for why, count in Counter(suspect.unexcused for suspect in stored).items():
@@ -270,12 +267,12 @@ def _notes(found: Confirmed) -> Iterator[str]:
             f"The base often fails {listed(lucky)} too, and the baseline may have been lucky. "
             "`evalgate baseline --demote` records such a case as flaky."
         )
-    if recorded := {suspect.id for suspect in found.suspects if _counts(suspect.recorded)}:
+    if recorded := {suspect.id for suspect in inquiry.suspects if _counts(suspect.recorded)}:
         yield (
             f"The base had to be recorded for {counted(len(recorded), 'case')}. `evalgate "
             "baseline` saves those calls, and lets a check show fixes and drift."
         )
-    if found.no_base_version:
-        yield f"Edited cases could not be tried as the base has them: {found.no_base_version}."
-    if found.together.note:
-        yield found.together.note
+    if inquiry.no_base_version:
+        yield f"Edited cases could not be tried as the base has them: {inquiry.no_base_version}."
+    if found.note:
+        yield found.note

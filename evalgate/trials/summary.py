@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-from evalgate.gate.statistics import mean_interval, paired_change, pass_hat_k
 from evalgate.records.results import CaseResult, Estimate, Spend, Summary, TagSummary
 from evalgate.records.runs import MeasuredCase, rates_of
 from evalgate.records.trials import Usage, total_usage
+from evalgate.trials.estimates import mean_interval, paired_change, pass_hat_k
 
 
 def pass_rate(cases: Iterable[MeasuredCase]) -> float | None:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from evalgate.gate.confirmation import Records
+from evalgate.gate.control import Records
 from evalgate.gate.holds import Hold, is_stable, why_held
 from evalgate.gate.recording import extra_trials, record_status
 from evalgate.gate.sampler import (
     WHOLE_SUITE,
+    Allowance,
     Control,
     ControlKind,
     Observation,
@@ -169,7 +170,8 @@ def checked(baseline, counts, policy, sampler, allowance=None):
         for case, now in counts.items()
     ]
     flaky = sum(record_status(record, policy) == "flaky" for record in baseline.values())
-    decision = decide(cases, policy, Records(len(baseline), flaky), sampler, allowance)
+    records = Records(len(baseline), flaky)
+    decision = decide(cases, policy, records, sampler, allowance or Allowance())
     verdicts = {decided.verdict for decided in decision.cases.values()}
     blocked = "regressed" in verdicts or decision.group is not None
     warnings = {

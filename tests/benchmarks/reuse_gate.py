@@ -11,10 +11,10 @@ from statistics import fmean
 
 from tabulate import tabulate
 
-from evalgate.gate.confirmation import Records
+from evalgate.gate.control import Records
 from evalgate.gate.holds import is_stable
 from evalgate.gate.recording import extra_trials, record_status
-from evalgate.gate.sampler import Control, ControlKind, Screened, TrialRequest
+from evalgate.gate.sampler import Allowance, Control, ControlKind, Screened, TrialRequest
 from evalgate.gate.stored_answers import SPOT_CHECKED, why_not_reusable
 from evalgate.gate.verdicts import decide
 from evalgate.records.runs import Counts
@@ -158,7 +158,7 @@ class Suite:
             for case, now in counts.items()
         ]
         flaky = sum(record_status(each, "confirm") == "flaky" for each in self.baseline.values())
-        decision = decide(cases, "confirm", Records(len(cases), flaky), sampler)
+        decision = decide(cases, "confirm", Records(len(cases), flaky), sampler, Allowance())
         verdicts = {decided.verdict for decided in decision.cases.values()}
         blocked = "regressed" in verdicts or decision.group is not None
         return Checked(

@@ -4,9 +4,9 @@ and A is a case that the side does not have.
 
 from collections import Counter
 
-from evalgate.gate.confirmation import Records
+from evalgate.gate.control import Records
 from evalgate.gate.holds import Hold, Reason, is_stable
-from evalgate.gate.sampler import Control, ControlKind, Observation, Screened, Status
+from evalgate.gate.sampler import Allowance, Control, ControlKind, Observation, Screened, Status
 from evalgate.gate.verdicts import decide
 from evalgate.records.runs import Counts, Rate
 
@@ -112,8 +112,12 @@ def several(prefix, number, *args, **flags):
 
 
 def confirm(cases, sampler, size=None, flaky=0):
-    return decide(cases, "confirm", Records(size or len(cases), flaky), sampler)
+    return decide(cases, "confirm", Records(size or len(cases), flaky), sampler, Allowance())
 
 
 def strictly(cases, sampler):
-    return decide(cases, "strict", Records(len(cases)), sampler)
+    return decide(cases, "strict", Records(len(cases)), sampler, Allowance())
+
+
+def guarded(decision):
+    return sum(case.guarded for case in decision.cases.values())

@@ -8,6 +8,7 @@ from tests.gate.scripted_sampler import (
     case,
     confirm,
     counts,
+    guarded,
     several,
 )
 
@@ -18,7 +19,8 @@ OFF = "`control = false` turns it off"
 def test_a_clean_run_draws_nothing():
     sampler = ScriptedSampler()
     decision = confirm(several("ok", 5), sampler)
-    assert (decision.guarded, decision.notes, sampler.batches, sampler.opened) == (5, (), [], False)
+    assert guarded(decision) == 5
+    assert (decision.notes, sampler.batches, sampler.opened) == ((), [], False)
 
 
 def test_one_unlucky_trial_clears_in_one_round_without_a_checkout():

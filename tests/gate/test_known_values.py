@@ -6,7 +6,8 @@ from statistics import stdev
 import pytest
 
 from evalgate.gate.evidence import Pairs
-from evalgate.gate.statistics import fall_score, mean_interval, paired_change, pass_hat_k
+from evalgate.gate.statistics import fall_score
+from evalgate.trials.estimates import mean_interval, paired_change, pass_hat_k
 from tests.gate.scripted_sampler import rate
 
 

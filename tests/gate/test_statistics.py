@@ -6,14 +6,16 @@ import pytest
 
 from evalgate.gate.evidence import Pairs
 from evalgate.gate.statistics import (
-    cohens_kappa,
     fisher_lower,
+)
+from evalgate.records.calibration import Confusion
+from evalgate.trials.estimates import (
+    cohens_kappa,
     mean_interval,
     paired_change,
     pass_hat_k,
     trials_to_settle,
 )
-from evalgate.records.calibration import Confusion
 from tests.gate.scripted_sampler import counts, rate
 
 

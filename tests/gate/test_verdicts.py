@@ -11,6 +11,7 @@ from tests.gate.scripted_sampler import (
     ScriptedSampler,
     case,
     confirm,
+    guarded,
     several,
     strictly,
     unrecorded,
@@ -182,7 +183,7 @@ def test_guarded_counts_the_cases_in_which_a_break_would_have_shown():
         case("flaky", "3/5"),
         case("lost", now="0/5", errors=5),
     ]
-    assert confirm(cases, ScriptedSampler()).guarded == 2
+    assert guarded(confirm(cases, ScriptedSampler())) == 2
 
 
 def test_removing_every_stable_case_is_unsettled_until_signed_off():
