@@ -1,27 +1,23 @@
-"""`evalgate bisect`: which commit broke a case. Each commit runs from a temporary checkout."""
+"""`evalgate bisect`: which commit broke a case."""
 
-from abc import ABC, abstractmethod
+import math
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import Generic, TypeVar
 
 from evalgate.baselines.suite_baseline import Follower
 from evalgate.checks.grader import Grader
-from evalgate.config.environments import EnvironmentSettings
 from evalgate.config.suites import Suite
 from evalgate.environments.git import Commit, Repository
-from evalgate.errors import InconclusiveError, MissingKeyError, UsageError
+from evalgate.errors import InconclusiveError, UsageError
 from evalgate.gate.sampler import Status, TrialRequest
-from evalgate.history import bisection
-from evalgate.history.bisection import BreakSearch
+from evalgate.history.bisection import Bisection, Found
+from evalgate.history.versions import Versions
 from evalgate.progress import Progress
 from evalgate.prose import listed
 from evalgate.records.cases import Case
 from evalgate.records.history import Culprit, Tried
-from evalgate.records.matching import Place
 from evalgate.records.runs import Rate
-from evalgate.records.trials import Usage, total_usage
 from evalgate.repo.loaded_suite import LoadedSuite
 from evalgate.repo.options import RunOptions
 from evalgate.repo.revision import Revision
@@ -29,45 +25,50 @@ from evalgate.repo.scope import Scope
 from evalgate.repo.tree import Tree
 from evalgate.trials.source import TrialSource
 
-V = TypeVar("V")
-
 _CANARIES = 3
-_ENVIRONMENT_KEYS = set(EnvironmentSettings.model_fields)
 _MOST_FILES = 500
+# In looking for a fix after a break: the commits to try that touch its files, and the others.
+_MOST_RELATED, _MOST_OTHERS = 24, 8
+_PROBE_TRIALS = 8
+_REASONS = {
+    "found": "`{first:.12}` broke `{case}`, confirmed against its parent",
+    "fails_at_good": "`{case}` fails at the good commit too. Name an earlier one, unless the model "
+    "drifted or checkouts lack an untracked file",
+    "passes_at_bad": "`{case}` passes at the bad commit. Changes that are not committed are not "
+    "searched",
+    "ambiguous": "One of {suspects} broke `{case}`; commits that cannot run hide which",
+    "unconfirmed": "No commit was confirmed to have broken `{case}`. {hint}",
+}
 
 
 def bisect(tree: Tree, good: str, bad: str, options: RunOptions, progress: Progress) -> Culprit:
     """`options.cases` names the case."""
     suite, case = one_case(tree, options, progress)
-    commits, merged = _commits(tree.repository, good, bad)
-    with closing(_Commits(suite, case, commits, options, progress)) as samples:
+    first, merged, later = _commits(tree.repository, good, bad)
+    every = [first, *merged, *later]
+    with _Commits(suite, case, options, progress) as commits:
         progress.begin(f"{suite.name}: bisecting", None)
-        after_good = [index for index in range(len(commits)) if index not in merged]
-        search = BreakSearch(
-            samples.sample,
-            samples.known(),
-            samples.touching_the_same,
-            by_launch=bool(suite.settings.runner),
-        )
-        found = search.search(after_good, merged)
-        progress.end()
+        found = commits.last_break([first, *later])
+        # The merged line lacks fixes that the good commit has, so it is searched only now.
+        if merged and found.first_bad == later[0]:
+            earlier = commits.last_break([*merged, later[0]])
+            found = earlier if earlier.pairs else found
+    shas = tuple(commit.sha for commit in found.suspects)
+    suspects = listed(sha[:7] for sha in shas)
+    hint = f"Likeliest: {suspects}"
+    if end := next(filter(commits.problems.get, (first, later[-1])), None):
+        hint = f"`{end.sha[:7]}` cannot run: {commits.problems[end]}"
     return Culprit(
         result=found.outcome,
-        reason=_reason(found, case.id, commits, samples.problems),
+        reason=_REASONS[found.outcome].format(
+            case=case.id, first="".join(shas[:1]), suspects=suspects, hint=hint
+        ),
         suite=suite.name,
         case=case.id,
-        first_bad=None if found.first_bad is None else commits[found.first_bad].sha,
-        candidates=tuple(commits[index].sha for index in found.candidates),
-        tried=tuple(
-            Tried(
-                commit=commits[index].sha,
-                subject=commits[index].subject,
-                counts=found.seen.get(index),
-                skipped=samples.problems.get(index, "no reply") if index in found.skipped else None,
-            )
-            for index in sorted({*found.seen, *found.skipped})
-        ),
-        calls=samples.calls,
+        first_bad=shas[0] if found.first_bad else None,
+        candidates=() if found.first_bad else shas,
+        tried=tuple(filter(None, map(commits.tried, every))),
+        calls=commits.calls,
     )
 
 
@@ -85,195 +86,118 @@ def one_case(tree: Tree, options: RunOptions, progress: Progress) -> tuple[Loade
     return suite, case
 
 
-def _commits(repository: Repository, good: str, bad: str) -> tuple[list[Commit], range]:
-    """Oldest first, and the places of those that do not hold the good commit."""
+def _commits(
+    repository: Repository, good: str, bad: str
+) -> tuple[Commit, list[Commit], list[Commit]]:
+    """Gives the good commit, the line that it was merged into if any, and those that hold it."""
     first, last = repository.require(good), repository.require(bad)
-    if first == last or repository.merge_base(first, last) != first:
+    holding = {*repository.git("rev-list", "--ancestry-path", f"{first}..{last}").split()}
+    if last not in holding:
         raise UsageError(
             f"`{good}` does not come before `{bad}`. Name an earlier commit as `--good`."
         )
-    commits = repository.first_parents(f"{first}..{last}")[::-1]
-    # A good commit on a merged branch is not the parent of the first commit after it.
-    before = dict.fromkeys([first, *repository.parents(commits[0].sha)[:1]])
-    commits = [repository.first_parents(sha, 1)[0] for sha in before] + commits
-    holding = {*repository.git("rev-list", "--ancestry-path", f"{first}..{last}").split()}
-    return commits, range(1, next(at for at, commit in enumerate(commits) if commit.sha in holding))
+    length = len(repository.first_parents(f"{first}..{last}"))
+    # One more takes in the commit that this line starts from, which need not be the good one.
+    line = repository.first_parents(last, length + 1)[::-1]
+    merged = [commit for commit in line if commit.sha not in holding and commit.sha != first]
+    later = [commit for commit in line if commit.sha in holding]
+    return repository.first_parents(first, 1)[0], merged, later
 
 
-class Versions(ABC, Generic[V]):
-    """Several versions of the system, each run from a checkout on today's case and checks."""
-
+class _Commits(Versions[Commit]):
     def __init__(
-        self,
-        suite: LoadedSuite,
-        case: Case,
-        options: RunOptions,
-        progress: Progress,
-        canaries: Sequence[Case] = (),
+        self, suite: LoadedSuite, case: Case, options: RunOptions, progress: Progress
     ) -> None:
-        """A version that crashes on the `canaries` too is taken not to run."""
-        self.suite, self.case, self._progress = suite, case, progress
-        self._options = replace(options, fresh=True, resume=False)
-        self.calls = 0
-        self.used: Usage | None = None
-        # Why each version that cannot run cannot.
-        self.problems: dict[V, str] = {}
-        self._canaries = canaries
-        self._working: set[V] = set()
-        # The one that was used last comes last.
-        self._open_runs: dict[V, tuple[TrialSource | None, ExitStack]] = {}
-
-    @abstractmethod
-    def _check_out(self, version: V, cleanup: ExitStack) -> tuple[Tree, Suite]:
-        """Gives its tree and its own settings, or raises UsageError."""
-
-    def close(self, keep: int = 0) -> None:
-        while len(self._open_runs) > keep:
-            run, cleanup = self._open_runs.pop(next(iter(self._open_runs)))
-            if run:
-                self.calls += run.calls.made
-                self.used = total_usage([self.used, run.calls.used])
-            cleanup.close()
-
-    def sample(self, version: V, count: int) -> Sequence[Status] | None:
-        run = None if version in self.problems else self._run_at(version)
-        if not run:
-            return None
-        requests = [TrialRequest(self.case.id, "candidate", "screen")] * count
-        try:
-            seen = [observed.status for observed in run.sample(requests)]
-        except UsageError as error:
-            # A provider may refuse the settings that this version has.
-            self.problems[version] = str(error).splitlines()[0]
-            return None
-        problem = self._why_not_itself(run) or self._why_broken(version, run, seen)
-        if self._options.budget.spent:
-            raise InconclusiveError(f"The search stopped early: {run.calls.stopped}")
-        if problem:
-            self.problems[version] = problem
-            return None
-        return seen
-
-    def _run_at(self, version: V) -> TrialSource | None:
-        """Each open version has its own workers, so only the two that a pair needs stay open."""
-        if version not in self._open_runs:
-            self.close(keep=1)
-            with ExitStack() as cleanup:
-                self._open_runs[version] = self._open(version, cleanup), cleanup.pop_all()
-        self._open_runs[version] = self._open_runs.pop(version)
-        return self._open_runs[version][0]
-
-    def _open(self, version: V, cleanup: ExitStack) -> TrialSource | None:
-        today, then = self.suite, None
-        try:
-            tree, then = self._check_out(version, cleanup)
-            # A version from before these keys were set needs what they give all the same.
-            own = {key: getattr(then, key) for key in then.model_fields_set & _ENVIRONMENT_KEYS}
-            settings = today.settings.model_copy(update={"target": then.target, **own})
-            suite = today.against(tree, settings)
-            run = TrialSource(suite, (self.case, *self._canaries), self._options, self._progress)
-        except UsageError as error:
-            if isinstance(error, MissingKeyError) and then and then.target == today.settings.target:
-                raise
-            self.problems[version] = str(error).splitlines()[0]
-            return None
-        cleanup.callback(run.close)
-        run.begin("bisect", 0, partial=True)
-        return run
-
-    def _why_not_itself(self, run: TrialSource) -> str | None:
-        why = run.suite.environment.why_not_independent()
-        return why and f"it {why}"
-
-    def _why_broken(self, version: V, run: TrialSource, seen: Sequence[Status]) -> str | None:
-        """A crash on this case alone is a failure; a crash on every case says nothing of it."""
-        if set(seen) == {Status.CRASH} and version not in self._working and self._canaries:
-            others = run.sample(
-                [TrialRequest(case.id, "candidate", "canary") for case in self._canaries]
-            )
-            if {observed.status for observed in others} == {Status.CRASH}:
-                return "it crashes on other cases too"
-        self._working.add(version)
-        return run.calls.stopped
-
-
-class _Commits(Versions[int]):
-    def __init__(
-        self,
-        suite: LoadedSuite,
-        case: Case,
-        commits: Sequence[Commit],
-        options: RunOptions,
-        progress: Progress,
-    ) -> None:
+        super().__init__(suite, case, options, progress)
         others = [other for other in suite.cases if other.id != case.id]
-        canaries = others[:: max(1, len(others) // _CANARIES)][:_CANARIES]
-        super().__init__(suite, case, options, progress, canaries)
-        self.commits = commits
+        self.canaries = others[:: max(1, len(others) // _CANARIES)][:_CANARIES]
 
-    def touching_the_same(self, index: int) -> set[int]:
-        repository, sha = self.suite.tree.repository, self.commits[index].sha
-        files = repository.changed_between(repository.parents(sha)[0], sha)[:_MOST_FILES]
-        span = f"{sha}..{self.commits[-1].sha}"
-        later = repository.git(
-            "--literal-pathspecs", "rev-list", "--first-parent", span, "--", *files
+    def last_break(self, line: Sequence[Commit]) -> Found[Commit]:
+        """A case may break, be fixed and break again. The last break is the one to mend."""
+        known = {commit: rate for commit in line if (rate := self._stored(commit))}
+        found = Bisection(line, self.sample, known, self.by_launch).run()
+        while found.first_bad and (fixed := self._fixed_after(found.first_bad, line, known)):
+            later = Bisection(line[line.index(fixed) :], self.sample, known, self.by_launch).run()
+            if not later.pairs:
+                break
+            found = later
+        return found
+
+    def tried(self, commit: Commit) -> Tried | None:
+        tally, skipped = self.tallies.get(commit), self.problems.get(commit)
+        if tally and tally.erroring:
+            skipped = skipped or "no reply"
+        counts = (
+            Rate(passes=tally.passes, trials=tally.measured) if tally and tally.measured else None
         )
-        return {at for at, commit in enumerate(self.commits) if commit.sha in later}
+        if not (counts or skipped):
+            return None
+        return Tried(commit=commit.sha, subject=commit.subject, counts=counts, skipped=skipped)
 
-    def known(self) -> dict[int, Rate]:
-        store, fingerprint = self.suite.tree.runs, self.suite.fingerprints[self.case.id]
-        known: dict[int, Rate] = {}
-        for index, commit in enumerate(self.commits):
-            for run in store.runs(commit.sha, self.suite.name):
-                header = run.header
-                if header.stands_for_commit or (header.command == "bisect" and header.finished):
-                    for case in run.cases():
-                        same = (case.id, case.fingerprint) == (self.case.id, fingerprint)
-                        if same and case.candidate and case.candidate.measured and not case.reused:
-                            known.setdefault(index, case.candidate)
-        return known
-
-    def _check_out(self, version: int, cleanup: ExitStack) -> tuple[Tree, Suite]:
+    def check_out(self, version: Commit, cleanup: ExitStack) -> tuple[Tree, Suite]:
         today = self.suite
-        revision = cleanup.enter_context(Revision(today.tree, self.commits[version].sha))
+        revision = cleanup.enter_context(Revision(today.tree, version.sha))
         then = revision.suite(today.name)
-        if then is None and (place := self._former_place(revision)):
-            folder, name = place
-            revision = revision.in_folder(folder)
-            then = revision.suite(name)
+        if then is None:
+            # Another suite may have had the case, before a rename, a split or a merge.
+            follower = Follower(today.tree, revision)
+            follower.note(today)
+            if was := follower.baseline(today.name).before.get(self.case.id):
+                revision = revision.in_folder(was.origin.place.folder)
+                then = revision.suite(was.origin.place.suite)
         if then is None:
             raise UsageError(f"it has no usable configuration for `{today.name}`")
         return revision.tree, then
 
-    def _open(self, version: int, cleanup: ExitStack) -> TrialSource | None:
-        if run := super()._open(version, cleanup):
-            # A commit that turned out not to be itself leaves nothing for a later search to reuse.
-            cleanup.callback(lambda: version in self.problems or run.sum_up())
-        return run
+    def excuse_for_crash(self, version: Commit, run: TrialSource) -> str | None:
+        others = [TrialRequest(case.id, "candidate", "canary") for case in self.canaries]
+        all_crash = {observed.status for observed in run.sample(others)} == {Status.CRASH}
+        return "it crashes on other cases too" if all_crash else None
 
-    def _former_place(self, revision: Revision) -> Place | None:
-        """The suite that had the case then, before a rename, a split or a merge."""
-        follower = Follower(self.suite.tree, revision)
-        follower.note(self.suite)
-        was = follower.baseline(self.suite.name).before.get(self.case.id)
-        return was.origin.place if was else None
+    def finish(self, version: Commit, run: TrialSource) -> None:
+        super().finish(version, run)
+        # A later search reuses the counts, unless the commit turned out not to be itself.
+        if version not in self.problems:
+            run.sum_up()
+
+    def _stored(self, commit: Commit) -> Rate | None:
+        wanted = (self.case.id, self.suite.fingerprints[self.case.id])
+        for run in self.suite.tree.runs.runs(commit.sha, self.suite.name):
+            header = run.header
+            if header.stands_for_commit or (header.command == "bisect" and header.finished):
+                for case in run.cases():
+                    is_usable = case.candidate and case.candidate.measured and not case.reused
+                    if is_usable and (case.id, case.fingerprint) == wanted:
+                        return case.candidate
+        return None
+
+    def _fixed_after(
+        self, broke: Commit, line: Sequence[Commit], known: dict[Commit, Rate]
+    ) -> Commit | None:
+        """Finds the latest commit that passes again. A fix mostly touches the break's files."""
+        repository, later = self.suite.tree.repository, line[line.index(broke) + 1 : -1]
+        files = repository.changed_between(f"{broke.sha}^", broke.sha)[:_MOST_FILES]
+        walk = ("rev-list", "--first-parent", f"{broke.sha}..{line[-1].sha}")
+        related = repository.git("--literal-pathspecs", *walk, "--", *files)
+        chosen = {
+            *_spread(later, _MOST_OTHERS),
+            *_spread([commit for commit in later if commit.sha in related], _MOST_RELATED),
+            *(commit for commit in known if not known[commit].failures),
+        }
+        chosen -= {commit for commit in known if not known[commit].passes}
+        chosen -= {commit for commit, tally in self.tallies.items() if tally.failures > 1}
+        # A spent budget takes nothing from the answer that is confirmed already.
+        with suppress(InconclusiveError):
+            return next((c for c in reversed(later) if c in chosen and self._passes(c)), None)
+        return None
+
+    def _passes(self, commit: Commit) -> bool:
+        """Most of these commits fail, and one trial is enough to show that."""
+        if self.sample(commit, 1) != [Status.PASS]:
+            return False
+        more = self.sample(commit, _PROBE_TRIALS - 1) or ()
+        return more.count(Status.PASS) >= _PROBE_TRIALS - 2
 
 
-def _reason(
-    found: bisection.Bisection, case: str, commits: Sequence[Commit], problems: dict[int, str]
-) -> str:
-    suspects = listed(commits[index].sha[:7] for index in found.candidates)
-    if found.first_bad is not None:
-        return f"`{commits[found.first_bad].sha[:12]}` broke `{case}`, confirmed against its parent"
-    if found.outcome == "fails_at_good":
-        return (
-            f"`{case}` fails at the good commit too. Name an earlier one, unless the model drifted "
-            "or checkouts lack an untracked file"
-        )
-    if found.outcome == "passes_at_bad":
-        return f"`{case}` passes at the bad commit. Changes that are not committed are not searched"
-    if found.outcome == "ambiguous":
-        return f"One of {suspects} broke `{case}`; commits that cannot run hide which"
-    ends = [index for index in (0, len(commits) - 1) if index in problems]
-    cause = f"`{commits[ends[0]].sha[:7]}` cannot run: {problems[ends[0]]}" if ends else ""
-    return f"No commit was confirmed to have broken `{case}`. {cause or f'Likeliest: {suspects}'}"
+def _spread(commits: Sequence[Commit], most: int) -> Sequence[Commit]:
+    return commits[:: math.ceil(len(commits) / most) or 1]

@@ -3,13 +3,13 @@
 A variant is a checkout of the base with some of the change's parts laid over it.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from evalgate.baselines.base_suite import why_no_control
 from evalgate.baselines.holding import Holding
-from evalgate.commands.bisect import Versions, one_case
+from evalgate.commands.bisect import one_case
 from evalgate.config.loading import find_project
 from evalgate.config.suites import Suite
 from evalgate.environments.checkouts import checked_out
@@ -17,6 +17,7 @@ from evalgate.errors import EvalgateError, InconclusiveError, UsageError
 from evalgate.gate.evidence import Pairs
 from evalgate.gate.sampler import Status
 from evalgate.history.bisection import Blamed, PartSearch
+from evalgate.history.versions import Versions
 from evalgate.integrations.github_event import current_event
 from evalgate.progress import Progress
 from evalgate.records.cases import Case
@@ -30,6 +31,7 @@ from evalgate.repo.loaded_suite import LoadedSuite
 from evalgate.repo.options import RunOptions
 from evalgate.repo.revision import Revision
 from evalgate.repo.tree import Tree
+from evalgate.trials.source import TrialSource
 
 _MOST_CASES, _MOST_FILES = 3, 1000
 # For one case. A runner's trials are launches.
@@ -44,20 +46,15 @@ _WHY_NOT: dict[SearchOutcome | None, str] = {
 }
 
 
-class _Answer(NamedTuple):
-    outcome: SearchOutcome
-    note: str
-    cause: tuple[Cause, ...] = ()
-
-
 class _Subject(NamedTuple):
     """A suite, and the change to it that is searched."""
 
     suite: LoadedSuite
     base: Revision
+    name_on_base: str
     change: SplitChange
-    # The names that the suite may have in a variant.
-    names: tuple[str, ...]
+    # The causes that were found for other cases, which are tried first.
+    known: list[Hunk]
 
 
 def with_causes(
@@ -86,17 +83,8 @@ def bisect_hunks(
     with (
         Revision(tree, first) as base,
         _subject(suite, base, suite.name, bad and repository.require(bad)) as subject,
-        closing(_Variants(subject, suite, case, options, progress)) as variants,
     ):
-        answer = variants.search([])
-    return Culprit(
-        result=answer.outcome,
-        reason=answer.note,
-        suite=suite.name,
-        case=case.id,
-        cause=answer.cause,
-        calls=variants.calls,
-    )
+        return _Variants(subject, suite, case, options, progress).search()
 
 
 def _failing_differently(cases: Sequence[CaseResult]) -> list[CaseResult]:
@@ -120,23 +108,23 @@ def _explained(
     options: RunOptions,
     progress: Progress,
 ) -> SuiteResult:
-    base, answers, searches = holding.baseline.base, dict[str, _Answer](), list[_Variants]()
+    base, answers, searches = holding.baseline.base, dict[str, Culprit](), list[_Variants]()
     why_not = why_no_control(base.settings, suite.settings) if base else "the base cannot run"
     try:
         if base and not why_not:
             with _subject(suite, base.revision, base.name) as subject:
-                known: list[Blamed[ChangePart]] = []
                 for each in chosen:
                     graded, case = _as_it_regressed(each, suite, holding)
                     searches.append(_Variants(subject, graded, case, options, progress))
-                    with closing(searches[-1]) as variants:
-                        answers[each.id] = variants.search(known)
+                    answers[each.id] = searches[-1].search()
     except (EvalgateError, OSError) as error:
         why_not = str(error)
     cases = {case.id: case for case in result.cases}
     for each in chosen:
-        answer = answers.get(each.id) or _could_not_tell(str(why_not))
-        cases[each.id] = each.model_copy(update={"cause": answer.cause, "cause_note": answer.note})
+        said: dict[str, object] = {"cause": (), "cause_note": _could_not_tell(str(why_not))}
+        if answer := answers.get(each.id):
+            said = {"cause": answer.cause or (), "cause_note": answer.reason}
+        cases[each.id] = each.model_copy(update=said)
     used = total_usage([result.summary.total_usage, *(search.used for search in searches)])
     return result.model_copy(
         update={
@@ -180,7 +168,7 @@ def _subject(
         # The control's checkout will not do, as running has altered it.
         with checked_out(repository, base.commit) as before:
             change = SplitChange(before.root, after, paths, defines_the_suite)
-        yield _Subject(suite, base, change, (suite.name, name_on_base))
+        yield _Subject(suite, base, name_on_base, change, [])
 
 
 class _VariantTree(Tree):
@@ -201,68 +189,75 @@ class _Variants(Versions[frozenset[ChangePart]]):
         progress: Progress,
     ) -> None:
         super().__init__(suite, case, options, progress)
-        self._subject, self._by_launch = subject, bool(suite.settings.runner)
-        self._whole = _parts_of(frozenset(subject.change.hunks))
-        self._trials_left = _MOST_LAUNCHES if self._by_launch else _MOST_TRIALS
-        self._change_crashes = False
+        self._subject = subject
+        self._whole = _parts_of(subject.change.hunks)
+        self._trials_left = _MOST_LAUNCHES if self.by_launch else _MOST_TRIALS
+        self._by_hunk = PartSearch(self._try, self.by_launch)
 
-    def search(self, known: list[Blamed[ChangePart]]) -> _Answer:
-        """`known` holds the causes of other cases, which are tried first. It gains this one's."""
-        self._progress.begin(f"{self.suite.name}: finding what broke {self.case.id}", None)
-        try:
-            return self._search(known)
-        except InconclusiveError as error:
-            return _could_not_tell(str(error))
-        finally:
-            self._progress.end()
+    def search(self) -> Culprit:
+        self.progress.begin(f"{self.suite.name}: finding what broke {self.case.id}", None)
+        cause: list[Cause] = []
+        with self:
+            try:
+                edits, pairs = self._edits_at_fault()
+                cause = [*map(self._subject.change.described, edits)]
+                note = _confirmed_by(pairs)
+            except InconclusiveError as error:
+                note = _could_not_tell(str(error))
+        outcome = self._by_hunk.outcome or "unconfirmed"
+        if outcome == "found":
+            outcome = "unconfirmed"
+        return Culprit(
+            result="found" if cause else outcome,
+            reason=note,
+            suite=self.suite.name,
+            case=self.case.id,
+            cause=tuple(sorted(cause, key=lambda each: (each.path, each.line))),
+            calls=self.calls,
+        )
 
-    def _search(self, known: list[Blamed[ChangePart]]) -> _Answer:
-        change = self._subject.change
-        if not change.hunks:
-            return _could_not_tell("nothing has changed but the suite's own cases and checks")
-        if not (seen := self.sample(self._whole, 1 if self._by_launch else 2)):
-            return _could_not_tell(f"a checkout of the change fails: {self.problems[self._whole]}")
-        self._change_crashes = Status.CRASH in seen
-        lines = PartSearch(self._try, self._by_launch)
-        for other in known:
-            if same := lines.confirm(other.parts, self._whole - {*other.parts}):
-                return _found([change.described(same.parts)], same.pairs)
-        hunks = PartSearch[Hunk](lambda chosen, n: self._try(_parts_of(chosen), n), self._by_launch)
-        if not (found := hunks.find(change.hunks)):
-            why = _WHY_NOT.get(hunks.outcome, "fresh trials confirmed no part of the change")
-            outcome = hunks.outcome if hunks.outcome and hunks.outcome != "found" else "unconfirmed"
-            return _could_not_tell(why, outcome)
-        runs: list[Sequence[ChangePart]] = []
-        for blamed in found:
-            narrowed = self._lines_of(blamed)
-            runs += [(part,) for each in narrowed for part in each.parts] or blamed.parts
-        pairs = (narrowed or found)[-1].pairs
-        if len(runs) == 1:
-            known.append(Blamed((*runs[0],), frozenset(), pairs))
-        causes = sorted(map(change.described, runs), key=lambda cause: (cause.path, cause.line))
-        return _found(causes, pairs)
+    def _edits_at_fault(self) -> tuple[list[Hunk], Pairs]:
+        """Gives the lines, or whole hunks, or else raises InconclusiveError with the reason."""
+        hunks, known = self._subject.change.hunks, self._subject.known
+        if not hunks:
+            raise InconclusiveError("nothing has changed but the suite's own cases and checks")
+        if not self.sample(self._whole, 1 if self.by_launch else 2):
+            raise InconclusiveError(f"a checkout of the change fails: {self.problems[self._whole]}")
+        for edit in known:
+            rest = (*self._whole.difference(edit),)
+            if same := self._by_hunk.confirm([edit], frozenset([edit, rest])):
+                return [edit], same.pairs
+        if not (found := self._by_hunk.find(hunks)):
+            unconfirmed = "fresh trials confirmed no part of the change"
+            raise InconclusiveError(_WHY_NOT.get(self._by_hunk.outcome, unconfirmed))
+        narrowed = [each for blamed in found for each in self._lines_of(blamed) or [blamed]]
+        edits = [edit for each in narrowed for edit in each.parts]
+        known += edits if len(edits) == 1 else []
+        return edits, narrowed[-1].pairs
 
-    def _lines_of(self, blamed: Blamed[Hunk]) -> list[Blamed[ChangePart]]:
-        """Empty where the hunk cannot be narrowed, which leaves it as the answer."""
-        beside, [hunk, *others] = _parts_of(blamed.beside), blamed.parts
+    def _lines_of(self, blamed: Blamed[Hunk]) -> list[Blamed[Hunk]]:
+        """Searches a hunk's lines as hunks of their own. Empty where it cannot be narrowed."""
+
+        def among_the_rest(lines: frozenset[Hunk], count: int) -> Sequence[Status] | None:
+            return self._try(blamed.beside | lines, count)
+
+        [hunk, *others] = blamed.parts
         if len(hunk) > 1 and not others:
-            lines = PartSearch[ChangePart](
-                lambda some, n: self._try(beside | some, n), self._by_launch
-            )
             with suppress(InconclusiveError):
-                return lines.find(hunk)
+                return PartSearch(among_the_rest, self.by_launch).find([(part,) for part in hunk])
         return []
 
-    def _try(self, parts: frozenset[ChangePart], count: int) -> Sequence[Status] | None:
+    def _try(self, hunks: frozenset[Hunk], count: int) -> Sequence[Status] | None:
         self._trials_left -= count
         if self._trials_left < 0:
             raise InconclusiveError("the search reached its ceiling of trials")
-        seen = self.sample(parts, count)
-        # A variant that crashes, where the whole change does not, lacks a part that it needs.
-        is_torn = seen and {*seen} == {Status.CRASH} and not self._change_crashes
-        return None if is_torn else seen
+        return self.sample(_parts_of(hunks), count)
 
-    def _check_out(self, version: frozenset[ChangePart], cleanup: ExitStack) -> tuple[Tree, Suite]:
+    def excuse_for_crash(self, version: frozenset[ChangePart], run: TrialSource) -> str | None:
+        whole = self.tallies.get(self._whole)
+        return "it lacks a part that it needs" if whole and not whole.crashes else None
+
+    def check_out(self, version: frozenset[ChangePart], cleanup: ExitStack) -> tuple[Tree, Suite]:
         today, base = self._subject.suite.tree, self._subject.base
         checkout = cleanup.enter_context(checked_out(today.repository, base.commit))
         try:
@@ -270,29 +265,25 @@ class _Variants(Versions[frozenset[ChangePart]]):
         except OSError as error:
             raise UsageError(f"its files cannot be written ({error})") from None
         # The change may move the configuration, or rename the suite.
-        places = [today.in_repository(today.project.path.name)]
-        places += [base.committed.path] if base.committed else []
+        places = [today.config_path, *([base.committed.path] if base.committed else [])]
+        names = (self._subject.suite.name, self._subject.name_on_base)
         files = (checkout.root / place for place in places)
         for project in filter(None, (find_project(file) for file in files if file.is_file())):
-            for settings in filter(None, map(project.config.suites.get, self._subject.names)):
+            for settings in filter(None, map(project.config.suites.get, names)):
                 return _VariantTree(today.repository, project, base.commit, checkout), settings
         raise UsageError(f"it has no configuration for `{self.suite.name}`")
 
 
-def _parts_of(hunks: frozenset[Hunk]) -> frozenset[ChangePart]:
+def _parts_of(hunks: Iterable[Hunk]) -> frozenset[ChangePart]:
     return frozenset(part for hunk in hunks for part in hunk)
 
 
-def _found(cause: Sequence[Cause], pairs: Pairs) -> _Answer:
-    without, with_it = (
-        pairs.both_passed + n for n in (pairs.only_base_passed, pairs.only_candidate_passed)
-    )
-    note = f"The case passed {without} of {pairs.total} without that edit, and {with_it} with it."
-    return _Answer("found", note, (*cause,))
+def _confirmed_by(pairs: Pairs) -> str:
+    without = pairs.both_passed + pairs.only_base_passed
+    with_it = pairs.both_passed + pairs.only_candidate_passed
+    return f"The case passed {without} of {pairs.total} without that edit, and {with_it} with it."
 
 
-def _could_not_tell(why: str, outcome: SearchOutcome = "unconfirmed") -> _Answer:
+def _could_not_tell(why: str) -> str:
     reason = " ".join(why.split()).rstrip(".")
-    return _Answer(
-        outcome, f"Could not tell which lines broke it: {reason[:1].lower()}{reason[1:]}."
-    )
+    return f"Could not tell which lines broke it: {reason[:1].lower()}{reason[1:]}."

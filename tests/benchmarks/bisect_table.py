@@ -7,7 +7,7 @@ from statistics import fmean
 from tabulate import tabulate
 
 from evalgate.gate.sampler import Status
-from evalgate.history.bisection import bisect
+from evalgate.history.bisection import Bisection
 from evalgate.records.runs import Rate
 
 
@@ -41,7 +41,8 @@ def measure(before, after, repetitions, size=64, stored=False):
     for _ in range(repetitions):
         culprit = random.randrange(1, size)
         history = History(random, [before] * culprit + [after] * (size - culprit))
-        named = bisect(size, history.sample, history.stored_runs() if stored else {}).first_bad
+        known = history.stored_runs() if stored else {}
+        named = Bisection(range(size), history.sample, known).run().first_bad
         right = named == culprit and after < before
         runs.append((right, named is not None and not right, history.calls, len(history.checkouts)))
     right, wrong, calls, checkouts = zip(*runs, strict=True)

@@ -51,6 +51,7 @@ def test_a_commit_that_cannot_run_may_hide_the_answer(scripted):
     ran = scripted.json("bisect", "a", "--good", commits[0], expect=3)
 
     assert (ran.json["result"], ran.json["candidates"]) == ("ambiguous", commits[2:4])
+    assert [each["commit"] for each in ran.json["tried"] if each["skipped"]] == [commits[2]]
 
 
 def test_a_commit_that_crashes_on_everything_is_skipped_not_blamed(scripted):
@@ -106,3 +107,4 @@ def test_no_more_than_two_commits_are_checked_out_at_once(scripted):
 
     assert max(at_once) == 2
     assert ran.json["calls"] == len(at_once)
+    assert sum(each["counts"]["trials"] for each in ran.json["tried"]) == len(at_once)
