@@ -9,7 +9,8 @@ import base64
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
@@ -83,6 +84,7 @@ _ELLIPSIS = re.compile(r"\.\.\.+|…|\*\*\*+")
 # Text is looked up a piece at a time. A long part of a secret always covers one whole piece.
 _PIECE = 6
 _LONG_PART = 2 * _PIECE
+_LONGEST_CACHED = 500
 
 _Span = tuple[int, int]
 
@@ -96,13 +98,13 @@ def hide(secret: str) -> None:
     """From now on, `redact` removes this value."""
     if len(secret) < _SHORTEST_NAMED or secret in _secrets or _PLACEHOLDER.fullmatch(secret):
         return
-    _secrets.add(secret)
     for spelling in _spellings(secret):
         if len(spelling) >= _LONG_PART:
             for at in range(len(spelling) - _PIECE + 1):
                 _pieces.setdefault(spelling[at : at + _PIECE], []).append((spelling, at))
         elif len(spelling) >= _SHORTEST_NAMED:
             _short_spellings.append(spelling)
+    _secrets.add(secret)
 
 
 def _spellings(secret: str) -> set[str]:
@@ -124,9 +126,11 @@ def names_a_secret(variable: str) -> bool:
     return bool(_SECRET_NAME.search(variable)) and not _NAMES_A_SETTING.search(variable)
 
 
-def hide_environment(variables: Mapping[str, str] = os.environ) -> None:
-    """Hide the secrets among these variables, since code reads keys that no setting names."""
+def hide_environment(variables: Mapping[str, str] = os.environ, keys: Container[str] = ()) -> None:
+    """Hide the variables named in `keys`, and any other secret, as code reads keys of its own."""
     for name, value in variables.items():
+        if name in keys:
+            hide(value.strip())
         for secret in _secrets_in(name, value.strip()):
             if len(secret) >= _SHORTEST_GUESSED:
                 hide(secret)
@@ -170,16 +174,14 @@ def _looks_generated(text: str, shortest: int = 9) -> bool:
     return False
 
 
-def hide_named(settings: Any, variables: Mapping[str, str]) -> None:
-    """Hide the variables that any `api_key_env` or `headers` in these settings names."""
-    settings = getattr(settings, "__dict__", settings)
-    if not isinstance(settings, dict):
-        return
-    named = re.findall(r"\$\{(\w+)\}", str(settings.get("headers")))
-    for name in (*named, str(settings.get("api_key_env") or "")):
-        hide(variables.get(name, "").strip())
-    for table in settings.values():
-        hide_named(table, variables)
+def named_variables(settings: Any) -> Iterator[str]:
+    """Yield the variables that any `api_key_env` or `headers` in these settings names."""
+    table = getattr(settings, "__dict__", settings)
+    if isinstance(table, dict):
+        yield from re.findall(r"\$\{(\w+)\}", str(table.get("headers")))
+        yield str(table.get("api_key_env") or "")
+        for inner in table.values():
+            yield from named_variables(inner)
 
 
 def holds_secret(text: str, others: Iterable[str] = ()) -> bool:
@@ -191,17 +193,23 @@ def holds_secret(text: str, others: Iterable[str] = ()) -> bool:
 
 
 def redact(text: str, *, by_shape: bool = True) -> str:
-    """`text` without secrets, and without the lone surrogates that UTF-8 cannot hold.
+    """Take secrets out of a text, and the lone surrogates that UTF-8 cannot hold.
 
     Without `by_shape`, what only looks like a key stays, as a made-up one in a test's id must.
     """
-    if len(text) >= _SHORTEST_NAMED:
-        spans = [*_found(text, by_shape)]
-        plain = _unescaped(text)
-        if plain != text and (in_plain := [*_found(plain, by_shape)]):
-            spans += _as_escaped(in_plain, text)
-        text = _without(spans, text) if spans else text
+    return (_cached if len(text) < _LONGEST_CACHED else _redacted)(text, by_shape, len(_secrets))
+
+
+def _redacted(text: str, by_shape: bool, _secrets_known: int) -> str:
+    spans, plain = [*_found(text, by_shape)], _unescaped(text)
+    if plain != text and (in_plain := [*_found(plain, by_shape)]):
+        spans += _as_escaped(in_plain, text)
+    text = _without(spans, text) if spans else text
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+# Every trial repeats the same field names and reasons. A new secret outdates what is cached.
+_cached = lru_cache(1024)(_redacted)
 
 
 def redact_json(value: Any) -> Any:
@@ -215,7 +223,7 @@ def redact_json(value: Any) -> Any:
 
 
 def excerpt(text: str, limit: int) -> str:
-    """Redacts before it cuts, because a short end of a secret would no longer be recognised."""
+    """Redact before cutting, because a short end of a secret would no longer be recognised."""
     text = redact(text)
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
@@ -246,7 +254,7 @@ def _keys_in(text: str) -> Iterator[_Span]:
 
 
 def _long_parts(text: str) -> Iterator[_Span]:
-    """Whole secrets, and those long parts of them that ordinary text would not hold by chance."""
+    """Find whole secrets, and long parts of them that ordinary text would not hold by chance."""
     hidden_until = 0
     for at in [at for at in range(0, len(text), _PIECE) if text[at : at + _PIECE] in _pieces]:
         if at + _PIECE <= hidden_until:
@@ -261,7 +269,7 @@ def _long_parts(text: str) -> Iterator[_Span]:
 
 
 def _shortened(text: str) -> Iterator[_Span]:
-    """The ends that are left of a secret when pytest or a log cuts out its middle."""
+    """Find the ends that are left of a secret when pytest or a log cuts out its middle."""
     for cut in _ELLIPSIS.finditer(text):
         for at in (max(cut.start() - _PIECE, 0), cut.end()):
             for spelling, start, end in _parts_around(text, at):
@@ -272,7 +280,7 @@ def _shortened(text: str) -> Iterator[_Span]:
 
 
 def _parts_around(text: str, at: int) -> Iterator[tuple[str, int, int]]:
-    """Each spelling that has the piece at this place, and how far the text agrees with it."""
+    """Yield each spelling that has the piece at this place, and how far the text matches it."""
     # A secret that repeats itself has the same piece in many places, and the first few will do.
     for spelling, offset in _pieces.get(text[at : at + _PIECE], [])[:64]:
         shift = at - offset
@@ -299,7 +307,7 @@ def _character(escape: re.Match[str]) -> str:
 
 
 def _as_escaped(spans: list[_Span], text: str) -> list[_Span]:
-    """Where these spans of the unescaped text lie in the text itself."""
+    """Find where these spans of the unescaped text lie in the text itself."""
     places, moved, longer_by = sorted({at for span in spans for at in span}, reverse=True), {}, 0
     for escape in _ESCAPE.finditer(text):
         while places and places[-1] + longer_by <= escape.start():

@@ -11,7 +11,6 @@ from evalgate import redaction
 from evalgate.config.loading import Project, read_text
 from evalgate.errors import UsageError
 
-_LOADED_BY_CODE = (".env", ".env.local")
 _TEMPLATES = {"example", "sample", "template", "dist"}
 # Linux starts no program with a longer variable, nor macOS with more in all.
 _LONGEST_VARIABLE, _MOST_BYTES = 128_000, 1_000_000
@@ -33,7 +32,7 @@ def read_env_files(paths: Iterable[Path]) -> dict[str, str]:
 
 
 def readable_variables(path: Path) -> dict[str, str]:
-    """What can be read of a file that no suite asked for, and whose faults must stop nothing."""
+    """Read a file that no suite asked for, and whose faults must therefore stop nothing."""
     with contextlib.suppress(OSError):
         if path.is_file():
             with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -42,9 +41,8 @@ def readable_variables(path: Path) -> dict[str, str]:
 
 
 def loaded_by_code(folder: Path) -> dict[str, str]:
-    """The variables that an application in this folder is likely to load for itself."""
-    files = [readable_variables(folder / name) for name in _LOADED_BY_CODE]
-    return {name: value for variables in files for name, value in variables.items()}
+    """Read the variables that an application in this folder is likely to load for itself."""
+    return readable_variables(folder / ".env") | readable_variables(folder / ".env.local")
 
 
 def hide_secrets(project: Project, ignored: Iterable[Path] = ()) -> None:
@@ -58,14 +56,15 @@ def hide_secrets(project: Project, ignored: Iterable[Path] = ()) -> None:
         with contextlib.suppress(OSError):
             nearby += each.glob(".env*")
     named = [name for suite in settings.suites.values() for name in suite.env_file]
-    redaction.hide_named(settings, os.environ)
+    keys = set(redaction.named_variables(settings))
+    for name in keys:
+        redaction.hide(os.environ.get(name, "").strip())
     for path in {*filter(is_env_file, nearby), *(folder / Path(n).expanduser() for n in named)}:
         variables = readable_variables(path)
         redaction.hide_generated(variables)
         # The other values of a `.env.example` are descriptions, such as "openai-api-key".
         if _TEMPLATES.isdisjoint(path.name.split(".")):
-            redaction.hide_environment(variables)
-            redaction.hide_named(settings, variables)
+            redaction.hide_environment(variables, keys)
 
 
 def _parse(text: str, earlier: Mapping[str, str], strict_about: str = "") -> dict[str, str]:
@@ -99,5 +98,5 @@ def _parse(text: str, earlier: Mapping[str, str], strict_about: str = "") -> dic
 
 
 def _as_a_variable(text: str) -> str:
-    """As `os.environ` would hold these bytes, so that a program gets them under any locale."""
+    """Spell it as `os.environ` would, so that a program gets the same bytes under any locale."""
     return os.fsdecode(text.encode())

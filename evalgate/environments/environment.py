@@ -7,11 +7,14 @@ import sys
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evalgate.config.environments import EnvironmentSettings
 from evalgate.environments.env_files import read_env_files
-from evalgate.environments.workers import WorkerPool
 from evalgate.errors import UsageError
+
+if TYPE_CHECKING:
+    from evalgate.environments.workers import WorkerPool
 
 # They are for posting and fetching. The code under test has no business with them.
 _OUR_TOKENS = ("GITHUB_TOKEN", "EVALGATE_GIT_TOKEN")
@@ -43,36 +46,35 @@ class Environment:
         self._named_in_carry()
 
     def variables(self) -> dict[str, str]:
-        """For the processes that run here."""
+        """Return the variables for the processes that run here."""
         self.make_ready()
-        return self._variables()
+        return dict(self._variables)
 
-    def workers(self, python: str | None) -> WorkerPool:
+    def workers(self, python: str | None) -> "WorkerPool":
+        from evalgate.environments.workers import WorkerPool
+
         variables = self.variables()
-        if name := self._named_python(python):
-            return WorkerPool(self._python_at(name, variables), self.folder, variables)
-        first, *others = dict.fromkeys(self._pythons())
-        return WorkerPool(first, self.folder, variables, fallbacks=others)
+        return WorkerPool(self._pythons(python), self.folder, variables)
 
     def python_with(self, program: str, python: str | None) -> str:
-        """The one that is named, or else one that has `program`: the project's before our own."""
-        variables = self.variables()
-        if name := self._named_python(python):
-            return self._python_at(name, variables)
-        first, *others = self._pythons()
-        on_path = self._find(program, variables)
+        """Find the named Python, or else one with `program`: the project's before our own."""
+        on_path = self._find(program, self.variables())
+        first, *others = self._pythons(python)
+        if self._named_python(python):
+            return first
         pythons = [*others, first, *([str(Path(on_path).with_name("python3"))] if on_path else [])]
         having = (each for each in pythons if Path(each).with_name(program).exists())
         return next(filter(shutil.which, having), first)
 
     def program(self, argv: Sequence[str], key: str = "argv") -> list[str]:
-        """`argv` as it must be run here. `key` is the setting that it comes from."""
+        """Return `argv` as it must be run here. `key` is the setting that it comes from."""
         return self._program(argv, key, self.variables())
 
     def why_not_independent(self) -> str | None:
-        """What it has taken from another commit than its own. Ask after its trials."""
+        """Say what it has taken from another commit than its own. Ask after its trials."""
         return None
 
+    @property
     def _variables(self) -> dict[str, str]:
         kept = {name: text for name, text in self.own_variables.items() if name not in _OUR_TOKENS}
         # Bytecode files would make the user's tree dirty.
@@ -81,20 +83,21 @@ class Environment:
     def _named_python(self, python: str | None) -> str | None:
         return python or self.own_variables.get("EVALGATE_PYTHON")
 
-    def _python_at(self, name: str, variables: dict[str, str]) -> str:
-        if found := self._find(os.path.expanduser(name), variables):  # noqa: PTH111 - keeps "./"
-            return found
-        raise UsageError(
-            f"There is no Python at `{name}`. Create that environment, or correct `python`."
-        )
-
-    def _pythons(self) -> list[str]:
-        """With none named, the first of these that can import a function runs it."""
+    def _pythons(self, python: str | None) -> list[str]:
+        """List the named Python, or else those to try in turn."""
+        if name := self._named_python(python):
+            # Unlike pathlib, this keeps a leading "./".
+            if found := self._find(os.path.expanduser(name), self.variables()):  # noqa: PTH111
+                return [found]
+            raise UsageError(
+                f"There is no Python at `{name}`. Create that environment, or correct `python`."
+            )
         activated = map(self.own_variables.get, ("VIRTUAL_ENV", "CONDA_PREFIX"))
         virtual = [self.home / ".venv", *filter(None, activated)]
         # The Action installs evalgate apart from the job's packages.
         first = self.own_variables.get("EVALGATE_JOB_PYTHON") or sys.executable
-        return [first, *filter(shutil.which, (f"{each}/bin/python" for each in virtual))]
+        others = filter(shutil.which, (f"{each}/bin/python" for each in virtual))
+        return list(dict.fromkeys([first, *others]))
 
     def _program(self, argv: Sequence[str], key: str, variables: dict[str, str]) -> list[str]:
         if found := self._find(argv[0], variables):

@@ -9,6 +9,8 @@ import base64
 import contextlib
 import os
 import posixpath
+import re
+import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
@@ -23,6 +25,8 @@ from evalgate.errors import InconclusiveError, UsageError
 NO_COMMIT = "0" * 40
 # The modes of entries.
 LINK, SUBMODULE, _FOLDER = "120000", "160000", "040000"
+# `ls-tree` prints an entry's type before its hash, and `ls-files` prints its stage after it.
+_ENTRY = re.compile(r"(\d+) (?:blob |tree |commit )?(\w+)[ \d]*\t([^\0]+)\0")
 _MOST_LINKS = 40
 
 # `git rev-parse --local-env-vars`, less the ones that carry configuration. A hook inherits these,
@@ -45,7 +49,6 @@ _REPOSITORY_VARIABLES = (
 )
 _NETWORK_SECONDS = 600
 _QUIET_FETCH = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
-_NO_GIT = "git was not found. Install it and put it on PATH."
 # For the commits that evalgate makes itself, where the user may have set no name.
 OWN_IDENTITY = {
     f"GIT_{role}_{part}": value
@@ -73,6 +76,8 @@ class TreeEntry(NamedTuple):
 class TreeStatus(NamedTuple):
     changed: list[str]
     untracked: list[str]
+    # A folder that is ignored whole is given without its files.
+    ignored: Sequence[str] = ()
 
 
 def run_git(
@@ -84,31 +89,26 @@ def run_git(
 ) -> bytes:
     for name in _REPOSITORY_VARIABLES:
         os.environ.pop(name, None)
-    try:
-        # Importing it is slow, and looks for the program.
-        import git
-    except ImportError as error:
-        if "git executable" not in str(error):
-            raise
-        raise UsageError(_NO_GIT) from None
+    if not shutil.which("git"):
+        raise UsageError("git was not found. Install it and put it on PATH.")
+    # Importing it is slow.
+    import git
+
     with tempfile.TemporaryFile() if stdin else contextlib.nullcontext() as given:
         if given:
             given.write(stdin)
             given.seek(0)
-        try:
-            # Given the folder itself, GitPython would run elsewhere if it could not enter it.
-            status, output, said = git.Git().execute(
-                ["git", "-C", str(folder), *args],
-                istream=given,
-                env={**_settings(), **env},
-                kill_after_timeout=seconds,
-                with_extended_output=True,
-                with_exceptions=False,
-                stdout_as_string=False,
-                strip_newline_in_stdout=False,
-            )
-        except git.GitCommandNotFound:
-            raise UsageError(_NO_GIT) from None
+        # Given the folder itself, GitPython would run elsewhere if it could not enter it.
+        status, output, said = git.Git().execute(
+            ["git", "-C", str(folder), *args],
+            istream=given,
+            env={**_settings(), **env},
+            kill_after_timeout=seconds,
+            with_extended_output=True,
+            with_exceptions=False,
+            stdout_as_string=False,
+            strip_newline_in_stdout=False,
+        )
     if status:
         raise GitError(f"`git {args[0]}` failed: {redaction.excerpt(said.strip(), 600)}")
     assert isinstance(output, bytes)
@@ -117,12 +117,10 @@ def run_git(
 
 class Repository:
     def __init__(self, folder: Path) -> None:
+        # git repeats a flag that it does not know. That parts paths which may hold line breaks.
+        questions = ("--show-toplevel", "--next", "--git-common-dir", "--next", "--git-dir")
         try:
-            # One at a time, since a path may hold a line break.
-            root, common = (
-                os.fsdecode(run_git(folder, "rev-parse", question)).removesuffix("\n")
-                for question in ("--show-toplevel", "--git-common-dir")
-            )
+            answers = os.fsdecode(run_git(folder, "rev-parse", *questions)).removesuffix("\n")
         except GitError as error:
             if "not a git repository" not in str(error):
                 raise UsageError(str(error)) from None
@@ -130,15 +128,17 @@ class Repository:
                 f"{folder} is not in a git repository, and results are stored by commit. "
                 "Run `git init` there."
             ) from None
-        self.root = Path(root).resolve()
+        self.root, common, self._own = (
+            (folder / at).resolve() for at in answers.split("\n--next\n")
+        )
         # Shared by linked worktrees, and never part of a working tree.
-        self.storage = (folder / common).resolve() / "evalgate"
+        self.storage = common / "evalgate"
 
     def git(self, *args: str, **how: Any) -> str:
         return os.fsdecode(run_git(self.root, *args, **how)).removesuffix("\n")
 
     def ask(self, *args: str, **how: Any) -> str | None:
-        """For commands that answer "no" by failing."""
+        """Run a command that answers "no" by failing, and return None if it does."""
         try:
             return self.git(*args, **how)
         except GitError:
@@ -146,6 +146,9 @@ class Repository:
 
     def _names(self, *args: str) -> list[str]:
         return self.git(*args).split("\0")[:-1]
+
+    def _entries(self, *args: str) -> list[TreeEntry]:
+        return [TreeEntry(*parts) for parts in _ENTRY.findall(self.git(*args))]
 
     def resolve(self, revision: str) -> str | None:
         # A partial clone would otherwise fetch a missing commit, with all of its history.
@@ -174,7 +177,7 @@ class Repository:
         return self.ask("merge-base", commit, *others)
 
     def first_parents(self, span: str, limit: int = -1) -> list[Commit]:
-        """Newest first."""
+        """List the commits on the first-parent line, the newest first."""
         shown = "--format=%H%x1f%cI%x1f%s"
         log = self._names(
             "log", "-z", "--no-show-signature", "--first-parent", f"-n{limit}", shown, span, "--"
@@ -189,11 +192,12 @@ class Repository:
         return "origin" if "origin" in remotes else next(iter(remotes), None)
 
     def status(self, *, untracked: bool = True) -> TreeStatus:
-        others = f"--untracked-files={'all' if untracked else 'no'}"
-        lines = self._names("status", "--porcelain", "-z", others, "--no-renames")
+        others = ("--untracked-files=all", "--ignored=matching") if untracked else ("-uno",)
+        lines = self._names("status", "--porcelain", "-z", "--no-renames", *others)
         return TreeStatus(
-            [line[3:] for line in lines if not line.startswith("??")],
+            [line[3:] for line in lines if not line.startswith(("??", "!!"))],
             [line[3:] for line in lines if line.startswith("??")],
+            [line[3:] for line in lines if line.startswith("!!")],
         )
 
     def changed_between(self, first: str, second: str) -> list[str]:
@@ -201,37 +205,32 @@ class Repository:
         return self._names("diff-tree", "-r", "-z", "--name-only", *every, first, second)
 
     def entries(self, tree: str) -> list[TreeEntry]:
-        return _entries(self._names("ls-tree", "-r", "-z", tree))
+        return self._entries("ls-tree", "-r", "-z", tree)
 
     def tracked(self) -> list[TreeEntry]:
-        """The files in the index, with those of submodules."""
-        listed = self._names("ls-files", "-z", "--stage", "--recurse-submodules")
-        parts = (line.partition("\t") for line in listed)
-        return [TreeEntry(about.split()[0], about.split()[1], path) for about, _, path in parts]
+        """List the files in the index, with those of submodules."""
+        return self._entries("ls-files", "-z", "--stage", "--recurse-submodules")
 
     def tracked_here(self, folder: Path) -> list[str]:
         """The index's files under a folder, as named from there, without those of submodules."""
         return os.fsdecode(run_git(folder, "ls-files", "-z")).split("\0")[:-1]
 
     def tracks(self, path: str) -> bool:
-        """The file, or any file in the folder."""
+        """Whether the index has this file, or any file in this folder."""
         return bool(self._names("--literal-pathspecs", "ls-files", "-z", "--", path))
 
-    def ignored(self) -> list[str]:
-        """A folder that is ignored whole is given without its files."""
-        how = ("--ignored=matching", "--untracked-files=all", "--no-renames")
-        lines = self._names("status", "--porcelain", "-z", *how)
-        return [line[3:] for line in lines if line.startswith("!!")]
+    def ignored(self) -> Sequence[str]:
+        return self.status().ignored
 
     def head_log(self) -> Path:
         """The file that git writes to whenever HEAD is moved, or a stash is made."""
-        return self.root / self.git("rev-parse", "--git-path", "logs/HEAD")
+        return self._own / "logs/HEAD"
 
     def read(self, commit: str, path: str, links: int = _MOST_LINKS) -> bytes | None:
-        """As a checkout would, through links and submodules. None where there is no such file."""
+        """Read a commit's file, through links and submodules. None if there is no such file."""
         steps = [*accumulate(path.split("/"), posixpath.join)]
-        listed = self._names("--literal-pathspecs", "ls-tree", "-z", commit, "--", *steps)
-        entry = next((e for e in _entries(listed) if e.path in steps and e.mode != _FOLDER), None)
+        listed = self._entries("--literal-pathspecs", "ls-tree", "-z", commit, "--", *steps)
+        entry = next((e for e in listed if e.path in steps and e.mode != _FOLDER), None)
         if entry is None or not links:
             return None
         rest = path.removeprefix(entry.path)
@@ -261,10 +260,8 @@ class Repository:
     def _address_for_token(self, remote: str) -> str:
         """actions/checkout clones a submodule's SSH address over HTTPS, and so must we."""
         server = os.environ.get("GITHUB_SERVER_URL", "")
-        address, over_ssh = (
-            self.git("remote", "get-url", remote),
-            f"git@{urlsplit(server).hostname}:",
-        )
+        address = self.git("remote", "get-url", remote)
+        over_ssh = f"git@{urlsplit(server).hostname}:"
         return address.replace(over_ssh, f"{server}/") if address.startswith(over_ssh) else remote
 
     def blobs(self, shas: Sequence[str]) -> list[bytes]:
@@ -277,7 +274,7 @@ class Repository:
         return contents
 
     def export(self, commit: str, folder: Path, index: Path) -> None:
-        """The commit's files, through an index of our own: no worktree is registered."""
+        """Write out a commit's files through an index of our own, so no worktree is registered."""
         from evalgate.environments.processes import LoggedProcess
 
         self._fetch_missing_files(commit)
@@ -303,32 +300,26 @@ class Repository:
             self.ask(*fetch, remote, stdin="\n".join(missing).encode(), seconds=_NETWORK_SECONDS)
 
     def remote(self, *args: str) -> str:
-        """A command that reaches a remote, and so is given a time limit."""
+        """Run a command that reaches a remote, and so needs a time limit."""
         return self.git(*args, seconds=_NETWORK_SECONDS)
 
     def fetch(self, remote: str, *refspecs: str, depth: str | None = None) -> None:
         self.remote("fetch", *_QUIET_FETCH, *([depth] if depth else []), "--", remote, *refspecs)
 
 
-def _entries(lines: list[str]) -> list[TreeEntry]:
-    parts = (line.partition("\t") for line in lines)
-    return [TreeEntry(about.split()[0], about.split()[2], path) for about, _, path in parts]
-
-
 def _settings() -> dict[str, str]:
-    """In a partial clone any command may fetch, so each gets the token and none may prompt."""
-    return {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", **_token_settings()}
+    """In a partial clone any command may fetch, so each gets the token and none may prompt.
 
-
-def _token_settings() -> dict[str, str]:
-    """The Action's token goes to GitHub alone, and in no file or command line."""
+    The Action's token goes to GitHub alone, and in no file or command line.
+    """
+    settings = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
     token, server = os.environ.get("EVALGATE_GIT_TOKEN"), os.environ.get("GITHUB_SERVER_URL")
     if not token or not server:
-        return {}
+        return settings
     credential = base64.b64encode(f"x-access-token:{token}".encode()).decode()
     redaction.hide(credential)
     first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-    settings = {"GIT_CONFIG_COUNT": str(first + 2)}
+    settings["GIT_CONFIG_COUNT"] = str(first + 2)
     # The empty value drops a header that the checkout step left, as GitHub refuses two.
     for position, value in enumerate(["", f"AUTHORIZATION: basic {credential}"], first):
         settings[f"GIT_CONFIG_KEY_{position}"] = f"http.{server}/.extraheader"

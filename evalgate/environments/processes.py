@@ -5,12 +5,11 @@ import os
 import re
 import selectors
 import signal
-import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Self
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
+from typing import IO, Any, NamedTuple, Self
 
 from evalgate.deadlines import Deadline
 from evalgate.environments import janitor
@@ -22,49 +21,40 @@ from evalgate.redaction import redact
 _STDERR_KEPT = 8192
 _READ_BYTES = 32_768
 _SHOWN_LINES, _SHOWN_CHARACTERS = 12, 900
-_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
-_RULE = re.compile(r"[=!_⎯]{5,}")
+_COLOUR_OR_RULE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|[=!_⎯]{5,}")
 # Frames and underlining, which would crowd out the error that they belong to.
 _STACK_NOISE = re.compile(r"\s+at .*|[\s^~]*")
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(NamedTuple):
     code: int
     stdout: str
     stderr: str
 
 
-def start(
-    argv: Sequence[str], folder: Path, variables: Mapping[str, str], **pipes: Any
-) -> "subprocess.Popen[bytes]":
-    """In a session of its own, so that its children can be ended with it."""
-    try:
-        process = subprocess.Popen(
-            argv,
-            cwd=folder,
-            env=variables,
-            start_new_session=True,
-            **{"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, **pipes},
-        )
-    except OSError as error:
-        raise FatalFault(f"Cannot start {argv[0]}: {error.strerror}.") from None
-    janitor.watch(process.pid)
-    return process
+class Process(Popen[bytes]):
+    """A child in a session of its own, so that what it starts can be ended with it."""
 
+    def __init__(
+        self, argv: Sequence[str], folder: Path, variables: Mapping[str, str], **how: Any
+    ) -> None:
+        how = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "start_new_session": True} | how
+        try:
+            super().__init__(argv, cwd=folder, env=variables, **how)
+        except OSError as error:
+            raise FatalFault(f"Cannot start {argv[0]}: {error.strerror}.") from None
+        janitor.watch(self.pid)
 
-def kill(process: "subprocess.Popen[bytes]") -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
+    def kill(self) -> None:
+        janitor.send_signal([self.pid], signal.SIGKILL)
 
-
-def finish(process: "subprocess.Popen[bytes]") -> int:
-    janitor.clean(process.pid)
-    for pipe in (process.stdin, process.stdout, process.stderr):
-        with contextlib.suppress(OSError):
-            if pipe:
+    def finish(self) -> int:
+        """Kill what is left of its group, and return its exit code."""
+        janitor.clean(self.pid)
+        for pipe in filter(None, [self.stdin, self.stdout, self.stderr]):
+            with contextlib.suppress(OSError):
                 pipe.close()
-    return process.wait()
+        return self.wait()
 
 
 def how_it_ended(code: int) -> str:
@@ -79,22 +69,22 @@ def run_program(
     variables: Mapping[str, str],
     router: Router,
 ) -> Finished:
-    """Raises UserCodeCrash if it hangs or floods."""
+    """Run a program for one trial. Raises UserCodeCrash if it hangs or floods."""
     with router.routed(variables, folder) as route:
-        process = start(argv, folder, route.variables, stderr=subprocess.PIPE, bufsize=0)
+        process = Process(argv, folder, route.variables, bufsize=0)
         try:
-            with Deadline(seconds, lambda: kill(process)) as deadline:
+            with Deadline(seconds, process.kill) as deadline:
                 stdout, stderr = _communicate(process, stdin.encode(errors="replace"))
                 process.wait()
         finally:
-            code = finish(process)
+            code = process.finish()
     if deadline.expired:
         raise UserCodeCrash(f"The command did not finish within {seconds:.3g} s.")
     return Finished(code, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
 
 
-def _communicate(process: "subprocess.Popen[bytes]", unsent: bytes) -> tuple[bytearray, bytearray]:
-    """Unlike Popen.communicate: bounded, and not held up by a child left in the background."""
+def _communicate(process: Process, unsent: bytes) -> tuple[bytearray, bytearray]:
+    """Unlike Popen.communicate, this is bounded, and waits for no child left in the background."""
     assert process.stdin and process.stdout and process.stderr
     stdout, stderr = bytearray(), bytearray()
     os.set_blocking(process.stdin.fileno(), False)
@@ -109,7 +99,7 @@ def _communicate(process: "subprocess.Popen[bytes]", unsent: bytes) -> tuple[byt
                 break
             for pipe, _ in ready:
                 if pipe.data is None:
-                    if not (unsent := _send(process.stdin, unsent)):
+                    if not (unsent := _send(pipe.fd, unsent)):
                         pipes.unregister(pipe.fileobj)
                         process.stdin.close()
                 elif chunk := os.read(pipe.fd, 1 << 16):
@@ -124,59 +114,54 @@ def _communicate(process: "subprocess.Popen[bytes]", unsent: bytes) -> tuple[byt
     return stdout, stderr
 
 
-def _send(pipe: IO[bytes], unsent: bytes) -> bytes:
+def _send(descriptor: int, unsent: bytes) -> bytes:
     try:
-        return unsent[os.write(pipe.fileno(), unsent) :]
+        return unsent[os.write(descriptor, unsent) :]
     except BrokenPipeError:
         return b""
+
+
+def end_of(log: IO[bytes]) -> str:
+    """Quote a log's last lines on one line, so that they can stand in any note or reason."""
+    offset = max(0, os.fstat(log.fileno()).st_size - _READ_BYTES)
+    text = redact(os.pread(log.fileno(), _READ_BYTES, offset).decode(errors="replace"))
+    lines = _COLOUR_OR_RULE.sub("", text).splitlines()
+    lines = [line.strip() for line in lines if not _STACK_NOISE.fullmatch(line)]
+    shown = " | ".join(lines[-_SHOWN_LINES:])[-_SHOWN_CHARACTERS:]
+    return f"Its log ends: {shown}" if shown else "It printed nothing."
 
 
 class LoggedProcess:
     """A program whose output matters only when it fails, such as a build or a service."""
 
     def __init__(self, argv: Sequence[str], folder: Path, variables: Mapping[str, str]) -> None:
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed in close()
-        self._process = start(
-            argv,
-            folder,
-            {**variables, "PYTHONUNBUFFERED": "1"},
-            stdin=subprocess.DEVNULL,
-            stdout=self._log,
-            stderr=subprocess.STDOUT,
-        )
+        log = self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed on exit
+        variables = {**variables, "PYTHONUNBUFFERED": "1"}
+        self._process = Process(argv, folder, variables, stdin=DEVNULL, stdout=log, stderr=log)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        """End it, with all that it started and all that still prints to its log."""
+        with self._log:
+            log = os.fstat(self._log.fileno())
+            printing = janitor.groups_where(lambda it: os.path.samestat(log, (it / "fd/2").stat()))
+            janitor.stop({self._process.pid, *printing}, reap=self._process.poll)
+            self._process.finish()
 
     def exit_code(self, wait: float = 0) -> int | None:
-        """None while it runs."""
+        """Return None if it is still running after so many seconds."""
         try:
             return self._process.wait(wait)
-        except subprocess.TimeoutExpired:
+        except TimeoutExpired:
             return None
 
     def wait(self, seconds: float) -> int | None:
-        """Its exit code, or None if it had to be killed: when time was up, or on an interrupt."""
-        with Deadline(seconds, lambda: kill(self._process)) as deadline:
+        """Return its exit code, or None if it had to be killed at the deadline or an interrupt."""
+        with Deadline(seconds, self._process.kill) as deadline:
             code = self._process.wait()
         return None if deadline.expired else code
 
     def end_of_log(self) -> str:
-        """A sentence on one line, so that it can stand in any note or reason."""
-        descriptor = self._log.fileno()
-        offset = max(0, os.fstat(descriptor).st_size - _READ_BYTES)
-        text = redact(os.pread(descriptor, _READ_BYTES, offset).decode(errors="replace"))
-        lines = _RULE.sub("", _COLOUR.sub("", text)).splitlines()
-        lines = [line.strip() for line in lines if not _STACK_NOISE.fullmatch(line)]
-        shown = " | ".join(lines[-_SHOWN_LINES:])[-_SHOWN_CHARACTERS:]
-        return f"Its log ends: {shown}" if shown else "It printed nothing."
-
-    def close(self) -> None:
-        """Ends it, with all that it started."""
-        groups = {self._process.pid, *janitor.groups_printing_to(self._log.fileno())}
-        janitor.stop(groups, reap=self._process.poll)
-        finish(self._process)
-        self._log.close()
+        return end_of(self._log)

@@ -33,7 +33,6 @@ class Recipe(NamedTuple):
 
 
 _running: dict[Hashable, "Service"] = {}
-_users: dict[Hashable, int] = {}
 _sharing = threading.Lock()
 
 
@@ -43,14 +42,13 @@ def service_of(environment: Environment, recipe: Recipe) -> Iterator["Service"]:
     key = (recipe, frozenset(environment.variables().items()))
     with _sharing:
         service = _running[key] = _running.get(key) or Service(environment, recipe)
-        _users[key] = _users.get(key, 0) + 1
+        service.users += 1
     try:
         yield service
     finally:
         with _sharing:
-            _users[key] -= 1
-            if not _users[key]:
-                del _users[key]
+            service.users -= 1
+            if not service.users:
                 _running.pop(key).close()
 
 
@@ -58,7 +56,8 @@ class Service:
     """It is started when its first trial is due, so that suites do not all hold one at once."""
 
     def __init__(self, environment: Environment, recipe: Recipe) -> None:
-        self._recipe = recipe
+        self.users = 0
+        self._recipe, self._environment = recipe, environment
         self._process: LoggedProcess | None = None
         self._failure: str | None = None
         self._lock = threading.Lock()
@@ -69,8 +68,6 @@ class Service:
             self._url = _PORT.sub(str(self._reserved.getsockname()[1]), recipe.url)
             self._host, self._port = _host_and_port(self._url)
             self._argv = environment.program([*map(self.with_port, recipe.start)], "start")
-            self._folder = environment.folder
-            self._variables = environment.variables() | {"PORT": str(self._port)}
             self._open = stack.pop_all()
 
     def with_port(self, template: str) -> str:
@@ -78,7 +75,7 @@ class Service:
 
     @contextlib.contextmanager
     def answering(self, router: Router) -> Iterator[None]:
-        """Around a request. A service that is gone stops its side, as no trial can be measured."""
+        """Wrap a request. A service that is gone stops its side, as no trial can be measured."""
         with off_the_clock(), self._lock:
             if not (self._process or self._failure):
                 try:
@@ -104,9 +101,10 @@ class Service:
                 f"The service was not started, as port {self._port} is taken. Write `{{{{port}}}}` "
                 "in `url` and `start`, and each side gets a free port."
             )
-        self._route = router.route(self._variables, self._folder)
+        folder, variables = self._environment.folder, self._environment.variables()
+        self._route = router.route(variables | {"PORT": str(self._port)}, folder)
         self._open.callback(self._route.close)
-        process = LoggedProcess(self._argv, self._folder, self._route.variables)
+        process = LoggedProcess(self._argv, folder, self._route.variables)
         self._process = self._open.enter_context(process)
         # An interrupt makes every deadline expire.
         with Deadline(self._recipe.seconds, lambda: None) as deadline:

@@ -33,6 +33,15 @@ class TreePath(NamedTuple):
     existing: Path
     is_whole: bool
 
+    def moved_to(self, tree: Path, text: str) -> str:
+        """Rewrite the text so that this path enters another tree, escaped as it was before."""
+        written, path = text[self.start : self.end], str(tree / self.entrance)
+        if "%2f" in written.lower():
+            path = quote(os.fsencode(path), safe="")
+        elif unquote(written) != written and not os.path.lexists(written):
+            path = quote(os.fsencode(path))
+        return text[: self.start] + path + text[self.end :]
+
 
 class _Step(NamedTuple):
     end: int
@@ -53,17 +62,8 @@ def tree_paths(
                 yield path
 
 
-def spelt_like(path: Path, text: str, found: TreePath) -> str:
-    """`path`, escaped as the one that it replaces in the text."""
-    written = text[found.start : found.end]
-    if "%2f" in written.lower():
-        return quote(os.fsencode(path), safe="")
-    is_encoded = unquote(written) != written and not os.path.lexists(written)
-    return quote(os.fsencode(path)) if is_encoded else str(path)
-
-
 def _steps(text: str, start: int, folder: Path, variables: Mapping[str, str]) -> list[_Step]:
-    """Each folder that the path passes through, and then its longest ending that exists."""
+    """List each folder that the path passes through, and then its longest ending that exists."""
     steps: list[_Step] = []
     ending: list[_Step] = []
     for end in _END.finditer(text, start + 1, start + _LONGEST_PATH):

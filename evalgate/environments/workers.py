@@ -10,17 +10,17 @@ import tempfile
 import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 from evalgate.deadlines import Deadline, off_the_clock, set_trial_clock, trial_clock
-from evalgate.environments import processes
 from evalgate.environments.model_calls import DIRECT, Route, Router
+from evalgate.environments.processes import Process, end_of, how_it_ended
 from evalgate.errors import CallFault, FatalFault, TransientFault, UsageError, UserCodeCrash
 from evalgate.http_errors import ErrorReply, outage_of, untrusted_certificate
 from evalgate.records.trials import MAX_REPLY_BYTES
-from evalgate.redaction import excerpt, redact
+from evalgate.redaction import excerpt
 
 # A request to a worker, or its answer.
 Message = dict[str, Any]
@@ -29,7 +29,7 @@ _WORKER = Path(__file__).with_name("child") / "worker.py"
 # Importing a large library is slow, and is not part of any trial.
 _IMPORT_SECONDS = 300
 # How long a worker has to show that it still serves, once one of its calls has hung.
-_PING_SECONDS = 5.0
+_GRACE_SECONDS = 5.0
 
 
 class Lease(NamedTuple):
@@ -39,14 +39,12 @@ class Lease(NamedTuple):
     session: str
 
 
-class Worker:
+class _Worker(Process):
     def __init__(self, interpreter: str, folder: Path, route: Route) -> None:
         self.route = route
-        self._printed = tempfile.TemporaryFile()  # noqa: SIM115 - closed in end()
-        self._process = processes.start(
-            [interpreter, str(_WORKER)], folder, self.route.variables, stderr=self._printed
-        )
         self.loaded: set[str] = set()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed in end()
+        super().__init__([interpreter, str(_WORKER)], folder, route.variables, stderr=self._log)
 
     def ask(self, request: Message, seconds: float) -> Message:
         """Raises UserCodeCrash, after which this worker is gone."""
@@ -56,37 +54,31 @@ class Worker:
         if line.endswith(b"\n") and not deadline.expired:
             answer: Message = json.loads(line)
             return answer
-        how = self.end(line)
+        how = self.end()
         if deadline.expired:
             raise _hung(request, seconds)
-        raise UserCodeCrash(f"`{request['function']}` {how}")
+        too_much = f"returned more than the limit of {MAX_REPLY_BYTES >> 20} MB."
+        raise UserCodeCrash(f"`{request['function']}` {too_much if line else how}")
 
     def send(self, request: Message) -> None:
-        assert self._process.stdin
+        assert self.stdin
         try:
-            self._process.stdin.write(json.dumps(request).encode() + b"\n")
-            self._process.stdin.flush()
+            self.stdin.write(json.dumps(request).encode() + b"\n")
+            self.stdin.flush()
         except BrokenPipeError:
             self.kill()
 
     def receive(self) -> bytes:
-        """The next answer. Without a line end, it is too long or the worker has ended."""
-        assert self._process.stdout
-        return self._process.stdout.readline(MAX_REPLY_BYTES)
+        """Read the next answer. Without a line end, it is too long or the worker has ended."""
+        assert self.stdout
+        return self.stdout.readline(MAX_REPLY_BYTES)
 
-    def kill(self) -> None:
-        processes.kill(self._process)
-
-    def end(self, unfinished: bytes = b"") -> str:
-        """What the function did, if the worker ends because an answer was left `unfinished`."""
-        code = processes.finish(self._process)
-        self.route.close()
-        with self._printed as printed:
-            printed.seek(max(0, printed.seek(0, 2) - 4000))
-            last_words = redact(printed.read().decode(errors="replace")).strip()[-400:]
-        if unfinished:
-            return f"returned more than the limit of {MAX_REPLY_BYTES >> 20} MB."
-        return f"ended its process, which {processes.how_it_ended(code)}. {last_words}".strip()
+    def end(self) -> str:
+        """Say how the process ended, in case that was the function's doing."""
+        with self._log:
+            code = self.finish()
+            self.route.close()
+            return f"ended its process, which {how_it_ended(code)}. {end_of(self._log)}"
 
 
 def _hung(request: Message, seconds: float) -> UserCodeCrash:
@@ -103,35 +95,27 @@ def value_of(answer: Message) -> Any:
 class WorkerPool:
     """Grows to as many workers as there are calls at once."""
 
-    def __init__(
-        self,
-        interpreter: str,
-        folder: Path,
-        variables: Mapping[str, str],
-        fallbacks: Sequence[str] = (),
-    ) -> None:
-        """`fallbacks` are interpreters to move on to where one cannot import a function."""
-        self._interpreter, self._fallbacks = interpreter, list(fallbacks)
-        self._folder = folder
-        self._variables = variables
-        self._idle: deque[Worker] = deque()
-        self._held: dict[Lease, Worker] = {}
+    def __init__(self, pythons: Sequence[str], folder: Path, variables: Mapping[str, str]) -> None:
+        """The first of the `pythons` that can import a function runs it."""
+        self._pythons, self._folder, self._variables = deque(pythons), folder, variables
+        self._idle: deque[_Worker] = deque()
+        self._held: dict[Lease | None, _Worker] = {}
 
     def load(self, function: str, router: Router) -> None:
         """Refuse, before any call, a function that cannot be imported."""
         try:
             self._idle.append(self.take(function, router))
         except (UserCodeCrash, FatalFault) as crash:
-            if self._fallbacks:
+            if len(self._pythons) > 1:
                 self.close()
-                self._interpreter = self._fallbacks.pop(0)
+                self._pythons.popleft()
                 self.load(function, router)
                 return
             hint = "Fix it, or correct `function`."
             if "ModuleNotFoundError" in str(crash):
                 hint = (
                     "Modules are looked for beside the configuration, in src/, and in the "
-                    f"environment of {self._interpreter}; set `python` to use another."
+                    f"environment of {self._pythons[0]}; set `python` to use another."
                 )
             raise UsageError(f"Cannot load `{function}`: {crash}\n{hint}") from None
 
@@ -147,15 +131,14 @@ class WorkerPool:
         offered: Message | None = None,
         router: Router = DIRECT,
     ) -> Any:
-        """What it returned, as JSON. It gets each `offered` value that it has a parameter for."""
+        """Return its value, as JSON. It gets each `offered` value that it has a parameter for."""
         request = {"function": function, "args": args, "offered": offered}
         return value_of(self.ask(request, seconds, router))
 
     def ask(
         self, request: Message, seconds: float, router: Router, hold: Lease | None = None
     ) -> Message:
-        """Starting a worker is off the trial's clock."""
-        worker = (hold and self._held.pop(hold, None)) or self.take(request["function"], router)
+        worker = self._held.pop(hold, None) or self.take(request["function"], router)
         with worker.route.serving(router):
             answer = worker.ask(request, seconds)
         if hold:
@@ -168,14 +151,14 @@ class WorkerPool:
         if worker := self._held.pop(hold, None):
             self._idle.append(worker)
 
-    def take(self, function: str, router: Router) -> Worker:
-        """An idle or new worker that has imported the function."""
+    def take(self, function: str, router: Router) -> _Worker:
+        """Return an idle or new worker that has imported the function, off the trial's clock."""
         with off_the_clock():
             try:
                 worker = self._idle.pop()
             except IndexError:
                 route = router.route(self._variables, self._folder)
-                worker = Worker(self._interpreter, self._folder, route)
+                worker = _Worker(self._pythons[0], self._folder, route)
             if function not in worker.loaded:
                 answer = worker.ask({"function": function}, _IMPORT_SECONDS)
                 if "error" in answer:
@@ -185,128 +168,96 @@ class WorkerPool:
         return worker
 
     def close(self) -> None:
-        for hold in list(self._held):
-            self.release(hold)
+        self._idle.extend(self._held.values())
+        self._held.clear()
         while self._idle:
             self._idle.pop().end()
 
 
-class _Lost(Exception):
-    """The worker ended or stopped serving, and any of its calls may be the cause."""
-
-
 class _SharedWorker:
-    def __init__(self, worker: Worker) -> None:
+    """A worker that serves many calls at once. The first of them starts it."""
+
+    def __init__(self, pool: WorkerPool) -> None:
         self.calls = 0
         # It takes no new call, and ends with its last one.
         self.retired = False
-        self._worker = worker
+        self._pool = pool
+        self._worker: _Worker | None = None
         self._numbers = itertools.count()
-        self._waiting: dict[int, Future[Message]] = {}
-        self._sending = threading.Lock()
-        self._ended = False
-        worker.send({"at_once": True})
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
+        self._waiting: dict[int, SimpleQueue[Message | None]] = {}
+        self._has_ended = False
+        self._starting, self._sending = threading.Lock(), threading.Lock()
 
-    def ask(self, request: Message, seconds: float, router: Router) -> Message:
-        """Raises UserCodeCrash if this call alone hangs, and _Lost if the whole worker fails."""
-        grace = min(seconds, _PING_SECONDS)
-        serving = self._worker.route.serving(router, shared=True)
-        with Deadline(seconds + grace, self._worker.kill), serving:
-            answer = self._send(request)
+    def ask(self, request: Message, seconds: float, router: Router) -> Message | None:
+        """Raises UserCodeCrash if this call alone hangs. Gives None if the whole worker fails."""
+        with off_the_clock(), self._starting:
+            if not self._worker:
+                self._worker = self._pool.take(request["function"], router)
+                self._worker.send({"at_once": True})
+                self._reader = threading.Thread(target=self._read, args=[self._worker], daemon=True)
+                self._reader.start()
+        worker, grace = self._worker, min(seconds, _GRACE_SECONDS)
+        with Deadline(seconds + grace, worker.kill), worker.route.serving(router, shared=True):
             try:
-                return answer.result(seconds)
-            except TimeoutError:
+                return self._send(worker, request).get(timeout=seconds)
+            except Empty:
                 # A thread cannot be stopped, so the call runs on until its process ends.
                 self.retired = True
-                self._send({}).result()
-                raise _hung(request, seconds) from None
+                if self._send(worker, {"ping": True}).get():
+                    raise _hung(request, seconds) from None
+                return None
 
     def end(self) -> None:
-        with self._sending:
-            if not self._ended:
-                self._worker.kill()
-        self._reader.join()
+        if self._worker:
+            self._worker.kill()
+            self._reader.join()
+            self._worker.end()
 
-    def _send(self, request: Message) -> "Future[Message]":
+    def _send(self, worker: _Worker, request: Message) -> SimpleQueue[Message | None]:
+        inbox, number = SimpleQueue[Message | None](), next(self._numbers)
         with self._sending:
-            if self._ended:
-                raise _Lost
-            number = next(self._numbers)
-            answer = self._waiting[number] = Future()
-            self._worker.send(request | {"id": number})
-        return answer
+            if self._has_ended:
+                inbox.put(None)
+            else:
+                self._waiting[number] = inbox
+                worker.send(request | {"id": number})
+        return inbox
 
-    def _read(self) -> None:
-        while (line := self._worker.receive()).endswith(b"\n"):
+    def _read(self, worker: _Worker) -> None:
+        while (line := worker.receive()).endswith(b"\n"):
             answer = json.loads(line)
-            self._waiting.pop(answer["id"]).set_result(answer)
+            self._waiting.pop(answer["id"]).put(answer)
         self.retired = True
-        self._worker.kill()
+        worker.kill()
         with self._sending:
-            self._ended = True
-        self._worker.end()
-        for waiting in self._waiting.values():
-            waiting.set_exception(_Lost())
-
-
-class _Seat(NamedTuple):
-    slot: int
-    worker: _SharedWorker
+            self._has_ended = True
+        for inbox in self._waiting.values():
+            inbox.put(None)
 
 
 class SharedWorkers:
     def __init__(self, pool: WorkerPool, size: int) -> None:
-        self._pool = pool
-        self._slots: list[_SharedWorker | None] = [None] * size
-        # The calls that each slot has, counting those that wait for its worker to start.
-        self._load = [0] * size
-        self._starting = [threading.Lock() for _ in range(size)]
-        self._lock = threading.Lock()
-        self._alone = threading.Lock()
-        self._held: dict[Lease, _Seat] = {}
+        self._pool, self._size = pool, size
+        self._workers: list[_SharedWorker] = []
+        self._lock, self._alone = threading.Lock(), threading.Lock()
+        self._held: dict[Lease | None, _SharedWorker] = {}
         # The cases whose conversations lost a worker. From then on, each has a process to itself.
         self._suspects: set[str] = set()
 
     def ask(
         self, request: Message, seconds: float, router: Router, hold: Lease | None = None
     ) -> Message:
-        """Starting a worker is off the trial's clock."""
-        if hold and hold not in self._held and hold.case in self._suspects:
-            return self._ask_alone(request, seconds, router, hold)
-        seat = (hold and self._held.get(hold)) or self._take_seat(request["function"], router)
-        if hold:
-            self._held[hold] = seat
-        started = trial_clock()
-        try:
-            return seat.worker.ask(request, seconds, router)
-        except _Lost:
+        if hold in self._held or not (hold and hold.case in self._suspects):
+            started = trial_clock()
+            if answer := self._ask_shared(request, seconds, router, hold):
+                return answer
             set_trial_clock(started)
-        finally:
-            if not hold:
-                self._leave(seat)
-        if not hold:
-            return self._ask_alone(request, seconds, router)
-        # What the worker remembered of the conversation went with it.
-        self._suspects.add(hold.case)
-        self.release(hold)
-        raise TransientFault(f"The process that `{request['function']}` shared has ended.")
-
-    def release(self, hold: Lease) -> None:
-        self._pool.release(hold)
-        if seat := self._held.pop(hold, None):
-            self._leave(seat)
-
-    def close(self) -> None:
-        for worker in filter(None, self._slots):
-            worker.end()
-        self._pool.close()
-
-    def _ask_alone(
-        self, request: Message, seconds: float, router: Router, hold: Lease | None = None
-    ) -> Message:
-        """Only a call that also fails with a process to itself is at fault."""
+            if hold:
+                # What the worker remembered of the conversation went with it.
+                self._suspects.add(hold.case)
+                self.release(hold)
+                raise TransientFault(f"The process that `{request['function']}` shared has ended.")
+        # Any call may have ended the worker. One is at fault only if it also fails on its own.
         with off_the_clock():
             self._alone.acquire()
         try:
@@ -314,34 +265,42 @@ class SharedWorkers:
         finally:
             self._alone.release()
 
-    def _take_seat(self, function: str, router: Router) -> _Seat:
-        with self._lock:
-            slot = self._load.index(min(self._load))
-            self._load[slot] += 1
+    def release(self, hold: Lease) -> None:
+        self._pool.release(hold)
+        if worker := self._held.pop(hold, None):
+            self._leave(worker)
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.pop().end()
+        self._pool.close()
+
+    def _ask_shared(
+        self, request: Message, seconds: float, router: Router, hold: Lease | None
+    ) -> Message | None:
+        worker = self._held.get(hold) or self._join_least_busy()
+        if hold:
+            self._held[hold] = worker
         try:
-            return _Seat(slot, self._join(slot, function, router))
-        except BaseException:
-            with self._lock:
-                self._load[slot] -= 1
-            raise
+            return worker.ask(request, seconds, router)
+        finally:
+            if not hold:
+                self._leave(worker)
 
-    def _join(self, slot: int, function: str, router: Router) -> _SharedWorker:
-        with off_the_clock(), self._starting[slot]:
-            with self._lock:
-                if (worker := self._slots[slot]) and not worker.retired:
-                    worker.calls += 1
-                    return worker
-            worker = self._slots[slot] = _SharedWorker(self._pool.take(function, router))
-            worker.calls = 1
-            return worker
-
-    def _leave(self, seat: _Seat) -> None:
-        slot, worker = seat
+    def _join_least_busy(self) -> _SharedWorker:
         with self._lock:
-            self._load[slot] -= 1
+            while len(serving := [each for each in self._workers if not each.retired]) < self._size:
+                self._workers.append(_SharedWorker(self._pool))
+            worker = min(serving, key=lambda each: each.calls)
+            worker.calls += 1
+        return worker
+
+    def _leave(self, worker: _SharedWorker) -> None:
+        with self._lock:
             worker.calls -= 1
-            done = worker.retired and not worker.calls
-        if done:
+            if is_done := worker.retired and not worker.calls and worker in self._workers:
+                self._workers.remove(worker)
+        if is_done:
             worker.end()
 
 

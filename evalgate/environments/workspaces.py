@@ -37,6 +37,8 @@ _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
 _MOST_SHOWN, _MOST_CHARACTERS, _MOST_CHARACTERS_IN_ALL = 50, 20_000, 100_000
 # The time, in nanoseconds, that given files have. It is in 2001, as zip files go back only to 1980.
 _GIVEN_AT = 10**18
+# A file's size and time, by which a change is noticed.
+_Stamp = tuple[int, int]
 
 
 def files_at(source: Path, place: str, project: Path) -> dict[str, Path]:
@@ -99,16 +101,12 @@ def require_room(case: Case, given: Files) -> None:
     """Refuse a case whose files would take the place of those under test, or of each other."""
     names = {*given, *case.files}
     for name in sorted(names):
-        folders = (name.rsplit("/", depth)[0] for depth in range(1, name.count("/") + 1))
+        folders = [name.rsplit("/", depth)[0] for depth in range(1, name.count("/") + 1)]
         is_twice = name in given and case.files.get(name, given[name]) != given[name]
-        if (
-            clash := name
-            if is_twice or name == "."
-            else next(filter(names.__contains__, folders), None)
-        ):
+        if clashes := [name] if is_twice or name == "." else names.intersection(folders):
             raise UsageError(
                 f"{case.where}: its `files` and the target's `workspace` put two things at "
-                f"`{clash}`. Move one of them."
+                f"`{max(clashes)}`. Move one of them."
             )
 
 
@@ -156,13 +154,11 @@ class TrialWorkspace:
 
     def __init__(self, place: Path, files: Files) -> None:
         self._files = files
-        # The size and time of each file as it was given, by which a change is noticed.
-        self._stamps: dict[str, tuple[int, int]] = {}
         self._scratch = tempfile.mkdtemp(prefix="evalgate-workspace-", dir=place)
         janitor.watch(self._scratch)
         self.folder, self._home = f"{self._scratch}/work", janitor.home_in(self._scratch)
         try:
-            self._fill()
+            self._stamps = self._fill()
         except OSError as error:
             self.close()
             raise FatalFault(f"Cannot make a trial's workspace: {error}.") from None
@@ -179,6 +175,7 @@ class TrialWorkspace:
         """Return the files that were added, edited or deleted, those nearest the top first."""
         now = dict(_stamps_under(self.folder, ""))
         given = {name for name in self._stamps if _NEVER_SHOWN.isdisjoint(name.split("/"))}
+        given = {name for name in given if not name.startswith(HOME)}
         touched = [name for name in {*now, *given} if now.get(name) != self._stamps.get(name)]
         changes, room = [], _MOST_CHARACTERS_IN_ALL
         for name in sorted(touched, key=lambda name: (name.count("/"), name))[:_MOST_SHOWN]:
@@ -194,29 +191,23 @@ class TrialWorkspace:
     def close(self) -> None:
         janitor.clean(self._scratch)
 
-    def _fill(self) -> None:
+    def _fill(self) -> dict[str, _Stamp]:
         # It is a repository of its own, as agents look for instructions up to a repository's top.
-        for name in ("work/.git/objects", "work/.git/refs", "tmp"):
+        for name in ("work/.git/objects", "work/.git/refs", "tmp", self._home):
             Path(self._scratch, name).mkdir(parents=True)
         Path(self.folder, ".git/HEAD").write_text("ref: refs/heads/main\n")
-        Path(self._home).mkdir()
-        made = {self.folder}
-        for name, source in self._files.items():
-            is_at_home = name.startswith(HOME)
-            path = self._home + name[1:] if is_at_home else f"{self.folder}/{name}"
-            if (parent := path.rpartition("/")[0]) not in made:
-                Path(parent).mkdir(parents=True, exist_ok=True)
-                made.add(parent)
-            stamp = _write(path, source)
-            if not is_at_home:
-                self._stamps[name] = stamp
+        for folder in {name.rpartition("/")[0] for name in self._files}:
+            Path(self._path(f"{folder}/")).mkdir(parents=True, exist_ok=True)
+        return {name: _write(self._path(name), source) for name, source in self._files.items()}
+
+    def _path(self, name: str) -> str:
+        return self._home + name[1:] if name.startswith(HOME) else f"{self.folder}/{name}"
 
 
-def _write(path: str, source: Path | str) -> tuple[int, int]:
-    """Return the copy's size and time. On small files, shutil takes three times as long."""
-    mode, content = 0o644, b""
+def _write(path: str, source: Path | str) -> _Stamp:
+    """Copy a file or write a text. On small files, shutil takes three times as long."""
     if isinstance(source, str):
-        content = source.encode(errors="replace")
+        mode, content = 0o644, source.encode(errors="replace")
     else:
         with open(source, "rb", buffering=0) as file:  # noqa: PTH123
             mode, content = os.fstat(file.fileno()).st_mode, file.readall()
@@ -232,7 +223,7 @@ def _write(path: str, source: Path | str) -> tuple[int, int]:
     return written, _GIVEN_AT
 
 
-def _stamps_under(folder: str, prefix: str) -> Iterator[tuple[str, tuple[int, int]]]:
+def _stamps_under(folder: str, prefix: str) -> Iterator[tuple[str, _Stamp]]:
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in (each for each in entries if each.name not in _NEVER_SHOWN):
             status = entry.stat(follow_symlinks=False)
@@ -245,13 +236,14 @@ def _stamps_under(folder: str, prefix: str) -> Iterator[tuple[str, tuple[int, in
 def _shown(source: Path | str, most: int) -> str:
     """Return a file's text, or what tells it from another where that is too long or is not text."""
     try:
-        if isinstance(source, Path) and (source.is_symlink() or not source.is_file()):
+        if isinstance(source, str):
+            content = source.encode(errors="replace")
+        elif source.is_symlink() or not source.is_file():
             return f"(a link to {source.readlink()})"
-        if isinstance(source, Path) and (size := source.stat().st_size) > MAX_REPLY_BYTES:
+        elif (size := source.stat().st_size) > MAX_REPLY_BYTES:
             return f"({size:,} bytes)"
-        content = (
-            source.read_bytes() if isinstance(source, Path) else source.encode(errors="replace")
-        )
+        else:
+            content = source.read_bytes()
     except OSError:
         return "(not a file that can be read)"
     summary = f"({len(content):,} bytes, digest {hashlib.sha256(content).hexdigest()[:8]})"

@@ -13,7 +13,6 @@ from evalgate.environments.checkouts import Checkout, clear_abandoned
 from evalgate.environments.env_files import hide_secrets
 from evalgate.environments.environment import Environment
 from evalgate.environments.git import NO_COMMIT, Repository, TreeStatus
-from evalgate.environments.in_checkout import CheckoutEnvironment
 from evalgate.errors import UsageError
 from evalgate.records.baseline_files import FOLDER, baseline_path
 from evalgate.records.run_files import RunStore
@@ -29,8 +28,7 @@ class Tree:
     checkout: Checkout | None = None
 
     def __post_init__(self) -> None:
-        ignored = [] if self.checkout else self.repository.ignored()
-        hide_secrets(self.project, [self.root / path for path in ignored])
+        hide_secrets(self.project, [self.root / path for path in self.status.ignored])
 
     @classmethod
     def open(cls, config: Path | Project | None = None) -> "Tree":
@@ -70,6 +68,8 @@ class Tree:
 
     def environment(self, suite: Suite) -> Environment:
         if self.checkout:
+            from evalgate.environments.in_checkout import CheckoutEnvironment
+
             return CheckoutEnvironment(self.checkout, self.prefix, suite)
         return Environment(self.project.folder, suite)
 

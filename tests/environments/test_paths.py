@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import pytest
 
-from evalgate.environments import checkouts
+from evalgate.environments import carrying
 from evalgate.environments.tree_paths import tree_paths
 from tests.support.applications import Application, basis
 from tests.support.project import Project
@@ -111,7 +111,7 @@ def test_no_variable_or_carried_file_leads_back(app, in_checkout, tmp_path, monk
     assert [*(own / "var/logs").iterdir()] == []
 
     # Another suite's `carry` still gets the whole folder.
-    environment._checkout.carrier.carry([app.root / "var"], node_modules=False)
+    environment._carrier.carry([app.root / "var"], node_modules=False)
     assert (own / "var/logs/old.log").exists()
 
 
@@ -131,7 +131,7 @@ def test_the_interpreter_and_installed_programs_keep_working(app, in_checkout, m
 
 
 def test_what_is_too_large_is_copied_only_when_carry_names_it(app, in_checkout, monkeypatch):
-    monkeypatch.setattr(checkouts, "_MOST_BYTES_UNASKED", 5)
+    monkeypatch.setattr(carrying, "_MOST_BYTES_UNASKED", 5)
     monkeypatch.setenv("DB", f"{app.root}/dev.db")
     base = app.commit()
 

@@ -22,6 +22,7 @@ BODY = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
 def _nothing_known(monkeypatch):
     for name in ("_secrets", "_short_spellings", "_pieces"):
         monkeypatch.setattr(redaction, name, type(getattr(redaction, name))())
+    redaction._cached.cache_clear()
 
 
 SPELLINGS = {
@@ -159,6 +160,12 @@ def test_ordinary_settings_and_text_are_left_alone():
         "Bearer authentication/authorization, at commit 0a1b2c3d4e5f60718293a4b5c6d7e8f901234567",
     ]
     assert [text for text in texts if redact(text) != text] == []
+
+
+def test_a_text_that_was_seen_before_its_secret_was_known_is_hidden_afterwards():
+    assert redact("<swordfish>") == "<swordfish>"
+    redaction.hide("swordfish")
+    assert redact("<swordfish>") == f"<{HIDDEN}>"
 
 
 def test_another_secret_is_seen_through_its_escapes():

@@ -101,6 +101,6 @@ def test_a_worker_that_lies_in_the_users_tree_is_not_taken_for_their_code(tmp_pa
         "PYTHONPATH": str(package / "environments" / "guard"),
         "EVALGATE_CHECKOUT": str(tmp_path / "tree"),
     }
-    with closing(WorkerPool(sys.executable, tmp_path, guarded)) as pool:
+    with closing(WorkerPool([sys.executable], tmp_path, guarded)) as pool:
         assert pool.call("bot:answer", [7], 60) == "7"
     assert strays.read_text() == ""

@@ -14,60 +14,51 @@ _MOST_MEGABYTES = 16
 
 
 def encoded(value: Any, wait: Callable[[Any], Any]) -> tuple[str, bool]:
-    """The JSON, and whether that is a list of a stream's chunks. `wait` awaits an awaitable."""
-
-    def as_json(whole: Any) -> str:
-        return json.dumps(whole, default=lambda item: plain(item, item is whole))
-
-    def plain(item: Any, is_whole: bool) -> Any:
-        if isinstance(item, enum.Enum):
-            return item.value
-        if _is_stream(item):
-            chunks = json.loads(chunks_of(item))
-            return "".join(chunks) if all(isinstance(each, str) for each in chunks) else chunks
-        fields = _fields(item)
-        if fields is not item:
-            return fields
-        return _described(item) if is_whole else str(item)
-
-    def chunks_of(stream: Any) -> str:
-        chunks = _Chunks(as_json)
-        if hasattr(stream, "__aiter__"):
-            wait(chunks.take_async(stream))
-        else:
-            chunks.take(stream)
-        return f"[{chunks.text.getvalue()[1:]}]"
-
-    return (chunks_of(value), True) if _is_stream(value) else (as_json(value), False)
+    """Return the JSON, and whether it is a list of a stream's chunks. `wait` runs an awaitable."""
+    return (_chunks(value, wait), True) if _is_stream(value) else (_as_json(value, wait), False)
 
 
 def _is_stream(item: Any) -> bool:
     return hasattr(item, "__aiter__") or hasattr(item, "__next__")
 
 
-class _Chunks:
-    """Each is written down as it comes, since an SDK may alter it later, and may never stop."""
+def _as_json(whole: Any, wait: Callable[[Any], Any]) -> str:
+    def plain(item: Any) -> Any:
+        if isinstance(item, enum.Enum):
+            return item.value
+        if _is_stream(item):
+            chunks = json.loads(_chunks(item, wait))
+            return "".join(chunks) if all(isinstance(each, str) for each in chunks) else chunks
+        if (fields := _fields(item)) is not item:
+            return fields
+        return _described(item) if item is whole else str(item)
 
-    def __init__(self, as_json: Callable[[Any], str]) -> None:
-        self.text = io.StringIO()
-        self._as_json = as_json
+    return json.dumps(whole) if type(whole) is str else json.dumps(whole, default=plain)
 
-    def take(self, stream: Any) -> None:
-        for chunk in stream:
-            self._add(chunk)
 
-    async def take_async(self, stream: Any) -> None:
-        async for chunk in stream:
-            self._add(chunk)
+def _chunks(stream: Any, wait: Callable[[Any], Any]) -> str:
+    """Write each chunk down as it comes, since an SDK may alter it later, and may never stop."""
+    text = io.StringIO()
 
-    def _add(self, chunk: Any) -> None:
-        self.text.write("," + (json.dumps(chunk) if type(chunk) is str else self._as_json(chunk)))
-        if self.text.tell() > _MOST_MEGABYTES << 20:
+    def add(chunk: Any) -> None:
+        text.write("," + _as_json(chunk, wait))
+        if text.tell() > _MOST_MEGABYTES << 20:
             raise ValueError(f"the stream went past the limit of {_MOST_MEGABYTES} MB")
+
+    async def add_all() -> None:
+        async for chunk in stream:
+            add(chunk)
+
+    if hasattr(stream, "__aiter__"):
+        wait(add_all())
+    else:
+        for chunk in stream:
+            add(chunk)
+    return f"[{text.getvalue()[1:]}]"
 
 
 def _fields(item: Any) -> Any:
-    """The data in an object of a kind that is known to hold data, or else the object itself."""
+    """Return the data in an object of a kind that is known to hold data, or else the object."""
     # A run of OpenAI's Agents SDK or of Pydantic AI also holds the agent, with its clients.
     if hasattr(item, "to_input_list") and hasattr(item, "final_output"):
         used = item.context_wrapper.usage
