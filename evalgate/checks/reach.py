@@ -3,19 +3,13 @@
 import ast
 import os
 import re
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from evalgate.files import module_file
+from evalgate.syntax import Function, Scope, Use, imports_in, names_bound, parse, reachable
 
-# A dotted use such as `rules.limits.MAX`, as its parts. Empty means a whole module.
-Use = tuple[str, ...]
-
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, *_COMPREHENSIONS)
 _LAYOUT_FIELDS = ("ctx", "kind", "type_comment")
 _LONGEST_USE = 8
 
@@ -35,15 +29,10 @@ def reach(folder: Path, function: str) -> Reach:
     if path is None:
         return Reach([], set())
     walk = _Walk([path.parent, folder] if module.endswith(".py") else [folder])
-    walk.visit(path, tuple(name.split(".")))
-    statements = sorted(
-        "\n".join(text for _, text in sorted(found.items())) for found in walk.reached.values()
-    )
-    return Reach(
-        [*filter(None, statements), *sorted(walk.imported)],
-        set(walk.reached),
-        _keys_looked_up(name, walk.statements),
-    )
+    reachable([(Path(os.path.normpath(path)), tuple(name.split(".")))], walk.follow)
+    texts = ("\n".join(file[index] for index in sorted(file)) for file in walk.reached.values())
+    statements = [*sorted(filter(None, texts)), *sorted(walk.imported)]
+    return Reach(statements, set(walk.reached), _keys_looked_up(name, walk.statements))
 
 
 def _keys_looked_up(function: str, statements: list[ast.stmt]) -> frozenset[str]:
@@ -53,9 +42,10 @@ def _keys_looked_up(function: str, statements: list[ast.stmt]) -> frozenset[str]
     the argument on, any string, attribute or parameter in the code that it reaches may be a key.
     """
     for each in statements:
-        is_it = isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef) and each.name == function
-        if is_it and (keys := _constant_keys(each)) is not None:
-            return keys
+        if isinstance(each, Function) and each.name == function:
+            keys = _constant_keys(each)
+            if keys is not None:
+                return keys
     names = set()
     for node in (node for statement in statements for node in ast.walk(statement)):
         match node:
@@ -67,7 +57,7 @@ def _keys_looked_up(function: str, statements: list[ast.stmt]) -> frozenset[str]
     return frozenset(names)
 
 
-def _constant_keys(function: Any) -> frozenset[str] | None:
+def _constant_keys(function: Function) -> frozenset[str] | None:
     """Return None if the first argument is used in any way but to look up a constant key."""
     parameters = [*function.args.posonlyargs, *function.args.args]
     if not parameters or function.decorator_list:
@@ -90,25 +80,16 @@ class _Walk:
         self.statements: list[ast.stmt] = []
         self.imported: set[str] = set()
         self._roots = roots
-        self._seen: set[tuple[Path, Use]] = set()
         self._bodies: dict[Path, list[tuple[ast.stmt, set[str]]]] = {}
 
-    def visit(self, path: Path, use: Use) -> None:
-        pending = [(path, use)]
-        while pending:
-            path, use = pending.pop()
-            path = Path(os.path.normpath(path))
-            # Without a bound, a package that imports its own parts could lengthen a use for ever.
-            use = use[:_LONGEST_USE]
-            if (path, use) not in self._seen:
-                self._seen.add((path, use))
-                pending.extend(self._follow(path, use))
-
-    def _follow(self, path: Path, use: Use) -> Iterator[tuple[Path, Use]]:
+    def follow(self, place: tuple[Path, Use]) -> Iterator[tuple[Path, Use]]:
+        """Notes the statements of a file that define a name, and gives the names that they use."""
+        # Without a bound, a package that imports its own parts could lengthen a use for ever.
+        path, use = place[0], place[1][:_LONGEST_USE]
         for index, (statement, names) in enumerate(self._body(path)):
             if use and use[0] not in names and "*" not in names:
                 continue
-            imports = list(_imports(statement))
+            imports = [(each.alias, each.source, each.name) for each in imports_in(statement)]
             # An import statement serves the whole file, so only the name in use counts.
             if isinstance(statement, ast.Import | ast.ImportFrom):
                 uses = {use} if use else {(name,) for name in names}
@@ -131,72 +112,32 @@ class _Walk:
         parts = [*filter(None, source.split(".")), *use]
         for cut in range(len(parts) - len(use), len(parts) + 1):
             for root in map(Path, map(os.path.normpath, roots)):
-                name = "/".join(parts[:cut]) or "__init__"
-                if found := module_file(root, name):
+                if found := module_file(root, "/".join(parts[:cut]) or "__init__"):
                     yield found, tuple(parts[cut:])
                     break
 
     def _body(self, path: Path) -> list[tuple[ast.stmt, set[str]]]:
         if path not in self._bodies:
             source = path.read_bytes()
-            self.reached[path] = {}
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    body = ast.parse(source).body
-            except (SyntaxError, ValueError, RecursionError):
-                # Perhaps written for a newer Python than this one. Then all its text counts.
-                body, self.reached[path][0] = [], ascii(source.replace(b"\r\n", b"\n"))
-            self._bodies[path] = [(each, _bound(each)) for each in body if _counts(each)]
+            body = parse(source)
+            # A file that may be written for a newer Python than this one counts with all its text.
+            self.reached[path] = {0: ascii(source.replace(b"\r\n", b"\n"))} if body is None else {}
+            self._bodies[path] = [(each, names_bound(each)) for each in body or () if _counts(each)]
         return self._bodies[path]
 
 
 def _counts(statement: ast.stmt) -> bool:
+    """Docstrings, and what a file does only as a program, have no bearing on a function."""
     match statement:
         case ast.Expr(ast.Constant()) | ast.If(ast.Compare(ast.Name("__name__"), [ast.Eq()])):
             return False
     return True
 
 
-def _imports(statement: ast.AST) -> Iterator[tuple[str, str, Use]]:
-    """The name that each import binds, the module that it comes from, and its name there."""
-    for node in ast.walk(statement):
-        if isinstance(node, ast.Import):
-            for alias in node.names:
-                top = alias.name.partition(".")[0]
-                yield alias.asname or top, alias.name if alias.asname else top, ()
-        elif isinstance(node, ast.ImportFrom):
-            source = "." * node.level + (node.module or "")
-            for alias in node.names:
-                yield alias.asname or alias.name, source, (alias.name,)
-
-
-def _bound(node: ast.AST, *, changed_too: bool = True) -> set[str]:
-    """The names that a statement binds in its own scope, or changes as `WORDS.add(x)` does."""
-    match node:
-        case _ if isinstance(node, _DEFINITIONS):
-            return {node.name}
-        case _ if isinstance(node, _SCOPES):
-            return set()
-        case ast.Import() | ast.ImportFrom():
-            return {alias for alias, _, _ in _imports(node)}
-        case ast.Name(name, ast.Store()):
-            return {name}
-        case (
-            ast.Expr(ast.Call(ast.Attribute(owner)))
-            | ast.Attribute(owner, ctx=ast.Store())
-            | ast.Subscript(owner, ctx=ast.Store())
-        ) if changed_too:
-            while isinstance(owner, ast.Attribute | ast.Subscript):
-                owner = owner.value
-            return {owner.id} if isinstance(owner, ast.Name) else set()
-    children = ast.iter_child_nodes(node)
-    return {name for child in children for name in _bound(child, changed_too=changed_too)}
-
-
 def _locals(scope: ast.AST) -> set[str]:
     names: set[str] = set()
     for child in ast.iter_child_nodes(scope):
-        names |= _bound(child, changed_too=False)
+        names |= names_bound(child, changed_too=False)
         if isinstance(child, ast.arguments):
             names |= {each.arg for each in ast.iter_child_nodes(child) if isinstance(each, ast.arg)}
     declared = (each.names for each in ast.walk(scope) if isinstance(each, ast.Global))
@@ -204,7 +145,7 @@ def _locals(scope: ast.AST) -> set[str]:
 
 
 def _uses(node: ast.AST, shadowed: set[str] | None) -> Iterator[Use]:
-    """Dotted names that are read. Local ones are left out, unless `shadowed` is None."""
+    """Gives the dotted names that are read. Local ones are left out, unless `shadowed` is None."""
     attributes: list[str] = []
     while isinstance(node, ast.Attribute):
         attributes.insert(0, node.attr)
@@ -212,7 +153,7 @@ def _uses(node: ast.AST, shadowed: set[str] | None) -> Iterator[Use]:
     if isinstance(node, ast.Name) and node.id not in (shadowed or ()):
         yield (node.id, *attributes)
     inner = shadowed
-    if shadowed is not None and isinstance(node, _SCOPES):
+    if shadowed is not None and isinstance(node, Scope):
         inner = shadowed | _locals(node)
     for child in ast.iter_child_nodes(node):
         # Defaults are evaluated outside the function, as in `def f(limit=limit)`.
@@ -220,12 +161,11 @@ def _uses(node: ast.AST, shadowed: set[str] | None) -> Iterator[Use]:
 
 
 def _canonical(node: object) -> str:
-    """Like ast.dump, whose text differs between versions of Python in its empty fields."""
+    """Works like ast.dump, whose text differs between versions of Python in its empty fields."""
     if isinstance(node, ast.Constant):
         return ascii(node.value)
     if isinstance(node, ast.JoinedStr):
-        parts = [_canonical(part) for part in node.values]
-        return "f" + "".join(part for part in parts if part != "''")
+        return "f" + "".join(part for part in map(_canonical, node.values) if part != "''")
     if isinstance(node, list):
         kept = [each for each in node if not isinstance(each, ast.Expr) or _counts(each)]
         return f"[{','.join(map(_canonical, kept))}]"

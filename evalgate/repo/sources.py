@@ -17,7 +17,8 @@ from itertools import accumulate
 from pathlib import Path
 
 from evalgate.config.runners import NODE_ENDINGS
-from evalgate.environments.git import LINK, Repository, TreeEntry
+from evalgate.environments.git import LINK, Repository
+from evalgate.syntax import reachable
 
 _SHELL = (".sh", ".bash")
 # Another tool's settings, which name its prompts, tests and scripts.
@@ -25,61 +26,68 @@ _SETTINGS = (".yaml", ".yml")
 _NOT_FOLLOWED = (".rb", ".go", ".rs", ".java", ".kt", ".cs", ".php", ".c", ".cpp", ".swift")
 SOURCE_ENDINGS = (".py", *NODE_ENDINGS, *_SHELL, *_NOT_FOLLOWED)
 
-_WORD = re.compile(r"[\w.@\-/]+")
-_FILE_NAME = re.compile(r"[\w.\-/*]+\.\w+|(?<=file://)[\w.\-/*]+")
-_SCRIPT_NAME = re.compile(r"""["']([\w.\-/]+\.(?:py|sh|[cm]?[jt]s))["']""")
-_PYTHON_IMPORT = re.compile(
-    r"(?:^|[;:])[ \t]*(?:from[ \t]+([\w.]+)[ \t]*)?import\b[ \t]*(\([^)]*\)|[^\n;]*)", re.M
+# These patterns are compiled when they are first used, as most suites need few of them.
+_FILE_NAME = r"[\w.\-/*]+\.\w+|(?<=file://)[\w.\-/*]+"
+_SCRIPT_NAME = r"""["']([\w.\-/]+\.(?:py|sh|[cm]?[jt]s))["']"""
+_PYTHON_IMPORT = (
+    r"(?m)(?:^|[;:])[ \t]*(?:from[ \t]+([\w.]+)[ \t]*)?import\b[ \t]*(\([^)]*\)|[^\n;]*)"
 )
-_PYTHON_LOADER = re.compile(r"""\b(?:import_module|__import__)\(\s*(?:["'](\w[\w.]*)["']\s*\))?""")
-_JAVASCRIPT_IMPORT = re.compile(
+_PYTHON_LOADER = r"""\b(?:import_module|__import__)\(\s*(?:["'](\w[\w.]*)["']\s*\))?"""
+_JAVASCRIPT_IMPORT = (
     r"""\b(?:from|import)\s*["']([^"'\n]+)|\b(?:import|require)\(\s*(?:["']([^"'\n]+)["']\s*\))?"""
 )
 # These start whatever another file tells them to.
-_BUILD_TOOLS = {"npm", "pnpm", "yarn", "make", "just", "go", "cargo", "docker", "dotnet"}
-_BUILD_TOOLS |= {"gradle", "gradlew", "mvn", "mvnw"}
-
-_NAME = re.compile(r"\.?[\w\-]+(?:\.[\w\-]+)*")
+_BUILD_TOOL = r"p?npm|yarn|make|just|go|cargo|docker|dotnet|gradlew?|mvnw?"
+_NAME = r"\.?[\w\-]+(?:\.[\w\-]+)*"
 # The last part of a quoted path, a folder before a computed part, or the value of a setting.
-_PATH_PART = re.compile(
-    r"""["'`/]([\w.\-]+)(?=/?["'`])|(?<![\w.\-])([\w.\-]+)/(?=[\w.\-]*[{$%*])"""
-    r"|^[ \t]*[\w.\-]+ ?[:=] ?(?:[\w.\-]+/)*([\w.\-]+)/?\r?$",
-    re.M,
+_PATH_PART = (
+    r"""(?m)["'`/]([\w.\-]+)(?=/?["'`])|(?<![\w.\-])([\w.\-]+)/(?=[\w.\-]*[{$%*])"""
+    r"|^[ \t]*[\w.\-]+ ?[:=] ?(?:[\w.\-]+/)*([\w.\-]+)/?\r?$"
 )
-_READS = re.compile(r"(?:\b|_)(?:read|load|open|cat\b|source\b|get_template)|< ?[\"'$\w]", re.I)
-_WRITES = re.compile(
-    r"write_?(?:text|bytes|file|stream)|appendFile|\bsave|\.to_\w+\(|\btouch\b|\btee\b"
-    r"""|[^-=]> ?["'$]|>>|[(,=] ?["'](?:[awx]|r\+)[bt+]*["']""",
-    re.I,
+_READS = r"(?i)(?:\b|_)(?:read|load|open|cat\b|source\b|get_template)|< ?[\"'$\w]"
+_WRITES = (
+    r"(?i)write_?(?:text|bytes|file|stream)|appendFile|\bsave|\.to_\w+\(|\btouch\b|\btee\b"
+    r"""|[^-=]> ?["'$]|>>|[(,=] ?["'](?:[awx]|r\+)[bt+]*["']"""
 )
-_ASSIGNED = re.compile(r"\s*(?:(?:export|const|let|var)\s+)*([\w.]+)\s*(?::[^=]+)?=")
+_ASSIGNED = r"\s*(?:(?:export|const|let|var)\s+)*([\w.]+)\s*(?::[^=]+)?="
 # Anything longer is data, in which no one has typed the name of a file.
 _LONGEST_TEXT = 2**20
 _MOST_LINKS = 10
 
 
+def text_of(file: Path, most: int = -1) -> str:
+    """Gives no text for anything but an ordinary file that can be read."""
+    with contextlib.suppress(OSError):
+        if file.is_file():
+            with file.open(encoding="utf-8-sig", errors="replace") as opened:
+                return opened.read(most)
+    return ""
+
+
+def joined(folder: str, name: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, name))
+
+
 class TreeFiles:
-    """git is asked for the list only when it is needed."""
+    """The files that git tracks. It is asked for the list only when that is needed."""
 
     def __init__(self, repository: Repository, root: Path, commit: str | None = None) -> None:
         """`root` is a checkout of `commit`, or else the user's own tree."""
         self.root, self._repository, self._commit = root, repository, commit
 
     @cached_property
-    def tracked(self) -> set[str]:
-        return {entry.path for entry in self._entries}
+    def modes(self) -> dict[str, str]:
+        git, commit = self._repository, self._commit
+        return {each.path: each.mode for each in (git.entries(commit) if commit else git.tracked())}
 
     @cached_property
-    def plain(self) -> set[str]:
-        """The tracked files that are neither links nor submodules."""
-        return {entry.path for entry in self._entries if entry.mode.startswith("100")}
+    def tracked(self) -> set[str]:
+        return set(self.modes)
 
     @cached_property
     def links(self) -> dict[str, str]:
-        """Each tracked link, with the path that it leads to."""
-        files = {
-            entry.path: self.root / entry.path for entry in self._entries if entry.mode == LINK
-        }
+        """Gives each tracked link, with the path that it leads to."""
+        files = {path: self.root / path for path, mode in self.modes.items() if mode == LINK}
         return {
             link: os.path.relpath(file.parent / file.readlink(), self.root)
             for link, file in files.items()
@@ -90,78 +98,60 @@ class TreeFiles:
         """A file that changed has also changed at each link that leads to it."""
         names = newest = {path}
         for _ in range(_MOST_LINKS if self.links else 0):
-            found = set()
-            for link, target in self.links.items():
-                for name in newest:
-                    if name.startswith(f"{target}/") and not name.startswith(f"{link}/"):
-                        found.add(link + name.removeprefix(target))
-                    elif f"{target}/".startswith(f"{name}/"):
-                        found.add(link)
-            if not (newest := found - names):
-                break
-            names = names | found
+            newest = {other for name in newest for other in self._through_a_link(name)} - names
+            names = names | newest
         return names
 
-    def text(self, path: str) -> str:
-        """The start of a file, or nothing if it is no ordinary file that can be read."""
-        file = self.root / path
-        with contextlib.suppress(OSError):
-            if file.is_file():
-                with file.open(encoding="utf-8", errors="replace") as opened:
-                    return opened.read(_LONGEST_TEXT)
-        return ""
+    def _through_a_link(self, name: str) -> Iterator[str]:
+        for link, target in self.links.items():
+            if name.startswith(f"{target}/") and not name.startswith(f"{link}/"):
+                yield link + name.removeprefix(target)
+            elif f"{target}/".startswith(f"{name}/"):
+                yield link
 
-    @cached_property
-    def _entries(self) -> list[TreeEntry]:
-        return (
-            self._repository.entries(self._commit) if self._commit else self._repository.tracked()
-        )
+    def text(self, path: str) -> str:
+        return text_of(self.root / path, _LONGEST_TEXT)
 
 
 class Mentions:
     """An index of the file names in some texts, so that asking about one takes no search."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        self._texts: list[str] = []
+        # What code could build a path from, as it does with `"triage"` or `f"prompts/{name}"`.
+        self.parts: set[str] = set()
         self._names: set[str] = set()
-        self._parts: set[str] = set()
+        self._texts: list[str] = []
         self.add(texts)
 
     def add(self, texts: Iterable[str], *, whole_names_only: bool = False) -> None:
-        for text in texts:
+        for text in filter(None, texts):
             self._texts.append(text)
-            self._names.update(_NAME.findall(text))
+            self._names.update(re.findall(_NAME, text))
             if not whole_names_only:
-                self._parts.update(map("".join, _PATH_PART.findall(text)))
+                self.parts.update(map("".join, re.findall(_PATH_PART, text)))
 
     def has_name(self, name: str) -> bool:
-        if _NAME.fullmatch(name):
-            return name in self._names
+        if name in self._names:
+            return True
         # The index holds a name with spaces or brackets only as its separate words.
-        words = _NAME.findall(name)
+        words = re.findall(_NAME, name)
         return self._names.issuperset(words) and any(name in text for text in self._texts)
-
-    def has_part(self, part: str) -> bool:
-        """Whether code could build a path from it, as from `"triage"` or `f"prompts/{name}"`."""
-        return part in self._parts
 
 
 class Sources:
+    """The code that a command runs, with all that this imports or starts."""
+
     def __init__(self, root: Path, prefix: str, files: Collection[str], words: Sequence[str]):
         """`words` say what to run, in the folder `prefix`: a command's, or the names of files."""
         self._root, self._prefix, self._files = root, prefix, files
+        self._roots = {prefix, joined(prefix, "src")}
+        self.command = " ".join(words)
         self.texts: dict[str, str] = {}
-        # Whether or not they exist: deleting a module, or adding one in its way, counts too.
-        self.paths: set[str] = set()
         # False when there may be more, as with a language that is not followed.
         self.complete = True
-        self._roots = [*dict.fromkeys([prefix, _joined(prefix, "src")])]
-        self.command = " ".join(words)
-        pending = [*words_as_paths(words, prefix), *self._in_command(self.command, prefix)]
-        while pending:
-            if (path := pending.pop()) not in self.paths:
-                self.paths.add(path)
-                pending.extend(self._follow(path))
+        starts = [joined(prefix, word) for word in words if word]
+        # Whether or not they exist: deleting a module, or adding one in its way, counts too.
+        self.paths = reachable([*starts, *self._in_command(self.command, prefix)], self.named_by)
         if words and not self.texts:
             self.complete = False
 
@@ -174,44 +164,39 @@ class Sources:
         name = Path(path.removesuffix("/__init__.py")).stem
         return not self.complete or any(name in text for text in self.texts.values())
 
-    def named_by(self, path: str) -> set[str]:
-        """The paths that one file may import or run, without following them any further."""
-        return {*self._follow(path)}
-
     def reads(self, path: str) -> bool:
         """Whether a line that is about the file looks as if it reads it."""
-        return any(map(_READS.search, self._lines_about(path)))
+        return any(re.search(_READS, line) for line in self._lines_about(path))
 
     def writes(self, path: str) -> bool:
-        return any(map(_WRITES.search, self._lines_about(path)))
+        return any(re.search(_WRITES, line) for line in self._lines_about(path))
 
-    def _lines_about(self, path: str) -> list[str]:
-        """The lines that name the file, or a variable that is set on such a line."""
-        name, found = posixpath.basename(path), []
+    def _lines_about(self, path: str) -> Iterator[str]:
+        """Gives the lines that name the file, or a variable that is set on such a line."""
+        name = posixpath.basename(path)
         for text in (self.command, *self.texts.values()):
-            lines = text.splitlines() if name in text else []
-            naming = [line for line in lines if _holds_word(line, name)]
-            # `PROMPT = path.read_text()` holds the text, and its uses say nothing of the file.
-            unread = (line for line in naming if not _READS.search(line))
-            variables = [assigned[1] for line in unread if (assigned := _ASSIGNED.match(line))]
-            found += naming
-            found += [line for line in lines if any(_holds_word(line, v) for v in variables)]
-        return found
+            for line in _lines_with(name, text):
+                yield line
+                # `PROMPT = path.read_text()` holds the text, and its uses say nothing of the file.
+                assigned = re.match(_ASSIGNED, line)
+                if assigned and not re.search(_READS, line):
+                    yield from _lines_with(assigned[1], text)
 
-    def _follow(self, path: str) -> Iterator[str]:
+    def named_by(self, path: str) -> Iterator[str]:
+        """Reads one file, and gives the paths that it may import or run."""
         ending, file = posixpath.splitext(path)[1], self._root / path
         # Unlike Path.is_file, this does not raise on a word too long to be a file name.
         if ending not in ("", *SOURCE_ENDINGS, *_SETTINGS) or not os.path.isfile(file):  # noqa: PTH113
             return
         if path.startswith("../") or {"node_modules", ".venv", "venv"} & {*path.split("/")}:
             return
-        text, folder = file.read_text(errors="replace"), posixpath.dirname(path)
+        text, folder = file.read_text("utf-8-sig", "replace"), posixpath.dirname(path)
         if not (ending or text.startswith("#!")):
             return
         self.texts[path] = text
         yield os.path.relpath(file.resolve(), self._root)
-        for name in _SCRIPT_NAME.findall(text):
-            yield from (_joined(folder, name), _joined(self._prefix, name))
+        for name in re.findall(_SCRIPT_NAME, text):
+            yield from self._places(name, folder)
         interpreter = "" if ending else text.partition("\n")[0]
         if ending == ".py" or "python" in interpreter:
             yield from self._in_python(text, folder)
@@ -223,54 +208,54 @@ class Sources:
             self.complete = False
             yield from self._in_settings(text, folder) if ending in _SETTINGS else ()
 
+    def _places(self, name: str, folder: str) -> list[str]:
+        """A file's name may start from the file that gives it, or from where the suite runs."""
+        return [joined(start, name.lstrip("/")) for start in (folder, self._prefix)]
+
     def _in_settings(self, text: str, folder: str) -> Iterator[str]:
-        for name in set(_FILE_NAME.findall(text)):
-            for place in (folder, self._prefix):
-                path = _joined(place, name.lstrip("/"))
+        for name in set(re.findall(_FILE_NAME, text)):
+            for path in self._places(name, folder):
                 yield from fnmatch.filter(self._files, path) if "*" in name else [path]
 
     def _in_command(self, text: str, folder: str) -> Iterator[str]:
         """Any word may be a file, or a module, as in `-m bot` and `uvicorn app:app`."""
-        for word in set(_WORD.findall(text)):
-            self.complete &= posixpath.basename(word) not in _BUILD_TOOLS
-            name = word.lstrip("/")
-            yield from (_joined(folder, name), _joined(self._prefix, name))
+        for word in set(re.findall(r"[\w.@\-/]+", text)):
+            self.complete &= not re.fullmatch(_BUILD_TOOL, posixpath.basename(word))
+            yield from self._places(word, folder)
             if all(map(str.isidentifier, word.split("."))):
                 yield from self._module(f"{word}.__main__", folder)
 
     def _in_python(self, text: str, folder: str) -> Iterator[str]:
-        for source, names in _PYTHON_IMPORT.findall(re.sub(r"\\\n|#.*", " ", text)):
+        for source, names in re.findall(_PYTHON_IMPORT, re.sub(r"\\\n|#.*", " ", text)):
             stem = source if source.endswith(".") or not source else f"{source}."
             for name in re.findall(r"(?:^|,)[\s(]*([\w.*]+)", names):
                 yield from self._module(stem + name, folder)
-        for module in _PYTHON_LOADER.findall(text):
+        for module in re.findall(_PYTHON_LOADER, text):
             self.complete &= bool(module)
             yield from self._module(module, folder) if module else ()
 
     def _module(self, module: str, folder: str) -> Iterator[str]:
-        """Importing `a.b` runs `a` too."""
+        """Gives each file that the import may run. Importing `a.b` runs `a` too."""
         parts = module.lstrip(".").split(".")
         if dots := len(module) - len(module.lstrip(".")):
-            roots = [_joined(folder, "../" * (dots - 1))]
-            yield _joined(roots[0], "__init__.py")
+            package = joined(folder, "../" * (dots - 1))
+            roots = {package}
+            yield joined(package, "__init__.py")
         else:
-            roots = [*self._roots, *self._far_roots(parts[0])]
+            # An editable install or PYTHONPATH can put any folder of the repository on the path.
+            holders = self._holders[parts[0]]
+            is_near = parts[0] in sys.stdlib_module_names or holders & self._roots
+            roots = self._roots | (set() if is_near else holders)
             # A script imports its neighbours. A module of a package does not.
-            if _joined(folder, "__init__.py") not in self._files:
-                roots.append(folder)
+            if joined(folder, "__init__.py") not in self._files:
+                roots.add(folder)
         for root in roots:
             for stem in accumulate(parts, posixpath.join):
-                yield from (_joined(root, f"{stem}.py"), _joined(root, f"{stem}/__init__.py"))
-
-    def _far_roots(self, name: str) -> set[str]:
-        """An editable install or PYTHONPATH can put any folder of the repository on the path."""
-        holders = self._holders.get(name, set())
-        near = name in sys.stdlib_module_names or holders & {*self._roots}
-        return set() if near else holders
+                yield from (joined(root, f"{stem}.py"), joined(root, f"{stem}/__init__.py"))
 
     @cached_property
-    def _holders(self) -> dict[str, set[str]]:
-        """For each name that could be imported, the folders that hold it."""
+    def _holders(self) -> defaultdict[str, set[str]]:
+        """Gives the folders that hold each name that could be imported."""
         holders = defaultdict(set)
         for path in self._files:
             parts = path.removesuffix(".py").split("/") if path.endswith(".py") else []
@@ -279,16 +264,16 @@ class Sources:
         return holders
 
     def _in_javascript(self, text: str, folder: str) -> Iterator[str]:
-        for static, loaded in _JAVASCRIPT_IMPORT.findall(text):
-            name = static or loaded
-            # A computed name, or an alias that a bundler's settings resolve.
+        for name in map("".join, re.findall(_JAVASCRIPT_IMPORT, text)):
+            paths = [joined(folder if name.startswith(".") else self._prefix, name)]
+            # The name is computed, or is an alias, which nearly always starts at the top or `src`.
             if not name or name.startswith(("@/", "~", "#")):
                 self.complete = False
-                continue
-            path = _joined(folder if name.startswith(".") else self._prefix, name)
-            # TypeScript imports `./a.ts` as `./a.js`.
-            stems = (path, re.sub(r"\.[cm]?js$", "", path), f"{path}/index")
-            yield from (stem + end for stem in stems for end in ("", ".json", *NODE_ENDINGS))
+                paths = [joined(root, name.lstrip("@~#/")) for root in self._roots if name]
+            for path in paths:
+                # TypeScript imports `./a.ts` as `./a.js`.
+                stems = (path, re.sub(r"\.[cm]?js$", "", path), f"{path}/index")
+                yield from (stem + end for stem in stems for end in ("", ".json", *NODE_ENDINGS))
             for package, home in self._packages.items():
                 if f"{name}/".startswith(f"{package}/"):
                     inside = (file for file in self._files if file.startswith(home))
@@ -296,23 +281,16 @@ class Sources:
 
     @cached_property
     def _packages(self) -> dict[str, str]:
-        """The folder of each package of the npm workspace."""
-        found = {}
-        for path in self._files:
-            if path.endswith("/package.json") and (self._root / path).is_file():
-                text = (self._root / path).read_text(errors="replace")
-                if name := re.search(r'"name"\s*:\s*"([^"]+)"', text):
-                    found[name[1]] = path.removesuffix("package.json")
-        return found
+        """Gives the folder of each package of the npm workspace."""
+        return {
+            name: path.removesuffix("package.json")
+            for path in self._files
+            if path.endswith("/package.json")
+            for name in re.findall(r'"name"\s*:\s*"([^"]+)"', text_of(self._root / path))[:1]
+        }
 
 
-def words_as_paths(words: Sequence[str], prefix: str) -> list[str]:
-    return [_joined(prefix, word) for word in words if word]
-
-
-def _holds_word(line: str, word: str) -> bool:
-    return word in line and bool(re.search(rf"(?<![\w\-]){re.escape(word)}(?![\w\-])", line))
-
-
-def _joined(folder: str, name: str) -> str:
-    return posixpath.normpath(posixpath.join(folder, name))
+def _lines_with(word: str, text: str) -> list[str]:
+    alone = rf"(?<![\w\-]){re.escape(word)}(?![\w\-])"
+    lines = text.splitlines() if word in text else []
+    return [line for line in lines if word in line and re.search(alone, line)]

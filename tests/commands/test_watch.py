@@ -194,6 +194,7 @@ WORKFLOWS = ".github/workflows"
     ("files", "changed"),
     [
         ({"bot.py": "import settings", "settings.py": 'SYSTEM = "texts/a.md"'}, "texts/a.md"),
+        ({"bot.py": "\ufeffimport settings"}, "settings.py"),
         ({"bot.py": 'load("triage")'}, "texts/triage.md"),
         ({"bot.py": 'path = f"texts/{name}.md"'}, "texts/a.md"),
         ({"bot.py": 'HERE / "texts" / name'}, "texts/deep/a.md"),
