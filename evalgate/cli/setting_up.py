@@ -10,7 +10,7 @@ from click.shell_completion import get_completion_class
 
 from evalgate.cli import options
 from evalgate.cli.options import Invocation
-from evalgate.cli.output import progress, say, show, warn
+from evalgate.cli.output import progress, say, show
 from evalgate.errors import UsageError
 from evalgate.reports.escaping import inert
 
@@ -72,30 +72,17 @@ def init_command(
     With no flag, it gates the evals that it finds: pytest, vitest, jest, promptfoo or a script. In
     a repository with no code, it writes a prompt and three cases for an OpenAI model.
     """
-    from evalgate.commands.init import init, installed_from
-    from evalgate.commands.init_suite import NewSuite
-    from evalgate.commands.init_workflow import ACTION_PLACEHOLDER
-    from evalgate.config.loading import find_project
+    from evalgate.commands.init import init
+    from evalgate.commands.init_suite import Wanted
 
     if action and not re.fullmatch(r"[\w.\-/]+@[\w.\-/]+|\./[\w.\-/]*", action):
         raise click.UsageError("--action takes OWNER/REPO@REF, such as example/evalgate@v1.")
-    action = action or installed_from() or ACTION_PLACEHOLDER
     given = {flag for flag, value in details.items() if value}
     argv = _words(details.pop("command") or "")
-    suite = NewSuite(kind=_kind(target, given), datasets=datasets, argv=argv, **details)
-    here = Path.cwd().resolve()
-    above = find_project(here)
-    started = init(here, action, suite if target or datasets or given else None, progress())
-    if above and above.folder != here:
-        warn(f"{above.path} configures the folder above. These files make a second project.")
-    for found in started.found:
-        show(inert(found))
-    for path, is_new in started.files.items():
-        show(inert(f"Wrote {path}" if is_new else f"Kept {path}, which exists"))
-    if started.steps:
-        show("\nNext:")
-    for number, step in enumerate(started.steps, 1):
-        show(inert(f"  {number}. {step}"))
+    suite = Wanted(_kind(target, given), datasets, argv=argv, **details)
+    wanted = suite if target or datasets or given else None
+    for line in init(Path.cwd().resolve(), action, wanted, progress()):
+        show(inert(line))
 
 
 def _kind(target: str | None, given: set[str]) -> str:

@@ -35,40 +35,32 @@ def loaded(suite: LoadedSuite, case: Case) -> Iterator[Finding]:
     if not (isinstance(settings, CommandSettings) and (agent := settings.agent)):
         return
     if settings.workspace_paths is None:
-        yield Finding(
-            topic="loaded",
-            status="warning",
-            text=f"{agent.name} works in your own tree, with the skills and settings in your home.",
-            advice="Add to the target:",
-            fix=f'workspace = ["{agent.instructions}", "{agent.skills_folder}"]',
-        )
+        text = f"{agent.name} works in your own tree, with the skills and settings in your home."
+        fix = f'workspace = ["{agent.instructions}", "{agent.skills_folder}"]'
+        yield Finding.of("loaded", "warning", text, "Add to the target:", fix)
         return
     names = {"SKILL.md", *(each.instructions for each in AGENTS.values())}
     files = under_test(settings.workspace_paths, suite.environment.folder)
-    sought = {
-        place: Path(file) for place, file in files.items() if posixpath.basename(place) in names
-    }
+    sought = [place for place in files if posixpath.basename(place) in names]
     if not sought:
         return
     if not (sent := _first_requests(suite, settings, agent, case)):
         text = f"{agent.name} did not follow {agent.address_variable}, so its request was not seen."
-        yield Finding(topic="loaded", status="untried", text=text)
-    elif missing := [place for place, file in sought.items() if not _is_in(sent, place, file)]:
-        yield Finding(
-            topic="loaded",
-            status="warning",
-            text=f"{agent.name} did not load {listed(missing, 5)}, or only in part, so an edit "
-            f"there may pass untested. It reads {agent.instructions}, and each "
+        yield Finding.of("loaded", "untried", text)
+    elif missing := [each for each in sought if not _is_in(sent, each, Path(files[each]))]:
+        text = (
+            f"{agent.name} did not load {listed(missing)}, or only in part, so an edit there may "
+            f"pass untested. It reads {agent.instructions}, and each "
             f"{agent.skills_folder}/NAME/SKILL.md with a `name` and a `description`. Check those, "
-            "their places in `workspace`, and that `argv` allows skills.",
+            "their places in `workspace`, and that `argv` allows skills."
         )
+        yield Finding.of("loaded", "warning", text)
     else:
-        yield Finding(topic="loaded", status="ok", text=f"{agent.name} loaded {listed(sought, 5)}.")
+        yield Finding.of("loaded", "ok", f"{agent.name} loaded {listed(sought)}.")
 
 
 def _is_in(sent: str, place: str, file: Path) -> bool:
-    text = file.read_text(encoding="utf-8-sig", errors="replace")
-    words_sent = _words(sent)
+    text, words_sent = file.read_text("utf-8-sig", "replace"), _words(sent)
     # Front matter and comments are left out of a request.
     lines = re.sub(r"(?s)<!--.*?-->|\A---\n.*?\n---", "\n", text).strip().splitlines()
     if place.endswith("SKILL.md"):
@@ -100,9 +92,8 @@ def _first_requests(suite: LoadedSuite, settings: CommandSettings, agent: Agent,
 
         def do_POST(self) -> None:
             with suppress(ValueError):
-                json.loads(
-                    self.rfile.read(int(self.headers["content-length"] or 0)), object_hook=note
-                )
+                length = int(self.headers["content-length"] or 0)
+                json.loads(self.rfile.read(length), object_hook=note)
             self.send_error(400)
 
         def log_message(self, *_: Any) -> None:
@@ -112,9 +103,8 @@ def _first_requests(suite: LoadedSuite, settings: CommandSettings, agent: Agent,
         address = f"http://127.0.0.1:{server.server_port}"
         own = suite.environment.own_variables
         environment = Environment(suite.environment.folder, suite.settings)
-        environment.own_variables = (
-            own | past_other_proxies(own) | {agent.address_variable: address}
-        )
+        redirected = past_other_proxies(own) | {agent.address_variable: address}
+        environment.own_variables = own | redirected
         # Codex may be given its provider's address among its arguments.
         argv = [
             re.sub(r"""(base_url\s*=\s*["']?)[^"',}\s]+""", rf"\g<1>{address}", word)

@@ -1,6 +1,6 @@
 """What `doctor` and `--dry-run` say of a suite before it is run."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from evalgate.records.record import FORMAT, Record
 
@@ -16,6 +16,10 @@ class Finding(Record):
     # What to do, and the command or the line of configuration that does it.
     advice: str | None = None
     fix: str | None = None
+
+    @classmethod
+    def of(cls, topic: str, status: Health, text: str, advice: str = "", fix: str = "") -> Self:
+        return cls(topic=topic, status=status, text=text, advice=advice or None, fix=fix or None)
 
 
 class SuiteCheckup(Record):

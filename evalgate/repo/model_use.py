@@ -9,15 +9,15 @@ import ast
 import posixpath
 import re
 import sys
-import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from evalgate.config.runners import NODE_ENDINGS
-from evalgate.repo.sources import Sources
+from evalgate.repo.sources import Sources, text_of
+from evalgate.syntax import Function, imports_in, names_bound, parse, reachable, root_of
 
 _PYTHON_SDK = re.compile(
     r"(openai|anthropic|litellm|groq|mistralai|cohere|together|ollama|instructor|dspy|crewai"
@@ -83,165 +83,130 @@ class Code:
 
     def __init__(self, folder: Path, files: Iterable[str]) -> None:
         self.folder, self.files = folder, set(files)
-        self._sources = Sources(folder, ".", self.files, [])
-        self._statements: dict[str, list[_Statement]] = {}
         code = sorted(path for path in self.files if path.endswith((".py", *NODE_ENDINGS)))
-        named = {path: self._sources.named_by(path) for path in code}
-        self.texts = {
-            path: self._sources.texts.get(path, "").removeprefix("\ufeff") for path in code
-        }
-        self.imports = {
-            path: {*named[path], *self._by_alias(path), *self._conftests(path)}
-            & named.keys() - {path}
-            for path in code
-        }
+        self.texts = {path: self.text(path) for path in code}
+        self.imports: dict[str, list[str]] = {}
+        self.importers: dict[str, list[str]] = defaultdict(list)
+        sources = Sources(folder, ".", self.files, [])
+        for path in code:
+            named = {*sources.named_by(path), *self._conftests(path)} - {path}
+            self.imports[path] = sorted(named & self.texts.keys())
+            for other in self.imports[path]:
+                self.importers[other].append(path)
 
-    def reached_from(self, paths: Iterable[str]) -> list[str]:
-        """These files and all that they import, the nearest first."""
-        reached = [path for path in paths if path in self.imports]
-        for path in reached:
-            reached += sorted(self.imports[path].difference(reached))
-        return reached
+    def text(self, path: str) -> str:
+        return text_of(self.folder / path)
+
+    def text_behind(self, paths: Iterable[str]) -> str:
+        """Joins the text of these files with that of all that they import."""
+        reached = reachable(self.texts.keys() & paths, lambda path: self.imports[path])
+        return "\n".join(self.texts[path] for path in sorted(reached))
 
     def model_call_of(self, path: str) -> str | None:
-        """The file in which this one, run as a program or as tests, comes to call a model."""
-        leads = self._leads.get(path, {})
-        return leads.get(_TEST) or leads.get(_PROGRAM)
+        """Gives the file in which this one, run as a program or as tests, comes to call a model."""
+        return self._leads.get((path, _TEST)) or self._leads.get((path, _PROGRAM))
 
     def is_program(self, path: str) -> bool:
-        return any(_PROGRAM in statement.defines for statement in self._statements_of(path))
+        return any(_PROGRAM in statement.defines for statement in self._statements[path])
 
     def functions_that_call_a_model(self) -> Iterator[tuple[str, str]]:
-        """Each Python function that takes an argument, after its file."""
-        for path, leads in sorted(self._leads.items()):
-            names = re.findall(r"^(?:async )?def ([a-z]\w*)\(\s*\w", self.texts[path], re.M)
-            yield from ((path, name) for name in names if name in leads)
+        """Gives each Python function that does and that takes an argument, after its file."""
+        for path, text in self.texts.items():
+            names = re.findall(r"^(?:async )?def ([a-z]\w*)\(\s*\w", text, re.M)
+            yield from ((path, name) for name in names if (path, name) in self._leads)
 
     def mocks_the_model(self, path: str, *, has_own_setup: bool) -> bool:
         """Whether none of the file's tests is left that would call the real one."""
-        around = self._conftests(path) if has_own_setup else self._shared_setup(path)
+        around = self._conftests(path)
+        if not (has_own_setup or path.endswith(".py")):
+            around = [*filter(_is_node_setup, self.texts)]
         if any("__mocks__/" in file for file in around):
             return True
-        own = self._statements_of(path)
-        every = [*own, *(each for file in around for each in self._statements_of(file))]
+        every = [each for file in (path, *around) for each in self._statements[file]]
         mocking = [each for each in every if self._mocks(each.text, path)]
         if any(_holds_for_every_test(each, self.texts[path]) for each in mocking):
             return True
-        names = {name: path for each in mocking for name in each.defines - {_TEST}}
-        _spread(every, names)
-        leads = self._leads.get(path, {})
-        tests = [each for each in own if _TEST in each.defines]
-        calling = [each for each in tests if each.calls_a_model or each.uses & leads.keys()]
-        mocked = [each in mocking or bool(each.uses & names.keys()) for each in calling or tests]
-        return bool(mocked) and all(mocked)
+        mocks = (name for each in mocking for name in each.defines - {_TEST})
+        names = reachable(mocks, lambda name: _defined_with(name, every)).keys()
+        tests = [each for each in self._statements[path] if _TEST in each.defines]
+        calling = [
+            each
+            for each in tests
+            if each.calls_a_model or any((path, name) in self._leads for name in each.uses)
+        ]
+        return bool(tests) and all(
+            each in mocking or each.uses & names for each in calling or tests
+        )
 
     @cached_property
-    def _leads(self) -> dict[str, dict[str, str]]:
-        """For each file, its names that lead to a model, each with the file that makes the call."""
-        importers = defaultdict(list)
-        for path, imported in self.imports.items():
-            for other in imported:
-                importers[other].append(path)
-        leads: dict[str, dict[str, str]] = {}
-        pending = dict.fromkeys(self.texts)
-        while pending:
-            path, _ = pending.popitem()
-            found = self._leads_of(path, leads)
-            if found.keys() - leads.get(path, {}).keys():
-                leads[path] = found
-                pending |= dict.fromkeys(importers[path])
-        return leads
+    def _statements(self) -> dict[str, list[_Statement]]:
+        # A project's own `agents` package is not the SDK of that name.
+        paths = (path.removeprefix("src/") for path in self.texts if path.endswith(".py"))
+        own = {path.partition("/")[0].removesuffix(".py") for path in paths} - {"baml_client"}
+        return {
+            path: [*(_in_python(text, own) if path.endswith(".py") else _in_node(text))]
+            for path, text in self.texts.items()
+        }
 
-    def _leads_of(self, path: str, leads: dict[str, dict[str, str]]) -> dict[str, str]:
-        statements = self._statements_of(path)
-        takes_all = re.search(r"\b(import|export) \*(?! as)", self.texts[path])
-        found = {}
-        for other in sorted(self.imports[path]):
-            for name, caller in leads.get(other, {}).items():
-                if not name.startswith(".") and name != _TEST:
-                    found[f".{name}"] = caller
-                    if name != _PROGRAM and (takes_all or other.endswith("conftest.py")):
-                        found[name] = caller
-        found |= {name: path for each in statements if each.calls_a_model for name in each.defines}
-        _spread(statements, found)
-        return found
+    @cached_property
+    def _leads(self) -> dict[tuple[str, str], str]:
+        """Gives each file and name that leads to a model, with the file that makes the call."""
+        star = re.compile(r"\b(import|export) \*(?! as)")
+        take_all = {path for path, text in self.texts.items() if star.search(text)}
+
+        def users_of(place: tuple[str, str]) -> Iterator[tuple[str, str]]:
+            path, name = place
+            yield from ((path, each) for each in _defined_with(name, self._statements[path]))
+            is_exported = not name.startswith(".") and name != _TEST
+            for importer in self.importers[path] if is_exported else ():
+                yield importer, f".{name}"
+                if name != _PROGRAM and (importer in take_all or path.endswith("conftest.py")):
+                    yield importer, name
+
+        calls = (
+            (path, name)
+            for path, statements in self._statements.items()
+            for statement in statements
+            if statement.calls_a_model
+            for name in statement.defines
+        )
+        return {place: caller for place, (caller, _) in reachable(calls, users_of).items()}
 
     def _mocks(self, text: str, path: str) -> bool:
         """A test that replaces a database or a tool still calls the model."""
+        is_python = path.endswith(".py")
         for owner, target in _PATCH.findall(text):
             *parents, last = re.split(r"[./]", f"{owner}.{re.sub(r'[.][cm]?[jt]s$', '', target)}")
             objects = {name for name in parents if name[:1].isupper() or name == "client"}
-            if {last, *objects} & self._every_lead or last in _SENDS or _is_sdk(target, path):
+            is_sdk = (_PYTHON_SDK if is_python else _NODE_SDK).fullmatch(target)
+            if is_sdk or last in _SENDS or {last, *objects} & self._leading_names:
                 return True
-            if not path.endswith(".py") and last in {PurePosixPath(f).stem for f in self._leads}:
+            if not is_python and any(last == PurePosixPath(file).stem for file, _ in self._leads):
                 return True
         return bool(_STAND_IN.search(text))
 
     @cached_property
-    def _every_lead(self) -> set[str]:
-        return {name for leads in self._leads.values() for name in leads}
+    def _leading_names(self) -> set[str]:
+        return {name for _, name in self._leads}
 
     def _conftests(self, path: str) -> list[str]:
-        above = PurePosixPath(path).parents if path.endswith(".py") else ()
-        is_test = "def test" in self.texts[path]
-        return [f for each in above if is_test and (f := str(each / "conftest.py")) in self.texts]
-
-    def _shared_setup(self, path: str) -> list[str]:
-        if path.endswith(".py"):
-            return self._conftests(path)
-        return [
-            file
-            for file in self.texts
-            if _NODE_SETUP.fullmatch(posixpath.basename(file))
-            or _NODE_SDK.fullmatch(posixpath.splitext(file)[0].partition("__mocks__/")[2])
-        ]
-
-    def _by_alias(self, path: str) -> Iterator[str]:
-        """`@/lib/bot` and `~/lib/bot` nearly always start at the top, or in `src`."""
-        for name in re.findall(r"""["'][@~]/([^"'\n]+?)(?:\.js)?["']""", self.texts[path]):
-            stems = (top + name + end for top in ("", "src/") for end in ("", "/index"))
-            yield from (stem + ending for stem in stems for ending in NODE_ENDINGS)
-
-    def _statements_of(self, path: str) -> list[_Statement]:
-        if path not in self._statements:
-            text = self.texts[path]
-            self._statements[path] = [
-                *(_in_python(text, self._own_modules) if path.endswith(".py") else _in_node(text))
-            ]
-        return self._statements[path]
-
-    @cached_property
-    def _own_modules(self) -> set[str]:
-        """A project's own `agents` package is not the SDK of that name."""
-        paths = (path.removeprefix("src/") for path in self.texts if path.endswith(".py"))
-        return {path.partition("/")[0].removesuffix(".py") for path in paths} - {"baml_client"}
-
-
-def parsed(text: str) -> ast.Module:
-    """Empty for text that this Python cannot parse."""
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            return ast.parse(text)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return ast.Module([], [])
+        is_test = path.endswith(".py") and "def test" in self.texts[path]
+        files = (str(folder / "conftest.py") for folder in PurePosixPath(path).parents)
+        return [file for file in files if file in self.texts] if is_test else []
 
 
 def without_comments(javascript: str) -> str:
     return _NODE_TEXT.sub(lambda found: "" if found[0][0] == "/" else found[0], javascript)
 
 
-def _spread(statements: Sequence[_Statement], names: dict[str, str]) -> None:
-    """Adds to `names` whatever is defined in terms of them, with the value of the name it uses."""
-    count = 0
-    while count != len(names):
-        count = len(names)
-        for statement in statements:
-            if used := statement.uses & names.keys():
-                names |= dict.fromkeys(statement.defines - names.keys(), names[min(used)])
+def _defined_with(name: str, statements: Iterable[_Statement]) -> list[str]:
+    return [defined for each in statements if name in each.uses for defined in each.defines]
 
 
-def _is_sdk(module: str, path: str) -> bool:
-    return bool((_PYTHON_SDK if path.endswith(".py") else _NODE_SDK).fullmatch(module))
+def _is_node_setup(path: str) -> bool:
+    """Whether vitest or jest runs the file before every test, or in the place of an SDK."""
+    mocked = posixpath.splitext(path)[0].partition("__mocks__/")[2]
+    return bool(_NODE_SETUP.fullmatch(posixpath.basename(path)) or _NODE_SDK.fullmatch(mocked))
 
 
 def _holds_for_every_test(statement: _Statement, tests: str) -> bool:
@@ -253,64 +218,47 @@ def _holds_for_every_test(statement: _Statement, tests: str) -> bool:
 
 
 def _in_python(text: str, own_modules: set[str]) -> Iterator[_Statement]:
-    tree, lines, modules = parsed(text), text.split("\n"), set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            origin = "" if isinstance(node, ast.Import) else f"{'.' * node.level}{node.module}."
-            for alias in node.names:
-                full, name = origin + alias.name, alias.asname or alias.name.partition(".")[0]
-                if (top := full.partition(".")[0]) not in sys.stdlib_module_names:
-                    modules.add(name)
-                    is_sdk = top not in own_modules and _PYTHON_SDK.fullmatch(full)
-                    calls = bool(is_sdk and not _INERT.search(full))
-                    yield _Statement({name}, {f".{alias.name}"}, "", calls)
-    for node in tree.body:
-        if isinstance(node, ast.Import | ast.ImportFrom) or _is_docstring(node):
-            continue
+    body, lines, modules = parse(text) or [], text.split("\n"), set()
+    for alias, _, name, dotted in imports_in(ast.Module(body, [])):
+        if (top := dotted.partition(".")[0]) not in sys.stdlib_module_names:
+            modules.add(alias)
+            calls = top not in own_modules and _PYTHON_SDK.fullmatch(dotted)
+            taken = {f".{each}" for each in name or [dotted]}
+            yield _Statement({alias}, taken, "", bool(calls and not _INERT.search(dotted)))
+    for node in body:
+        match node:
+            case ast.Import() | ast.ImportFrom() | ast.Expr(ast.Constant()):
+                continue
         first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
         source = "\n".join(lines[first - 1 : node.end_lineno])
         uses = {f".{_PROGRAM}"} if _NAMES_A_PROGRAM.search(source) else set()
         for part in ast.walk(node):
-            if isinstance(part, ast.Name | ast.arg):
-                uses.add(part.id if isinstance(part, ast.Name) else part.arg)
-            elif isinstance(part, ast.Attribute) and _root_of(part) in modules:
-                uses.add(f".{part.attr}")
+            match part:
+                case ast.Name(word) | ast.arg(word):
+                    uses.add(word)
+                case ast.Attribute(owner, word) if root_of(owner) in modules:
+                    uses.add(f".{word}")
         defines = {*_defined_by(node)} - {"", "pytest", *sys.stdlib_module_names}
         # A test that names an address and sends nothing is only checking a setting.
         may_call = _TEST not in defines or bool(re.search(r"(post|create|urlopen)\(", source))
         yield _Statement(defines, uses, source, may_call and bool(_ENDPOINT.search(source)))
 
 
-def _is_docstring(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
 def _defined_by(node: ast.AST) -> Iterator[str]:
     """`graph.add_node(ask)` and `@app.post(...)` add to what `graph` and `app` do."""
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+    is_guard = isinstance(node, ast.If) and "__main__" in ast.dump(node.test)
+    if is_guard or isinstance(node, ast.Expr | ast.For | ast.While | ast.With):
+        yield _PROGRAM
+    if isinstance(node, Function | ast.ClassDef):
         names = (getattr(each, "name", "") for each in (node, *node.body))
         yield _TEST if any(name.startswith("test") for name in names) else node.name
         owned = (getattr(each, "func", each) for each in node.decorator_list)
-        yield from (_root_of(each) for each in owned if isinstance(each, ast.Attribute))
-    elif isinstance(node, ast.Assign | ast.AnnAssign):
-        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        yield from (_root_of(part) for each in targets for part in getattr(each, "elts", [each]))
-    elif isinstance(node, ast.Expr):
-        yield _PROGRAM
-        if isinstance(method := getattr(node.value, "func", None), ast.Attribute):
-            yield _root_of(method)
+        yield from (root_of(each) for each in owned if isinstance(each, ast.Attribute))
+    elif isinstance(node, ast.Assign | ast.AnnAssign | ast.Expr):
+        yield from names_bound(node)
     else:
-        is_guard = isinstance(node, ast.If) and "__main__" in ast.dump(node.test)
-        if is_guard or isinstance(node, ast.For | ast.While | ast.With):
-            yield _PROGRAM
         for child in ast.iter_child_nodes(node):
             yield from _defined_by(child) if isinstance(child, ast.stmt) else ()
-
-
-def _root_of(node: ast.AST) -> str:
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) else ""
 
 
 def _in_node(text: str) -> Iterator[_Statement]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalgate.commands.init_existing import survey
+from evalgate.commands.init_existing import Survey
 from evalgate.config.loading import parse_config
 from evalgate.repo.eval_scripts import script_at
 from evalgate.repo.model_use import Code
@@ -63,7 +63,7 @@ def code_of(tmp_path):
 )
 def test_a_test_is_followed_through_the_application_to_the_model(code_of, bot):
     files = {"src/bot.py": bot, "src/inner/llm.py": BOT, "tests/test_response.py": TEST}
-    [suite] = survey(code_of(files)).suites
+    [suite] = Survey(code_of(files)).suites
     assert suite.runner == {"type": "pytest", "args": ["tests"]}
 
 
@@ -87,7 +87,7 @@ def test_a_test_is_followed_through_the_application_to_the_model(code_of, bot):
     ],
 )
 def test_only_tests_that_call_the_real_model_are_evals(code_of, test, conftest, why):
-    found = survey(code_of({"bot.py": BOT, "t/test_bot.py": test, "t/conftest.py": conftest}))
+    found = Survey(code_of({"bot.py": BOT, "t/test_bot.py": test, "t/conftest.py": conftest}))
     assert bool(found.suites) == (why is None)
     assert [why in reason for reason in found.passed_over] == [True] * bool(why)
 
@@ -170,7 +170,7 @@ NODE = {"src/bot.ts": NODE_BOT}
     ],
 )
 def test_each_shape_gets_its_runner(code_of, files, runners):
-    tables = "\n".join(survey(code_of(files)).tables())
+    tables = "\n".join(Survey(code_of(files)).tables())
     suites = parse_config(tables.encode(), "evalgate.toml").suites.values() if tables else ()
     found = [suite.runner.model_dump() for suite in suites]
     assert [
@@ -180,7 +180,7 @@ def test_each_shape_gets_its_runner(code_of, files, runners):
 
 def test_a_package_with_its_own_dependencies_is_set_up_from_its_folder(code_of):
     files = {"api/bot.py": BOT, "api/test_bot.py": TEST, "api/pyproject.toml": "dependencies = []"}
-    found = survey(code_of(files))
+    found = Survey(code_of(files))
     assert (found.suites, found.packages) == ([], {"api"})
 
 

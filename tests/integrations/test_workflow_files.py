@@ -11,8 +11,7 @@ import yaml
 from tests.integrations.runner import ACTION, ROOT
 
 RECIPES = sorted(ROOT.glob("docs/recipes/*.yml"))
-STARTER = ROOT / "evalgate/commands/starter/workflow.yml"
-WORKFLOWS = [*sorted(ROOT.glob(".github/workflows/*.yml")), STARTER, *RECIPES]
+WORKFLOWS = [*sorted(ROOT.glob(".github/workflows/*.yml")), *RECIPES]
 _PATH = os.pathsep.join(
     [str(Path(sys.executable).parent), os.environ["PATH"], str(ROOT / ".tools/bin")]
 )
@@ -32,19 +31,26 @@ def lint(tool, *arguments, cwd=ROOT):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_zizmor_finds_nothing():
+@pytest.fixture
+def workflows(project):
+    """This repository's own, the recipes, and the one that `init` writes."""
+    project.evalgate("init", "--action", "OWNER/evalgate@main", expect=0)
+    return [*WORKFLOWS, project.root / ".github/workflows/evalgate.yml"]
+
+
+def test_zizmor_finds_nothing(workflows):
     options = ["--offline", "--strict-collection", "--config", ".github/zizmor.yml"]
-    lint("zizmor", *options, "action.yml", *WORKFLOWS)
+    lint("zizmor", *options, "action.yml", *workflows)
 
 
-def test_actionlint_finds_nothing_in_workflows_and_recipes(tmp_path):
+def test_actionlint_finds_nothing_in_workflows_and_recipes(tmp_path, workflows):
     # As a local action, ours has the inputs that each workflow gives it checked too.
     (tmp_path / ".git").mkdir()
     (tmp_path / ".github/workflows").mkdir(parents=True)
     shutil.copy(ROOT / "action.yml", tmp_path)
-    for path in WORKFLOWS:
+    for number, path in enumerate(workflows):
         text = path.read_text().replace("uses: OWNER/evalgate@main", "uses: ./")
-        (tmp_path / ".github/workflows" / path.name).write_text(text)
+        (tmp_path / f".github/workflows/{number}-{path.name}").write_text(text)
     lint("actionlint", cwd=tmp_path)
 
 
@@ -64,11 +70,6 @@ def test_actionlint_finds_nothing_in_the_actions_steps(tmp_path):
 
 def test_no_expression_is_pasted_into_a_script():
     assert not [step for step in ACTION["runs"]["steps"] if "${{" in step.get("run", "")]
-
-
-def test_the_starter_holds_each_placeholder_once():
-    text = STARTER.read_text()
-    assert text.count("OWNER/evalgate@main") == text.count("working-directory: .\n") == 1
 
 
 def test_the_manual_lists_every_input_output_and_recipe():

@@ -1,4 +1,4 @@
-name: evalgate
+name: $name
 
 # Leave out `paths:`, which keeps a required check waiting. Set `watch` in evalgate.toml instead.
 on:
@@ -12,7 +12,7 @@ concurrency:
   cancel-in-progress: true
 
 jobs:
-  evalgate:
+  $job:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     permissions:
@@ -21,11 +21,10 @@ jobs:
     steps:
       - uses: actions/checkout@v7
         with:
-          persist-credentials: false
-      # If the suites call your own code, set up its language and dependencies here.
-      - uses: OWNER/evalgate@main
+          $checkout
+      $steps
+      - uses: $action
         with:
-          working-directory: .
+          $inputs
           explain: true # on a regression, spend more calls to name the lines at fault
-        env:
-          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+        $env
