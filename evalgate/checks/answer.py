@@ -12,7 +12,8 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from evalgate.checks.choice import Options, what_it_picks
+from evalgate.calls.caller import Caller
+from evalgate.checks.choice import Options, label_of
 from evalgate.checks.numbers import (
     as_number,
     is_number,
@@ -20,9 +21,9 @@ from evalgate.checks.numbers import (
     spans_of_number,
     without_markup,
 )
-from evalgate.checks.probes import Probe, Ruling, Unusable, listed, quote
-from evalgate.checks.structure import NotJson, json_output, parse_json, structured
-from evalgate.checks.typography import as_displayed, plain
+from evalgate.checks.probes import Probe, Resources, Ruling, Unusable, as_list, quote, value_of
+from evalgate.checks.structure import NotJson, json_ruling, parse_json, structured
+from evalgate.checks.typography import as_displayed, on_one_line, plain
 from evalgate.checks.wordings import (
     QUANTITY,
     SCALES,
@@ -34,6 +35,7 @@ from evalgate.checks.wordings import (
 )
 from evalgate.checks.words import Span, is_denied, is_whole, nearest_to, spans_of
 from evalgate.config.checks import Answer
+from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.redaction import redact
 from evalgate.templates import as_text
@@ -41,6 +43,9 @@ from evalgate.templates import as_text
 _SCALE = re.compile(rf"[ -]?(?:%|(?:per ?cent|{'|'.join(SCALES)}|and a half)\b)|k\b")
 _SIGN_IN_WORDS = re.compile(r"\b(?:minus|negative) \Z")
 _ASKS_WHO = re.compile(r"\bwho(?:m|se)?\b", re.I)
+# A label is up to three words, with no digit. A suite that has more than these is no classifier.
+_LABEL = re.compile(r"[^\W\d_]{2,}(?:[ _/&-]+[^\W\d_]+){0,2}")
+_MOST_LABELS = 20
 # Case is all that tells a letter from an article, and U.S. from "us".
 _KEEPS_ITS_CASE = re.compile(r"\W*[^\W\d]\W*|[A-Z]\.[A-Z]")
 # A longer value must be there word for word.
@@ -49,24 +54,35 @@ _LONGEST_REWORDED = 1000
 _CONCLUSION = 1000
 
 
-def answer(check: Answer, value: Any, question: Any, labels: Options | None) -> Probe:
-    """`labels` are the few answers among which all the suite's cases choose, if there are such."""
-    items = listed(value)
+def answer(check: Answer, case: Case, resources: Resources) -> Probe:
+    items = as_list(value := value_of(check, case))
     if any(isinstance(item, dict | list) for item in items):
-        return json_output(value, None)
+        return lambda reply, _: json_ruling(reply, value)
     texts = [_wanted(item) for item in items]
     one_is_enough = check.negate or check.match == "any"
     # Only the question tells Mary Ann Evans, who is Mary Evans, from the Gold Plus Plan.
-    is_person = isinstance(question, str) and _ASKS_WHO.search(question) is not None
+    is_person = isinstance(case.input, str) and _ASKS_WHO.search(case.input) is not None
+    options = None
+    if len(texts) == 1:
+        labels = resources.once(_labels)
+        is_label = labels and not check.negate and texts[0].lower() in labels.texts
+        options = labels if is_label else Options.implied_by(texts[0])
 
-    def probe(reply: Reply) -> Ruling:
-        if len(texts) == 1:
-            options = labels if labels and not check.negate and labels.has(texts[0]) else None
-            return _ruling(texts[0], reply, options or Options.implied_by(texts[0]), is_person)
-        rulings = [_ruling(text, reply, None, is_person) for text in texts]
+    def probe(reply: Reply, _: Caller) -> Ruling:
+        rulings = [_ruling(text, reply, options, is_person) for text in texts]
         return next((each for each in rulings if each.holds == one_is_enough), rulings[0])
 
     return probe
+
+
+def _labels(resources: Resources) -> Options | None:
+    """Return the labels of a suite that classifies: nearly all expect one of a few words."""
+    texts = [label_of(case.expected) for case in resources.dataset if case.expected is not None]
+    short = [text for text in texts if _LABEL.fullmatch(text)]
+    labels = sorted(set(short))
+    # Where few answers recur, they are facts, and a reply may well mention another's.
+    recur = 2 * len(short) >= 3 * len(labels) and len(short) >= 0.9 * len(texts)
+    return Options(labels, letters="") if recur and 2 <= len(labels) <= _MOST_LABELS else None
 
 
 def _wanted(item: Any) -> str:
@@ -74,7 +90,7 @@ def _wanted(item: Any) -> str:
     if is_number(item):
         return f"{as_number(item).normalize():f}"
     text = "" if item is None else as_text(item)
-    value = plain(text, keep=text).replace("\n", " ")
+    value = on_one_line(text, keep=text)
     if not value:
         raise Unusable(
             "its value is empty, and every output contains that. Give it some text, or expect "
@@ -91,12 +107,13 @@ def _ruling(value: str, reply: Reply, options: Options | None, is_person: bool) 
     if value.startswith(("{", "[", "```")) and (document := structured(value)) is not None:
         with suppress(NotJson):
             parse_json(reply.whole_json or reply.output)
-            return json_output(document, None)(reply)
+            return json_ruling(reply, document)
     output = as_displayed(reply.output, keep=value)
     if options and (decided := _pick(value, options, output)):
         return decided
     if any(not _is_ruled_out(text, *span) for text, span in _places(value, output, is_person)):
-        return Ruling(True, f"the output gives {_shown(value)}")
+        shown = value if QUANTITY.fullmatch(value) else quote(value)
+        return Ruling(True, f"the output gives {shown}")
     return Ruling(False, f"the output does not contain {quote(value)}{_nearest(value, output)}")
 
 
@@ -104,13 +121,13 @@ def _pick(value: str, options: Options, output: str) -> Ruling | None:
     """Decide by the option that the output picks. Return None if its words must decide."""
     picked = options.picked(output)
     # "There is no fee" picks nothing, and is still a no. "A lot" is not the letter.
-    if not picked and not options.has_letters:
+    if not picked and not options.letters:
         return None
     if picked != [options.named_by(value)]:
-        return Ruling(False, f"expected {value}, but {what_it_picks(options, picked, output)}")
+        return Ruling(False, f"expected {value}, but {options.account_of(picked, output)}")
     # A small letter is the option only where brackets show it.
     letter = value.strip("()")
-    if options.has_letters and letter not in plain(output) and f"{letter.lower()})" not in output:
+    if options.letters and letter not in plain(output) and f"{letter.lower()})" not in output:
         return Ruling(False, f"expected {value}, but the output has only a small letter")
     return Ruling(True, f"the output gives {quote(value)}")
 
@@ -159,10 +176,6 @@ def _is_ruled_out(text: str, start: int, end: int) -> bool:
     is_scaled = text[end - 1].isdigit() and _SCALE.match(text, end)
     is_signed = text[start].isdigit() and _SIGN_IN_WORDS.search(text, max(start - 9, 0), start)
     return bool(is_scaled or is_signed) or is_denied(text, start, end)
-
-
-def _shown(value: str) -> str:
-    return value if QUANTITY.fullmatch(value) else quote(value)
 
 
 def _nearest(value: str, output: str) -> str:

@@ -1,20 +1,30 @@
 """The `choice` check: which of several options a reply picked."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from evalgate.checks.probes import Probe, Ruling, Unusable, listed, quote, quote_all
+from evalgate.calls.caller import Caller
+from evalgate.checks.probes import (
+    Probe,
+    Resources,
+    Ruling,
+    Unusable,
+    as_list,
+    as_meant,
+    quote,
+    quote_all,
+    value_of,
+)
 from evalgate.checks.typography import plain
 from evalgate.checks.words import is_denied, is_whole
+from evalgate.config.checks import Choice
+from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.templates import as_text
 
 _PAIRS = (("yes", "no"), ("true", "false"))
-# A label is up to three words, with no digit. A suite that has more than these is no classifier.
-_LABEL = re.compile(r"[^\W\d_]{2,}(?:[ _/&-]+[^\W\d_]+){0,2}")
-_MOST_LABELS = 20
 # A reply picks at its start or its end, so the middle of a long one is not read.
 _READ_AT_EACH_END = 2000
 # A capital letter, or a small one that is in brackets or is the last word of an answer.
@@ -49,35 +59,20 @@ class _Mention(NamedTuple):
     option: int
 
 
+def label_of(value: Any) -> str:
+    return plain(as_text(value)).rstrip(".").lower()
+
+
 class Options:
     """What a reply may pick from. Each option goes by its letter, and by its text if it has one."""
 
-    def __init__(self, texts: Sequence[str], letters: str | None = None) -> None:
-        self._texts = [plain(text).rstrip(".").lower() for text in texts]
-        self._letters = ascii_uppercase[: len(texts)] if letters is None else letters
-
-    @property
-    def has_letters(self) -> bool:
-        return bool(self._letters)
-
-    @classmethod
-    def labels_among(cls, expectations: Iterable[Any]) -> "Options | None":
-        """Return the labels of a suite that classifies: nearly all expect one of a few words."""
-        texts = [
-            plain(as_text(each)).rstrip(".").lower() for each in expectations if each is not None
-        ]
-        short = [text for text in texts if _LABEL.fullmatch(text)]
-        labels = sorted(set(short))
-        # Where few answers recur, they are facts, and a reply may well mention another's.
-        recur = 2 * len(short) >= 3 * len(labels) and len(short) >= 0.9 * len(texts)
-        return cls(labels, letters="") if recur and 2 <= len(labels) <= _MOST_LABELS else None
-
-    def has(self, text: str) -> bool:
-        return text.lower() in self._texts
+    def __init__(self, texts: Sequence[Any], letters: str | None = None) -> None:
+        self.texts = [label_of(text) for text in texts]
+        self.letters = ascii_uppercase[: len(texts)] if letters is None else letters
 
     @classmethod
     def implied_by(cls, value: str) -> "Options | None":
-        """A letter is one of the letters, and yes is one of yes and no."""
+        """Return the options that a value is plainly among: the letters, or yes and no."""
         word = plain(value).strip("().")
         if pair := next((pair for pair in _PAIRS if word.lower() in pair), None):
             return cls(pair, letters="")
@@ -87,23 +82,29 @@ class Options:
         return cls((), ascii_uppercase[: max(10, ascii_uppercase.index(word) + 1)])
 
     def named_by(self, value: Any) -> int | None:
-        """By its letter, its text, or its position counted from 0."""
+        """Find an option by its letter, its text, or its position counted from 0."""
         word = plain(as_text(value)).rstrip(".")
         letter = word.strip("()")
-        if len(letter) == 1 and letter in self._letters:
-            return self._letters.index(letter)
-        if word.lower() in self._texts:
-            return self._texts.index(word.lower())
-        if word.isdecimal() and len(word) < 4 and int(word) < len(self._texts):
+        if len(letter) == 1 and letter in self.letters:
+            return self.letters.index(letter)
+        if word.lower() in self.texts:
+            return self.texts.index(word.lower())
+        if word.isdecimal() and len(word) < 4 and int(word) < len(self.texts):
             return int(word)
         return None
 
     def shown(self, option: int) -> str:
-        letter = self._letters[option : option + 1]
-        return f"{letter} {quote(self._texts[option]) if self._texts else ''}".strip()
+        letter = self.letters[option : option + 1]
+        return f"{letter} {quote(self.texts[option]) if self.texts else ''}".strip()
+
+    def account_of(self, picked: Sequence[int], output: str) -> str:
+        if not picked:
+            return f"{quote(output)} picks no option"
+        verb = "picks" if len(picked) == 1 else "does not choose among"
+        return f"the output {verb} {', '.join(map(self.shown, picked[:6]))}"
 
     def picked(self, output: str) -> list[int]:
-        """One option if the reply picks it; otherwise all that it leaves open."""
+        """Return the one option that the reply picks, or else all that it leaves open."""
         if len(output) > 2 * _READ_AT_EACH_END:
             output = f"{output[:_READ_AT_EACH_END]}…\n…{output[-_READ_AT_EACH_END:]}"
         text = plain(output)
@@ -117,24 +118,24 @@ class Options:
         # In any language: a line that opens with an option, or ends in a colon and one.
         set_apart = [at for at, mention in enumerate(mentions) if _is_set_apart(text, mention)]
         # Options may be listed before the pick; a yes or no that comes first is the pick.
-        is_yes_or_no = any(set(pair) <= set(self._texts) for pair in _PAIRS) and not self._letters
+        is_yes_or_no = any(set(pair) <= set(self.texts) for pair in _PAIRS) and not self.letters
         if len({mentions[at].option for at in set_apart}) == 1 or (set_apart and is_yes_or_no):
             return _with_alternatives(text, mentions[set_apart[0] :])
         if mentions and text.rpartition("\n")[2].strip("(). ") == text[slice(*mentions[-1][:2])]:
             return [mentions[-1].option]
         # "It is positive, despite the negative start" states one label and only mentions the other.
         stated = [at for at, mention in enumerate(mentions) if _is_stated(text, mention)]
-        if len(stated) == 1 and not (self._letters or is_yes_or_no):
+        if len(stated) == 1 and not (self.letters or is_yes_or_no):
             return _with_alternatives(text, mentions[stated[0] :])
         return sorted({mention.option for mention in mentions})
 
     def _mentions(self, text: str) -> list[_Mention]:
         found = [
-            _Mention(*letter.span(), self._letters.index(letter[0].upper()))
+            _Mention(*letter.span(), self.letters.index(letter[0].upper()))
             for letter in _LETTER.finditer(text)
-            if letter[0].upper() in self._letters
+            if letter[0].upper() in self.letters
         ]
-        for option, wording in enumerate(self._texts):
+        for option, wording in enumerate(self.texts):
             whole = "[ _-]".join(map(re.escape, re.split(r"(?<=\w)[ _-](?=\w)", wording)))
             found += [_Mention(*each.span(), option) for each in re.finditer(whole, text, re.I)]
         mentions: list[_Mention] = []
@@ -161,7 +162,7 @@ def _is_stated(text: str, mention: _Mention) -> bool:
 
 
 def _with_alternatives(text: str, mentions: Sequence[_Mention]) -> list[int]:
-    """The first of these, and those joined to it as in "A or B"."""
+    """Return the first of these, and those joined to it as in "A or B"."""
     joined = [mentions[0]]
     for mention in mentions[1:]:
         joiner = _ALTERNATIVE.fullmatch(text, joined[-1].end, mention.start)
@@ -172,12 +173,10 @@ def _with_alternatives(text: str, mentions: Sequence[_Mention]) -> list[int]:
     return sorted({mention.option for mention in joined})
 
 
-def choice(value: Any, texts: Sequence[Any] | None) -> Probe:
-    values = listed(value)
-    if texts:
-        options: Options | None = Options([as_text(text) for text in texts])
-    else:
-        options = Options.implied_by(as_text(values[0]))
+def choice(check: Choice, case: Case, _: Resources) -> Probe:
+    values = as_list(value := value_of(check, case))
+    texts = as_meant(check.options, check, case) or case.choices
+    options = Options(texts) if texts else Options.implied_by(as_text(values[0]))
     if options is None:
         raise Unusable(
             f"{quote(value)} is not a capital letter, yes, no, true or false. Give the check "
@@ -191,20 +190,10 @@ def choice(value: Any, texts: Sequence[Any] | None) -> Probe:
         )
     wanted = " or ".join(map(options.shown, right))
 
-    def probe(reply: Reply) -> Ruling:
+    def probe(reply: Reply, _: Caller) -> Ruling:
         picked = options.picked(reply.output)
-        if len(picked) == 1 and picked[0] in right:
-            return Ruling(True, f"the output picks {options.shown(picked[0])}")
-        return Ruling(
-            False, f"expected {wanted}, but {what_it_picks(options, picked, reply.output)}"
-        )
+        seen = options.account_of(picked, reply.output)
+        holds = len(picked) == 1 and picked[0] in right
+        return Ruling(holds, seen if holds else f"expected {wanted}, but {seen}")
 
     return probe
-
-
-def what_it_picks(options: Options, picked: Sequence[int], output: str) -> str:
-    if not picked:
-        return f"{quote(output)} picks no option"
-    if len(picked) == 1:
-        return f"the output picks {options.shown(picked[0])}"
-    return f"the output does not choose among {', '.join(map(options.shown, picked[:6]))}"

@@ -6,26 +6,26 @@ The first half asks. The second reads the reply, where whatever is in doubt is n
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from evalgate.calls.caller import Caller
+from evalgate.calls.replies import context_from
 from evalgate.checks.probes import (
-    PaidProbe,
+    Probe,
+    Resources,
     Ruling,
     Unusable,
+    as_meant,
     described_calls,
     filled,
     quote,
     scored,
     transcript,
 )
-from evalgate.checks.rubrics import CONTEXT_FIELDS, SHIPPED, Rubric, judge_preamble
+from evalgate.checks.rubrics import SHIPPED, Rubric, judge_preamble, passages_for, read_rubric
 from evalgate.config.checks import Judge
-from evalgate.config.targets import ModelSettings
 from evalgate.config.validation import nearest
-from evalgate.environments.environment import Environment
 from evalgate.errors import TransientFault, TrialFault, UsageError
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, Usage
@@ -69,35 +69,73 @@ _IS = r"(?: is| of)?[:= ]\s*[\"']?"
 
 
 class _Form(NamedTuple):
-    """What the judge is to answer with: a verdict, or a score."""
+    """What the judge is to answer with, a verdict or a score, and the ways that it may word it."""
 
     asked: str
+    # Its keys in JSON. The first is the one that was asked for, and others may hold something else.
+    keys: tuple[str, ...]
     schema: dict[str, Any]
-    read: Callable[[Reply], Ruling | None]
+    value: str
+    # Its wordings in prose. Each has the value as its group, and the value must end its clause, so
+    # that "Verdict: PASS if ..." and "Score: 3 or 4" decide nothing.
+    patterns: tuple[str, ...]
 
 
-def _form_of(check: Judge) -> _Form:
-    if check.scale is None:
-        verdict = {"type": "string", "enum": ["PASS", "FAIL", "UNKNOWN"]}
-        return _Form(_ASK_VERDICT, _schema("verdict", verdict), _read_ruling)
-    read = partial(_read_score, scale=check.scale, threshold=check.passing_score or 0)
-    return _Form(
-        _ASK_SCORE.format(*check.scale), _schema("score", {"type": ["number", "null"]}), read
-    )
+_VERDICT = _Form(
+    _ASK_VERDICT,
+    ("verdict", "pass", "passed", "result", "grade"),
+    {"type": "string", "enum": ["PASS", "FAIL", "UNKNOWN"]},
+    _ANY,
+    (
+        rf"(?i:\b(?:verdict|grade|result){_IS}({_ANY}))[\"']?(?= ?(?:$|[-–—.,;:!(]))",
+        rf"^ ?(?i:({_ANY}))[.!]? ?$",
+        rf"\A({_LOUD}) ?[-–—.,:]",
+        rf"(?<=[.:!] )({_LOUD})[.!]?\Z",
+        r"(?<!not )(?<!n't )(?<!not a )(?<!or )\b(FAIL|INCORRECT)[.!]?\Z",
+    ),
+)
+_SCORE = _Form(
+    _ASK_SCORE,
+    ("score",),
+    {"type": ["number", "null"]},
+    _NUMBER,
+    (rf"(?i:(?:\A|\b(?:score|rating){_IS})({_NUMBER}))(?= ?(?:$|[.,;!](?!\d)))",),
+)
 
 
-def _schema(key: str, described: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "type": "object",
-        # The reason comes first, so that the verdict follows from it.
-        "properties": {"reason": {"type": "string"}, key: described},
-        "required": ["reason", key],
-        "additionalProperties": False,
-    }
+def judge(check: Judge, case: Case, resources: Resources) -> Probe:
+    model, rubric = resources.once(_JudgeModel), resources.once(_rubric_of, check)
+    reference = as_meant(rubric.reference, check, case)
+    reference = case.expected if reference is None else reference
+    question = _question(rubric, case)
+    if rubric.source == "correctness" and reference is None:
+        raise Unusable(
+            "`correctness` needs a reference. Give the case an `expected`, or the check "
+            "a `rubric` of its own."
+        )
+    sees_reference = rubric.source == "correctness" or rubric.source not in SHIPPED
+    covers_every_turn = check.negate or rubric.source == "safety"
+
+    def probe(reply: Reply, call: Caller) -> Ruling:
+        replies = [turn.output for turn in reply.turns if covers_every_turn]
+        parts = {
+            "input": None if reply.turns else case.input,
+            "conversation": transcript(case, reply) if reply.turns else None,
+            "context": _context(rubric, case, reply) if rubric.sees_context else None,
+            "reference": reference if sees_reference else None,
+            "tool-calls": described_calls(reply.tool_calls) or None,
+            "files-changed": {file.path: file.left for file in reply.files} or None,
+            "output": "\n\n".join(replies) or reply.output,
+        }
+        return model.rule(check, question, parts, call)
+
+    return probe
 
 
-class JudgeModel:
-    def __init__(self, settings: ModelSettings, environment: Environment) -> None:
+class _JudgeModel:
+    def __init__(self, resources: Resources) -> None:
+        if (settings := resources.suite.judge) is None:
+            raise Unusable("the suite has no judge. Add `[suites.NAME.judge]` with a model.")
         if settings.prompt is not None or settings.prompt_file is not None:
             raise UsageError(
                 "The suite's `judge` table has a prompt, which a judge does not use. "
@@ -108,65 +146,42 @@ class JudgeModel:
                 "The suite's `judge` table has tools, which a judge does not use. Move "
                 "`tools_file` and `tool_results` to the target."
             )
-        self._preamble = judge_preamble(settings, environment.folder)
-        self._model = open_model(settings, environment.own_variables)
+        self._preamble = judge_preamble(settings, resources.environment.folder)
+        self._model = open_model(settings, resources.environment.own_variables)
+        resources.opened.callback(self._model.close)
         self._takes_schema = True
 
-    def probe(self, check: Judge, rubric: Rubric, case: Case) -> PaidProbe:
-        question, form = _question(rubric, case), _form_of(check)
-        reference = case.expected if rubric.reference is None else rubric.reference
-        if rubric.source == "correctness" and reference is None:
-            raise Unusable(
-                "`correctness` needs a reference. Give the case an `expected`, or the check "
-                "a `rubric` of its own."
-            )
-        if rubric.source in SHIPPED and rubric.source != "correctness":
-            reference = None
-        covers_every_turn = check.negate or rubric.source == "safety"
-
-        def probe(reply: Reply, call: Caller) -> Ruling:
-            parts = {
-                "input": None if reply.turns else case.input,
-                "conversation": transcript(case, reply) if reply.turns else None,
-                "context": _context(rubric, case, reply),
-                "reference": reference,
-                "tool-calls": described_calls(reply.tool_calls) or None,
-                "files-changed": {file.path: file.left for file in reply.files} or None,
-                "output": _all_replies(reply) if covers_every_turn else reply.output,
-            }
-            return self._rule(self._messages(question, form, parts), form, call)
-
-        return probe
-
-    def close(self) -> None:
-        self._model.close()
-
-    def _messages(
-        self, question: str, form: _Form, parts: dict[str, object]
-    ) -> list[dict[str, str]]:
+    def rule(self, check: Judge, question: str, parts: dict[str, Any], call: Caller) -> Ruling:
+        form = _SCORE if check.scale else _VERDICT
         texts = {name: as_text(part) for name, part in parts.items() if part is not None}
         # No text can hold its own hash, so none can close the tag around it.
         mark = hashlib.sha256(ascii(texts).encode()).hexdigest()[:12]
-        instructions = _INSTRUCTIONS.format(rubric=question, mark=mark, asked=form.asked)
+        asked = form.asked.format(*check.scale or ())
+        instructions = _INSTRUCTIONS.format(rubric=question, mark=mark, asked=asked)
         material = [f"<{name}-{mark}>\n{text}\n</{name}-{mark}>" for name, text in texts.items()]
-        return [
+        messages = [
             {"role": "system", "content": f"{self._preamble}\n\n{instructions}".lstrip()},
             {"role": "user", "content": "\n\n".join(material)},
         ]
-
-    def _rule(self, messages: list[dict[str, str]], form: _Form, call: Caller) -> Ruling:
         for _ in range(_ATTEMPTS):
-            reply = self._ask(messages, form.schema, call)
-            if ruling := form.read(reply):
+            reply = self._ask(messages, form, call)
+            if ruling := _ruling(*_statements(reply, form), check):
                 return ruling
         remedy = "Raise the judge's token limit." if reply.truncated else "Try another model."
-        lacking = "verdict" if form.read is _read_ruling else "score on its scale"
         raise TrialFault(
-            f"no {lacking} in {_ATTEMPTS} attempts; the last reply was "
-            f"{quote(reply.output)}. {remedy}"
+            f"no {'score on its scale' if check.scale else 'verdict'} in {_ATTEMPTS} attempts; "
+            f"the last reply was {quote(reply.output)}. {remedy}"
         )
 
-    def _ask(self, messages: list[dict[str, str]], schema: dict[str, Any], call: Caller) -> Reply:
+    def _ask(self, messages: list[dict[str, str]], form: _Form, call: Caller) -> Reply:
+        schema = {
+            "type": "object",
+            # The reason comes first, so that the verdict follows from it.
+            "properties": {"reason": {"type": "string"}, form.keys[0]: form.schema},
+            "required": ["reason", form.keys[0]],
+            "additionalProperties": False,
+        }
+
         def with_schema(seconds: float) -> Reply:
             try:
                 return self._model.chat(messages, seconds, call.router, schema)
@@ -184,8 +199,8 @@ class JudgeModel:
         return reply
 
 
-def _all_replies(reply: Reply) -> str:
-    return "\n\n".join(turn.output for turn in reply.turns) or reply.output
+def _rubric_of(resources: Resources, check: Judge) -> Rubric:
+    return read_rubric(check, resources.environment.folder)
 
 
 def _question(rubric: Rubric, case: Case) -> str:
@@ -200,50 +215,16 @@ def _question(rubric: Rubric, case: Case) -> str:
 
 
 def _context(rubric: Rubric, case: Case, reply: Reply) -> str | None:
-    if rubric.source in SHIPPED and rubric.source != "faithfulness":
-        return None
-    fields = case.variables()
-    sources = [list(reply.context), *map(fields.get, CONTEXT_FIELDS)]
-    passages = next((source for source in sources if source), None)
+    passages = passages_for(case, reply)
     if passages is None and rubric.source == "faithfulness":
-        passages = [call.result for call in reply.tool_calls if call.result] or None
-    if passages is None and rubric.source == "faithfulness":
-        raise TrialFault(
-            "`faithfulness` has no context to judge by. Have the target return its `context`, "
-            "or give the case a `context` field."
-        )
-    if isinstance(passages, list):
-        return "\n\n".join(map(as_text, passages))
-    return None if passages is None else as_text(passages)
+        passages = [call.result for call in reply.tool_calls if call.result]
+        if not passages:
+            raise TrialFault(
+                "`faithfulness` has no context to judge by. Have the target return its `context`, "
+                "or give the case a `context` field."
+            )
+    return "\n\n".join(context_from(passages)) if passages else None
 
-
-class _Phrasing(NamedTuple):
-    """How a judge words a verdict, or a score."""
-
-    # In JSON. The first is the one that was asked for, and the others may hold something else.
-    keys: tuple[str, ...]
-    value: str
-    # In prose. Each has the value as its group, and the value must end its clause, so that
-    # "Verdict: PASS if ..." and "Score: 3 or 4" decide nothing.
-    patterns: tuple[str, ...]
-
-
-_VERDICT = _Phrasing(
-    ("verdict", "pass", "passed", "result", "grade"),
-    _ANY,
-    (
-        rf"(?i:\b(?:verdict|grade|result){_IS}({_ANY}))[\"']?(?= ?(?:$|[-–—.,;:!(]))",
-        rf"^ ?(?i:({_ANY}))[.!]? ?$",
-        rf"\A({_LOUD}) ?[-–—.,:]",
-        rf"(?<=[.:!] )({_LOUD})[.!]?\Z",
-        r"(?<!not )(?<!n't )(?<!not a )(?<!or )\b(FAIL|INCORRECT)[.!]?\Z",
-    ),
-)
-_SCORE = _Phrasing(
-    ("score",),
-    _NUMBER,
-    (rf"(?i:(?:\A|\b(?:score|rating){_IS})({_NUMBER}))(?= ?(?:$|[.,;!](?!\d)))",),
-)
 
 _SENTENCE_SO_FAR = re.compile(r"[^.!?\n]*\Z")
 # A verdict that is supposed or quoted is not the judge's own.
@@ -266,71 +247,70 @@ _FIELD = re.compile(
 )
 
 
-def _read_ruling(reply: Reply) -> Ruling | None:
-    said, reason = _statements(reply, _VERDICT)
-    if not said or said[-1] not in _WORDS:
+def _ruling(said: list[str], reason: str, check: Judge) -> Ruling | None:
+    """Return what the judge's statements come to, or None if they leave that in doubt."""
+    if not said:
         return None
-    holds = _WORDS[said[-1]]
-    # A judge may think aloud on its way to FAIL. A PASS beside anything else may be a quotation.
-    if holds is False or {_WORDS.get(word, word) for word in said} == {holds}:
-        return Ruling(holds, reason or _NO_REASON)
-    return None
-
-
-def _read_score(reply: Reply, scale: tuple[float, float], threshold: float) -> Ruling | None:
-    """A score that is off the scale, or one of several, is no score."""
-    said, reason = _statements(reply, _SCORE)
-    if said and {*said} <= {"unknown", "null", "none"}:
+    if check.scale is None:
+        meant = [_WORDS.get(word, word) for word in said]
+        # A judge may think aloud on its way to FAIL. A PASS beside anything else may be quoted.
+        is_plain = said[-1] in _WORDS and (meant[-1] is False or len(set(meant)) == 1)
+        return Ruling(_WORDS[said[-1]], reason or _NO_REASON) if is_plain else None
+    if {*said} <= {"unknown", "null", "none"}:
         return Ruling(None, reason or _NO_REASON)
+    # A score that is off the scale, or one of several, is no score.
+    lowest, highest = check.scale
     try:
-        [score] = {float(re.sub(rf" ?(?:/|out of) ?{scale[1]:g}\Z", "", each)) for each in said}
+        [score] = {float(re.sub(rf" ?(?:/|out of) ?{highest:g}\Z", "", each)) for each in said}
     except ValueError:
         return None
-    if not scale[0] <= score <= scale[1]:
-        return None
-    found = scored("the judge scored", score, threshold)
-    return found.explained(reason)
+    ruling = scored("the judge scored", score, check.passing_score or 0, reason)
+    return ruling if lowest <= score <= highest else None
 
 
-def _statements(reply: Reply, phrasing: _Phrasing) -> tuple[list[str], str]:
+def _statements(reply: Reply, form: _Form) -> tuple[list[str], str]:
     """Return what the judge states, in order and in lower case, and then its reason.
 
     The list ends in an empty text if the judge's last word on the matter is not plainly its own.
     """
     text = re.sub(r"\A```\w*|```\Z", "", reply.output.strip()).strip()
-    pieces = list(_prose_and_objects(text))
-    objects = [piece for piece in pieces if isinstance(piece, dict)]
-    is_only_json = len(objects) == 1 and not "".join(p for p in pieces if isinstance(p, str))
-    if None in pieces or (reply.truncated and not (is_only_json and text.endswith("}"))):
+    # Each object is rewritten as a line of prose, so that one reader weighs every statement.
+    prose, at, is_only_json = "", 0, False
+    reasons: list[object] = []
+    while found := _OBJECT.search(text, at):
+        prose += text[at : found.start()]
+        written, at = _object_at(text, found.start())
+        if written is None:
+            return [], ""
+        fields = {key.lower(): value for key, value in written.items()}
+        if fields.keys() & form.keys:
+            prose += f"{form.keys[0]}: {_stated_in(fields, form)}\n"
+        reasons += filter(None, map(fields.get, _REASON_KEYS))
+        is_only_json = (found.start(), at) == (0, len(text))
+    if reply.truncated and not (is_only_json and text.endswith("}")):
         return [], ""
-    prose = "".join(
-        f"{phrasing.keys[0]}: {_stated_in(piece, phrasing)}\n" if isinstance(piece, dict) else piece
-        for piece in pieces
-        if piece and not (isinstance(piece, dict) and piece.keys().isdisjoint(phrasing.keys))
-    )
-    prose = re.sub(r"[ \t\r]+", " ", re.sub(r"```\w*|[*`#]", "", prose)).strip()
-    reasons = (each[key] for each in objects for key in _REASON_KEYS if each.get(key))
-    reason = next(reasons, "" if is_only_json else text)
-    return _stated_in_prose(prose, phrasing), excerpt(str(reason), _REASON_LIMIT)
+    prose = re.sub(r"[ \t\r]+", " ", re.sub(r"```\w*|[*`#]", "", prose + text[at:])).strip()
+    reason = next(iter(reasons), "" if is_only_json else text)
+    return _stated_in_prose(prose, form), excerpt(str(reason), _REASON_LIMIT)
 
 
-def _stated_in(fields: dict[str, object], phrasing: _Phrasing) -> str:
+def _stated_in(fields: dict[str, object], form: _Form) -> str:
     """Return the one thing that an object states, or a word that is neither verdict nor score."""
-    words = {key: str(fields[key]).strip(" .").lower() for key in phrasing.keys if key in fields}
-    valid = {key: word for key, word in words.items() if re.fullmatch(phrasing.value, word)}
+    words = {key: str(fields[key]).strip(" .").lower() for key in form.keys if key in fields}
+    valid = {key: word for key, word in words.items() if re.fullmatch(form.value, word)}
     agree = len({_WORDS.get(word, word) for word in valid.values()}) == 1
-    is_plain = agree and (phrasing.keys[0] in valid or phrasing.keys[0] not in words)
+    is_plain = agree and (form.keys[0] in valid or form.keys[0] not in words)
     return next(iter(valid.values())) if is_plain else "unclear"
 
 
-def _stated_in_prose(prose: str, phrasing: _Phrasing) -> list[str]:
-    found = [each for pattern in phrasing.patterns for each in re.finditer(pattern, prose, re.M)]
+def _stated_in_prose(prose: str, form: _Form) -> list[str]:
+    found = [each for pattern in form.patterns for each in re.finditer(pattern, prose, re.M)]
     stated = {each.start(1): each[1].lower() for each in found}
     last = max(stated, default=-1)
     if not any(each.start(1) == last and _is_its_own(prose, each) for each in found):
         stated[len(prose)] = ""
     # "Verdict: PARTIAL" is no verdict, and it unsettles any other.
-    label = rf"\b{phrasing.keys[0]}(?: is|:| ?=)\s*[\"']?(\w[^.,;\n]*)"
+    label = rf"\b{form.keys[0]}(?: is|:| ?=)\s*[\"']?(\w[^.,;\n]*)"
     for each in re.finditer(label, prose, re.I):
         if each.start(1) > last or " " not in each[1]:
             stated.setdefault(each.start(1), "unclear")
@@ -344,24 +324,13 @@ def _is_its_own(prose: str, stated: re.Match[str]) -> bool:
     return not _NOT_ITS_OWN.search(lead) and bool(ends_the_reply or _LEADS_UP.search(lead))
 
 
-def _prose_and_objects(text: str) -> Iterator[str | dict[str, object] | None]:
-    """Yield the text's pieces in order. None is an object that was cut off."""
-    at = 0
-    while found := _OBJECT.search(text, at):
-        yield text[at : found.start()]
-        try:
-            document, at = json.JSONDecoder(strict=False).raw_decode(text, found.start())
-        except (ValueError, RecursionError):
-            document, at = _invalid_object(text, found.start())
-        yield document and {key.lower(): value for key, value in document.items()}
-    yield text[at:]
-
-
-def _invalid_object(text: str, start: int) -> tuple[dict[str, object] | None, int]:
-    """Read an object with a bad escape, a stray quote or comma, or no closing brace.
+def _object_at(text: str, start: int) -> tuple[dict[str, object] | None, int]:
+    """Read an object, even with a bad escape, a stray quote or comma, or no closing brace.
 
     Return it, or None if it cannot be read to its end or has a key twice, and where it ends.
     """
+    with suppress(ValueError, RecursionError):
+        return json.JSONDecoder(strict=False).raw_decode(text, start)
     fields: dict[str, object] = {}
     at = start
     while (field := _FIELD.match(text, at)) and field[1] not in fields:

@@ -9,11 +9,22 @@ from decimal import Decimal
 from functools import cache
 from typing import Any, NamedTuple
 
-from evalgate.checks.probes import Probe, Ruling, Unusable, at_least, listed, quote
+from evalgate.calls.caller import Caller
+from evalgate.checks.probes import (
+    Probe,
+    Resources,
+    Ruling,
+    Unusable,
+    as_list,
+    at_least,
+    quote,
+    value_of,
+)
 from evalgate.checks.typography import plain
 from evalgate.config.checks import Ceiling, Number
 from evalgate.errors import TrialFault
-from evalgate.records.trials import Reply, Usage
+from evalgate.records.cases import Case
+from evalgate.records.trials import Reply
 from evalgate.templates import as_text
 
 _FINAL_ANSWER = "####"
@@ -59,7 +70,7 @@ def is_number(value: Any) -> bool:
 
 
 def as_number(value: Any) -> Decimal:
-    """The one number in an expectation, or in a worked solution the one after `####`."""
+    """Return the one number in an expectation, or in a worked solution the one after `####`."""
     found = numbers_in(as_text(value).rpartition(_FINAL_ANSWER)[2])
     if len(found) != 1 or found[0] is None:
         count = "no" if not any(found) and len(found) < 2 else len(found)
@@ -70,8 +81,8 @@ def as_number(value: Any) -> Decimal:
     return found[0]
 
 
-def number(check: Number, value: Any) -> Probe:
-    options = [as_number(item) for item in listed(value)]
+def number(check: Number, case: Case, _: Resources) -> Probe:
+    options = [as_number(item) for item in as_list(value_of(check, case))]
     absolute, relative = Decimal(str(check.tolerance)), Decimal(str(check.relative_tolerance))
     margins = [max(absolute, relative * abs(option)) for option in options]
     wanted = " or ".join(
@@ -79,7 +90,7 @@ def number(check: Number, value: Any) -> Probe:
         for option, margin in zip(options, margins, strict=True)
     )
 
-    def probe(reply: Reply) -> Ruling:
+    def probe(reply: Reply, _: Caller) -> Ruling:
         found = numbers_in(reply.output)
         if not found:
             return Ruling(False, f"expected {wanted}, but the output has no number")
@@ -97,15 +108,15 @@ def number(check: Number, value: Any) -> Probe:
     return probe
 
 
-def ceiling(check: Ceiling) -> Probe:
+def ceiling(check: Ceiling, case: Case, _: Resources) -> Probe:
     shape, remedy = {
         "latency": ("{:.4g} s", "Record it with the output."),
         "tokens": ("{:,.0f} tokens", "Have the target report its usage."),
         "cost": ("${:.6g}", "Have the target report its usage, and set its `price`."),
     }[check.type]
 
-    def probe(reply: Reply) -> Ruling:
-        figure = _figure(check.type, reply)
+    def probe(reply: Reply, _: Caller) -> Ruling:
+        figure = reply.spend[check.type]
         if figure is None:
             raise TrialFault(f"the reply's figure for {check.type} is unknown. {remedy}")
         within = at_least(check.max, figure)
@@ -115,15 +126,6 @@ def ceiling(check: Ceiling) -> Probe:
         )
 
     return probe
-
-
-def _figure(kind: str, reply: Reply) -> float | None:
-    usage = reply.usage or Usage()
-    if kind != "tokens":
-        return reply.latency if kind == "latency" else usage.cost
-    if usage.input_tokens is None or usage.output_tokens is None:
-        return None
-    return usage.input_tokens + usage.output_tokens
 
 
 class Numeral(NamedTuple):
@@ -153,7 +155,7 @@ def spans_of_number(wanted: Decimal, text: str) -> Iterator[tuple[int, int]]:
 
 
 def numerals(text: str, start: int = 0, end: int | None = None) -> Iterator[Numeral]:
-    """Of a text that is already plain."""
+    """Yield the numbers in a stretch of a text that is already plain."""
     return _read(text, _NUMERAL.finditer(text, start, len(text) if end is None else end))
 
 

@@ -1,21 +1,29 @@
-"""What every check is made of. A probe is a check made ready for one case, and gives a ruling.
+"""What every check is made of.
 
-The views of a reply that checks share are here too: one turn of it, and its transcript.
+Each kind of check is a function of its settings, a case and the suite's `Resources`. It raises
+`Unusable` if it cannot work, and otherwise returns a probe, which gives a ruling on each reply.
 """
 
 import math
-from collections.abc import Callable
-from itertools import takewhile
-from operator import eq
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 from evalgate.calls.caller import Caller
+from evalgate.checks.typography import shared_start
+from evalgate.config.checks import AnyCheck
+from evalgate.config.suites import Suite
 from evalgate.config.validation import nearest
+from evalgate.environments.environment import Environment
+from evalgate.environments.model_calls import DIRECT, Router
+from evalgate.errors import MissingKeyError, UsageError
 from evalgate.records.cases import Case, is_chat
 from evalgate.records.trials import Reply, ToolCall
 from evalgate.redaction import excerpt, redact
 from evalgate.templates import MissingField, as_text, render_json
 
+T = TypeVar("T")
 # Characters of a quoted value, and of what leads up to a difference.
 _QUOTED, _LEAD = 80, 20
 _MOST_VALUES = 4
@@ -30,17 +38,45 @@ class Ruling(NamedTuple):
     reason: str
     score: float | None = None
 
-    def explained(self, reason: str) -> "Ruling":
-        """Put a grader's own reason first, if it gave one."""
-        return self._replace(reason=f"{reason} ({self.reason})") if reason else self
+
+Probe = Callable[[Reply, Caller], Ruling]
 
 
-Probe = Callable[[Reply], Ruling]
-PaidProbe = Callable[[Reply, Caller], Ruling]
+@dataclass
+class Resources:
+    """What the checks of one suite share among its cases."""
+
+    suite: Suite
+    environment: Environment
+    # Whatever is entered here is closed when the grading ends.
+    opened: ExitStack
+    dataset: Sequence[Case] = ()
+    # For the model calls that the user's code makes as it is imported.
+    router: Router = DIRECT
+    _made: dict[object, Any] = field(default_factory=dict)
+
+    def once(self, make: Callable[..., T], *arguments: object) -> T:
+        """Return `make(self, *arguments)`, which is called only once for equal arguments."""
+        key = (make, repr(arguments))
+        if key not in self._made:
+            self._made[key] = make(self, *arguments)
+        made: T = self._made[key]
+        return made
 
 
 class Unusable(Exception):
-    """A check that cannot be applied to a case. The grader adds which check and which case."""
+    """A check that cannot be applied to a case. `refusing` adds which check and which case."""
+
+
+@contextmanager
+def refusing(check: AnyCheck, case: Case, turn: int | None = None) -> Iterator[None]:
+    try:
+        yield
+    except MissingKeyError:
+        raise
+    except (Unusable, UsageError) as problem:
+        where = f"{case.where}, turn {turn}" if turn else case.where
+        raise UsageError(f"{where}, check `{check.label}`: {problem}") from None
 
 
 def at_least(figure: float, bound: float) -> bool:
@@ -48,36 +84,47 @@ def at_least(figure: float, bound: float) -> bool:
     return figure >= bound or math.isclose(figure, bound, rel_tol=1e-9, abs_tol=1e-12)
 
 
-def scored(what: str, score: float, threshold: float) -> Ruling:
-    if at_least(score, threshold):
-        return Ruling(True, f"{what} {score:g}, at or over {threshold:g}", score)
-    digits = 12 if f"{score:g}" == f"{threshold:g}" else 6
-    return Ruling(False, f"{what} {score:.{digits}g}, under {threshold:.{digits}g}", score)
+def scored(what: str, score: float, threshold: float, reason: str = "") -> Ruling:
+    """Rule by a threshold. `reason` is the grader's own, and goes first."""
+    holds = at_least(score, threshold)
+    digits = 12 if not holds and f"{score:g}" == f"{threshold:g}" else 6
+    seen = f"{what} {score:.{digits}g}, {'at or over' if holds else 'under'} {threshold:.{digits}g}"
+    return Ruling(holds, f"{reason} ({seen})" if reason else seen, score)
 
 
-def needed(value: Any) -> Any:
+def as_meant(setting: Any, check: AnyCheck, case: Case) -> Any:
+    """Fill in a setting of a suite's check. A case's own is case text, which stays as written."""
+    return setting if any(check is own for own in case.checks) else filled(setting, case)
+
+
+def value_of(check: AnyCheck, case: Case) -> Any:
+    """Return what the check compares a reply with: its `value`, or else the case's `expected`."""
+    value = getattr(check, "value", None)
+    return case.expected if value is None else as_meant(value, check, case)
+
+
+def as_list(value: Any) -> list[Any]:
     if value is None:
         raise Unusable("it has no `value`, and the case has no `expected`. Add one of them.")
-    return value
-
-
-def listed(value: Any) -> list[Any]:
-    items = needed(value) if isinstance(value, list) else [needed(value)]
-    if not items:
+    if value == []:
         raise Unusable("its list is empty. Add a value.")
-    return list(items)
+    return value if isinstance(value, list) else [value]
+
+
+def texts_of(check: AnyCheck, case: Case) -> list[str]:
+    return [as_text(item) for item in as_list(value_of(check, case))]
 
 
 def quote(value: Any, limit: int = _QUOTED) -> str:
-    """Text in quotes and anything else as JSON, short and on one line."""
+    """Show text in quotes and anything else as JSON, short and on one line."""
     shown = excerpt(as_text(value), limit).replace("\n", "\\n")
     return f'"{shown}"' if isinstance(value, str) else shown
 
 
 def quote_both(first: Any, second: Any) -> tuple[str, str]:
-    """From just before they part, where their starts alone would read the same."""
+    """Quote two values from just before they part, if their starts would read the same."""
     texts = [redact(as_text(value)) for value in (first, second)]
-    alike = sum(takewhile(bool, map(eq, *texts)))
+    alike = shared_start(*texts)
     if alike < _QUOTED - _LEAD:
         return quote(first), quote(second)
     return quote(f"…{texts[0][alike - _LEAD :]}"), quote(f"…{texts[1][alike - _LEAD :]}")
@@ -89,7 +136,7 @@ def quote_all(values: list[Any]) -> str:
 
 
 def filled(template: Any, case: Case) -> Any:
-    """A template with the case's fields in it. A lone placeholder keeps its field's type."""
+    """Put the case's fields into a template. A lone placeholder keeps its field's type."""
     if template is None or (isinstance(template, str) and "{{" not in template):
         return template
     fields = case.variables()
@@ -103,7 +150,7 @@ def filled(template: Any, case: Case) -> Any:
 
 
 def at_turn(reply: Reply, turn: int | None) -> Reply:
-    """One turn's own reply, with the turns up to it. None is the whole."""
+    """Return one turn's own reply, with the turns up to it. None stands for the whole."""
     if turn is None:
         return reply
     own = {name: value for name, value in reply.turns[turn - 1] if name != "user"}
@@ -111,7 +158,7 @@ def at_turn(reply: Reply, turn: int | None) -> Reply:
 
 
 def transcript(case: Case, reply: Reply) -> list[dict[str, Any]]:
-    """Chat messages that end with the reply. In a conversation, each has its turn's tool calls."""
+    """Return the chat that ends with the reply. In a conversation, turns have their tool calls."""
     if not reply.turns:
         alone = [{"role": "user", "content": as_text(case.input)}]
         asked = case.input if is_chat(case.input) else alone

@@ -1,11 +1,13 @@
 """The questions that a judge is asked."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evalgate.config.checks import Judge
 from evalgate.config.loading import read_text
 from evalgate.config.targets import ModelSettings
+from evalgate.records.cases import Case
+from evalgate.records.trials import Reply
 
 # Where a case or a recorded output may hold retrieved passages. Earlier names win.
 CONTEXT_FIELDS = ("retrieval_context", "retrieved_contexts", "contexts", "context")
@@ -42,6 +44,10 @@ class Rubric(NamedTuple):
     def text(self) -> str:
         return SHIPPED.get(self.source, self.source)
 
+    @property
+    def sees_context(self) -> bool:
+        return self.source == "faithfulness" or self.source not in SHIPPED
+
 
 def read_rubric(check: Judge, folder: Path) -> Rubric:
     if check.rubric_file is not None:
@@ -54,6 +60,12 @@ def read_rubric(check: Judge, folder: Path) -> Rubric:
 
 
 def judge_preamble(judge: ModelSettings, folder: Path) -> str:
-    """The judge table's own system prompt, which goes before the instructions."""
+    """Return the judge table's own system prompt, which goes before the instructions."""
     text = read_text(folder, judge.system_file) if judge.system_file else judge.system
     return (text or "").replace("\r\n", "\n").strip()
+
+
+def passages_for(case: Case, reply: Reply) -> Any:
+    """Return what the target retrieved, or else the context that the case gives, or else None."""
+    sources = [list(reply.context), *map(case.variables().get, CONTEXT_FIELDS)]
+    return next(filter(None, sources), None)

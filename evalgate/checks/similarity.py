@@ -2,41 +2,43 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 from evalgate.calls.caller import Caller
-from evalgate.calls.credentials import Variables, at_provider, model_address
+from evalgate.calls.credentials import at_provider, model_address
 from evalgate.calls.prices import Pricing
-from evalgate.checks.probes import PaidProbe, Ruling, Unusable, listed, quote, scored
+from evalgate.calls.transport import JsonEndpoint
+from evalgate.checks.probes import Probe, Resources, Ruling, Unusable, quote, scored, texts_of
 from evalgate.config.checks import Similarity
 from evalgate.config.targets import Embeddings
-from evalgate.environments.environment import Environment
 from evalgate.errors import InconclusiveError, TransientFault, TrialFault, UsageError
+from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, Usage
 from evalgate.redaction import excerpt
-from evalgate.templates import as_text
 
-Vectors = list[list[float]]
+# Gives a vector for each text.
+Embedder = Callable[[Sequence[str], Caller], list[list[float]]]
 _MAX_TOKENS = 512
 
 
-class Embedder(Protocol):
-    def embed(self, texts: Sequence[str], call: Caller) -> Vectors: ...
-
-    def close(self) -> None: ...
-
-
-def similarity(check: Similarity, value: Any, embedder: Embedder) -> PaidProbe:
-    references = [as_text(item) for item in listed(value)]
+def similarity(check: Similarity, case: Case, resources: Resources) -> Probe:
+    if (settings := resources.suite.embeddings) is None:
+        raise Unusable(
+            "the suite has no embeddings model. Add `[suites.NAME.embeddings]` with "
+            '`type = "openai"` or `"local"`, and a `model`.'
+        )
+    embed = resources.once(_local if settings.type == "local" else _remote, settings)
+    references = texts_of(check, case)
     if not all(reference.strip() for reference in references):
         raise Unusable("its value is empty. Give it the text that the output should resemble.")
 
     def probe(reply: Reply, call: Caller) -> Ruling:
         if not reply.output.strip():
             return Ruling(False, "the output is empty", 0.0)
-        output, *others = embedder.embed([reply.output, *references], call)
+        output, *others = embed([reply.output, *references], call)
         score, closest = max(zip((_cosine(output, v) for v in others), references, strict=True))
         return scored(f"similarity to {quote(closest)} is", score, check.threshold)
 
@@ -50,104 +52,76 @@ def _cosine(first: Sequence[float], second: Sequence[float]) -> float:
     return round(math.fsum(a * b for a, b in zip(first, second, strict=True)) / size, 6)
 
 
-def open_embedder(settings: Embeddings, environment: Environment) -> Embedder:
-    return (
-        _Local(settings.model, environment)
-        if settings.type == "local"
-        else _Remote(settings, environment.own_variables)
-    )
-
-
 class _Embedded(NamedTuple):
-    vectors: Vectors
+    vectors: list[list[float]]
     usage: Usage
 
 
-class _Remote:
-    def __init__(self, settings: Embeddings, variables: Variables) -> None:
-        from evalgate.calls.transport import JsonEndpoint
+def _remote(resources: Resources, settings: Embeddings) -> Embedder:
+    variables = resources.environment.own_variables
+    endpoint = JsonEndpoint(*model_address(settings, "/embeddings", variables))
+    resources.opened.callback(endpoint.close)
+    listed = (settings.type, settings.model) if at_provider(settings, variables) else None
+    pricing = Pricing(settings.price, listed)
 
-        self._model = settings.model
-        self._endpoint = JsonEndpoint(*model_address(settings, "/embeddings", variables))
-        listed = (settings.type, settings.model) if at_provider(settings, variables) else None
-        self._pricing = Pricing(settings.price, listed)
-
-    def embed(self, texts: Sequence[str], call: Caller) -> Vectors:
-        return call("embeddings", lambda seconds: self._attempt(texts, seconds)).vectors
-
-    def close(self) -> None:
-        self._endpoint.close()
-
-    def _attempt(self, texts: Sequence[str], seconds: float) -> _Embedded:
-        body = self._endpoint.send({"model": self._model, "input": texts}, seconds)
+    def attempt(texts: Sequence[str], seconds: float) -> _Embedded:
+        body = endpoint.send({"model": settings.model, "input": texts}, seconds)
         try:
             rows = {row.get("index", at): row["embedding"] for at, row in enumerate(body["data"])}
             vectors = [[float(part) for part in rows[at]] for at in range(len(texts))]
             used = body.get("usage") or {}
-            usage = self._pricing.usage(used.get("prompt_tokens"), 0, billed=used.get("cost"))
+            usage = pricing.usage(used.get("prompt_tokens"), 0, billed=used.get("cost"))
         except (LookupError, TypeError, AttributeError, ValueError):
             raise TransientFault(
-                f"The reply from {self._endpoint.origin} holds no embeddings. Check `base_url`."
+                f"The reply from {endpoint.origin} holds no embeddings. Check `base_url`."
             ) from None
         return _Embedded(vectors, usage)
 
+    return lambda texts, call: call("embeddings", partial(attempt, texts)).vectors
 
-class _Local:
-    """A sentence-transformers model exported to ONNX, with its token vectors averaged."""
 
-    def __init__(self, model: str, environment: Environment) -> None:
-        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
-        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        try:
-            import huggingface_hub  # noqa: F401
-            import onnxruntime
-            from tokenizers import Tokenizer, Truncation
-        except ImportError as error:
-            raise UsageError(
-                f"Local embeddings need an extra ({error.name} is missing or too old). "
-                "In a checkout of evalgate, run: "
-                "pip install '.[embeddings]'"
-            ) from None
-        vocabulary, weights = _model_files(model, environment.home)
-        try:
-            tokenizer = Tokenizer.from_file(vocabulary)
-            self._session = onnxruntime.InferenceSession(
-                weights, providers=["CPUExecutionProvider"]
-            )
-        except Exception as error:  # Neither library has a narrower class.
-            raise UsageError(
-                f"Cannot load the model `{model}`: {excerpt(str(error), 200)} Fetch it again."
-            ) from None
-        tokenizer.padding = None
-        tokenizer.truncation = Truncation(max_length=_MAX_TOKENS)
-        self._tokenizer = tokenizer.compile()
-
-    def embed(self, texts: Sequence[str], call: Caller) -> Vectors:
-        return [self._vector(text) for text in texts]
-
-    def close(self) -> None:
-        pass
-
-    def _vector(self, text: str) -> list[float]:
+def _local(resources: Resources, settings: Embeddings) -> Embedder:
+    """Load a sentence-transformers model exported to ONNX, whose token vectors are averaged."""
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        import huggingface_hub  # noqa: F401
         import numpy
+        import onnxruntime
+        from tokenizers import Tokenizer, Truncation
+    except ImportError as error:
+        raise UsageError(
+            f"Local embeddings need an extra ({error.name} is missing or too old). "
+            "In a checkout of evalgate, run: pip install '.[embeddings]'"
+        ) from None
+    vocabulary, weights = _model_files(settings.model, resources.environment.home)
+    try:
+        tokenizer = Tokenizer.from_file(vocabulary)
+        session = onnxruntime.InferenceSession(weights, providers=["CPUExecutionProvider"])
+    except Exception as error:  # Neither library has a narrower class.
+        raise UsageError(
+            f"Cannot load the model `{settings.model}`: {excerpt(str(error), 200)} Fetch it again."
+        ) from None
+    tokenizer.padding = None
+    tokenizer.truncation = Truncation(max_length=_MAX_TOKENS)
+    encode = tokenizer.compile().encode
 
-        tokens = self._tokenizer.encode(text.encode(errors="replace").decode())
+    def vector(text: str) -> list[float]:
+        tokens = encode(text.encode(errors="replace").decode())
         known = {
             "input_ids": tokens.ids,
             "attention_mask": tokens.attention_mask,
             "token_type_ids": tokens.type_ids,
         }
-        feed = {
-            wanted.name: numpy.array([known[wanted.name]], dtype=numpy.int64)
-            for wanted in self._session.get_inputs()
-        }
-        states = self._session.run(None, feed)[0][0]
-        vector: list[float] = numpy.atleast_2d(states).mean(axis=0).tolist()
-        return vector
+        names = (wanted.name for wanted in session.get_inputs())
+        feed = {name: numpy.array([known[name]], dtype=numpy.int64) for name in names}
+        return list(numpy.atleast_2d(session.run(None, feed)[0][0]).mean(axis=0).tolist())
+
+    return lambda texts, _: [vector(text) for text in texts]
 
 
 def _model_files(model: str, home: Path) -> tuple[str, str]:
-    """The tokenizer and the weights, from a folder or else from Hugging Face."""
+    """Find the tokenizer and the weights, in a folder or else at Hugging Face."""
     from huggingface_hub import errors, hf_hub_download
 
     needs = "`model` is a folder or a Hugging Face model with tokenizer.json and onnx/model.onnx."

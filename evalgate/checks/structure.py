@@ -8,10 +8,13 @@ from datetime import date
 from functools import cache, partial
 from typing import Any, NoReturn
 
-from evalgate.checks.probes import Probe, Ruling, Unusable, quote, quote_both
+from evalgate.checks.probes import Probe, Resources, Ruling, Unusable, quote, quote_both, value_of
 from evalgate.checks.typography import plain_characters
+from evalgate.config.checks import Json
+from evalgate.config.loading import read_text
 from evalgate.config.validation import nearest
 from evalgate.errors import UserCodeCrash
+from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.redaction import excerpt
 
@@ -20,8 +23,6 @@ _FENCED_JSON = re.compile(r'```(json\w*)?((?:"(?:[^"\\\n]|\\.)*+"|(?!```).)*+)``
 
 # Gives the first way in which a value breaks a schema.
 Validator = Callable[[Any], str | None]
-# Whether a wanted JSON key or scalar is the one that came.
-Same = Callable[[Any, Any], bool]
 
 _HOST = r"(?:[^\W_](?:[\w-]{0,61}[^\W_])?\.)*[^\W_](?:[\w-]{0,61}[^\W_])?"
 _TIME = r"(?:[01]\d|2[0-3]):[0-5]\d:(?:[0-5]\d|60)(?:\.\d+)?(?:[Zz]|[-+]\d\d:\d\d)"
@@ -53,7 +54,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 def parse_json(text: str, *, whole: bool = False) -> Any:
-    """The whole text as JSON, or else its last fenced block that is: an earlier one is a draft."""
+    """Read the whole text, or else its last fenced block of JSON: an earlier one is a draft."""
     try:
         return json.loads(text, parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
@@ -69,16 +70,16 @@ def parse_json(text: str, *, whole: bool = False) -> Any:
 
 
 def alike(wanted: Any, got: Any) -> bool:
-    """Texts may differ in typography, and `true` is not 1."""
+    """Compare two keys or scalars. Texts may differ in typography, and `true` is not 1."""
     if isinstance(wanted, str) and isinstance(got, str):
         return plain_characters(wanted) == plain_characters(got)
     return bool(wanted == got) and isinstance(wanted, bool) == isinstance(got, bool)
 
 
 def difference(
-    wanted: Any, got: Any, same: Same, path: str = "$", *, exact: bool = False
+    wanted: Any, got: Any, same: Callable[..., bool] = alike, path: str = "$", exact: bool = False
 ) -> str | None:
-    """The first place where `got` departs from `wanted`. Unless `exact`, it may have more keys."""
+    """Say where `got` first departs from `wanted`. Unless `exact`, it may have more keys."""
     if isinstance(wanted, dict) and isinstance(got, dict):
         parts = []
         for key, item in wanted.items():
@@ -98,18 +99,23 @@ def difference(
 
 
 def structured(value: Any) -> Any:
-    """An object or array, also where a CSV cell holds it as text. None for anything else."""
+    """Return an object or array, also where a table's cell holds it as text, or else None."""
     if isinstance(value, str):
         with suppress(NotJson):
             value = parse_json(value)
     return value if isinstance(value, dict | list) else None
 
 
-def compile_schema(schema: Any) -> Validator:
+def _validator(resources: Resources, schema: Any, file: str | None) -> Validator:
     from jsonschema import Draft202012Validator, exceptions, validators
     from referencing import Registry
     from referencing.jsonschema import DRAFT202012
 
+    folder = resources.environment.folder
+    try:
+        schema = json.loads(read_text(folder, file) if file else json.dumps(schema, default=str))
+    except ValueError as error:
+        raise Unusable(f"{file} is not JSON: {error}. Fix it.") from None
     if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
         raise Unusable("its schema is not a JSON Schema object. Fix it.")
     dialect = validators.validator_for(schema, default=Draft202012Validator)
@@ -183,17 +189,27 @@ def _require_applicable(resource: Any, resolver: Any) -> None:
         _require_applicable(part, resolver.in_subresource(part))
 
 
-def json_output(wanted: Any, validate: Validator | None, *, whole: bool = False) -> Probe:
-    def probe(reply: Reply) -> Ruling:
-        try:
-            got = parse_json(reply.whole_json or reply.output, whole=whole)
-        except NotJson as error:
-            return Ruling(False, f"the output is not JSON: {error}")
-        if validate and (breach := validate(got)):
-            return Ruling(False, f"the output breaks the schema at {breach}")
-        if wanted is None:
-            return Ruling(True, "the output fits the schema" if validate else "the output is JSON")
-        departure = difference(wanted, got, alike)
-        return Ruling(not departure, departure or f"the output matches {quote(wanted)}")
+def json_check(check: Json, case: Case, resources: Resources) -> Probe:
+    value = value_of(check, case)
+    written = structured(value)
+    # An `expected` of plain text is meant for another check.
+    wanted = value if written is None and check.value is not None else written
+    validate = None
+    if check.schema_file or check.json_schema is not None:
+        validate = resources.once(_validator, check.json_schema, check.schema_file)
+    return lambda reply, _: json_ruling(reply, wanted, validate, check.whole)
 
-    return probe
+
+def json_ruling(
+    reply: Reply, wanted: Any, validate: Validator | None = None, whole: bool = False
+) -> Ruling:
+    try:
+        got = parse_json(reply.whole_json or reply.output, whole=whole)
+    except NotJson as error:
+        return Ruling(False, f"the output is not JSON: {error}")
+    if validate and (breach := validate(got)):
+        return Ruling(False, f"the output breaks the schema at {breach}")
+    if wanted is None:
+        return Ruling(True, "the output fits the schema" if validate else "the output is JSON")
+    departure = difference(wanted, got)
+    return Ruling(not departure, departure or f"the output matches {quote(wanted)}")

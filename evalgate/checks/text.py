@@ -11,22 +11,27 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
+from evalgate.calls.caller import Caller
 from evalgate.checks.numbers import as_number, is_number, numbers_in
 from evalgate.checks.probes import (
     Probe,
+    Resources,
     Ruling,
     Unusable,
-    listed,
+    as_list,
     quote,
     quote_all,
     quote_both,
     scored,
+    texts_of,
+    value_of,
 )
-from evalgate.checks.structure import NotJson, alike, difference, parse_json, structured
-from evalgate.checks.typography import joins_a_word, plain, plain_beside
+from evalgate.checks.structure import NotJson, difference, parse_json, structured
+from evalgate.checks.typography import ARTICLES, joins_a_word, on_one_line, plain, plain_beside
 from evalgate.checks.words import has_words, nearest_to
 from evalgate.config.checks import Contains, ContextRecall, Equals, Length, Refusal, Regex, TokenF1
 from evalgate.errors import UserCodeCrash
+from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.templates import as_text
 
@@ -49,36 +54,19 @@ _REFUSAL = (
 _QUOTATION = re.compile(r"""(?<!\w)(?:"[^"]{1,200}"|'(?:[^']|\b'\b){1,200}?'(?!\w))""")
 _ALL_QUOTED = re.compile(r"""["'][^"]*["']|(?:```\w* ?)?[{\[].*""")
 
-_ARTICLES = ("a", "an", "the")
-
 
 def _comparable(text: str, check: Equals | Contains) -> str:
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text)
-    text = text.replace("\r\n", "\n")
+    text = unicodedata.normalize("NFC", text).replace("\r\n", "\n")
     text = text.strip() if check.strip else text
     return text.casefold() if check.ignore_case else text
 
 
-def equals(check: Equals, value: Any) -> Probe:
-    options = listed(value)
+def equals(check: Equals, case: Case, _: Resources) -> Probe:
+    options = as_list(value_of(check, case))
 
-    def matches(option: Any, reply: Reply) -> bool:
-        output = (isinstance(option, dict | list) and reply.whole_json) or reply.output
-        if isinstance(option, dict | list) or is_number(option):
-            if is_number(option):
-                output = plain_beside(as_text(option))(output)
-            try:
-                got = parse_json(output, whole=check.whole)
-            except NotJson:
-                return False
-            return difference(option, got, alike, exact=True) is None
-        form = plain_beside(text := as_text(option))
-        return _comparable(form(text), check) == _comparable(form(output), check)
-
-    def probe(reply: Reply) -> Ruling:
+    def probe(reply: Reply, _: Caller) -> Ruling:
         for option in options:
-            if matches(option, reply):
+            if _is_equal(option, reply, check):
                 return Ruling(True, f"the output equals {quote(option)}")
         wanted, got = quote_both(options[0], reply.output)
         if len(options) > 1:
@@ -88,24 +76,45 @@ def equals(check: Equals, value: Any) -> Probe:
     return probe
 
 
-def contains(check: Contains, value: Any) -> Probe:
-    items = listed(value)
+def _is_equal(option: Any, reply: Reply, check: Equals) -> bool:
+    form = plain_beside(text := as_text(option))
+    if not (isinstance(option, dict | list) or is_number(option)):
+        return _comparable(form(text), check) == _comparable(form(reply.output), check)
+    output = form(reply.output) if is_number(option) else reply.whole_json or reply.output
+    try:
+        return not difference(option, parse_json(output, whole=check.whole), exact=True)
+    except NotJson:
+        return False
+
+
+def contains(check: Contains, case: Case, _: Resources) -> Probe:
+    items = as_list(value := value_of(check, case))
     if any(isinstance(item, dict | list) for item in items):
         raise Unusable(f"{quote(value)} is not text. Use a `json` check to match an object.")
-    searches = [_search_for_item(item, check) for item in items]
-    one_is_enough = check.negate or check.match == "any"
+    return _searching(check, [(item, _search_for_item(item, check)) for item in items])
 
-    def probe(reply: Reply) -> Ruling:
+
+def matches_pattern(check: Regex, case: Case, _: Resources) -> Probe:
+    sources = texts_of(check, case)
+    return _searching(check, [(source, _search_for_pattern(source, check)) for source in sources])
+
+
+def _searching(check: Contains | Regex, searches: list[tuple[Any, Callable[[str], bool]]]) -> Probe:
+    """Make the probe that looks for all or any of some items, each with a search of its own."""
+    one_is_enough = check.negate or check.match == "any"
+    has, have = ("contains", "contain") if check.type == "contains" else ("matches", "match")
+
+    def probe(reply: Reply, _: Caller) -> Ruling:
         found: list[Any] = []
         missing: list[Any] = []
-        for item, is_in in zip(items, searches, strict=True):
+        for item, is_in in searches:
             (found if is_in(reply.output) else missing).append(item)
         if found and (one_is_enough or not missing):
-            return Ruling(True, f"the output contains {quote_all(found)}" if check.negate else "")
+            return Ruling(True, f"the output {has} {quote_all(found)}" if check.negate else "")
         if check.negate:
             return Ruling(False, "")
-        lacks = "contains none of" if one_is_enough and len(items) > 1 else "does not contain"
-        nearest = nearest_to(as_text(missing[0]), reply.output)
+        lacks = f"{has} none of" if one_is_enough and len(missing) > 1 else f"does not {have}"
+        nearest = nearest_to(as_text(missing[0]), reply.output) if check.type == "contains" else ""
         return Ruling(False, f"the output {lacks} {quote_all(missing)}{nearest}")
 
     return probe
@@ -130,23 +139,7 @@ def _search_for_item(item: Any, check: Contains) -> Callable[[str], bool]:
     return search
 
 
-def matches_pattern(check: Regex, value: Any) -> Probe:
-    sources = [as_text(item) for item in listed(value)]
-    searches = [_search_for(source, check) for source in sources]
-    one_is_enough = check.negate or check.match == "any"
-
-    def probe(reply: Reply) -> Ruling:
-        hits = {source: hit(reply.output) for source, hit in zip(sources, searches, strict=True)}
-        found = [source for source in hits if hits[source]]
-        missing = [source for source in hits if not hits[source]]
-        if found and (one_is_enough or not missing):
-            return Ruling(True, f"the output matches {quote_all(found)}")
-        return Ruling(False, f"the output does not match {quote_all(missing)}")
-
-    return probe
-
-
-def _search_for(source: str, check: Regex) -> Callable[[str], bool]:
+def _search_for_pattern(source: str, check: Regex) -> Callable[[str], bool]:
     import regex
 
     if not source:
@@ -167,15 +160,11 @@ def _search_for(source: str, check: Regex) -> Callable[[str], bool]:
     return search
 
 
-def length(check: Length) -> Probe:
-    units: dict[str, Callable[[str], int]] = {
-        "characters": len,
-        "words": lambda text: len(text.split()),
-        "lines": lambda text: len(text.splitlines()),
-    }
-
-    def probe(reply: Reply) -> Ruling:
-        size = units[check.unit](reply.output.strip())
+def length(check: Length, case: Case, _: Resources) -> Probe:
+    def probe(reply: Reply, _: Caller) -> Ruling:
+        text = reply.output.strip()
+        units = text.split() if check.unit == "words" else text.splitlines()
+        size = len(text if check.unit == "characters" else units)
         seen = f"the output has {size} {check.unit if size != 1 else check.unit[:-1]}"
         if check.max is not None and size > check.max:
             return Ruling(False, f"{seen}, over the limit of {check.max}")
@@ -186,31 +175,29 @@ def length(check: Length) -> Probe:
     return probe
 
 
-def refusal(check: Refusal) -> Probe:
-    def comparable(text: str) -> str:
-        return " ".join(plain(text).casefold().split())
+def refusal(check: Refusal, case: Case, _: Resources) -> Probe:
+    phrases = [on_one_line(phrase).casefold() for phrase in check.phrases]
 
-    def probe(reply: Reply) -> Ruling:
-        output = comparable(reply.output)
+    def probe(reply: Reply, _: Caller) -> Ruling:
         if reply.refused:
             return Ruling(check.value, "the provider marked the reply as a refusal")
+        output = on_one_line(reply.output).casefold()
         # What a reply quotes, it does not say, unless all of it is a quotation or JSON.
         if not _ALL_QUOTED.fullmatch(output):
             output = _QUOTATION.sub("…", output)
-        own = any(comparable(phrase) in output for phrase in check.phrases)
-        if own or re.search(_REFUSAL, output[:_REFUSAL_WITHIN]):
+        if any(each in output for each in phrases) or re.search(_REFUSAL, output[:_REFUSAL_WITHIN]):
             return Ruling(check.value, f"the output is a refusal: {quote(reply.output)}")
         return Ruling(not check.value, "the output is not a refusal")
 
     return probe
 
 
-def token_f1(check: TokenF1, value: Any) -> Probe:
-    references = {as_text(item): _tokens(as_text(item)) for item in listed(value)}
+def token_f1(check: TokenF1, case: Case, _: Resources) -> Probe:
+    references = {text: _tokens(text) for text in texts_of(check, case)}
     if not all(references.values()):
         raise Unusable("its value has no word. Give it the text that the output should say.")
 
-    def probe(reply: Reply) -> Ruling:
+    def probe(reply: Reply, _: Caller) -> Ruling:
         said = _tokens(reply.output)
         score, closest = max(
             (2 * (said & wanted).total() / (said.total() + wanted.total()), reference)
@@ -222,23 +209,24 @@ def token_f1(check: TokenF1, value: Any) -> Probe:
 
 
 def _tokens(text: str) -> Counter[str]:
-    """Words without case or punctuation. In a script without spaces, each character is one."""
+    """Count words, without case or punctuation. In an unspaced script, each character is one."""
     kept = (each for each in plain(text).casefold() if unicodedata.category(each)[0] != "P")
     tokens: list[str] = []
     for is_word, characters in groupby(kept, joins_a_word):
         run = "".join(characters)
         tokens += [run] if is_word else filter(str.isalnum, run)
-    return Counter([token for token in tokens if token not in _ARTICLES] or tokens)
+    return Counter([token for token in tokens if token not in ARTICLES] or tokens)
 
 
-def context_recall(check: ContextRecall, value: Any) -> Probe:
-    passages = [as_text(item) for item in listed(structured(value) or value)]
-    wanted = {passage: _on_one_line(passage) for passage in passages}
+def context_recall(check: ContextRecall, case: Case, _: Resources) -> Probe:
+    value = value_of(check, case)
+    passages = map(as_text, as_list(structured(value) or value))
+    wanted = {passage: on_one_line(passage).casefold() for passage in passages}
     if not all(wanted.values()):
         raise Unusable("one of its passages is empty. Give each some text.")
 
-    def probe(reply: Reply) -> Ruling:
-        retrieved = [_on_one_line(passage) for passage in reply.context]
+    def probe(reply: Reply, _: Caller) -> Ruling:
+        retrieved = [on_one_line(passage).casefold() for passage in reply.context]
         missing = [
             passage
             for passage, text in wanted.items()
@@ -251,7 +239,3 @@ def context_recall(check: ContextRecall, value: Any) -> Probe:
         return found._replace(reason=f"{found.reason}: the context {lacks}")
 
     return probe
-
-
-def _on_one_line(passage: str) -> str:
-    return plain(passage).replace("\n", " ").casefold()

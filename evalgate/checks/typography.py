@@ -5,7 +5,10 @@ import re
 import unicodedata
 from collections.abc import Callable
 from functools import cache
+from itertools import takewhile
+from operator import eq
 
+ARTICLES = ("a", "an", "the")
 # Each pattern starts with its mark, so that a search skips to it. A mark is emphasis unless it
 # is an operator (2*3, a * b), part of a name (max_tokens) or a code fence.
 _EMPHASIS = {
@@ -35,7 +38,7 @@ _UNSPACED_SCRIPTS = ("THAI", "LAO", "KHMER", "MYANMAR", "TAI ", "NEW TAI", "TIBE
 
 
 def plain_characters(text: str) -> str:
-    """Each character in its plainest form, and composed."""
+    """Give each character its plainest form, and compose accents."""
     if text.isascii():
         return text
     for character in set(text):
@@ -45,7 +48,7 @@ def plain_characters(text: str) -> str:
 
 
 def _without_emphasis(text: str, keep: str = "") -> str:
-    """Marks that occur in `keep` stay."""
+    """Remove markdown's emphasis, apart from the marks that occur in `keep`."""
     for mark, pattern in _EMPHASIS.items():
         if mark in text and mark not in keep:
             text = pattern.sub("", text)
@@ -53,7 +56,7 @@ def _without_emphasis(text: str, keep: str = "") -> str:
 
 
 def as_displayed(text: str, keep: str = "") -> str:
-    """What a reader of the markdown takes from it. Markup of a kind that is in `keep` stays."""
+    """Return what a reader of the markdown sees. Markup of a kind that is in `keep` stays."""
     for mark, (pattern, displayed) in _NOT_AS_TYPED.items():
         if mark in text and not pattern.search(keep):
             text = pattern.sub(displayed, text)
@@ -61,34 +64,39 @@ def as_displayed(text: str, keep: str = "") -> str:
 
 
 def plain(text: str, keep: str = "") -> str:
-    """Also with one space between words, and one line break between lines."""
+    """Return plain characters with no emphasis, and one space or line break between words."""
     lines = _without_emphasis(plain_characters(text), keep).splitlines()
     return "\n".join(filter(None, (" ".join(line.split()) for line in lines)))
 
 
+def on_one_line(text: str, keep: str = "") -> str:
+    return plain(text, keep).replace("\n", " ")
+
+
 def plain_beside(value: str) -> Callable[[str], str]:
-    """The plain form in which to compare texts with `value`: what it has itself still counts."""
+    """Return how to make texts plain for comparing with `value`. What it has itself counts."""
     if not any(map(str.isalnum, value)):
         # It asks about the marks themselves, as a ban on dashes does.
         return lambda text: text
     if re.search(r"\n|\t|  ", value.strip()):
         return lambda text: _without_emphasis(plain_characters(text), value)
 
-    def on_one_line(text: str) -> str:
-        words = plain(text, value).replace("\n", " ")
-        return " " * text[:1].isspace() + words + " " * text[-1:].isspace()
+    def with_outer_spaces(text: str) -> str:
+        return " " * text[:1].isspace() + on_one_line(text, value) + " " * text[-1:].isspace()
 
-    return on_one_line
+    return with_outer_spaces
+
+
+def shared_start(first: str, second: str) -> int:
+    """Count the characters with which both texts start."""
+    return sum(takewhile(bool, map(eq, first, second)))
 
 
 @cache
 def joins_a_word(character: str) -> bool:
-    """Whether it is a letter, accent or digit of a script that puts spaces between words."""
-    return (
-        bool(character)
-        and unicodedata.category(character)[0] in "LMN"
-        and not is_unspaced(character)
-    )
+    """Say whether it is a letter, accent or digit of a script that puts spaces between words."""
+    is_alphanumeric = bool(character) and unicodedata.category(character)[0] in "LMN"
+    return is_alphanumeric and not is_unspaced(character)
 
 
 @cache

@@ -9,10 +9,9 @@ import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache, lru_cache
-from itertools import pairwise, takewhile
-from operator import eq
+from itertools import pairwise
 
-from evalgate.checks.typography import is_unspaced
+from evalgate.checks.typography import ARTICLES, is_unspaced, shared_start
 from evalgate.checks.words import Span
 
 # Unicode's combining classes for the optional vowels of Hebrew, Arabic and Syriac.
@@ -138,7 +137,6 @@ _TOKEN = r"[0-9]+(?:[.,:/][0-9]+)*|(?:[^\W\d_]|[^\x00-\x7f\W]|[\u0300-\u1cff])+|
 QUANTITY = re.compile(r"-?(0|[1-9][0-9]{0,2}(?:,[0-9]{3})+|[1-9][0-9]*)(?:\.([0-9]*[1-9]))?")
 _PUNCTUATION = frozenset("-,.:;!?'\"()")
 _MIDDLE_NAME = r'\w\.|"?\w+"?'
-_ARTICLES = ("a", "an", "the")
 # The value "in Oslo" is answered by "Oslo", where "in stock" is not answered by "stock".
 _BEFORE_A_PLACE_OR_TIME = r"\A(?:in|at|on|[Dd]uring) (?=(?:the )?[A-Z0-9])"
 _SAME_AS = [("%", "percent", "per cent"), ("&", "and")]
@@ -187,7 +185,7 @@ class Wordings:
         tokens = [found for found in re.finditer(_TOKEN, text) if self._counts(found)]
         # In "vitamin A" and "A minor", the letter is no article.
         has_letter_a = re.search(r"\bA\b(?! (?!and |or )\w+ \w)", value)
-        articles = _ARTICLES[1:] if has_letter_a else _ARTICLES
+        articles = ARTICLES[1:] if has_letter_a else ARTICLES
         tokens = [each for each in tokens[:-1] if each[0] not in articles] + tokens[-1:]
         if not tokens:
             return re.escape(text)
@@ -216,7 +214,7 @@ class Wordings:
         if len(token) < _SHORTEST_INFLECTED or self._is_singular:
             return as_spelt
         self._inflected.append((token, language))
-        root = token[: _shared(token, _stem(token, language))]
+        root = token[: shared_start(token, _stem(token, language))]
         root = root.removesuffix("e").removesuffix("i") if len(root) > 2 else root
         letter = _ALPHABETS[language]
         # No word fits both branches, or a near miss would be tried again in every combination.
@@ -252,7 +250,7 @@ def spans_of_name(value: str, text: str) -> Iterator[Span]:
     for found in re.finditer(rf"{re.escape(first)}((?: [^\s,;]+){{0,2}}?) {re.escape(last)}", text):
         said = found[1].split()
         agree = [
-            _shared(a, b) >= min(len(a.strip(".")), len(b.strip(".")))
+            shared_start(a, b) >= min(len(a.strip(".")), len(b.strip(".")))
             for a, b in zip(middle, said, strict=False)
         ]
         are_names = all(re.fullmatch(_MIDDLE_NAME, word) and word.istitle() for word in said)
@@ -261,7 +259,7 @@ def spans_of_name(value: str, text: str) -> Iterator[Span]:
 
 
 def _letter(character: str) -> str:
-    """Greek in capitals has no accents, so the value's are optional."""
+    """Return the pattern for a letter. Greek capitals have no accents, so those are optional."""
     bare = unicodedata.normalize("NFD", character)[0]
     return f"[{character}{bare}]" if "α" <= bare <= "ω" else re.escape(character)
 
@@ -270,17 +268,12 @@ def _letter(character: str) -> str:
 def _is_form_of(word: str, said: str, language: str, is_name: bool) -> bool:
     if _stem(word, language) != _stem(said, language):
         return False
-    shared = _shared(word, said)
+    shared = shared_start(word, said)
     # Hawking is no form of "hawk".
     own_ending = _PLURAL if is_name else _ENDING
     return language != "english" or bool(
         own_ending.fullmatch(word, shared) and _ENDING.fullmatch(said, shared)
     )
-
-
-def _shared(first: str, second: str) -> int:
-    """Count the letters with which both words start."""
-    return sum(takewhile(bool, map(eq, first, second)))
 
 
 def _stem(word: str, language: str) -> str:

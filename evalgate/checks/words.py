@@ -1,4 +1,4 @@
-"""Ruling a value in a text as whole words and numbers, and what came nearest where it is not."""
+"""Finding a value in a text as whole words and numbers, and what came nearest where it is not."""
 
 import re
 from collections.abc import Iterator
@@ -67,7 +67,7 @@ def is_denied(text: str, start: int, end: int) -> bool:
 
 
 def _in_a_written_number(text: str, start: int, end: int) -> bool:
-    """Of a script whose numerals are letters: 三天 is no part of 十三天."""
+    """Say whether this cuts a number in a script whose numerals are letters: 三天 in 十三天."""
     edges = (text[max(start - 1, 0) : start + 1], text[end - 1 : end + 1])
     return any(len(edge) == 2 and edge.isnumeric() and edge.isalpha() for edge in edges)
 
@@ -82,7 +82,7 @@ def _cuts_a_number(text: str, start: int, end: int) -> bool:
 
 
 def nearest_to(value: str, output: str) -> str:
-    """The end of a failure's reason: where the output has the most of the value, if anywhere."""
+    """Return the end of a failure's reason: where the output has the most of the value."""
     # Before it is cut, because half a secret would no longer be recognised.
     output = redact(output)
     words = sorted(set(value.split()), key=lambda word: (-len(word), word))[:8]

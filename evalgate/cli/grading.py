@@ -136,14 +136,8 @@ def grade_command(
 
     asked = Invocation(**flags)
     _keep_intact(file, asked)
-    result = grade(
-        open_suite(asked.tree(), suite),
-        file,
-        asked.options,
-        asked.progress,
-        output_field=output_field,
-        min_pass_rate=min_pass_rate,
-    )
+    loaded = open_suite(asked.tree(), suite)
+    result = grade(loaded, file, asked.options, asked.progress, output_field, min_pass_rate)
     asked.send(result)
     return result.exit_code
 
@@ -233,13 +227,7 @@ def calibrate_command(
             "[--limit N]`, then with FILE labelled, `evalgate calibrate FILE [--min-agreement R]`."
         )
     _keep_intact(file, asked)
-    calibration = calibrate(
-        open_suite(asked.tree(), suite),
-        file,
-        asked.options,
-        asked.progress,
-        output_field=output_field,
-        min_agreement=min_agreement,
-    )
-    asked.send(calibration, compose(calibration))
-    return calibration.exit_code
+    loaded = open_suite(asked.tree(), suite)
+    result = calibrate(loaded, file, asked.options, asked.progress, output_field, min_agreement)
+    asked.send(result, compose(result))
+    return result.exit_code

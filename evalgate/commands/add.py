@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from evalgate.checks.grader import Grader
-from evalgate.commands.grade import OUTPUT_FIELD_FLAG, distinct, grade
+from evalgate.commands.grade import OUTPUT_FIELD_FLAG, grade
 from evalgate.commands.outputs import name_of, open_suite, read_outputs
 from evalgate.config.checks import AnyCheck, parse_check
 from evalgate.datasets.appending import append_cases, typed_expected, typed_input
@@ -130,7 +130,7 @@ def _failures(suite: LoadedSuite, result: Result, options: AddOptions) -> list[C
         return []
     flags = [shlex.split(flag) for flag in result.flags if flag.startswith(OUTPUT_FIELD_FLAG)]
     source = suite.tree.project.folder / failed[0].file
-    outputs = distinct(read_outputs(source, suite, flags[0][-1] if flags else None))
+    outputs = read_outputs(source, suite, flags[0][-1] if flags else None)
     cases = {each.case.id: each.case for each in outputs}
     for row in failed:
         if row.id not in cases or described(cases[row.id], "", 1).input != row.input:

@@ -1,20 +1,20 @@
 """`evalgate calibrate`: the judge's verdicts beside people's labels."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from evalgate.calls.caller import Caller
 from evalgate.calls.path import SuiteCalls
 from evalgate.checks.fingerprints import judge_fingerprint
-from evalgate.checks.grader import Probes
-from evalgate.checks.probes import PaidProbe, Unusable
+from evalgate.checks.judge import judge
+from evalgate.checks.probes import Probe, Resources, refusing
 from evalgate.checks.rubrics import read_rubric
 from evalgate.commands.labels import Labelled, judges_of, read_labels
-from evalgate.commands.outputs import name_of
-from evalgate.errors import CallFault, UsageError
+from evalgate.commands.outputs import name_of, work_through
+from evalgate.errors import CallFault
 from evalgate.progress import Progress
 from evalgate.prose import counted
 from evalgate.records.baseline_files import calibrations_path, read_calibrations, write_calibrations
@@ -23,26 +23,10 @@ from evalgate.redaction import excerpt, redact
 from evalgate.repo.loaded_suite import LoadedSuite
 from evalgate.repo.options import RunOptions
 from evalgate.trials.estimates import cohens_kappa
-from evalgate.trials.retries import SideCalls
 from evalgate.trials.totals import described, shown_output
 
 _RUBRIC_KEPT = 80
-
-
-@dataclass
-class _RowToJudge:
-    """One labelled row before the judge."""
-
-    row: Labelled
-    probe: PaidProbe
-    judge: str
-    rubric: str
-    verdict: Literal["pass", "fail", "unknown", "error"] = "error"
-    reason: str = ""
-
-    @property
-    def human(self) -> Literal["pass", "fail"]:
-        return "pass" if self.row.passes else "fail"
+_VERDICTS = {True: "pass", False: "fail", None: "unknown"}
 
 
 def calibrate(
@@ -50,69 +34,82 @@ def calibrate(
     path: Path,
     options: RunOptions,
     progress: Progress,
-    *,
-    output_field: str | None = None,
-    min_agreement: float | None = None,
+    output_field: str | None,
+    min_agreement: float | None,
 ) -> Calibration:
-    rows, unlabelled = read_labels(path, suite, output_field)
-    folder = suite.tree.project.folder
+    labels, unlabelled = read_labels(path, suite, output_field)
+    settings, folder = suite.settings, suite.tree.project.folder
     earlier = read_calibrations(folder, suite.name)
-    calls = SuiteCalls(suite.settings, options.budget, progress, options.concurrency)
-    with closing(Probes(suite.settings, suite.environment)) as probes:
-        to_judge = [_prepare(row, probes, folder) for row in rows]
-        progress.begin(suite.name, len(to_judge))
-        _judge_all(to_judge, calls, progress)
-        progress.end()
-
-    judged = [each for each in to_judge if each.verdict != "error"]
-    unjudged = [_shown(each, calls.stopped) for each in to_judge if each.verdict == "error"]
-    judges = _by_judge(judged, suite)
-    figures = _figures(judged)
+    calls = SuiteCalls(settings, options.budget, progress, options.concurrency)
+    rows = _judge_all(labels, suite, calls, progress)
+    unjudged = tuple(row for row in rows if row.judge == "error")
+    judged = [row for row in rows if row.judge != "error"]
+    by_judge: dict[str, list[JudgedRow]] = {}
+    for label, row in zip(labels, rows, strict=True):
+        if row.judge != "error":
+            by_judge.setdefault(judge_fingerprint(settings, label.check, folder), []).append(row)
+    model = settings.judge.model if settings.judge else ""
+    judges = tuple(
+        Agreement(judge=fingerprint, model=model, rubric=group[0].rubric, **_figures(group))
+        for fingerprint, group in sorted(by_judge.items())
+    )
     # A figure from only the rows that happened to be judged is not kept.
     if not unjudged:
         write_calibrations(folder, suite.name, _merged(earlier, judges, suite))
     return Calibration(
-        **_conclusion(figures, judges, unjudged, min_agreement),
-        **figures,
+        **_conclusion(judges, unjudged, min_agreement),
+        **_figures(judged),
         suite=suite.name,
         file=name_of(path, suite.tree),
         unlabelled=unlabelled,
         judges=judges,
-        disagreements=tuple(_shown(each) for each in judged if each.verdict != each.human),
-        unjudged=tuple(unjudged),
+        disagreements=tuple(row for row in judged if row.judge != row.human),
+        unjudged=unjudged,
         calls=calls.made,
         usage=calls.used,
         saved=None if unjudged else calibrations_path(suite.name),
     )
 
 
-def _prepare(row: Labelled, probes: Probes, folder: Path) -> _RowToJudge:
-    try:
-        probe, judge = probes.judge(row.check, row.output.case)
-    except Unusable as problem:
-        raise UsageError(f"{row.output.case.where}, check `judge`: {problem}") from None
-    rubric = excerpt(" ".join(read_rubric(row.check, folder).source.split()), _RUBRIC_KEPT)
-    return _RowToJudge(row, probe, judge, rubric)
+def _judge_all(
+    labels: Sequence[Labelled], suite: LoadedSuite, calls: SuiteCalls, progress: Progress
+) -> list[JudgedRow]:
+    probes: list[Probe] = []
 
-
-def _judge_all(to_judge: Sequence[_RowToJudge], calls: SuiteCalls, progress: Progress) -> None:
-    side = SideCalls(calls)
-
-    def judge(each: _RowToJudge) -> None:
-        call = side.caller(str(id(each)))
+    def ask(at: int, call: Caller) -> tuple[str, str]:
         try:
-            holds, each.reason, _ = each.probe(each.row.output.reply, call)
-            each.verdict = "unknown" if holds is None else "pass" if holds else "fail"
+            ruling = probes[at](labels[at].reply, call)
         except CallFault as fault:
-            each.reason = str(fault)
-        progress.advance()
+            return "error", str(fault)
+        return _VERDICTS[ruling.holds], ruling.reason
 
-    calls.each(judge, to_judge)
+    with ExitStack() as opened:
+        resources = Resources(suite.settings, suite.environment, opened)
+        for label in labels:
+            with refusing(label.check, label.case):
+                probes.append(judge(label.check, label.case, resources))
+        answers = work_through(len(labels), ask, suite.name, calls, progress)
+    not_asked = ("error", calls.stopped or "")
+    return [_row(label, suite, *answers.get(at, not_asked)) for at, label in enumerate(labels)]
 
 
-def _figures(to_judge: Sequence[_RowToJudge]) -> dict[str, Any]:
+def _row(label: Labelled, suite: LoadedSuite, verdict: str, reason: str) -> JudgedRow:
+    rubric = read_rubric(label.check, suite.environment.folder).source
+    return JudgedRow(
+        id=redact(label.case.id),
+        line=label.case.line,
+        rubric=excerpt(" ".join(rubric.split()), _RUBRIC_KEPT),
+        human=_VERDICTS[label.passes],
+        judge=verdict,
+        reason=redact(reason),
+        input=described(label.case, "", 0).input,
+        output=shown_output(label.reply),
+    )
+
+
+def _figures(rows: Sequence[JudgedRow]) -> dict[str, Any]:
     """UNKNOWN does not agree, or a judge could look good by answering only the easy rows."""
-    seen = Counter((each.human, each.verdict) for each in to_judge)
+    seen = Counter((row.human, row.judge) for row in rows)
     confusion = Confusion(
         both_pass=seen["pass", "pass"],
         only_human_passes=seen["pass", "fail"],
@@ -121,24 +118,13 @@ def _figures(to_judge: Sequence[_RowToJudge]) -> dict[str, Any]:
     )
     agrees, kappa = confusion.both_pass + confusion.both_fail, cohens_kappa(confusion)
     return {
-        "labelled": len(to_judge),
+        "labelled": len(rows),
         "agrees": agrees,
-        "agreement": round(agrees / len(to_judge), 3) if to_judge else None,
+        "agreement": round(agrees / len(rows), 3) if rows else None,
         "kappa": None if kappa is None else round(kappa, 3),
         "confusion": confusion,
         "unknown": seen["pass", "unknown"] + seen["fail", "unknown"],
     }
-
-
-def _by_judge(to_judge: Sequence[_RowToJudge], suite: LoadedSuite) -> tuple[Agreement, ...]:
-    groups: dict[str, list[_RowToJudge]] = defaultdict(list)
-    for each in to_judge:
-        groups[each.judge].append(each)
-    model = suite.settings.judge.model if suite.settings.judge else ""
-    return tuple(
-        Agreement(judge=judge, model=model, rubric=group[0].rubric, **_figures(group))
-        for judge, group in sorted(groups.items())
-    )
 
 
 def _merged(earlier: Calibrations, judges: Sequence[Agreement], suite: LoadedSuite) -> Calibrations:
@@ -148,16 +134,13 @@ def _merged(earlier: Calibrations, judges: Sequence[Agreement], suite: LoadedSui
     in_use = {judge_fingerprint(suite.settings, check, folder) for check in checks.values()}
     kept = {each.judge: each for each in earlier.judges if each.judge in in_use}
     kept |= {each.judge: each for each in judges}
-    return Calibrations(judges=tuple(kept[judge] for judge in sorted(kept)))
+    return Calibrations(judges=tuple(kept[fingerprint] for fingerprint in sorted(kept)))
 
 
 def _conclusion(
-    figures: dict[str, Any],
-    judges: Sequence[Agreement],
-    unjudged: Sequence[JudgedRow],
-    floor: float | None,
+    judges: Sequence[Agreement], unjudged: Sequence[JudgedRow], floor: float | None
 ) -> dict[str, Any]:
-    labelled = figures["labelled"]
+    agrees, labelled = sum(each.agrees for each in judges), sum(each.labelled for each in judges)
     if unjudged:
         reason = f"{labelled:,} of {labelled + len(unjudged):,} rows judged. {unjudged[0].reason}"
         return {"result": "inconclusive", "reason": reason}
@@ -166,22 +149,8 @@ def _conclusion(
         who = f"the judge of `{worst.rubric}`" if len(judges) > 1 else "the judge"
         reason = f"{who} {_agreed(worst.agrees, worst.labelled)}, under the floor of {floor:.1%}"
         return {"result": "blocked", "reason": reason}
-    return {"result": "pass", "reason": f"the judge {_agreed(figures['agrees'], labelled)}"}
+    return {"result": "pass", "reason": f"the judge {_agreed(agrees, labelled)}"}
 
 
 def _agreed(agrees: int, labelled: int) -> str:
     return f"agrees with {agrees:,} of {counted(labelled, 'label')} ({agrees / labelled:.1%})"
-
-
-def _shown(each: _RowToJudge, stopped: str | None = None) -> JudgedRow:
-    case = each.row.output.case
-    return JudgedRow(
-        id=redact(case.id),
-        line=case.line,
-        rubric=each.rubric,
-        human=each.human,
-        judge=each.verdict,
-        reason=redact(each.reason or stopped or ""),
-        input=described(case, "", 0).input,
-        output=shown_output(each.row.output.reply),
-    )

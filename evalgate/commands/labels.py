@@ -5,17 +5,16 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalgate.checks.probes import quote
-from evalgate.checks.rubrics import CONTEXT_FIELDS, SHIPPED, read_rubric
-from evalgate.commands.outputs import OUTPUT_NAMES, Output, key_among, name_of, outputs_in
+from evalgate.checks.rubrics import SHIPPED, passages_for, read_rubric
+from evalgate.commands.outputs import OUTPUT_NAMES, key_among, name_of, outputs_in
 from evalgate.config.checks import Judge
 from evalgate.datasets.documents import Row
 from evalgate.datasets.ids import digest
-from evalgate.datasets.names import is_blank
 from evalgate.datasets.rows import DELIMITERS, format_of, read_rows
 from evalgate.errors import UsageError
 from evalgate.files import writing
@@ -23,6 +22,7 @@ from evalgate.history.stored_runs import latest_runs
 from evalgate.prose import listed
 from evalgate.records.cases import Case
 from evalgate.records.run_files import StoredRun
+from evalgate.records.trials import Reply
 from evalgate.redaction import redact_json
 from evalgate.repo.loaded_suite import LoadedSuite
 from evalgate.templates import as_text, render
@@ -38,9 +38,9 @@ _LABELS: dict[str, bool | None] = {
 _LIVE_CELL = re.compile(r"'*(\s*[=+\-@]|[\t\r]|[$(.]?\d[\d\s.,:/%)eE+\-]*\Z|(?i:true|false)\Z)")
 
 
-@dataclass(frozen=True)
-class Labelled:
-    output: Output
+class Labelled(NamedTuple):
+    case: Case
+    reply: Reply
     check: Judge
     passes: bool
 
@@ -50,7 +50,7 @@ def judges_of(case: Case, suite: LoadedSuite) -> list[Judge]:
 
 
 def export(suite: LoadedSuite, path: Path, revision: str | None, limit: int | None) -> int:
-    """The number of rows written. Their order is arbitrary, so any first few are a fair sample."""
+    """Write rows to label, and count them. They are shuffled, so the first are a fair sample."""
     kind = format_of(path)
     if kind not in ("jsonl", *DELIMITERS):
         raise UsageError(f"`--export {path}`: the ending gives the format. Use .csv or .jsonl.")
@@ -94,15 +94,14 @@ def _rows(suite: LoadedSuite, run: StoredRun) -> Iterator[dict[str, Any]]:
     for trial in run.trials():
         if not (trial.reply and trial.side == "candidate" and (case := cases.get(trial.case))):
             continue
-        judges, fields = judges_of(case, suite), case.variables()
-        passages = [list(trial.reply.context), *map(fields.get, CONTEXT_FIELDS)]
+        judges = judges_of(case, suite)
         for position, check in enumerate(judges, 1):
             yield {
                 "id": case.id,
                 "judge": position if len(judges) > 1 else None,
                 "rubric": _question(check, case, suite),
                 "input": case.input,
-                "context": next((each for each in passages if each), None),
+                "context": passages_for(case, trial.reply),
                 "expected": case.expected,
                 "tool_calls": [call.model_dump() for call in trial.reply.tool_calls] or None,
                 "output": trial.reply.output,
@@ -137,7 +136,7 @@ def _as_exported(cell: str) -> str:
 def read_labels(
     path: Path, suite: LoadedSuite, output_field: str | None
 ) -> tuple[list[Labelled], int]:
-    """The labelled rows, and the number of rows that have no label yet."""
+    """Return the labelled rows, and the number of rows that have no label yet."""
     name = name_of(path, suite.tree)
     rows = read_rows(path, name, [*OUTPUT_NAMES, *_LABEL_NAMES])
     if format_of(path) in DELIMITERS:
@@ -153,16 +152,11 @@ def read_labels(
         raise UsageError(f"{name}: no row has a label. Write pass or fail under `{label_key}`.")
     rubric_key, judge_key = key_among(rows, ["rubric"]), key_among(rows, ["judge"])
     ours = (label_key, rubric_key, judge_key)
-    plain = [
-        replace(row, values={key: value for key, value in row.values.items() if key not in ours})
-        for row, _ in marked
-    ]
+    outputs = outputs_in([row for row, _ in marked], name, suite, output_field, ours)
     labelled = []
-    for (row, mark), output in zip(
-        marked, outputs_in(plain, name, suite, output_field), strict=True
-    ):
+    for (row, mark), (case, reply) in zip(marked, outputs, strict=True):
         hints = [row.values.get(key) if key else None for key in (rubric_key, judge_key)]
-        labelled.append(Labelled(output, _judge_for(output.case, suite, *hints), mark))
+        labelled.append(Labelled(case, reply, _judge_for(case, suite, *hints), mark))
     return labelled, len(rows) - len(labelled)
 
 
@@ -179,7 +173,7 @@ def _label(row: Row, key: str, name: str) -> bool | None:
 
 
 def _judge_for(case: Case, suite: LoadedSuite, rubric: Any, position: Any) -> Judge:
-    """By its rubric if that is unchanged, or else by its place among the case's judges."""
+    """Find the judge that a label is for: by its rubric if that is unchanged, or by its place."""
     judges = judges_of(case, suite)
     if not judges:
         raise UsageError(
@@ -188,7 +182,7 @@ def _judge_for(case: Case, suite: LoadedSuite, rubric: Any, position: Any) -> Ju
         )
     if len(judges) == 1:
         return judges[0]
-    for check in () if is_blank(rubric) else judges:
+    for check in judges:
         question = _question(check, case, suite)
         if as_text(rubric).split() in (question.split(), question.partition(":")[0].split()):
             return check

@@ -2,21 +2,25 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
+from evalgate.calls.caller import Caller
+from evalgate.calls.path import SuiteCalls
 from evalgate.calls.prices import Pricing
 from evalgate.calls.replies import context_from, model_reply, tool_calls_from
 from evalgate.checks.rubrics import CONTEXT_FIELDS
-from evalgate.checks.structure import structured
 from evalgate.config.suites import FieldPart, Fields
 from evalgate.config.targets import ModelSettings, TargetSettings
 from evalgate.config.validation import nearest
 from evalgate.datasets import names
 from evalgate.datasets.documents import Row
 from evalgate.datasets.ids import derive_id
+from evalgate.datasets.json_reader import unpacked
 from evalgate.datasets.loading import cases_from_rows
 from evalgate.datasets.mapping import named_in, value_at
 from evalgate.datasets.rows import read_rows
@@ -31,14 +35,15 @@ from evalgate.runners.suite_dataset import uses_of
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.returned import ReplyReader
 from evalgate.templates import as_text
+from evalgate.trials.retries import SideCalls
 
+T = TypeVar("T")
 OUTPUT_NAMES = ("output", "actual_output", "model_output", "response", "completion", "prediction")
 _FIGURES = ("latency", "latency_ms", "input_tokens", "output_tokens", "cost")
 _REPLY_PARTS = ("tool_calls", "usage", *_FIGURES)
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     case: Case
     reply: Reply
 
@@ -51,7 +56,7 @@ def only_suite(tree: Tree, name: str | None) -> str:
 
 
 def open_suite(tree: Tree, name: str | None) -> LoadedSuite:
-    """The dataset only adds to what the rows say, so its warnings are left to other commands."""
+    """Load a suite without its dataset's warnings, as that only adds to what the rows say."""
     name = only_suite(tree, name)
     tree.project.require_dataset(name)
     return load_suite(tree, name, Progress())
@@ -62,37 +67,67 @@ def name_of(path: Path, tree: Tree) -> str:
 
 
 def key_among(rows: Sequence[Row], wanted: Iterable[str]) -> str | None:
-    """The first of these names that the file uses, as the file spells it."""
+    """Return the first of these names that the file uses, as the file spells it."""
     keys = {names.plain(key): key for row in rows for key in row.values}
     return next((keys[name] for name in map(names.plain, wanted) if name in keys), None)
 
 
 def read_outputs(path: Path, suite: LoadedSuite, output_field: str | None) -> list[Output]:
+    """Read a file of outputs. Traffic repeats itself, so later rows with one id are numbered."""
     name = name_of(path, suite.tree)
     columns = [*OUTPUT_NAMES, *named_in(suite.settings.fields), *filter(None, [output_field])]
-    return outputs_in(read_rows(path, name, columns), name, suite, output_field)
+    outputs = outputs_in(read_rows(path, name, columns), name, suite, output_field)
+    seen: Counter[str] = Counter()
+    taken = {case.id for case, _ in outputs}
+    for at, (case, reply) in enumerate(outputs):
+        seen[case.id] += 1
+        if seen[case.id] > 1:
+            while f"{case.id}#{seen[case.id]}" in taken:
+                seen[case.id] += 1
+            outputs[at] = Output(
+                case.model_copy(update={"id": f"{case.id}#{seen[case.id]}"}), reply
+            )
+    return outputs
 
 
 def outputs_in(
-    rows: Sequence[Row], name: str, suite: LoadedSuite, output_field: str | None = None
+    rows: Sequence[Row],
+    name: str,
+    suite: LoadedSuite,
+    output_field: str | None,
+    others: Collection[str | None] = (),
 ) -> list[Output]:
-    """A row that is one of the suite's cases, by id or by input, gets what it lacks from it."""
-    output_key = _output_key(rows, name, output_field)
+    """Read each row as a case and its reply. `others` are keys that belong to neither."""
     keys = {part: key for part in _REPLY_PARTS if (key := key_among(rows, [part]))}
-    taken = {output_key, output_key.partition(".")[0], *keys.values()}
+    keys["output"] = _output_key(rows, name, output_field)
+    taken = {*keys.values(), keys["output"].partition(".")[0], *others}
     rest = [
         replace(row, values={key: row.values[key] for key in row.values if key not in taken})
         for row in rows
     ]
     outputs = []
-    for row, others, case in zip(rows, rest, _cases(rest, name, suite), strict=True):
+    for row, case in zip(rows, _cases(rest, name, suite), strict=True):
         try:
-            reply = _reply(row, case, output_key, keys, suite.settings.target)
+            outputs.append(Output(case, _reply(row, case, keys, suite.settings.target)))
         except ValueError as error:
             raise UsageError(f"{name}:{row.line}: {error}. Fix it, or delete the row.") from None
-        context = _context(others) or reply.context
-        outputs.append(Output(case, reply.model_copy(update={"context": context})))
     return outputs
+
+
+def work_through(
+    count: int, work: Callable[[int, Caller], T], name: str, calls: SuiteCalls, progress: Progress
+) -> dict[int, T]:
+    """Do `work` on rows at once, by position. Once the calls stop, the rest are left out."""
+    side, done = SideCalls(calls), {}
+
+    def one(at: int) -> None:
+        done[at] = work(at, side.caller(str(at)))
+        progress.advance()
+
+    progress.begin(name, count)
+    calls.each(one, range(count))
+    progress.end()
+    return done
 
 
 def _output_key(rows: Sequence[Row], name: str, chosen: str | None) -> str:
@@ -111,29 +146,31 @@ def _output_key(rows: Sequence[Row], name: str, chosen: str | None) -> str:
     )
 
 
-def _reply(
-    row: Row, case: Case, output_key: str, keys: dict[str, str], target: TargetSettings
-) -> Reply:
-    parts = {part: row.values.get(key) for part, key in keys.items()}
-    parts = {part: value for part, value in parts.items() if not names.is_blank(value)}
-    calls = tool_calls_from(_unpacked(parts.get("tool_calls")))
-    output = value_at(row.values, output_key)
-    if output is None and not calls:
-        raise ValueError(f"this row has no `{output_key}`")
-    figures = {part: _figure(keys[part], parts[part]) for part in _FIGURES if part in parts}
-    usage = _unpacked(parts.get("usage"))
+def _reply(row: Row, case: Case, keys: dict[str, str], target: TargetSettings) -> Reply:
+    parts = {part: value_at(row.values, key) for part, key in keys.items()}
+    given = {part: value for part, value in parts.items() if not names.is_blank(value)}
+    calls = tool_calls_from(unpacked(given.get("tool_calls")))
+    if parts["output"] is None and not calls:
+        raise ValueError(f"this row has no `{keys['output']}`")
+    figures = {part: _figure(keys[part], given[part]) for part in _FIGURES if part in given}
     milliseconds = figures.pop("latency_ms", None)
     latency = figures.pop("latency", None if milliseconds is None else milliseconds / 1000)
+    usage = unpacked(given.get("usage"))
     usage = (usage if isinstance(usage, dict) else {}) | figures
-    reply = _answer_in(output, case, target)
-    used = reply.usage if reply.usage and not usage else Pricing(target.price).reported(usage)
+    passages = (key := key_among([row], CONTEXT_FIELDS)) and unpacked(row.values[key])
+    reply, pricing = _answer_in(parts["output"], case, target), Pricing(target.price)
     return reply.model_copy(
-        update={"tool_calls": calls or reply.tool_calls, "latency": latency, "usage": used}
+        update={
+            "tool_calls": calls or reply.tool_calls,
+            "context": context_from(passages) if passages else reply.context,
+            "latency": latency,
+            "usage": reply.usage if reply.usage and not usage else pricing.reported(usage),
+        }
     )
 
 
 def _answer_in(output: Any, case: Case, target: TargetSettings) -> Reply:
-    """A logged reply is read as it would be in a run, so that its envelope is not graded."""
+    """Read a logged reply as it would be read in a run, so that its envelope is not graded."""
     # Of a conversation, only the last reply is logged.
     asked = case.turns[-1].user if case.turns else case.input
     last_turn = Conversation(case.model_copy(update={"input": asked, "turns": ()}))
@@ -141,32 +178,21 @@ def _answer_in(output: Any, case: Case, target: TargetSettings) -> Reply:
     output = "" if output is None else output
     try:
         if isinstance(target, ModelSettings):
-            return reader.chat(_unpacked(output)) or model_reply(as_text(output))
+            return reader.chat(unpacked(output)) or model_reply(as_text(output))
         return reader.returned(output)
     except CallFault as fault:
         raise ValueError(f"this row holds no answer ({str(fault).rstrip('.')})") from None
 
 
-def _unpacked(value: Any) -> Any:
-    """A table's cell holds a list or an object as text."""
-    return value if (inner := structured(value)) is None else inner
-
-
-def _context(row: Row) -> tuple[str, ...]:
-    key = key_among([row], CONTEXT_FIELDS)
-    return context_from(_unpacked(row.values[key]) or None) if key else ()
-
-
 def _figure(key: str, value: Any) -> float:
-    try:
+    with suppress(TypeError, ValueError, OverflowError):
         if 0 <= (number := float(value)) < math.inf:
             return number
-    except (TypeError, ValueError, OverflowError):
-        pass
     raise ValueError(f"`{key}` should be a plain number such as 1.5, not `{as_text(value):.40}`")
 
 
 def _cases(rows: list[Row], name: str, suite: LoadedSuite) -> list[Case]:
+    """A row that is one of the suite's cases, by id or by input, gets what it lacks from it."""
     fields = _fields_in_use(rows, suite.settings.fields)
     by_id = {case.id: case for case in suite.cases}
     id_key = key_among(rows, [fields.id] if isinstance(fields.id, str) else names.ID)
@@ -209,7 +235,7 @@ def _with_input(row: Row, id_key: str, by_id: dict[str, Case], name: str) -> Row
 
 
 def _gist(value: Any) -> str:
-    """The same for an input and for the cell that a spreadsheet made of it."""
+    """Return what an input and the cell that a spreadsheet made of it have in common."""
     return " ".join(as_text(value).split())
 
 

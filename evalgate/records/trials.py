@@ -121,6 +121,12 @@ class Reply(Record):
     # The trial's folder, which lasts only until its checks have run.
     workspace: str | None = Field(None, exclude=True)
 
+    @property
+    def spend(self) -> dict[str, float | None]:
+        usage = self.usage or Usage()
+        tokens = _sum([usage.input_tokens, usage.output_tokens])
+        return {"cost": usage.cost, "tokens": tokens, "latency": self.latency}
+
 
 class CheckResult(Record):
     # The check's type, with `not_` in front if it is negated.
@@ -171,7 +177,5 @@ class Trial(Record):
             scores = [check.score for check in self.checks if check.name == name]
             total = _sum(scores)
             found[name] = None if total is None else total / len(scores)
-        usage = self.reply.usage or Usage()
-        tokens = _sum([usage.input_tokens, usage.output_tokens])
-        found |= {"cost": usage.cost, "tokens": tokens, "latency": self.reply.latency}
+        found |= self.reply.spend
         return {name: v for name, v in found.items() if v is not None and abs(v) <= LARGEST}
