@@ -8,19 +8,18 @@ import os
 import re
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from evalgate.config.checks import AnyCheck, parse_check
+from evalgate.config.checks import parse_check
 from evalgate.config.suites import Fields
 from evalgate.datasets import documents as limits
-from evalgate.datasets import json_reader, names
-from evalgate.datasets.building import CaseBuilder
+from evalgate.datasets import json_reader, names, promptfoo
+from evalgate.datasets.building import distinct_cases
 from evalgate.datasets.case_checks import as_written
-from evalgate.datasets.documents import ListPlace, Malformed, Row
-from evalgate.datasets.ids import asked, derive_id, settle_ids
+from evalgate.datasets.documents import ListPlace, Malformed, Row, as_list
+from evalgate.datasets.ids import asked, derive_id
 from evalgate.datasets.json_reader import unpacked
 from evalgate.datasets.mapping import CaseFile, named_in
 from evalgate.datasets.rows import (
@@ -78,7 +77,7 @@ def typed_expected(text: str, cases: Sequence[Case]) -> Any:
 
 
 def _structure(text: str, others: Sequence[Any]) -> Any:
-    """JSON is taken as JSON only in a dataset that has such values."""
+    """Return the list or object that the text spells, if the dataset has such values."""
     value = json_reader.in_cell(text)
     is_wanted = any(isinstance(other, dict | list) for other in others)
     return value if is_wanted and isinstance(value, dict | list) else None
@@ -88,81 +87,77 @@ def _as_held(case: Case, file: CaseFile) -> Case:
     """Return the case as it will be read back. In a promptfoo file, `expected` is an assertion."""
     if _is_one_turn(case, file):
         case = case.model_copy(update={"input": [{"role": "user", "content": case.input}]})
-    if case.expected is None or not _assertions_key(file):
+    if case.expected is None or not _assertions_keys(file):
         return case
     if isinstance(case.expected, dict | list):
         raise ValueError("a promptfoo file can only be given text as the expectation.")
-    return case.model_copy(update={"expected": None, "checks": (_icontains(case), *case.checks)})
+    check = parse_check({"type": "contains", "value": as_text(case.expected), "strip": False})
+    return case.model_copy(update={"expected": None, "checks": (check, *case.checks)})
 
 
 def _record_of(case: Case, file: CaseFile) -> dict[str, Any]:
-    found, fields = file.found, file.fields
+    """Return the case under the file's own names, and in the shape of its other cases."""
     record: dict[str, Any] = {}
 
     def put(keys: Sequence[str], default: str, value: Any) -> None:
         key, holder = keys[0] if keys else default, record
-        if key not in found.keys:
+        if key not in file.keys:
             *parents, key = key.split(".")
             for parent in parents:
                 holder = holder.setdefault(parent, {})
         holder[key] = value
 
-    if found.id.keys or (case.id and case.id != derive_id(case.input) and fields.id != ""):
-        put(found.id.keys, "id", case.id or derive_id(case.input))
+    if file.id.keys or (case.id and case.id != derive_id(case.input) and file.fields.id != ""):
+        put(file.id.keys, "id", case.id or derive_id(case.input))
     if _is_one_turn(case, file):
-        put(found.turns.keys, "turns", [case.input])
-    elif not found.input_parts:
-        put(found.input.keys, "input", case.input)
-    elif not isinstance(case.input, dict) or set(case.input) != set(found.input_parts):
-        raise ValueError(f"its input is an object of {', '.join(found.input_parts)}. Give one.")
-    for part in found.input_parts:
-        put((), part, case.input[part])
+        put(file.turns, "turns", [case.input])
+    elif not file.input.is_object:
+        put(file.input.keys, "input", case.input)
+    elif isinstance(case.input, dict) and set(case.input) == set(file.input.keys):
+        for key in file.input.keys:
+            put((), key, case.input[key])
+    else:
+        raise ValueError(f"its input is an object of {', '.join(file.input.keys)}. Give one.")
     if case.expected is not None:
-        put(*_expectation(case, file))
+        keys = _assertions_keys(file) or file.answers.keys
+        put(keys, "expected", _expectation(case, file))
     if case.tags:
-        is_list = not found.tags or names.plain(found.tags[0]) in names.TAG_LISTS
+        is_list = not file.tags or names.plain(file.tags[0]) in names.TAG_LISTS
         is_plain = file.is_table and all(re.fullmatch(r"[\w\- ]+", tag) for tag in case.tags)
         as_one = is_plain if is_list else len(case.tags) == 1
-        put(found.tags, "tags", ", ".join(case.tags) if as_one else list(case.tags))
+        put(file.tags, "tags", ", ".join(case.tags) if as_one else list(case.tags))
     if case.checks:
-        own = [key for key in found.checks if names.plain(key) in ("checks", fields.checks)]
-        put(own, fields.checks or "checks", [as_written(check) for check in case.checks])
+        own = [key for key in file.checks if names.plain(key) in ("checks", file.fields.checks)]
+        put(own, file.fields.checks or "checks", [as_written(check) for check in case.checks])
     return record | {key: value for key, value in case.extra.items() if key not in record}
 
 
 def _is_one_turn(case: Case, file: CaseFile) -> bool:
-    """The target of a file of conversations takes messages, and not text."""
-    return isinstance(case.input, str) and bool(file.found.turns.keys) and not file.found.input.keys
+    """Say whether the case is text in a file of conversations, whose target takes messages."""
+    return isinstance(case.input, str) and bool(file.turns) and not file.input.keys
 
 
-def _expectation(case: Case, file: CaseFile) -> tuple[Sequence[str], str, Any]:
-    """Return the file's keys for the expectation, the key to use if it has none, and the value."""
-    found, expected = file.found, case.expected
-    if key := _assertions_key(file):
+def _expectation(case: Case, file: CaseFile) -> Any:
+    expected, keys = case.expected, file.answers.keys
+    if assertions := _assertions_keys(file):
         text = as_text(expected)
-        assertions = [{"type": "icontains", "value": text}]
-        return [key], key, assertions if key == "assert" else f"icontains:{text}"
-    source = found.truths if found.truths.keys else found.expected
-    if source.keys == found.input.keys and is_chat(case.input):
-        return source.keys, "", [*case.input, {"role": "assistant", "content": expected}]
-    like = unpacked(file.rows[0].values.get(source.keys[0])) if source.keys else None
-    if source is found.truths and isinstance(like, list) and not isinstance(expected, list):
-        expected = [expected]
-    wrapper = list(like) if source.keys == ("outputs",) and isinstance(like, dict) else []
-    if len(wrapper) == 1 and not isinstance(expected, dict):
-        expected = {wrapper[0]: expected}
-    return source.keys, "expected", expected
+        is_cell = assertions[0] != "assert"
+        return f"icontains:{text}" if is_cell else [{"type": "icontains", "value": text}]
+    if keys == file.input.keys and is_chat(case.input):
+        return [*case.input, {"role": "assistant", "content": expected}]
+    like = unpacked(file.rows[0].values.get(keys[0])) if keys else None
+    if file.truths.keys and isinstance(like, list):
+        return as_list(expected)
+    if keys == ("outputs",) and isinstance(like, dict) and len(like) == 1:
+        return expected if isinstance(expected, dict) else dict.fromkeys(like, expected)
+    return expected
 
 
-def _assertions_key(file: CaseFile) -> str | None:
-    found = file.found
-    keys = [key for key in found.checks if key == "assert" or names.is_promptfoo_expectation(key)]
-    keys += ["assert"] if found.input.keys == ("vars",) and not file.is_table else []
-    return keys[0] if keys and not found.expected.keys and file.fields.checks != "" else None
-
-
-def _icontains(case: Case) -> AnyCheck:
-    return parse_check({"type": "contains", "value": as_text(case.expected), "strip": False})
+def _assertions_keys(file: CaseFile) -> list[str]:
+    """Return the fields that hold the expectations of a promptfoo file."""
+    keys = [*filter(promptfoo.holds_assertions, file.checks)]
+    keys += ["assert"] if file.input.shown() == "vars" and not file.is_table else []
+    return [] if file.expected.keys or file.fields.checks == "" else keys
 
 
 def append_cases(
@@ -178,13 +173,13 @@ def append_cases(
     """
     folder = folder or Path.cwd()
     name = str(path.relative_to(folder) if path.is_relative_to(folder) else path)
-    target = path.resolve()
+    target, kind = path.resolve(), format_of(path)
     try:
-        if format_of(path) == "xlsx":
+        if kind == "xlsx":
             raise ValueError("evalgate does not write workbooks. Name another file with `--to`.")
         with locked(target.parent):
-            data = read_data(path, name) if path.exists() or not format_of(path) else b""
-            grown, added = _Appender(folder, name, fields, encoding).grow(data, cases)
+            data = read_data(path, name) if path.exists() or not kind else b""
+            grown, added = _grown(data, cases, folder, name, fields, encoding)
             if added and target.exists() and not os.access(target, os.W_OK):
                 raise ValueError("the file is read-only. Make it writable.")
             if added:
@@ -194,90 +189,72 @@ def append_cases(
         raise UsageError(f"{name}: nothing was added: {error}") from None
 
 
-@dataclass(frozen=True)
-class _Appender:
-    folder: Path
-    name: str
-    fields: Fields
-    encoding: str | None
+def _grown(
+    data: bytes,
+    cases: Sequence[Case],
+    folder: Path,
+    name: str,
+    fields: Fields,
+    encoding: str | None,
+) -> tuple[bytes, list[str]]:
+    """Return the file's bytes with the cases that it lacks, and the ids of those."""
+    kind, columns, text = format_of(name), named_in(fields), text_of(data, name, encoding)
+    header = find_header(text, DELIMITERS[kind], columns) if kind in DELIMITERS else None
+    rows = parse_rows(text, kind, name, columns)
+    # With no case to learn from, the names are the header's, or those that `fields` gives.
+    keys = header.cells if header else [*columns, *["input"] * (not fields.input)]
+    blank = Row(header.line if header else 1, dict.fromkeys(keys))
+    file = CaseFile(rows or [blank], folder, name, fields)
+    file.keys = file.keys if rows or header else []
+    before = distinct_cases([file]) if rows else []
+    seen, fresh = {*map(asked, before)}, []
+    for case in cases:
+        if (question := asked(_as_held(case, file))) not in seen:
+            seen.add(question)
+            fresh.append(case)
+    if not fresh:
+        return data, []
+    if tool := file.rows[0].converted_from:
+        raise ValueError(f"evalgate does not write {tool}'s files. Name another with `--to`.")
+    records = [_record_of(case, file) for case in fresh]
+    if kind in DELIMITERS:
+        offset, addition = _into_table(text, header, DELIMITERS[kind], records)
+    else:
+        offset, addition = _into_document(text, kind, records)
+    grown = _inserted(data, decoded(data, name, encoding), offset, addition, encoding or "UTF-8")
+    try:
+        limits.check_size(len(grown), name)
+        rows = parse_rows(text_of(grown, name, encoding), kind, name, columns)
+        after = distinct_cases([CaseFile(rows, folder, name, fields)]) if rows else []
+    except UsageError as error:
+        raise ValueError(f"it would no longer load: {error}") from None
+    _verify(before, [_as_held(case, file) for case in fresh], after)
+    return grown, [case.id for case in after[len(before) :]]
 
-    def grow(self, data: bytes, cases: Sequence[Case]) -> tuple[bytes, list[str]]:
-        kind, text = format_of(self.name), text_of(data, self.name, self.encoding)
-        before, file = self._read(text)
-        seen = {asked(case) for case in before}
-        fresh = []
-        for case in cases:
-            if (mark := asked(_as_held(case, file) if file else case)) not in seen:
-                seen.add(mark)
-                fresh.append(case)
-        if not fresh:
-            return data, []
-        columns = named_in(self.fields)
-        header = find_header(text, DELIMITERS[kind], columns) if kind in DELIMITERS else None
-        file = file or self._without_cases(header)
-        if tool := file.rows[0].converted_from:
-            raise ValueError(f"evalgate does not write {tool}'s files. Name another with `--to`.")
-        records = [_record_of(case, file) for case in fresh]
-        if kind in DELIMITERS:
-            columns = list(dict.fromkeys(key for record in records for key in record))
-            header = header or Header(1, columns, DELIMITERS[kind])
-            offset, addition = _into_table(text, header, records)
-        else:
-            offset, addition = _into_document(text, kind, records)
-        grown = self._inserted(data, offset, addition)
-        try:
-            limits.check_size(len(grown), self.name)
-            after, _ = self._read(text_of(grown, self.name, self.encoding))
-        except UsageError as error:
-            raise ValueError(f"it would no longer load: {error}") from None
-        _verify(before, [_as_held(case, file) for case in fresh], after)
-        return grown, [case.id for case in after[len(before) :]]
 
-    def _read(self, text: str) -> tuple[list[Case], CaseFile | None]:
-        rows = parse_rows(text, format_of(self.name), self.name, named_in(self.fields))
-        if not rows:
-            return [], None
-        builder = CaseBuilder(CaseFile(rows, self.folder, self.name, self.fields))
-        cases = builder.build()
-        settle_ids(cases, builder.unnamed)
-        return cases, builder.file
-
-    def _without_cases(self, header: Header | None) -> CaseFile:
-        """With no case to learn from, the names are the header's, or those that `fields` gives."""
-        fields = self.fields
-        keys = header.cells if header else [*named_in(fields), *["input"] * (not fields.input)]
-        rows = [Row(header.line if header else 1, dict.fromkeys(keys))]
-        file = CaseFile(rows, self.folder, self.name, fields)
-        file.found.keys = header.cells if header else []
-        return file
-
-    def _inserted(self, data: bytes, offset: int, addition: str) -> bytes:
-        """`offset` counts in the text as it is read, where each line end is one character."""
-        saved = decoded(data, self.name, self.encoding)
-        for pair in re.finditer("\r\n", saved):
-            if pair.start() >= offset:
-                break
-            offset += 1
-        line_end = re.search(r"\r\n?|\n", saved)
-        addition = addition.replace("\n", line_end[0]) if line_end else addition
-        encode = codecs.getincrementalencoder(self.encoding or "utf-8")().encode
-        # The first call gives any byte-order mark, which the file has already unless it is new.
-        mark, rest = encode(""), encode(saved[offset:])
-        start = data.removesuffix(rest) if data else mark
-        try:
-            return start + encode(addition) + rest
-        except UnicodeEncodeError as error:
-            raise ValueError(
-                f"a case holds {error.object[error.start]!a}, which is not "
-                f"{self.encoding or 'UTF-8'} text. Remove it."
-            ) from None
+def _inserted(data: bytes, saved: str, offset: int, addition: str, encoding: str) -> bytes:
+    """Insert text at an offset in the text as it is read, where each line end is one character."""
+    for pair in re.finditer("\r\n", saved):
+        if pair.start() >= offset:
+            break
+        offset += 1
+    if line_end := re.search(r"\r\n?|\n", saved):
+        addition = addition.replace("\n", line_end[0])
+    encode = codecs.getincrementalencoder(encoding)().encode
+    # The first call gives any byte-order mark, which the file has already unless it is new.
+    mark, rest = encode(""), encode(saved[offset:])
+    try:
+        return (data.removesuffix(rest) if data else mark) + encode(addition) + rest
+    except UnicodeEncodeError as error:
+        character = ascii(error.object[error.start])
+        raise ValueError(f"a case holds {character}, which is not {encoding}. Remove it.") from None
 
 
 def _verify(before: Sequence[Case], fresh: Sequence[Case], after: Sequence[Case]) -> None:
     if len(after) != len(before) + len(fresh):
         raise ValueError("the new cases would not be read back. Add them by hand.")
     for old, new in zip(before, after, strict=False):
-        if old.model_copy(update={"line": new.line}) != new:
+        if old != new:
             raise ValueError(
                 f"that would change case `{old.id}`. See that the file ends with a line break and "
                 "that the new cases use its field names, or add them by hand."
@@ -298,9 +275,12 @@ def _verify(before: Sequence[Case], fresh: Sequence[Case], after: Sequence[Case]
             )
 
 
-def _into_table(text: str, header: Header, records: _Records) -> tuple[int, str]:
+def _into_table(
+    text: str, header: Header | None, delimiter: str, records: _Records
+) -> tuple[int, str]:
     """Return the offset at which the records go, and their text. So does `_into_document`."""
-    written = io.StringIO()
+    columns = list(dict.fromkeys(key for record in records for key in record))
+    header, written = header or Header(1, columns, delimiter), io.StringIO()
     writer = csv.writer(
         written,
         delimiter=header.delimiter,

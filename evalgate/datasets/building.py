@@ -1,158 +1,196 @@
-"""One file's rows as cases: their ids, inputs, tags, turns and options."""
+"""Rows as cases: their ids, inputs, tags, turns and options."""
 
 import re
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
+from evalgate.config.checks import AnyCheck
 from evalgate.config.suites import MAX_TRIALS
 from evalgate.config.validation import nearest
 from evalgate.datasets import documents, json_reader, names, promptfoo
-from evalgate.datasets.case_checks import CheckReader, text_list
+from evalgate.datasets.attachments import Images
+from evalgate.datasets.case_checks import read_checks, text_list
 from evalgate.datasets.documents import USE_THE_RUNNER, Row, is_texts, typed
-from evalgate.datasets.expectations import Choices, References, expected_calls
-from evalgate.datasets.ids import derive_id
-from evalgate.datasets.images import Images
+from evalgate.datasets.expectations import Choices, as_meant, with_turns
+from evalgate.datasets.ids import derive_id, tell_apart
 from evalgate.datasets.json_reader import unpacked
 from evalgate.datasets.mapping import CaseFile, value_at
+from evalgate.datasets.promptfoo import Lacking
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case, Turn, is_chat
 from evalgate.templates import as_text
 
-_USER = ("user", *names.INPUT)
 _CHECKS = (*names.CHECKS, *names.EXPECTED_TOOLS)
+
+
+def distinct_cases(files: Sequence[CaseFile]) -> list[Case]:
+    """Make a case of each row. Derived ids that repeat get a suffix, and given ones are refused."""
+    builders = [CaseBuilder(file) for file in files]
+    cases = [case for builder in builders for case in builder.build()]
+    sources = ((builder, row) for builder in builders for row in builder.file.rows)
+    counts = Counter(case.id for case in cases)
+    twins: dict[str, dict[int, list[Any]]] = defaultdict(dict)
+    for index, (case, (builder, row)) in enumerate(zip(cases, sources, strict=True)):
+        if counts[case.id] > 1 and builder.given_id(row) is None:
+            twins[case.id][index] = builder.as_first_read(case, row)
+    for case_id, group in twins.items():
+        for index, suffix in zip(group, tell_apart(list(group.values())), strict=True):
+            cases[index] = cases[index].model_copy(update={"id": case_id + suffix})
+    seen: dict[str, Case] = {}
+    for case in cases:
+        if (first := seen.setdefault(case.id, case)) is not case:
+            raise UsageError(
+                f"{case.where} repeats the id at {first.file}:{first.line}. Give each case its "
+                'own id, or set `fields = { id = "" }` to derive ids from the inputs.'
+            )
+    return cases
 
 
 class CaseBuilder:
     def __init__(self, file: CaseFile) -> None:
-        self.file, self.found = file, file.found
-        # For each case whose id was derived, the case before any refinement, so that no
-        # refinement can change an id.
-        self.unnamed: list[Case | None] = []
-        self._mapped = self.found.mapped_keys()
-        self._used = self._mapped | set(self.found.checks)
+        self.file = file
+        self._images, self._choices = Images(file), Choices(file)
+        self._trials, self._tool_results = file.claim("trials"), file.claim("tool_results")
         self._reads_checks = file.fields.checks != ""
-        self._checks = CheckReader(self.found.checks, promptfoo.nearest_check)
-        self._exact_checks = CheckReader(self.found.checks)
-        # In this order, since options are matched to the final expectation.
-        self._refinements: list[Callable[[Case, Row], Case]] = [
-            refinement(file) for refinement in (References, Images, Choices, _Options)
+        # Exports write an empty list for a field that no case uses.
+        self._calls = [
+            key
+            for key in (file.claim(*names.EXPECTED_TOOLS) if self._reads_checks else ())
+            if any(row.values.get(key) not in (None, "", [], "[]") for row in file.rows)
+            or names.plain(key) == "expected_tool_use"
         ]
+        self._used = file.mapped | set(file.checks)
+        # The id of the row being read, for errors to name, as soon as it is known.
+        self._id: str | None = None
 
     def build(self) -> list[Case]:
         cases: list[Case] = []
+        # Where each check that we do not have is first used, so that one error names them all.
+        lacking: dict[str, str] = {}
         for row in self.file.rows:
             try:
-                cases.append(self._case(row, cases[-1] if cases else None))
+                cases.append(self._case(row))
+            except Lacking as error:
+                for name in error.args:
+                    lacking.setdefault(name, self._where(row))
             except ValueError as error:
                 raise UsageError(f"{self._where(row)}: {error}") from None
-        if lacking := self._checks.lacking:
-            pointer = "" if "evaluators" in self.found.checks else f" {USE_THE_RUNNER}"
+        if lacking:
+            pointer = "" if "evaluators" in self.file.checks else f" {USE_THE_RUNNER}"
             listed = ", ".join(f"`{name:.80}`" for name in list(lacking)[:20])
             raise UsageError(
-                f"{self._where(next(iter(lacking.values())))}: evalgate has no equivalent of "
-                f"{listed}, which this file uses. Write each as a `python` check, or set "
-                f'`fields = {{ checks = "" }}` to leave out all of the file\'s checks.{pointer}'
+                f"{next(iter(lacking.values()))}: evalgate has no equivalent of {listed}, which "
+                'this file uses. Write each as a `python` check, or set `fields = { checks = "" }` '
+                f"to leave out all of the file's checks.{pointer}"
             )
         return cases
 
-    def _given_id(self, row: Row) -> str | None:
-        value = self.found.id.read(row.values)
+    def given_id(self, row: Row) -> str | None:
+        value = self.file.id.read(row.values)
         if names.is_blank(value):
             return None
         # A column of whole numbers turns into floats in pandas once one is missing.
         text = as_text(int(value) if isinstance(value, float) and value % 1 == 0 else value).strip()
-        if (
-            isinstance(value, dict | list)
-            or len(text) > documents.MAX_ID_CHARACTERS
-            or "\n" in text
-        ):
+        most = documents.MAX_ID_CHARACTERS
+        if isinstance(value, dict | list) or len(text) > most or "\n" in text:
             raise ValueError(
-                f"an id is one line of at most {documents.MAX_ID_CHARACTERS} characters, "
-                f"not {text!r:.60}. Change it, or choose another field with `fields`."
+                f"an id is one line of at most {most} characters, not {text!r:.60}. "
+                "Change it, or choose another field with `fields`."
             )
         return text
 
-    def _case(self, row: Row, previous: Case | None) -> Case:
-        values = row.values
-        given_id, case_input = self._given_id(row), self._input(row)
-        turns = self._turns(row, case_input)
-        if turns and case_input is None:
-            case_input = [turn.user for turn in turns]
-        if case_input is None:
+    def as_first_read(self, case: Case, row: Row) -> list[Any]:
+        """Return what tells a case from others with its input. Ids need this never to change."""
+        checks = self._checks(row, self._input(row), self.file.checks, exact=False)
+        # Options left unset stay out, or a new option would change the id.
+        settings = [check.model_dump(mode="json", exclude_unset=True) for check in checks]
+        return [case.extra, self._expected(row), sorted(case.tags), settings]
+
+    def _where(self, row: Row) -> str:
+        return f"{self.file.name}:{row.line}" + (f": case `{self._id}`" if self._id else "")
+
+    def _case(self, row: Row) -> Case:
+        file, values = self.file, row.values
+        previous, self._id = self._id, None
+        self._id = self.given_id(row)
+        question = self._input(row)
+        turns = self._turns(row, question)
+        if question is None and not turns:
             raise ValueError(self._no_input(row, previous))
-        expected = self.found.expected.read(values)
-        if self.file.is_table and names.is_blank(expected):
-            expected = None
-        variables = values | case_input if isinstance(case_input, dict) else values
-        mapped = {key: value for key, value in values.items() if key in self._mapped}
+        if question is None:
+            question = [turn.user for turn in turns]
+        self._id = self._id or derive_id(question)
+        mapped = {key: value for key, value in values.items() if key in file.mapped}
         case = Case(
-            id=given_id or derive_id(case_input),
-            input=case_input,
-            expected=typed(expected) if isinstance(expected, dict) else expected,
+            id=self._id,
+            input=question,
+            expected=self._expected(row),
             tags=self._tags(values),
-            checks=self._checks.read(row, variables) if self._reads_checks else (),
-            mapped=self._inside(case_input, row) | mapped,
+            checks=self._checks(row, question, [*file.checks, *self._calls]),
+            trials=self._count_of_trials(row),
+            tool_results=self._results_of_tools(values),
+            mapped=self._inside(question, row) | mapped,
             extra={key: value for key, value in values.items() if key not in self._used},
-            file=self.file.name,
+            file=file.name,
             line=row.line,
         )
-        self.unnamed.append(None if given_id else case)
         if turns:
-            case = _with_turns(case, turns, self.file)
-        promptfoo.inspect_test(self.file, case, row)
-        if case.checks and any(promptfoo.assertion_texts(self.found.checks, row)):
-            case = case.model_copy(update={"checks": self._exact_checks.read(row, variables)})
-        for refine in self._refinements:
-            case = refine(case, row)
+            case = with_turns(case, turns, file)
+        promptfoo.inspect_test(file, case, row)
+        # Options come last, since they are matched to the final expectation.
+        case = self._choices.put(self._images.attach(as_meant(case, row, file), row), row)
         _refuse_checks_on_messages(case)
         return case
 
-    def _inside(self, case_input: Any, row: Row) -> dict[str, Any]:
-        """Return the fields of an input cell that spells an object, for templates to name.
-
-        The input itself stays text, since its id and what a target gets depend on that.
-        """
-        inner = unpacked(case_input) if self.file.is_table and isinstance(case_input, str) else None
-        fields = inner if isinstance(inner, dict) else {}
-        return {key: value for key, value in fields.items() if key not in row.values}
-
-    def _turns(self, row: Row, case_input: Any) -> tuple[Turn, ...]:
-        """Beside an input, `turns` is an ordinary field."""
-        key = next((key for key in self.found.turns.keys if key in row.values), None)
-        if key is None or (case_input is not None and key not in self.found.input.keys):
-            return ()
-        if case_input is not None and not is_texts(unpacked(case_input)):
-            return ()
-        return _read_turns(row.values[key], row.values, checks=self._reads_checks)
-
     def _input(self, row: Row) -> Any:
-        if self.found.input_parts:
-            parts = {key: value_at(row.values, key) for key in self.found.input_parts}
-            return None if all(map(names.is_blank, parts.values())) else parts
-        value = self.found.input.read(row.values)
-        if "vars" in self.found.input.keys:
-            value = promptfoo.with_defaults(value, promptfoo.default_test(row).get("vars"))
+        value = self.file.input.read(row.values)
+        if "vars" in self.file.input.keys and not self.file.input.is_object:
+            value = promptfoo.with_defaults(value, row)
         if self.file.is_table and isinstance(value, str):
-            items = json_reader.in_cell(value) if value.startswith("[") else None
-            if is_chat(items):
-                return items
+            if value.startswith("[") and is_chat(messages := json_reader.in_cell(value)):
+                return messages
             return value if value.strip() else None
         return as_text(value) if isinstance(value, int | float) else value
 
-    def _no_input(self, row: Row, previous: Case | None) -> str:
+    def _no_input(self, row: Row, previous: str | None) -> str:
         if "type" in row.values and previous and not self.file.is_table:
-            return f"this looks like a check of case `{previous.id}`. Indent it under `checks`."
-        wanted = "`, `".join(self.found.input_parts or self.found.input.keys[:1] or ["turns"])
+            return f"this looks like a check of case `{previous}`. Indent it under `checks`."
+        source = self.file.input
+        wanted = "`, `".join(source.keys if source.is_object else source.keys[:1]) or "turns"
         filled = [key for key, value in row.values.items() if not names.is_blank(value)]
         has = f" It has only `{'`, `'.join(filled):.200}`." if filled else ""
         return f"its input, `{wanted}`, is missing or empty.{has} Fill it in, or delete the case."
 
+    def _inside(self, question: Any, row: Row) -> dict[str, Any]:
+        """Return the fields of an input cell that spells an object, for templates to name.
+
+        The input itself stays text, since its id and what a target gets depend on that.
+        """
+        inner = unpacked(question) if self.file.is_table and isinstance(question, str) else None
+        fields = inner if isinstance(inner, dict) else {}
+        return {key: value for key, value in fields.items() if key not in row.values}
+
+    def _expected(self, row: Row) -> Any:
+        expected = self.file.expected.read(row.values)
+        if isinstance(expected, dict):
+            return typed(expected)
+        return None if self.file.is_table and names.is_blank(expected) else expected
+
+    def _checks(
+        self, row: Row, question: Any, keys: Sequence[str], exact: bool = True
+    ) -> tuple[AnyCheck, ...]:
+        if not self._reads_checks or not (keys or row.shared):
+            return ()
+        variables = row.values | question if isinstance(question, dict) else row.values
+        return read_checks(row, keys, variables, exact)
+
     def _tags(self, values: dict[str, Any]) -> tuple[str, ...]:
         tags: list[str] = []
-        for key in self.found.tags:
+        for key in self.file.tags:
             value = value_at(values, key)
             items = text_list(value)
-            if items == [value] and isinstance(value, str) and names.plain(key) in names.TAG_LISTS:
+            if isinstance(value, str) and items == [value] and names.plain(key) in names.TAG_LISTS:
                 # Brackets and quotes are how pandas writes a list into a cell.
                 items = [part.strip("[]'\" ") for part in re.split(r"[,;|\n]", value)]
             if any(isinstance(item, dict | list) for item in items):
@@ -163,139 +201,85 @@ class CaseBuilder:
             tags += [as_text(item).strip() for item in items if not names.is_blank(item)]
         return tuple(dict.fromkeys(tags))
 
-    def _where(self, row: Row) -> str:
-        try:
-            case_id = self._given_id(row)
-            if case_id is None and (case_input := self._input(row)) is not None:
-                case_id = derive_id(case_input)
-        except ValueError:
-            case_id = None
-        return f"{self.file.name}:{row.line}" + (f": case `{case_id}`" if case_id else "")
-
-
-class _Options:
-    """Reads how a case is run: its `trials`, its `tool_results` and the tools that it expects."""
-
-    def __init__(self, file: CaseFile) -> None:
-        self._file = file
-        self._trials, self._results = file.claim(["trials"]), file.claim(["tool_results"])
-        # Exports write an empty list for a field that no case uses.
-        self._calls = [
-            key
-            for key in file.claim(names.EXPECTED_TOOLS if file.fields.checks != "" else ())
-            if any(row.values.get(key) not in (None, "", [], "[]") for row in file.rows)
-            or names.plain(key) == "expected_tool_use"
-        ]
-
-    def __call__(self, case: Case, row: Row) -> Case:
-        changes: dict[str, Any] = {}
-        for key in (*self._trials, *self._results, *self._calls):
-            if names.is_blank(value := row.values.get(key)):
-                continue
-            if key in self._trials:
-                changes["trials"] = self._count(case, as_text(value).strip().removesuffix(".0"))
-            elif key in self._results:
-                changes["tool_results"] = _tool_results(value)
-            else:
-                changes["checks"] = changes.get("checks", case.checks) + expected_calls(key, value)
-        return case.model_copy(update=changes) if changes else case
-
-    def _count(self, case: Case, written: str) -> int | None:
+    def _count_of_trials(self, row: Row) -> int | None:
+        if (value := _filled(row.values, self._trials)) is None:
+            return None
+        written = as_text(value).strip().removesuffix(".0")
         if written.isdecimal() and len(written) < 10 and 1 <= int(written) <= MAX_TRIALS:
             return int(written)
         cause = "`trials` is `{written:.40}`, not a number from 1 to {most:,}, so it is only data."
-        self._file.warn(case.line, cause, written=written, most=MAX_TRIALS)
+        self.file.warn(row.line, cause, written=written, most=MAX_TRIALS)
         return None
 
-
-def _tool_results(written: Any) -> dict[str, Any]:
-    results = unpacked(written)
-    if not isinstance(results, dict):
+    def _results_of_tools(self, values: dict[str, Any]) -> Any:
+        if (written := _filled(values, self._tool_results)) is None:
+            return {}
+        if isinstance(results := unpacked(written), dict):
+            return typed(results)
         raise ValueError(
-            "`tool_results` should give each tool's name and its result, as in "
-            f"`{{refund: done}}`, not `{as_text(written):.60}`. "
-            "If it is only data, list it in `fields.data`."
+            "`tool_results` should give each tool's name and its result, as in `{refund: done}`, "
+            f"not `{as_text(written):.60}`. If it is only data, list it in `fields.data`."
         )
-    return {name: typed(result) for name, result in results.items()}
 
-
-def _read_turns(written: Any, case_fields: dict[str, Any], checks: bool) -> tuple[Turn, ...]:
-    items = unpacked(written)
-    if not isinstance(items, list) or not items:
-        raise ValueError(
-            f"`turns` should list what the user says, and is `{as_text(written):.60}`. "
-            "Write each turn as `- user: TEXT`, or give the case an `input`."
-        )
-    if is_chat(items):
-        raise ValueError(
-            "`turns` holds chat messages. Write each turn as `- user: TEXT`, with any `expected` "
-            "beside it, or call the field `messages` to send them as the conversation so far."
-        )
-    turns = []
-    for number, item in enumerate(items, 1):
-        try:
-            turns.append(_turn(item if isinstance(item, dict) else {"user": item}, case_fields))
-        except ValueError as error:
-            raise ValueError(f"turn {number}: {error}") from None
-    return tuple(turn if checks else turn.model_copy(update={"checks": ()}) for turn in turns)
-
-
-def _with_turns(case: Case, turns: tuple[Turn, ...], file: CaseFile) -> Case:
-    """A list as long as the turns holds a reference for each, as in MT-Bench."""
-    expected = case.expected
-    if expected is None and file.fields.expected is None:
-        expected = next((case.extra.get(key) for key in file.claim(["references"])), None)
-    references = unpacked(expected)
-    if isinstance(references, list) and all(turn.expected is None for turn in turns):
-        if len(references) == len(turns):
-            expected = None
-            turns = tuple(
-                turn.model_copy(update={"expected": None if names.is_blank(each) else each})
-                for turn, each in zip(turns, references, strict=True)
-            )
-        elif case.expected is None:
+    def _turns(self, row: Row, question: Any) -> tuple[Turn, ...]:
+        """Read the row's conversation. Beside an input, `turns` is an ordinary field."""
+        key = next((key for key in self.file.turns if key in row.values), None)
+        is_the_input = key in self.file.input.keys and is_texts(unpacked(question))
+        if key is None or not (question is None or is_the_input):
+            return ()
+        items = unpacked(row.values[key])
+        if not isinstance(items, list) or not items:
             raise ValueError(
-                f"there are {len(turns)} turns and {len(references)} `references`. Give one for "
-                'each turn, or set `fields = { expected = "references" }` if the last needs all.'
+                f"`turns` should list what the user says, and is `{as_text(row.values[key]):.60}`. "
+                "Write each turn as `- user: TEXT`, or give the case an `input`."
             )
-        else:
-            cause = "there are {turns} turns and {count} references, so the last reply needs all."
-            file.warn(case.line, cause, turns=len(turns), count=len(references))
-    messages = [{"role": "user", "content": turn.user} for turn in turns]
-    return case.model_copy(update={"input": messages, "turns": turns, "expected": expected})
+        if is_chat(items):
+            raise ValueError(
+                "`turns` holds chat messages. Write each turn as `- user: TEXT`, with any "
+                "`expected` beside it, or call the field `messages` to send them as the "
+                "conversation so far."
+            )
+        turns = []
+        for number, item in enumerate(items, 1):
+            try:
+                turns.append(self._turn(item if isinstance(item, dict) else {"user": item}, row))
+            except ValueError as error:
+                raise ValueError(f"turn {number}: {error}") from None
+        return tuple(turns)
+
+    def _turn(self, item: dict[str, Any], row: Row) -> Turn:
+        user = names.key_among(item, ("user", *names.INPUT)) or "user"
+        answer = names.key_among(item, names.EXPECTED) or "expected"
+        check_keys = [key for key in item if names.plain(key) in _CHECKS]
+        for key, value in item.items():
+            name = names.plain(key)
+            if key not in (user, answer, *check_keys) and name not in names.DOCUMENTATION:
+                hint = nearest(key, ("user", "expected", "checks"))
+                raise ValueError(f"`{key:.60}` would be ignored. {hint}")
+            if name in names.CHECKS and value is None:
+                raise ValueError(f"`{key}` is empty. Indent its items under it, or remove it.")
+        said, expected = item.get(user), item.get(answer)
+        if names.is_blank(said):
+            raise ValueError("it is empty. Give it the text that the user says, or delete it.")
+        if isinstance(said, dict | list):
+            raise ValueError(
+                f"`{user}` should be text, not `{as_text(said):.60}`. Put it in quotes."
+            )
+        return Turn(
+            user=as_text(said),
+            expected=typed(expected) if isinstance(expected, dict) else expected,
+            checks=read_checks(Row(0, item), check_keys, row.values) if self._reads_checks else (),
+        )
+
+
+def _filled(values: dict[str, Any], keys: Sequence[str]) -> Any:
+    return next((values[key] for key in keys if not names.is_blank(values.get(key))), None)
 
 
 def _refuse_checks_on_messages(case: Case) -> None:
     for number, message in enumerate(case.input if is_chat(case.input) else (), 1):
-        for key in message:
-            if names.plain(key) in (*_CHECKS, "expected"):
-                raise ValueError(
-                    f"message {number} has `{key}`, but only the reply to the last message is "
-                    "graded. Move it to the case, or write the conversation as `turns`."
-                )
-
-
-def _turn(item: dict[str, Any], case_fields: dict[str, Any]) -> Turn:
-    keys = {names.plain(key): key for key in item}
-    user = next((keys[name] for name in _USER if name in keys), "user")
-    answer = next((keys[name] for name in names.EXPECTED if name in keys), "expected")
-    for name, key in keys.items():
-        if key not in (user, answer) and name not in (*_CHECKS, *names.DOCUMENTATION):
+        if key := names.key_among(message, (*_CHECKS, "expected")):
             raise ValueError(
-                f"`{key:.60}` would be ignored. {nearest(key, ('user', 'expected', 'checks'))}"
+                f"message {number} has `{key}`, but only the reply to the last message is "
+                "graded. Move it to the case, or write the conversation as `turns`."
             )
-        if name in names.CHECKS and item[key] is None:
-            raise ValueError(f"`{key}` is empty. Indent its items under it, or remove it.")
-    said, expected = item.get(user), item.get(answer)
-    if names.is_blank(said):
-        raise ValueError("it is empty. Give it the text that the user says, or delete it.")
-    if isinstance(said, dict | list):
-        raise ValueError(f"`{user}` should be text, not `{as_text(said):.60}`. Put it in quotes.")
-    reader = CheckReader([key for name, key in keys.items() if name in names.CHECKS])
-    checks = reader.read(Row(0, item), case_fields)
-    if reader.lacking:
-        raise ValueError(f"evalgate has no equivalent of `{next(iter(reader.lacking)):.80}`.")
-    for key in (key for name, key in keys.items() if name in names.EXPECTED_TOOLS):
-        checks += expected_calls(key, item[key])
-    expected = typed(expected) if isinstance(expected, dict) else expected
-    return Turn(user=as_text(said), expected=expected, checks=checks)

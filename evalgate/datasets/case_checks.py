@@ -1,14 +1,15 @@
 """A row's checks, in whichever style they are written."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 from evalgate.config.checks import AnyCheck, parse_check
 from evalgate.datasets import documents as limits
 from evalgate.datasets import json_reader, names, promptfoo
-from evalgate.datasets.documents import Malformed, Row, typed
+from evalgate.datasets.documents import Malformed, Row, as_list, is_texts, typed
+from evalgate.datasets.json_reader import unpacked
 from evalgate.datasets.promptfoo import Lacking, Written
 from evalgate.datasets.rows import documents_in
 from evalgate.templates import as_text
@@ -25,41 +26,37 @@ _EVALUATORS = {
 }
 # These name a result, or say what our judge is shown anyway.
 _IMMATERIAL = ("evaluation_name", "as_strings", "include_input", "include_expected_output")
+_CALLS = (*names.EXPECTED_TOOLS, "tool_calls")
+_TOOL_NAME = ("name", "tool_name", "tool")
+_ARGUMENTS = ("arguments", "args", "tool_input", "input_parameters", "input", "parameters")
 
-# A promptfoo assertion and the case's variables, as a check.
-Translate = Callable[[Any, Written], Written]
 
+def read_checks(
+    row: Row, keys: Sequence[str], variables: Written, exact: bool = True
+) -> tuple[AnyCheck, ...]:
+    """Return the checks under these keys and beside the list of cases, or raise `Lacking`.
 
-class CheckReader:
-    """Reads the checks of one file."""
-
-    def __init__(
-        self, keys: Sequence[str], assertions: Translate = promptfoo.from_assertion
-    ) -> None:
-        self.keys, self._assertions = keys, assertions
-        # Other tools' checks that we do not have, gathered so that one error names them all.
-        self.lacking: dict[str, Row] = {}
-
-    def read(self, row: Row, variables: Written) -> tuple[AnyCheck, ...]:
-        found = [(key, row.values[key]) for key in self.keys if key in row.values]
-        default = promptfoo.default_test(row)
-        if row.shared:
-            found += [("assert", default.get("assert"))]
-            found += [("evaluators", row.shared.get("evaluators"))]
-        if any(key[:2] == "__" or (key == "assert" and value) for key, value in found):
-            for setting in promptfoo.lacking_settings(default | row.values):
-                self.lacking.setdefault(setting, row)
-        checks: list[AnyCheck] = []
-        for key, value in found:
-            for item in () if names.is_blank(value) else _items(key, value):
-                if len(checks) == limits.MAX_CHECKS:
-                    raise ValueError(f"it is over the limit of {limits.MAX_CHECKS:,} checks.")
-                try:
-                    check = _with_types(key, _check(key, item, variables, self._assertions))
-                    checks.append(_parsed(key, json.dumps(check)))
-                except Lacking as error:
-                    self.lacking.setdefault(str(error), row)
-        return tuple(checks)
+    Without `exact`, promptfoo's assertions are read as derived ids need them.
+    """
+    found = [(key, row.values[key]) for key in keys if key in row.values]
+    default = promptfoo.default_test(row)
+    if row.shared:
+        found += [("assert", default.get("assert")), ("evaluators", row.shared.get("evaluators"))]
+    is_promptfoo = any(key[:2] == "__" or (key == "assert" and value) for key, value in found)
+    lacking = [*promptfoo.lacking_settings(default | row.values)] if is_promptfoo else []
+    checks: list[AnyCheck] = []
+    for key, value in found:
+        for item in () if names.is_blank(value) else _items(key, value):
+            if len(checks) == limits.MAX_CHECKS:
+                raise ValueError(f"it is over the limit of {limits.MAX_CHECKS:,} checks.")
+            try:
+                check = _with_types(key, _check(key, item, variables, exact))
+                checks.append(_parsed(key, json.dumps(check)))
+            except Lacking as error:
+                lacking += error.args
+    if lacking:
+        raise Lacking(*lacking)
+    return tuple(checks)
 
 
 @lru_cache(maxsize=4096)
@@ -77,11 +74,10 @@ def as_written(check: AnyCheck) -> Written:
 
 def text_list(value: Any) -> list[Any]:
     """Return the items of a list, of a cell that holds a JSON list of text, or of one value."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        items = json_reader.in_cell(value)
-        if isinstance(items, list) and all(isinstance(item, str) for item in items):
-            return items
-    return value if isinstance(value, list) else [value]
+    is_a_list = isinstance(value, str) and value.lstrip().startswith("[")
+    if is_a_list and is_texts(items := json_reader.in_cell(value)):
+        return as_list(items)
+    return as_list(value)
 
 
 def _items(key: str, value: Any) -> list[Any]:
@@ -90,19 +86,21 @@ def _items(key: str, value: Any) -> list[Any]:
         return text_list(value)
     if style == "must":
         return [wanted] if (wanted := text_list(value)) else []
-    if style == "refuse" or names.is_promptfoo_expectation(key):
+    if style in ("refuse", *_CALLS) or names.is_promptfoo_expectation(key):
         return [value]
-    value = _structure(key, value) if isinstance(value, str) else value
-    return value if isinstance(value, list) else [value]
+    return as_list(_structure(key, value) if isinstance(value, str) else value)
 
 
-def _check(key: str, item: Any, variables: Written, assertions: Translate) -> Written:
+def _check(key: str, item: Any, variables: Written, exact: bool) -> Written:
     style = names.plain(key)
     if names.is_promptfoo_expectation(key):
         style, item = "assert", promptfoo.from_expected_cell(as_text(item))
+    if style in _CALLS:
+        return _from_calls(key, item)
     match style:
         case "assert":
-            return assertions(item, variables)
+            translate = promptfoo.from_assertion if exact else promptfoo.nearest_check
+            return translate(item, variables)
         case "evaluators":
             return _from_evaluator(item)
         case "must":
@@ -120,6 +118,36 @@ def _check(key: str, item: Any, variables: Written, assertions: Translate) -> Wr
             "Write `{type: contains, value: TEXT}`, or check the indent."
         )
     return item if isinstance(item, dict) else {"type": item}
+
+
+def _from_calls(key: str, written: Any) -> Written:
+    """Turn a field of tool calls into a check. An empty list means that no tool may be called."""
+    items = unpacked(written)
+    if _is_a_name(items):
+        items = [name for name in items.replace(";", ",").split(",") if name.strip()]
+    if not (calls := [_call(key, item) for item in as_list(items)]):
+        return {"type": "not_tool_call"}
+    # DeepEval takes `expected_tools` in any order. The other names are for a sequence of calls.
+    return {"type": "tool_call", "value": calls, "ordered": names.plain(key) != "expected_tools"}
+
+
+def _is_a_name(item: Any) -> bool:
+    return isinstance(item, str) and item.strip()[:1] not in ("", "[", "{")
+
+
+def _call(key: str, item: Any) -> Written:
+    if _is_a_name(item):
+        return {"name": item.strip()}
+    parts = item if isinstance(item, dict) else {}
+    parts = parts["function"] if isinstance(parts.get("function"), dict) else parts
+    name = parts.get(names.key_among(parts, _TOOL_NAME))
+    arguments = unpacked(parts.get(names.key_among(parts, _ARGUMENTS)))
+    if not isinstance(name, str) or not isinstance(arguments, dict | None):
+        raise ValueError(
+            f"`{key}` holds `{as_text(item):.60}`, which is not a tool call. "
+            "Give a name, or an object with `name` and `arguments`."
+        )
+    return {"name": name, "arguments": arguments} if arguments else {"name": name}
 
 
 def _from_evaluator(evaluator: Any) -> Written:
@@ -159,7 +187,7 @@ def _wording(key: str, value: Any) -> str:
 
 
 def _structure(key: str, cell: str) -> Any:
-    """Checks in a cell are JSON or YAML."""
+    """Read the checks, or the schema, that a cell spells in JSON or YAML."""
     if (value := json_reader.in_cell(cell)) is not cell:
         return value
     try:

@@ -1,23 +1,21 @@
 """Records that another tool shapes in its own way, as rows with evalgate's field names.
 
-To read one more tool's files, add a function to `_CONVERTERS`. Keep what cannot be converted
-under a name that says what it is: an expectation that no check reads is refused later.
+What cannot be converted is kept under a name that says what it is, since an expectation that no
+check reads is refused later.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from evalgate.datasets import names
-from evalgate.datasets.documents import Doubt, Malformed, Row
+from evalgate.datasets.documents import Doubt, Malformed, Row, as_list
+from evalgate.templates import as_text
 
 _NOT_USED = "of an ADK case, evalgate does not use {value}."
 _READ = (
     *("user_content", "final_response", "intermediate_data", "rubrics"),
     *("invocation_id", "creation_timestamp", "app_details"),
 )
-
-
 _MEETS_THE_STATEMENT = (
     "The reference describes what an agent should have done. Did it, going by its output, its "
     "tool calls and the files that it changed? FAIL if it only claims to have."
@@ -25,17 +23,17 @@ _MEETS_THE_STATEMENT = (
 
 
 def converted(row: Row) -> Row:
-    """Return the row as it is, unless a converter knows its shape."""
-    return next(filter(None, (convert(row) for convert in _CONVERTERS)), row)
+    if ("eval_id" in row.values or "evalId" in row.values) and _is_adk(_plain(row.values)):
+        return _from_adk(row)
+    skill = _plain(row.shared).get("skill_name") if row.shared else None
+    if names.is_blank(skill) or "prompt" not in row.values:
+        return row
+    return _from_skill_evals(row, as_text(skill).strip())
 
 
-def _from_adk(row: Row) -> Row | None:
+def _from_adk(row: Row) -> Row:
     """Convert one of the `eval_cases` in an eval set of Google's ADK."""
-    if "eval_id" not in row.values and "evalId" not in row.values:
-        return None
     case = _plain(row.values)
-    if any(name in case for name in (*names.INPUT, "turns")) or not _is_adk(case):
-        return None
     if not isinstance(case.get("conversation"), list):
         raise Malformed(
             row.line, "this ADK case has no `conversation`, and evalgate does not simulate users."
@@ -62,30 +60,27 @@ def _from_adk(row: Row) -> Row | None:
     return replace(row, values=values, doubts=doubts, converted_from="ADK")
 
 
-def _from_skill_evals(row: Row) -> Row | None:
+def _from_skill_evals(row: Row, skill: str) -> Row:
     """Convert an item of a skill's `evals.json`, whose expectations are all prose for a judge."""
-    skill, values = (row.shared or {}).get("skill_name"), dict(row.values)
-    if not isinstance(skill, str) or "prompt" not in values:
-        return None
-    statements: list[Any] = []
-    for key in ("expected_output", "expectations", "assertions"):
-        statements += _one_or_more(values.pop(key, None))
+    values = dict(row.values)
     judged = [
         {"type": "judge", "rubric": _MEETS_THE_STATEMENT, "value": statement}
-        for statement in statements
+        for key in ("expected_output", "expectations", "assertions")
+        for statement in as_list(values.pop(key, None) or [])
         if not names.is_blank(statement)
     ]
-    values["checks"] = [*_one_or_more(values.get("checks")), *judged]
-    values["tags"] = [skill, *_one_or_more(values.get("tags"))]
+    values["checks"] = [*as_list(values.get("checks") or []), *judged]
+    values["tags"] = [skill, *as_list(values.get("tags") or [])]
     # Every skill numbers its own from 1.
     if not names.is_blank(values.get("id")):
-        values["id"] = f"{skill}-{values['id']}"
+        values["id"] = f"{skill}-{str(values['id']).strip()}"
     return replace(row, values=values, converted_from="evals.json")
 
 
 def _is_adk(case: dict[str, Any]) -> bool:
     has_content = any("user_content" in _plain(each) for each in _listed(case.get("conversation")))
-    return has_content or "conversation_scenario" in case
+    is_our_own = any(name in case for name in (*names.INPUT, "turns"))
+    return (has_content or "conversation_scenario" in case) and not is_our_own
 
 
 def _turn(invocation: dict[str, Any]) -> dict[str, Any]:
@@ -114,13 +109,6 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-def _one_or_more(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
-
-
 def _plain(value: Any) -> dict[str, Any]:
-    """ADK writes its keys in snake case or in camel case."""
+    """Spell an object's keys in one way, as ADK writes them in snake case or in camel case."""
     return {names.plain(key): value[key] for key in value} if isinstance(value, dict) else {}
-
-
-_CONVERTERS: tuple[Callable[[Row], Row | None], ...] = (_from_adk, _from_skill_evals)

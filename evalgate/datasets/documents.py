@@ -95,6 +95,10 @@ def typed(value: Any) -> Any:
     return [typed(item) for item in value] if isinstance(value, list) else value
 
 
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def is_texts(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, str) for item in value)
 

@@ -1,16 +1,18 @@
-"""What a case expects, in the shapes that datasets have: references, options and tool calls."""
+"""What a case expects, in the shapes that datasets have: references, truths and options."""
 
 import re
+from functools import cached_property
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
 from evalgate.calls.replies import reply_from
-from evalgate.config.checks import AnyCheck, parse_check
+from evalgate.config.checks import parse_check
 from evalgate.datasets import json_reader, names
+from evalgate.datasets.case_checks import read_checks
 from evalgate.datasets.documents import Row, is_texts, typed
 from evalgate.datasets.json_reader import unpacked
 from evalgate.datasets.mapping import CaseFile
-from evalgate.records.cases import Case, is_chat
+from evalgate.records.cases import Case, Turn, is_chat
 from evalgate.templates import as_text
 
 _ANSWER_KEYS = (*names.EXPECTED, "output", "response", "result", "text", "label")
@@ -22,101 +24,121 @@ _SEVERAL_OUTPUTS = (
     "`outputs` has several keys, so the output must be JSON with all of them. "
     'To expect one, set `fields = {{ expected = "outputs.{key}" }}`.'
 )
-_TOOL_NAME = ("name", "tool_name", "tool")
-_ARGUMENTS = ("arguments", "args", "tool_input", "input_parameters", "input", "parameters")
 _UNCLEAR = (
     "the answer `{answer}` may count the options from 0 or from 1, and no case shows which. "
     "Write the option's letter."
 )
 
 
-class References:
-    """Gives each case of a file the answer that the file means it to have."""
+def with_turns(case: Case, turns: tuple[Turn, ...], file: CaseFile) -> Case:
+    """Make the case a conversation. As in MT-Bench, it may list a reference for each turn."""
+    expected = case.expected
+    if expected is None and file.fields.expected is None:
+        expected = next((case.extra.get(key) for key in file.claim("references")), None)
+    references = unpacked(expected)
+    if isinstance(references, list) and all(turn.expected is None for turn in turns):
+        if len(references) == len(turns):
+            expected = None
+            turns = tuple(
+                turn.model_copy(update={"expected": None if names.is_blank(each) else each})
+                for turn, each in zip(turns, references, strict=True)
+            )
+        elif case.expected is None:
+            raise ValueError(
+                f"there are {len(turns)} turns and {len(references)} `references`. Give one for "
+                'each turn, or set `fields = { expected = "references" }` if the last needs all.'
+            )
+        else:
+            cause = "there are {turns} turns and {count} references, so the last reply needs all."
+            file.warn(case.line, cause, turns=len(turns), count=len(references))
+    messages = [{"role": "user", "content": turn.user} for turn in turns]
+    return case.model_copy(update={"input": messages, "turns": turns, "expected": expected})
 
-    def __init__(self, file: CaseFile) -> None:
-        self._file, self._found = file, file.found
-        self._inferred, self._is_table = file.fields.expected is None, file.is_table
-        self._in_outputs = [*map(names.plain, file.found.expected.keys)] == ["outputs"]
-        # The reply that ends a chat, named as the chat itself or by a path into it.
-        self._in_chat = any(
-            key == chat or key.startswith((f"{chat}.-1", f"{chat}[-1]"))
-            for key in file.found.expected.keys
-            for chat in file.found.input.keys
-        )
 
-    def __call__(self, case: Case, row: Row) -> Case:
-        if self._in_chat and is_chat(case.input):
-            case = self._with_reference(case)
-        if self._found.truths.keys and not case.turns:
-            return self._with_truths(case, self._found.truths.read(row.values))
-        expected = case.expected
-        if self._in_outputs and self._inferred:
-            expected = self._unwrapped(case, unpacked(expected) if self._is_table else expected)
-        elif self._is_table and isinstance(expected, str):
-            expected = self._cell(case, expected)
-        return case if expected is case.expected else case.model_copy(update={"expected": expected})
+def as_meant(case: Case, row: Row, file: CaseFile) -> Case:
+    """Give the case the answer that its file means it to have."""
+    if is_chat(case.input) and _expects_the_last_message(file):
+        case = _with_reference(case, file)
+    if file.truths.keys and not case.turns:
+        return _with_truths(case, row, file)
+    expected = case.expected
+    if file.fields.expected is None and [*map(names.plain, file.expected.keys)] == ["outputs"]:
+        expected = _unwrapped(case, file)
+    elif file.is_table and isinstance(expected, str):
+        expected = _from_cell(case, file)
+    return case if expected is case.expected else case.model_copy(update={"expected": expected})
 
-    def _with_reference(self, case: Case) -> Case:
-        *earlier, last = case.input
-        if last["role"] != "assistant":
-            raise ValueError("its messages do not end with the assistant's reply. Add one.")
-        if not earlier:
-            raise ValueError("no message comes before the assistant's reply. Add the user's.")
-        content, checks = last.get("content"), case.checks
-        if isinstance(content, list):
-            parts = (part for part in content if isinstance(part, dict))
-            content = "".join(part.get("text", "") for part in parts if _is_said(part))
-        if isinstance(content, str):
-            # As in a reply, a leading <think> block is no part of the answer.
-            content = reply_from(content).output
-        if last.get("tool_calls"):
-            checks += expected_calls("tool_calls", last["tool_calls"])
-        # Templates that name the chat's field must not see the reference either.
-        mapped = case.mapped | dict.fromkeys(self._found.input.keys, earlier)
-        changes = {"input": earlier, "expected": content or None, "checks": checks}
-        return case.model_copy(update=changes | {"mapped": mapped})
 
-    def _with_truths(self, case: Case, truths: Any) -> Case:
-        """Several truths are alternatives, where a list as `expected` would need them all."""
-        truths, checks = unpacked(truths), case.checks
-        if isinstance(truths, list) and len(truths) < 2:
-            truths = truths[0] if truths else None
-        elif isinstance(truths, list):
-            checks += (parse_check({"type": "answer", "match": "any"}),)
-        truths = typed(truths) if isinstance(truths, dict) else truths
-        expected = None if names.is_blank(truths) else truths
-        # A check that names MLflow's path, or its last key, thereby reads the expectation.
-        (key,) = self._found.truths.keys
-        aliases = (key, "expected_response") if key == names.MLFLOW_TRUTH else ()
-        mapped = case.mapped | dict.fromkeys(aliases, expected)
-        return case.model_copy(update={"expected": expected, "checks": checks, "mapped": mapped})
+def _expects_the_last_message(file: CaseFile) -> bool:
+    """Say whether the expectation is named as the chat itself, or by a path to its last message."""
+    return any(
+        key == chat or key.startswith((f"{chat}.-1", f"{chat}[-1]"))
+        for key in file.expected.keys
+        for chat in file.input.keys
+    )
 
-    def _unwrapped(self, case: Case, outputs: Any) -> Any:
-        """LangSmith wraps every reference in an object, even for a target that answers in text."""
-        keys = outputs if isinstance(outputs, dict) else {}
-        key = next((key for key in keys if names.plain(key) in _ANSWER_KEYS), None)
-        if key is not None and len(outputs) == 1:
+
+def _with_reference(case: Case, file: CaseFile) -> Case:
+    *earlier, last = case.input
+    if last["role"] != "assistant":
+        raise ValueError("its messages do not end with the assistant's reply. Add one.")
+    if not earlier:
+        raise ValueError("no message comes before the assistant's reply. Add the user's.")
+    content, checks = last.get("content"), case.checks
+    if isinstance(content, list):
+        content = "".join(part.get("text", "") for part in content if _is_said(part))
+    if isinstance(content, str):
+        # As in a reply, a leading <think> block is no part of the answer.
+        content = reply_from(content).output
+    if last.get("tool_calls"):
+        checks += read_checks(Row(0, last), ["tool_calls"], {})
+    # Templates that name the chat's field must not see the reference either.
+    mapped = case.mapped | dict.fromkeys(file.input.keys, earlier)
+    changes = {"input": earlier, "expected": content or None, "checks": checks, "mapped": mapped}
+    return case.model_copy(update=changes)
+
+
+def _with_truths(case: Case, row: Row, file: CaseFile) -> Case:
+    """Take several truths as alternatives, where a list as `expected` would need them all."""
+    truths, checks = unpacked(file.truths.read(row.values)), case.checks
+    if isinstance(truths, list) and len(truths) < 2:
+        truths = truths[0] if truths else None
+    elif isinstance(truths, list):
+        checks += (parse_check({"type": "answer", "match": "any"}),)
+    truths = typed(truths) if isinstance(truths, dict) else truths
+    expected = None if names.is_blank(truths) else truths
+    # A check that names MLflow's path, or its last key, thereby reads the expectation.
+    is_mlflow = names.MLFLOW_TRUTH in file.truths.keys
+    aliases = (names.MLFLOW_TRUTH, "expected_response") if is_mlflow else ()
+    mapped = case.mapped | dict.fromkeys(aliases, expected)
+    return case.model_copy(update={"expected": expected, "checks": checks, "mapped": mapped})
+
+
+def _unwrapped(case: Case, file: CaseFile) -> Any:
+    """Take the reference out of the object that LangSmith wraps it in, even where it is text."""
+    outputs = unpacked(case.expected) if file.is_table else case.expected
+    if isinstance(outputs, dict) and (key := names.key_among(outputs, _ANSWER_KEYS)):
+        if len(outputs) == 1:
             return outputs[key]
-        if key is not None:
-            self._file.warn(case.line, _SEVERAL_OUTPUTS, key=key)
-        return case.expected
+        file.warn(case.line, _SEVERAL_OUTPUTS, key=key)
+    return case.expected
 
-    def _cell(self, case: Case, cell: str) -> Any:
-        if not cell.lstrip().startswith(("[", '"', "{")):
-            return cell
-        value = json_reader.in_cell(cell)
-        if value is cell:
-            return unpacked(cell)
-        if isinstance(value, str):
-            return value
-        if value and is_texts(value) and self._inferred:
-            self._file.warn(case.line, _JSON_LIST, cell=cell)
+
+def _from_cell(case: Case, file: CaseFile) -> Any:
+    cell = case.expected
+    if not cell.lstrip().startswith(("[", '"', "{")):
         return cell
+    if (value := json_reader.in_cell(cell)) is cell:
+        return unpacked(cell)
+    if value and is_texts(value) and file.fields.expected is None:
+        file.warn(case.line, _JSON_LIST, cell=cell)
+    return value if isinstance(value, str) else cell
 
 
-def _is_said(part: dict[str, Any]) -> bool:
+def _is_said(part: Any) -> bool:
     """Say whether a part of a message is for the user, and not the model's thought."""
-    return not part.get("thought") and part.get("type") not in ("thinking", "reasoning")
+    thoughts = ("thinking", "reasoning")
+    return isinstance(part, dict) and not part.get("thought") and part.get("type") not in thoughts
 
 
 class Choices:
@@ -124,14 +146,13 @@ class Choices:
 
     def __init__(self, file: CaseFile) -> None:
         self._file = file
-        self._keys = file.claim(["choices", "options"])
+        self._keys = file.claim("choices", "options")
         # MMLU's own files have a column for each option.
-        self._columns = [key for letter in LETTERS for key in file.claim([letter.lower()])]
+        self._columns = file.claim(*LETTERS.lower())
         if len(self._columns) < 2 or not LETTERS.startswith("".join(self._columns).upper()):
             self._columns = []
-        self._first_number = self._counted_from() if self._keys or self._columns else None
 
-    def __call__(self, case: Case, row: Row) -> Case:
+    def put(self, case: Case, row: Row) -> Case:
         if not (self._keys or self._columns) or case.turns:
             return case
         options = self._options(row)
@@ -170,7 +191,7 @@ class Choices:
             return LETTERS[list(options).index(label)]
         if self._columns and not self._keys:
             return None
-        if self._first_number is not None and answer.isdecimal():
+        if answer.isdecimal() and self._first_number is not None:
             index = int(answer[:9]) - self._first_number
             return LETTERS[index] if 0 <= index < len(options) else None
         if answer in options.values():
@@ -179,12 +200,11 @@ class Choices:
             raise ValueError(_UNCLEAR.format(answer=answer[:40]))
         return None
 
-    def _counted_from(self) -> int | None:
+    @cached_property
+    def _first_number(self) -> int | None:
         """Return 0 or 1 where the file's answers are positions, and not the options' own texts."""
-        found = self._file.found
-        answers = found.truths if found.truths.keys else found.expected
         cases = [
-            (as_text(answers.read(row.values)).strip(), options)
+            (as_text(self._file.answers.read(row.values)).strip(), options)
             for row in self._file.rows
             if (options := self._options(row))
         ]
@@ -214,34 +234,3 @@ def _lists(question: str, texts: tuple[str, ...]) -> bool:
         re.search(rf"\b{letter}\W{{1,3}}{re.escape(text)}", question)
         for letter, text in zip(LETTERS, texts, strict=False)
     )
-
-
-def expected_calls(key: str, written: Any) -> tuple[AnyCheck, ...]:
-    """Turn a field of tool calls into a check. An empty list means that no tool may be called."""
-    if names.is_blank(written):
-        return ()
-    items = unpacked(written)
-    if isinstance(items, str) and not items.lstrip().startswith(("[", "{")):
-        items = [name.strip() for name in items.replace(";", ",").split(",") if name.strip()]
-    calls = [_call(key, item) for item in (items if isinstance(items, list) else [items])]
-    if not calls:
-        return (parse_check({"type": "not_tool_call"}),)
-    # DeepEval takes `expected_tools` in any order. The other names are for a sequence of calls.
-    ordered = names.plain(key) != "expected_tools"
-    return (parse_check({"type": "tool_call", "value": calls, "ordered": ordered}),)
-
-
-def _call(key: str, item: Any) -> dict[str, Any]:
-    if isinstance(item, str) and item.strip() and not item.lstrip().startswith(("[", "{")):
-        return {"name": item.strip()}
-    if isinstance(item, dict) and isinstance(item.get("function"), dict):
-        item = item["function"]
-    parts = {names.plain(part): item[part] for part in item} if isinstance(item, dict) else {}
-    name = next((parts[part] for part in _TOOL_NAME if part in parts), None)
-    arguments = unpacked(next((parts[part] for part in _ARGUMENTS if part in parts), None))
-    if not isinstance(name, str) or not isinstance(arguments, dict | None):
-        raise ValueError(
-            f"`{key}` holds `{as_text(item):.60}`, which is not a tool call. "
-            "Give a name, or an object with `name` and `arguments`."
-        )
-    return {"name": name, "arguments": typed(arguments)} if arguments else {"name": name}

@@ -3,12 +3,11 @@
 import hashlib
 import json
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from itertools import islice
 from typing import Any
 
-from evalgate.errors import UsageError
 from evalgate.records.cases import Case
 
 _WORD = re.compile(r"[A-Za-z0-9]+")
@@ -32,44 +31,23 @@ def asked(case: Case) -> Hashable:
     return (text, *(image.digest for image in case.images)) if case.images else text
 
 
-def settle_ids(cases: list[Case], unnamed: Sequence[Case | None]) -> None:
-    """Make derived ids distinct in place, and refuse other repeats.
+def tell_apart(twins: Sequence[Sequence[Any]]) -> list[str]:
+    """Give each of the cases that share an input a suffix for its id, whatever their order.
 
-    `unnamed` has, for each case whose id was derived, the case as it was first read.
+    Each is given as its parts. The first, its other fields, is tried alone, so that editing an
+    expectation keeps the id where it can.
     """
-    twins: dict[str, dict[int, Case]] = defaultdict(dict)
-    for index, case in enumerate(unnamed):
-        if case:
-            twins[case.id][index] = case
-    for group in (group for group in twins.values() if len(group) > 1):
-        for index, case_id in zip(group, _tell_apart(list(group.values())), strict=True):
-            cases[index] = cases[index].model_copy(update={"id": case_id})
-    seen: dict[str, Case] = {}
-    for case in cases:
-        if (first := seen.setdefault(case.id, case)) is not case:
-            raise UsageError(
-                f"{case.where} repeats the id at {first.file}:{first.line}. Give each case its "
-                'own id, or set `fields = { id = "" }` to derive ids from the inputs.'
-            )
-
-
-def _tell_apart(twins: Sequence[Case]) -> list[str]:
-    """Give distinct ids to cases that share an input, whatever their order.
-
-    Other fields are tried first, so that editing an expectation keeps the id where it can.
-    """
-    marks = [digest(case.extra)[:6] for case in twins]
+    if len(twins) == 1:
+        return [""]
+    marks = [digest(parts[0])[:6] for parts in twins]
     shared = Counter(marks)
     seen: Counter[str] = Counter()
-    ids = []
-    for case, mark in zip(twins, marks, strict=True):
-        if shared[mark] > 1:
-            # Options left unset stay out, or a new option would change the id.
-            checks = [check.model_dump(mode="json", exclude_unset=True) for check in case.checks]
-            mark = digest([case.extra, case.expected, sorted(case.tags), checks])[:6]
+    suffixes = []
+    for parts, mark in zip(twins, marks, strict=True):
+        mark = digest(parts)[:6] if shared[mark] > 1 else mark
         seen[mark] += 1
-        ids.append(f"{case.id}-{mark}" + (f"-{seen[mark]}" if seen[mark] > 1 else ""))
-    return ids
+        suffixes.append(f"-{mark}-{seen[mark]}" if seen[mark] > 1 else f"-{mark}")
+    return suffixes
 
 
 def _gist(value: Any) -> str:

@@ -3,7 +3,7 @@
 import glob
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -12,11 +12,11 @@ from typing import Any
 
 from evalgate.config.suites import Fields
 from evalgate.datasets import documents
-from evalgate.datasets.building import CaseBuilder
+from evalgate.datasets.building import CaseBuilder, distinct_cases
 from evalgate.datasets.documents import Row
-from evalgate.datasets.ids import asked, settle_ids
+from evalgate.datasets.ids import asked
 from evalgate.datasets.mapping import CaseFile, named_in
-from evalgate.datasets.misreadings import Uses, review
+from evalgate.datasets.misreadings import Review, Uses
 from evalgate.datasets.rows import format_of, read_rows
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case
@@ -55,24 +55,19 @@ def _load(
     sizes = [(folder / name).stat().st_size for name in paths]
     documents.check_size(sum(sizes), paths[sizes.index(max(sizes))])
     files: list[CaseFile] = []
-    cases: list[Case] = []
-    unnamed: list[Case | None] = []
     for name in paths:
         rows = read_rows(folder / name, name, named_in(fields), encoding)
-        if len(cases) + len(rows) > documents.MAX_CASES:
-            raise UsageError(f"{name}: {documents.TOO_MANY}")
         files.append(CaseFile(rows, folder, name, fields))
-        builder = CaseBuilder(files[-1])
-        cases += builder.build()
-        unnamed += builder.unnamed
-    settle_ids(cases, unnamed)
+        if sum(len(file.rows) for file in files) > documents.MAX_CASES:
+            raise UsageError(f"{name}: {documents.TOO_MANY}")
+    cases = distinct_cases(files)
     remaining = iter(cases)
     for file in files:
-        review(file, list(islice(remaining, len(file.rows))), uses)
+        Review(file, list(islice(remaining, len(file.rows))), uses).run()
         warnings += file.warnings()
     warnings += _repeated_inputs(cases)
-    first = files[0].found.shown()
-    others = {file.name: file.found.shown() for file in files if file.found.shown() != first}
+    first = files[0].shown()
+    others = {file.name: file.shown() for file in files if file.shown() != first}
     shown = first | {"files": others} if others else first
     return Dataset(tuple(cases), tuple(paths), shown, tuple(warnings))
 
@@ -85,7 +80,7 @@ def cases_from_rows(
         return []
     file = CaseFile(rows, Path(), name, fields)
     cases = CaseBuilder(file).build()
-    review(file, cases, uses, is_log=True)
+    Review(file, cases, uses, is_log=True).run()
     return cases
 
 
@@ -98,13 +93,12 @@ def find_files(folder: Path, patterns: Sequence[str]) -> tuple[list[str], list[s
         if not os.path.exists(folder / pattern):  # noqa: PTH110 (pathlib raises on a long name)
             found = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
             found = sorted(name for name in found if (folder / name).is_file())
-            matches = [name for name in found if _is_taken(name, pattern)]
-            cause = "is left out: it is not JSONL, JSON, YAML, CSV or TSV."
-            warnings += [
-                f"{name} {cause}" + " For workbooks, end a pattern in `.xlsx`." * _is_workbook(name)
-                for name in found
-                if not _is_taken(name, pattern) and not Path(name).name.startswith("~$")
-            ]
+            # Excel's lock files start with `~$`.
+            found = [name for name in found if not Path(name).match("~$*.[xX][lL]*")]
+            # A workbook is often the source of the CSV beside it.
+            unwanted = ("",) if format_of(pattern) == "xlsx" else ("", "xlsx")
+            matches = [name for name in found if format_of(name) not in unwanted]
+            warnings += [_left_out(name) for name in found if format_of(name) in unwanted]
         if not matches:
             raise UsageError(
                 f"{pattern}: no such dataset file. Paths are relative to the configuration file."
@@ -115,29 +109,19 @@ def find_files(folder: Path, patterns: Sequence[str]) -> tuple[list[str], list[s
     return list(files.values()), warnings
 
 
-def _is_taken(name: str, pattern: str) -> bool:
-    """A workbook is often the source of the CSV beside it. Excel's lock files start with `~$`."""
-    if _is_workbook(name):
-        return _is_workbook(pattern) and not Path(name).name.startswith("~$")
-    return bool(format_of(name))
+def _left_out(name: str) -> str:
+    advice = " For workbooks, end a pattern in `.xlsx`." if format_of(name) else ""
+    return f"{name} is left out: it is not JSONL, JSON, YAML, CSV or TSV.{advice}"
 
 
-def _is_workbook(name: str) -> bool:
-    return format_of(name) == "xlsx"
-
-
-def _repeated_inputs(cases: Sequence[Case]) -> list[str]:
+def _repeated_inputs(cases: Sequence[Case]) -> Iterator[str]:
     by_input = defaultdict(list)
     for case in cases:
         by_input[asked(case)].append(case)
     repeats = [group for group in by_input.values() if len(group) > 1]
-    warnings = [_repeated(group) for group in repeats[:_REPEATS_SHOWN]]
+    for first, *others in repeats[:_REPEATS_SHOWN]:
+        places = ", ".join(f"{case.file}:{case.line}" for case in others[:5])
+        more = f" and {len(others) - 5} more" if len(others) > 5 else ""
+        yield f"{first.file}:{first.line}: the same input is repeated at {places}{more}."
     if len(repeats) > _REPEATS_SHOWN:
-        warnings.append(f"{len(repeats) - _REPEATS_SHOWN} more inputs are repeated.")
-    return warnings
-
-
-def _repeated(cases: Sequence[Case]) -> str:
-    places = ", ".join(f"{case.file}:{case.line}" for case in cases[1:6])
-    more = f" and {len(cases) - 6} more" if len(cases) > 6 else ""
-    return f"{cases[0].file}:{cases[0].line}: the same input is repeated at {places}{more}."
+        yield f"{len(repeats) - _REPEATS_SHOWN} more inputs are repeated."

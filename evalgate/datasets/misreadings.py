@@ -5,16 +5,16 @@ One that a check reads, that the target is sent or that `fields.data` lists is n
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from enum import Enum, auto
-from itertools import product
-from typing import Any, NamedTuple, get_args
+from functools import cache, cached_property, partial
+from itertools import dropwhile, product
+from typing import Any, NamedTuple, NoReturn, get_args
 
 from evalgate.config.checks import AnyCheck
 from evalgate.datasets import names, promptfoo
+from evalgate.datasets.attachments import is_image_file
 from evalgate.datasets.documents import Row
-from evalgate.datasets.images import is_image_file
 from evalgate.datasets.json_reader import unpacked
 from evalgate.datasets.mapping import CaseFile, named_in, value_at
 from evalgate.datasets.rows import format_of
@@ -48,27 +48,16 @@ _AN_ANSWER = re.compile(
     r"answers|(ground_truth|gold(en)?|ideal|correct|desired|reference|target|true|accept(ed|able))"
     r"_(answer|output|response|completion|label|result)s?"
 )
-_PART_OF_THE_QUESTION = re.compile(r"instructions?|(chat_|conversation_)?history|passage")
-_SYSTEM_PROMPT = re.compile(r"system(_prompt|_message)?")
-
-_MISSPELT = "`{key}` would be ignored, and its check lost. Did you mean `{meant}`?"
-_UNREAD = "`{key}` looks like an expectation, and no check reads it. {meant}"
-_THE_ANSWER = ' If it is the right answer, set `fields = {{ expected = "{key}" }}`.'
-_UNSENT = "`{key}` is not sent to the model. To send it, put {{{{{key}}}}} in the prompt."
-_IMAGE = '`{key}` names an image, which is not sent. Set `fields = {{ images = "{key}" }}`.'
-_NOT_OPTIONS = (
-    "`{key}` is not put to the target, as it is not a list of 2 to 26 options with the answer "
-    "among them. Correct the options or the answer."
+# Exports record the `context` that a retriever found, which need not be sent.
+_FOR_THE_MODEL = re.compile(
+    r"instructions?|(chat_|conversation_)?history|passage"
+    r"|(?P<system>system(_prompt|_message)?)|(?P<context>contexts?)"
 )
-_ENDS_WITH_A_REPLY = (
-    "the messages end with the assistant's reply, which would be sent to the target too. If it is "
-    'the reference answer, set `fields = {{ expected = "{meant}" }}`. If the model is to go on '
-    'from it, set `fields = {{ expected = "" }}`.'
+_NO_SKILL_NAME = (
+    "the file has no `skill_name`, so it is not read as a skill's evals, which a judge grades. "
+    'Add `"skill_name": "NAME"` beside `evals`.'
 )
-_AFTER_CHECKS = "`{key}` stands after `checks`, outside any check. Indent it under its check."
-_OUTSIDE = "`{key}` stands outside every case. Move it into a case, or to the suite's `checks`."
 _INDENT = "Give it the same indent as the case's other keys."
-_ONLY_DATA = ' If it is only data, set `fields = {{ data = ["{key}"] }}`.'
 
 
 class Uses(NamedTuple):
@@ -83,221 +72,242 @@ class Uses(NamedTuple):
     has_system_prompt: bool = False
 
 
-class _Refused(Enum):
-    """When a suspect field that nothing uses stops the test. Otherwise it gets a warning."""
-
-    # It is plainly a slip of the hand.
-    ALWAYS = auto()
-    # Recorded outputs hold all sorts, and a file with no suite may yet get a check that reads it.
-    IN_A_SUITE = auto()
-    NEVER = auto()
-
-
-class _Suspect(NamedTuple):
-    # A field, or a key inside one. It is empty where no use of a field would put the case right.
-    path: tuple[str, ...]
-    # It may name the path as `{key}`, and what would put it right as `{meant}`.
-    cause: str
-    refused: _Refused = _Refused.ALWAYS
-    meant: str = ""
-
-
-def review(
-    file: CaseFile, cases: Sequence[Case], uses: Uses | None, *, is_log: bool = False
-) -> None:
-    """Refuse the first case that we know we misread, and add the other doubts to the warnings."""
-    suspects, is_a_suite = _Suspects(file, uses), uses is not None and not is_log
-    rows = [
-        (row, case, found)
-        for row, case in zip(file.rows, cases, strict=True)
-        if (found := list(suspects.of(row, case))) or row.doubts or row.missing
-    ]
-    checked = uses.checked([case for _, case, _ in rows]) if uses and rows else {}
-    named = [*named_in(file.fields), *file.found.truths.keys, *(uses.sent if uses else ())]
-    data = {*map(names.plain, file.fields.data or ())}
-    for row, case, found in rows:
-        in_assertions = placeholders(" ".join(promptfoo.assertion_texts(file.found.checks, row)))
-        used = {*named, *checked.get(case.id, ()), *in_assertions}
-        _review_values(file, row, case, used)
-        if row.missing and not is_log:
-            _review_short_row(file, row, case)
-        for path, cause, refused, meant in found:
-            key = ".".join(path)
-            if path and (_is_used(path, used) or data & {names.plain(key), names.plain(path[0])}):
-                continue
-            cause = (cause + _ONLY_DATA if path else cause).format(key=key, meant=meant)
-            if refused is _Refused.ALWAYS or (refused is _Refused.IN_A_SUITE and is_a_suite):
-                raise UsageError(f"{case.where}: {cause}")
-            file.warn(row.line, cause)
-    if file.fields.checks != "" and (shared := file.rows[-1].shared):
-        _review_shared(shared, cases[-1], data)
-
-
 def says_what_is_right(case: Case) -> bool:
     in_turns = any(turn.expected is not None or turn.checks for turn in case.turns)
     return in_turns or case.expected is not None or bool(case.checks)
 
 
-def _is_used(path: tuple[str, ...], used: Collection[str]) -> bool:
-    """Naming a field uses all of it, but naming one key inside a field uses only that key."""
-    whole = ".".join(path)
-    if path[-1] in used or any(name == whole or name.startswith(f"{whole}.") for name in used):
-        return True
-    return path[0] in used and not any(name.startswith(f"{path[0]}.") for name in used)
+class Review:
+    """Refuses the first case of a file that we know we misread, and warns of the other doubts."""
 
-
-def _review_values(file: CaseFile, row: Row, case: Case, used: Collection[str]) -> None:
-    """A value that the file's reader doubts is refused if the test depends on it."""
-    found = file.found
-    acted_on = {*found.input.keys, *found.input_parts, *found.turns.keys, *file.claimed}
-    acted_on |= {*found.expected.keys, *found.truths.keys, *found.checks}
-    for line, cause, value, path in row.doubts:
-        # Merged or converted, a value no longer stands under the name that it was written under.
-        is_moved = path and (path[0] == "<<" or row.converted_from)
-        if is_moved or (path and (path[0] in acted_on or _is_used(path[:1], used))):
-            raise UsageError(f"{file.name}:{line}: case `{case.id}`: {cause.format(value=value)}")
-        file.warn(line, cause, value=value)
-
-
-def _review_short_row(file: CaseFile, row: Row, case: Case) -> None:
-    right = {*file.found.expected.keys, *file.found.truths.keys, *file.found.checks}
-    if (lost := [key for key in row.missing if key in right]) and not says_what_is_right(case):
-        raise UsageError(
-            f"{case.where}: this row has fewer cells than the header, and ends before `{lost[0]}`. "
-            "Fill that in or, if it is meant to be empty, end the row with an empty cell for it."
-        )
-    file.warn(row.line, "this row has fewer cells than the header; the rest are empty.")
-
-
-def _review_shared(shared: dict[str, Any], last: Case, data: Collection[str]) -> None:
-    """Refuse a check among the keys beside the list of cases."""
-    for key in (key for key in shared if key != "evaluators" and names.plain(key) not in data):
-        name = names.plain(key)
-        meant = _near([key], ["defaultTest", "evaluators", "checks"]).get(key, key)
-        is_a_check = name in names.CHECKS or (shared[key] and _FOR_A_CHECK.fullmatch(name))
-        if is_a_check or meant != key:
-            cause = (_OUTSIDE if is_a_check else _MISSPELT) + _ONLY_DATA
-            raise UsageError(f"{last.where}: {cause.format(key=key, meant=meant)}")
-
-
-class _Suspects:
-    """Finds the fields of one file that look meant for a check or for the model."""
-
-    def __init__(self, file: CaseFile, uses: Uses | None) -> None:
-        self._file, self._uses, found = file, uses, file.found
+    def __init__(
+        self, file: CaseFile, cases: Sequence[Case], uses: Uses | None, *, is_log: bool = False
+    ) -> None:
+        self._file, self._cases, self._uses, self._is_log = file, cases, uses, is_log
+        # Recorded outputs hold all sorts, and a file with no suite may yet get a check that reads
+        # a field. There only a plain slip of the hand is refused.
+        self._in_a_suite = uses is not None and not is_log
         self._is_yaml = format_of(file.name) == "yaml"
         self._wants_checks = file.fields.checks != ""
         self._wants_expected = file.fields.expected != ""
-        usual = {"q": ["must", "refuse"], "vars": ["assert"]}.get(str(found.input.shown()), [])
-        check_names = [*_CHECK_NAMES, *found.checks, *usual]
-        expected_names = [*found.expected.keys, *(() if file.fields.expected else _EXPECTED_NAMES)]
-        taken = found.mapped_keys() | {*found.checks, *found.truths.keys}
-        free = [key for key in found.keys if key not in taken and not names.is_known(key)]
+        usual = {"q": ["must", "refuse"], "vars": ["assert"]}.get(str(file.input.shown()), [])
+        check_names = [*_CHECK_NAMES, *file.checks, *usual]
+        expected_names = [*file.expected.keys, *(() if file.fields.expected else _EXPECTED_NAMES)]
+        taken = file.mapped | {*file.checks, *file.truths.keys}
+        free = [key for key in file.keys if key not in taken and not names.is_known(key)]
         synonyms = {key: "checks" for key in free if _CHECK_SYNONYM.fullmatch(names.plain(key))}
         self._near_checks = synonyms | _near(free, check_names) if self._wants_checks else {}
         self._near_expected = _near(free, expected_names) if self._wants_expected else {}
-        self._advice: dict[tuple[str, ...], str] = {}
+        is_evals = file.name.endswith("evals.json") and "prompt" in file.keys
+        self._lacks_a_skill = is_evals and not file.rows[0].converted_from
+        self._advice = cache(partial(_advice, file.rows))
         # Most fields have names that suggest nothing, which is found out once for all the rows.
         self._suggestive = {*self._near_checks, *self._near_expected} | {
-            key for key in found.keys if _is_answer(key) or _FOR_A_CHECK.fullmatch(names.plain(key))
+            key for key in file.keys if _is_answer(key) or _FOR_A_CHECK.fullmatch(names.plain(key))
         }
 
-    def of(self, row: Row, case: Case) -> Iterator[_Suspect]:
-        # A turn has `checks` and `expected` of its own.
-        turns = self._file.found.turns.keys if case.turns else ()
-        values = {key: value for key, value in row.values.items() if key not in turns}
+    def run(self) -> None:
+        for row, case in zip(self._file.rows, self._cases, strict=True):
+            # Every other method is about this row and its case.
+            self._row, self._case = row, case
+            self._review_doubts()
+            if row.missing and not self._is_log:
+                self._review_short_row()
+            self._review_fields()
+        if self._wants_checks:
+            self._review_shared(self._row.shared or {})
+
+    @cached_property
+    def _checked(self) -> Mapping[str, Collection[str]]:
+        return self._uses.checked(self._cases) if self._uses else {}
+
+    def _is_used(self, *path: str) -> bool:
+        """Say whether the suite or the case's checks name the field, or this key inside it.
+
+        Naming a field uses all of it, but naming one key inside a field uses only that key.
+        """
+        file, whole = self._file, ".".join(path)
+        used = {*named_in(file.fields), *file.truths.keys, *self._checked.get(self._case.id, ())}
+        used.update(self._uses.sent if self._uses else ())
+        used.update(placeholders(" ".join(promptfoo.assertion_texts(file.checks, self._row))))
+        if path[-1] in used or any(f"{name}.".startswith(f"{whole}.") for name in used):
+            return True
+        return path[0] in used and not any(name.startswith(f"{path[0]}.") for name in used)
+
+    def _refuse(self, cause: str) -> NoReturn:
+        raise UsageError(f"{self._case.where}: {cause}")
+
+    def _report(self, cause: str, refused: bool) -> None:
+        if refused:
+            self._refuse(cause)
+        self._file.warn(self._row.line, cause)
+
+    def _suspect(self, path: tuple[str, ...], cause: str, refused: bool = True) -> None:
+        """Report a field, or a key inside one, unless it has a use or is only data."""
+        key = ".".join(path)
+        if self._lacks_a_skill and key in ("expectations", "assertions"):
+            cause = _NO_SKILL_NAME
+        is_data = self._file.data & {names.plain(key), names.plain(path[0])}
+        if not is_data and not self._is_used(*path):
+            self._report(f"{cause} {_only_data(key)}", refused)
+
+    def _review_doubts(self) -> None:
+        """Refuse a value that the file's reader doubts, if the test depends on it."""
+        file = self._file
+        for line, cause, value, path in self._row.doubts:
+            acted_on = {*file.input.keys, *file.turns, *file.claimed, *self._what_is_right()}
+            # Merged or converted, a value no longer has the name that it was written under.
+            is_moved = path and (path[0] == "<<" or self._row.converted_from)
+            if is_moved or (path and (path[0] in acted_on or self._is_used(path[0]))):
+                where = f"{file.name}:{line}: case `{self._case.id}`"
+                raise UsageError(f"{where}: {cause.format(value=value)}")
+            file.warn(line, cause, value=value)
+
+    def _what_is_right(self) -> tuple[str, ...]:
+        return *self._file.expected.keys, *self._file.truths.keys, *self._file.checks
+
+    def _review_short_row(self) -> None:
+        lost = [key for key in self._row.missing if key in self._what_is_right()]
+        if lost and not says_what_is_right(self._case):
+            self._refuse(
+                f"this row has fewer cells than the header, and ends before `{lost[0]}`. Fill "
+                "that in or, if it is meant to be empty, end the row with an empty cell for it."
+            )
+        self._report("this row has fewer cells than the header; the rest are empty.", refused=False)
+
+    def _review_shared(self, shared: dict[str, Any]) -> None:
+        """Refuse a check among the keys beside the list of cases."""
+        for key, value in shared.items():
+            if key == "evaluators" or (name := names.plain(key)) in self._file.data:
+                continue
+            if name in names.CHECKS or (value and _FOR_A_CHECK.fullmatch(name)):
+                advice = f"Move it into a case, or to the suite's `checks`. {_only_data(key)}"
+                self._refuse(f"`{key}` stands outside every case. {advice}")
+            if (
+                meant := _near([key], ["defaultTest", "evaluators", "checks"]).get(key, key)
+            ) != key:
+                self._refuse(f"{_misspelt(key, meant)} {_only_data(key)}")
+
+    def _review_fields(self) -> None:
+        file, case, values = self._file, self._case, self._row.values
+        if case.turns:
+            # A turn has `checks` and `expected` of its own.
+            values = {key: value for key, value in values.items() if key not in file.turns}
+        for key, value in values.items():
+            # Text in other formats has no indent to get wrong.
+            if self._is_yaml or isinstance(value, dict | list):
+                self._too_deep(key, value)
+        if self._wants_checks and self._is_yaml:
+            self._too_shallow(values)
         for key, value in case.extra.items():
             if key in values and not _is_empty(value):
                 if key in self._suggestive or isinstance(value, dict | list):
-                    yield from self._unchecked(key, value, case)
-                yield from self._unsent(key, value, case)
+                    self._unchecked(key, value)
+                self._unsent(key, value)
         ends_with_a_reply = is_chat(case.input) and case.input[-1]["role"] == "assistant"
-        if ends_with_a_reply and self._file.fields.expected is None and case.expected is None:
-            key = next(iter(self._file.found.input.keys), "messages")
-            yield _Suspect((), _ENDS_WITH_A_REPLY, _refused_if(not case.checks), key)
-        if self._wants_checks:
-            yield from self._misplaced_checks(values, case)
-        if self._wants_expected and self._is_yaml and case.expected is None:
-            yield from _misplaced_expected(values, case)
+        if ends_with_a_reply and file.fields.expected is None and case.expected is None:
+            self._report(
+                "the messages end with the assistant's reply, which would be sent to the target "
+                f"too. If it is the reference answer, {_set('expected', file.input.keys[0])}. "
+                f"If the model is to go on from it, {_set('expected', '')}.",
+                refused=self._in_a_suite and not case.checks,
+            )
 
-    def _unchecked(self, key: str, value: Any, case: Case) -> Iterator[_Suspect]:
-        name = names.plain(key)
-        if key in self._file.claimed or key in self._file.found.truths.keys:
+    def _unchecked(self, key: str, value: Any) -> None:
+        """Report a field that looks meant for a check."""
+        name, case = names.plain(key), self._case
+        if key in self._file.claimed or key in self._file.truths.keys:
             return
         if self._wants_checks and _A_DEMAND.fullmatch(name):
-            yield self._unread((key,), case)._replace(refused=_Refused.ALWAYS)
-        elif key in self._near_checks:
-            yield _Suspect((key,), _MISSPELT, meant=(self._near_checks | self._near_expected)[key])
-        elif key in self._near_expected and case.expected is None:
-            yield _Suspect((key,), _MISSPELT, meant=self._near_expected[key])
+            self._unread(key, is_certain=True)
+        elif key in self._near_checks or (key in self._near_expected and case.expected is None):
+            self._suspect((key,), _misspelt(key, (self._near_checks | self._near_expected)[key]))
         elif self._wants_checks and _is_checks(value) and "value" in _first(value):
-            yield _Suspect((key,), _MISSPELT, meant="checks")
+            self._suspect((key,), _misspelt(key, "checks"))
         elif _is_answer(key):
             is_wanted = self._file.fields.expected is None and name not in ("answer", "outputs")
             if is_wanted and case.expected is None and not case.turns:
-                yield self._unread((key,), case)
+                self._unread(key)
         elif self._wants_checks and _FOR_A_CHECK.fullmatch(name):
             # MLflow's `expectations` holds several, and a check may read just one of them.
-            inner = unpacked(value) if name == "expectations" else None
-            if isinstance(inner, dict):
-                yield from (
-                    self._unread((key, part), case) for part in inner if not _is_empty(inner[part])
-                )
+            if name == "expectations" and isinstance(inner := unpacked(value), dict):
+                for part in (part for part in inner if not _is_empty(inner[part])):
+                    self._unread(key, part)
             elif self._wants_expected or not name.startswith("expect"):
-                yield self._unread((key,), case)
+                self._unread(key)
 
-    def _unread(self, path: tuple[str, ...], case: Case) -> _Suspect:
-        if path not in self._advice:
-            self._advice[path] = _advice(path, self._file.rows)
-        name = names.plain(path[-1])
-        may_be_the_answer = case.expected is None and (
-            _is_answer(name) or name.startswith("expect")
-        )
-        cause = _UNREAD + _THE_ANSWER if may_be_the_answer else _UNREAD
-        return _Suspect(path, cause, _Refused.IN_A_SUITE, self._advice[path])
+    def _unread(self, *path: str, is_certain: bool = False) -> None:
+        key, name = ".".join(path), names.plain(path[-1])
+        cause = f"`{key}` looks like an expectation, and no check reads it. {self._advice(path)}"
+        if self._case.expected is None and (_is_answer(name) or name.startswith("expect")):
+            cause += f" If it is the right answer, {_set('expected', key)}."
+        self._suspect(path, cause, is_certain or self._in_a_suite)
 
-    def _unsent(self, key: str, value: Any, case: Case) -> Iterator[_Suspect]:
-        name, uses = names.plain(key), self._uses
-        by_a_model = bool(uses and uses.by_a_model)
+    def _unsent(self, key: str, value: Any) -> None:
+        """Report a field that looks meant for the target."""
+        name, case, uses = names.plain(key), self._case, self._uses
         if name == "choices" and not case.choices and not case.turns:
-            yield _Suspect((key,), _NOT_OPTIONS, _refused_if(case.expected is not None))
+            cause = (
+                f"`{key}` is not put to the target, as it is not a list of 2 to 26 options with "
+                "the answer among them. Correct the options or the answer."
+            )
+            self._suspect((key,), cause, self._in_a_suite and case.expected is not None)
         elif isinstance(value, str) and is_image_file(self._file, value):
             is_sent = any(image.source == value.strip() for image in case.images)
             if not is_sent and self._file.fields.images is None:
                 is_a_note = name in (*names.DOCUMENTATION, "source", "source_file")
-                yield _Suspect((key,), _IMAGE, _refused_if(by_a_model and not is_a_note))
-        elif not (uses and by_a_model):
-            return
-        elif _SYSTEM_PROMPT.fullmatch(name):
+                is_needed = bool(uses and uses.by_a_model) and not is_a_note
+                cause = f"`{key}` names an image that is not sent: {_set('images', key)}."
+                self._suspect((key,), cause, self._in_a_suite and is_needed)
+        elif uses and uses.by_a_model and (found := _FOR_THE_MODEL.fullmatch(name)):
             # Where the target has a system prompt of its own, that is the one under test.
-            yield _Suspect((key,), _UNSENT, _refused_if(not uses.has_system_prompt))
-        elif _PART_OF_THE_QUESTION.fullmatch(name):
-            yield _Suspect((key,), _UNSENT, _Refused.IN_A_SUITE)
-        elif name in ("context", "contexts"):
-            # Exports record the passages that a retriever found, which need not be sent.
-            yield _Suspect((key,), _UNSENT, _Refused.NEVER)
-
-    def _misplaced_checks(self, values: dict[str, Any], case: Case) -> Iterator[_Suspect]:
-        for key, value in values.items():
-            if key not in self._file.found.checks:
-                if inner := _checks_inside(value, self._is_yaml):
-                    yield _misplaced(key, inner, value, case)
-            elif value is None and self._is_yaml:
-                raise UsageError(
-                    f"{case.where}: `{key}` is empty. Indent its items under it, or remove it."
-                )
-        if not self._is_yaml:
-            return
-        if "value" in case.extra and _is_checks(case.extra):
-            yield _Suspect(
-                ("value",), "`type` and `value` stand outside `checks`. Move them under it."
+            is_needed = not (found["context"] or (found["system"] and uses.has_system_prompt))
+            cause = (
+                f"`{key}` is not sent to the model. To send it, put {{{{{key}}}}} in the prompt."
             )
-        if case.checks and "checks" in values:
-            # Only after `checks` can a key have slipped out of it.
-            keys = list(values)
-            for key in keys[keys.index("checks") + 1 :]:
-                if key in _OPTIONS and key in case.extra:
-                    yield _Suspect((key,), _AFTER_CHECKS)
+            self._suspect((key,), cause, self._in_a_suite and is_needed)
+
+    def _too_deep(self, key: str, value: Any) -> None:
+        """Refuse a check that stands inside another field, whatever uses that field."""
+        lost = {}
+        if self._wants_checks and key not in self._file.checks:
+            lost["checks"] = _checks_inside(value, self._is_yaml)
+        if self._wants_expected and self._is_yaml and self._case.expected is None:
+            lost["expected"] = _expected_inside(key, value)
+        for part, inner in lost.items():
+            if inner:
+                place = f"the text of `{key}`" if isinstance(value, str) else f"`{key}`"
+                cause = f"`{inner}` stands inside {place}, so its check would be lost. {_INDENT}"
+                if key not in self._case.extra:
+                    self._refuse(f"{cause} If it is meant, {_set(part, '')}.")
+                self._suspect((key, inner), cause)
+
+    def _too_shallow(self, values: dict[str, Any]) -> None:
+        """Refuse the parts of a check that have slipped out of it."""
+        case = self._case
+        for key in self._file.checks:
+            if key in values and values[key] is None:
+                self._refuse(f"`{key}` is empty. Indent its items under it, or remove it.")
+        if "value" in case.extra and _is_checks(case.extra):
+            cause = "`type` and `value` stand outside `checks`. Move them under it."
+            self._suspect(("value",), cause)
+        # Only after `checks` can a key have slipped out of it.
+        for key in dropwhile(lambda key: key != "checks", values) if case.checks else ():
+            if key in _OPTIONS and key in case.extra:
+                cause = "stands after `checks`, outside any check. Indent it under its check."
+                self._suspect((key,), f"`{key}` {cause}")
+
+
+def _set(part: str, key: str) -> str:
+    return f'set `fields = {{ {part} = "{key}" }}`'
+
+
+def _only_data(key: str) -> str:
+    return f'If it is only data, set `fields = {{ data = ["{key}"] }}`.'
+
+
+def _misspelt(key: str, meant: str) -> str:
+    return f"`{key}` would be ignored, and its check lost. Did you mean `{meant}`?"
 
 
 def _is_answer(key: str) -> bool:
@@ -306,15 +316,11 @@ def _is_answer(key: str) -> bool:
 
 
 def _is_empty(value: Any) -> bool:
-    """Exports write an empty list for a field that a case does not use."""
+    """Say whether a case leaves a field unused, for which exports write an empty list."""
     return names.is_blank(value) or value in ([], {}, "[]", "{}")
 
 
-def _refused_if(condition: bool) -> _Refused:
-    return _Refused.IN_A_SUITE if condition else _Refused.NEVER
-
-
-def _advice(path: tuple[str, ...], rows: Sequence[Row]) -> str:
+def _advice(rows: Sequence[Row], path: tuple[str, ...]) -> str:
     """Suggest the check that suits the field's name, in a place where it will work."""
     name, field = names.plain(path[-1]), "{{" + ".".join(path) + "}}"
     if re.fullmatch(_FORBIDS, name) or "not" in name.split("_"):
@@ -329,25 +335,6 @@ def _advice(path: tuple[str, ...], rows: Sequence[Row]) -> str:
     if own:
         return f"Rename it `{own}`, or write it under the case's `checks`."
     return f'Give the case the check `{{"type": "judge", "rubric": "{field}"}}`.'
-
-
-def _misplaced_expected(values: dict[str, Any], case: Case) -> Iterator[_Suspect]:
-    for key, value in values.items():
-        # promptfoo's assertions often read a variable of this name.
-        is_free = isinstance(value, list) or key not in ("vars", "checks")
-        in_text = isinstance(value, str) and "\n" in value and _SWALLOWED_EXPECTED.search(value)
-        if in_text or (is_free and "expected" in _last(value)):
-            yield _misplaced(key, "expected", value, case)
-
-
-def _misplaced(key: str, inner: str, value: Any, case: Case) -> _Suspect:
-    """Whatever uses the input does not thereby read a check that has slipped into it."""
-    place = f"the text of `{key}`" if isinstance(value, str) else f"`{key}`"
-    cause = f"`{inner}` stands inside {place}, so its check would be lost. {_INDENT}"
-    if key not in case.extra:
-        part = "expected" if inner == "expected" else "checks"
-        raise UsageError(f'{case.where}: {cause} If it is meant, set `fields = {{ {part} = "" }}`.')
-    return _Suspect((key, inner), "{meant}", meant=cause)
 
 
 def _near(keys: Iterable[str], known: Iterable[str]) -> dict[str, str]:
@@ -367,7 +354,7 @@ def _first(value: Any) -> dict[str, Any]:
 
 
 def _last(value: Any) -> dict[str, Any]:
-    """An indent that is too deep puts a key in the last item of a list."""
+    """Return the object that gets a key whose indent is too deep: in a list, the last one."""
     return _first(value[-1:] if isinstance(value, list) else value)
 
 
@@ -378,10 +365,17 @@ def _is_checks(value: Any) -> bool:
 
 def _checks_inside(value: Any, is_yaml: bool) -> str | None:
     if isinstance(value, str):
-        found = is_yaml and "type:" in value and _SWALLOWED_CHECKS.search(value)
+        found = "type:" in value and _SWALLOWED_CHECKS.search(value)
         return found[1] if found else None
     inner = _last(value)
     for key in names.CHECKS:
         if key in inner and (_is_checks(inner[key]) or (is_yaml and key not in ("checks", "must"))):
             return key
     return None
+
+
+def _expected_inside(key: str, value: Any) -> str | None:
+    # promptfoo's assertions often read a variable of this name.
+    is_free = isinstance(value, list) or key not in ("vars", "checks")
+    in_text = isinstance(value, str) and "\n" in value and _SWALLOWED_EXPECTED.search(value)
+    return "expected" if in_text or (is_free and "expected" in _last(value)) else None

@@ -1,6 +1,7 @@
 """What other tools and home-made gates call the parts of a case. Earlier names win."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 ID = ("id", "case_id", "test_id", "task_id", "question_id", "sample_id", "example_id", "uuid")
@@ -42,9 +43,15 @@ IMAGE_ENDING = re.compile(r"(?i)\.(png|jpe?g|gif|webp|bmp|tiff?|heic|avif|svg)\Z
 
 @lru_cache(maxsize=4096)
 def plain(name: str) -> str:
-    """`Best Answer`, `best-answer` and `bestAnswer` are all `best_answer`."""
+    """Spell a name in one way: `Best Answer`, `best-answer` and `bestAnswer` are `best_answer`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.strip())
     return re.sub(r"[\s\-]+", "_", words).lower()
+
+
+def key_among(keys: Iterable[str], wanted: Iterable[str]) -> str | None:
+    """Return the first of the wanted names that is among the keys, as they spell it."""
+    spelt = {plain(key): key for key in keys}
+    return next((spelt[name] for name in wanted if name in spelt), None)
 
 
 @lru_cache(maxsize=4096)

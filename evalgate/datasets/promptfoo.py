@@ -19,8 +19,8 @@ from evalgate.templates import MissingField, as_text, render, texts_in
 Written = dict[str, Any]
 
 
-class Lacking(ValueError):
-    """Its one argument names another tool's check, or an option of one, that we do not have."""
+class Lacking(Exception):
+    """Each argument names another tool's check, or an option of one, that we do not have."""
 
 
 _CONTAINS = re.compile(r"(i?)contains(?:-(any|all))?")
@@ -63,12 +63,10 @@ def default_test(row: Row) -> Written:
     return default
 
 
-def with_defaults(variables: Any, defaults: Any) -> Any:
+def with_defaults(variables: Any, row: Row) -> Any:
+    defaults = default_test(row).get("vars")
     if isinstance(defaults, dict) and isinstance(variables, dict | None):
-        variables = defaults | (variables or {})
-    for value in variables.values() if isinstance(variables, dict) else [variables]:
-        if isinstance(value, str) and _is_text_file(value):
-            raise _unread_file(value)
+        return defaults | (variables or {})
     return variables
 
 
@@ -86,27 +84,35 @@ def inspect_test(file: CaseFile, case: Case, row: Row) -> None:
     """Refuse a test that promptfoo would run in another way than we do."""
     if row.shared and row.shared.get("scenarios"):
         raise ValueError(f"the file's `scenarios` would not be run. {USE_THE_RUNNER}")
-    if "vars" in row.values or any(map(names.is_promptfoo_expectation, row.values)):
+    cells = [*filter(names.is_promptfoo_expectation, row.values)]
+    has_defaults = "vars" in file.input.keys and "vars" in default_test(row)
+    if cells or has_defaults or "vars" in row.values:
         variables = case.input if isinstance(case.input, dict) else {"input": case.input}
         _inspect_variables(variables, row)
     elif file.fields.input is None and isinstance(case.input, str) and _is_text_file(case.input):
         raise ValueError(
             f"`{case.input:.60}` would be sent as it stands. Put the file's text in the case or, "
-            f'to send the address, set `fields = {{ input = "{file.found.input.keys[0]}" }}`.'
+            f'to send the address, set `fields = {{ input = "{file.input.keys[0]}" }}`.'
         )
-    for key in filter(names.is_promptfoo_expectation, file.found.checks):
-        if (prefix := _prefix_of(as_text(row.values.get(key)))) is None:
+    if not (file.checks or row.shared):
+        return
+    for key in cells if file.checks else ():
+        if (prefix := _prefix_of(as_text(row.values[key]))) is None:
             continue
         if re.search(r"[-_(]", prefix) or get_close_matches(prefix, _ONE_WORD_TYPES, 1, 0.8):
             raise ValueError(f"{_AS_TEXT.format(prefix=prefix)} {USE_THE_RUNNER}")
         file.warn(row.line, _AS_TEXT, prefix=prefix)
-    if any(text.endswith("is-refusal") for text in assertion_texts(file.found.checks, row)):
+    if any(text.endswith("is-refusal") for text in assertion_texts(file.checks, row)):
         file.warn(row.line, _OWN_PHRASES, runner=USE_THE_RUNNER)
+
+
+def holds_assertions(key: str) -> bool:
+    return key == "assert" or names.is_promptfoo_expectation(key)
 
 
 def assertion_texts(keys: Sequence[str], row: Row) -> Iterator[str]:
     """Yield every string in the row's assertions, which stand under some of the keys."""
-    own = (key for key in keys if key == "assert" or names.is_promptfoo_expectation(key))
+    own = filter(holds_assertions, keys)
     return texts_in([default_test(row).get("assert"), *map(row.values.get, own)])
 
 
@@ -123,7 +129,8 @@ def _inspect_variables(variables: Written, row: Row) -> None:
             )
         for text in texts_in(value):
             if _is_text_file(text) or text.startswith("package:"):
-                raise _unread_file(text)
+                advice = f"Put the file's text in the case. {USE_THE_RUNNER}"
+                raise ValueError(f"`{text:.60}` would not be read. {advice}")
             if known.intersection(re.findall(r"\{[{%]-?\s*(?:if |for \w+ in )?(\w+)", text)):
                 raise ValueError(
                     f"`{key}` uses another variable, which would not be filled in. "
@@ -132,13 +139,8 @@ def _inspect_variables(variables: Written, row: Row) -> None:
 
 
 def _is_text_file(text: str) -> bool:
-    """promptfoo puts such a file's content in its place, as we do for images alone."""
+    """Say whether promptfoo would put a file's text in its place. We read images alone."""
     return text.startswith("file://") and not names.IMAGE_ENDING.search(text)
-
-
-def _unread_file(text: str) -> ValueError:
-    advice = f"Put the file's text in the case. {USE_THE_RUNNER}"
-    return ValueError(f"`{text:.60}` would not be read. {advice}")
 
 
 def from_expected_cell(cell: str) -> Written:
@@ -263,6 +265,6 @@ def _rendered(value: Any, variables: Written, kind: str) -> Any:
 
 
 def _as_javascript_reads(pattern: str) -> str:
-    """There `$` is the very end, even after a line break, and `\\w`, `\\d` and `\\b` are ASCII."""
+    """Make `$` the very end, and `\\w`, `\\d` and `\\b` ASCII, as they are in JavaScript."""
     ended = _PATTERN_PIECE.sub(lambda piece: r"\Z" if piece[1] else piece[0], pattern)
     return f"(?a){ended}" if re.search(r"\\[wWdDbB]", pattern) else ended

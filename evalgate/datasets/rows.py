@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePath
 
-from evalgate.datasets import documents, json_reader, table_reader
+from evalgate.datasets import documents, json_reader
 from evalgate.datasets.conversions import converted
 from evalgate.datasets.documents import Document, Malformed, Row, line_at, rows_in
 from evalgate.errors import UsageError
@@ -36,7 +36,9 @@ def read_rows(
     """Return at least one row. Errors call the file `name`, and `columns` mark a table's header."""
     data, kind = read_data(path, name), format_of(path)
     if kind == "xlsx":
-        rows = _listed(table_reader.rows_of_workbook(data, name, columns), name)
+        from evalgate.datasets.table_reader import rows_of_workbook
+
+        rows = _listed(rows_of_workbook(data, name, columns), name)
     else:
         rows = parse_rows(text_of(data, name, encoding), kind, name, columns)
     if not rows:
@@ -75,13 +77,9 @@ def read_data(path: Path, name: str) -> bytes:
 
 def decoded(data: bytes, name: str, encoding: str | None) -> str:
     try:
-        if (
-            data.startswith(codecs.BOM_UTF8)
-            and "utf-8" not in codecs.lookup(encoding or "utf-8").name
-        ):
-            raise UsageError(
-                f"{name}: this file is marked as UTF-8. Remove the suite's `encoding`."
-            )
+        is_utf_8 = "utf-8" in codecs.lookup(encoding or "utf-8").name
+        if data.startswith(codecs.BOM_UTF8) and not is_utf_8:
+            raise UsageError(f"{name}: it is marked as UTF-8. Remove the suite's `encoding`.")
         return data.decode(encoding or "utf-8").removeprefix("\ufeff")
     except LookupError:
         raise UsageError(f"{name}: `{encoding}` is no encoding. {_NAME_THE_ENCODING}") from None
@@ -110,7 +108,9 @@ def text_of(data: bytes, name: str, encoding: str | None = None) -> str:
 
 def parse_rows(text: str, kind: str, name: str, columns: Collection[str] = ()) -> list[Row]:
     if kind in DELIMITERS:
-        return _listed(table_reader.rows_of_text(text, DELIMITERS[kind], columns), name)
+        from evalgate.datasets.table_reader import rows_of_text
+
+        return _listed(rows_of_text(text, DELIMITERS[kind], columns), name)
     return _listed(map(converted, rows_in(documents_in(text, kind), text)), name)
 
 

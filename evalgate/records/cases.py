@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from evalgate.config.checks import Check
 from evalgate.records.record import Record
 
@@ -49,7 +51,7 @@ class Case(Record):
     # The options of a multiple-choice question, lettered from A. `input` lists them too.
     choices: tuple[str, ...] = ()
     images: tuple[Image, ...] = ()
-    files: Files = {}
+    files: Files = Field(default_factory=dict)
     # The fields that became id, input, expected or tags, under the file's own names.
     mapped: dict[str, Any] = {}
     # Every other field as written, those behind `turns` to `files` included.

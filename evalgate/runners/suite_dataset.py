@@ -8,7 +8,7 @@ from pathlib import Path
 from evalgate.checks.planning import fields_read
 from evalgate.config.suites import Suite
 from evalgate.config.targets import ModelSettings
-from evalgate.datasets.case_files import refuse_unused_files, with_files
+from evalgate.datasets.attachments import refuse_unused_files, with_files
 from evalgate.datasets.loading import Dataset, load_dataset
 from evalgate.datasets.misreadings import Uses
 from evalgate.errors import UsageError

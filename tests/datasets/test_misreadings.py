@@ -233,3 +233,23 @@ def test_the_command_refuses_before_any_call_and_runs_once_a_check_reads_it(proj
     assert "Café?" in project.evalgate("cases", expect=0).stdout
     assert project.evalgate("cases", "a.csv", expect=0).stderr == ""
     assert "PIN" in project.evalgate("run").stdout
+
+
+@pytest.mark.parametrize("skill", [{"skill_name": " pdf "}, {"skillName": "pdf"}])
+def test_a_skills_name_is_read_as_meant(read, skill):
+    evals = [{"id": "1 ", "prompt": "Go", "expectations": ["It goes."]}]
+    (case,) = read(skill | {"evals": evals}, "evals.json").cases
+    assert (case.id, case.tags, case.checks[0].value) == ("pdf-1", ("pdf",), "It goes.")
+
+
+@pytest.mark.parametrize("skill", [{}, {"skill_name": " "}, {"skill_name": None}])
+@pytest.mark.parametrize("key", ["expectations", "assertions"])
+def test_a_skills_evals_without_its_name_are_refused_for_that(read, skill, key):
+    evals = [{"id": 1, "prompt": "Go", key: ["It goes."]}]
+    assert "has no `skill_name`" in refusal(read, skill | {"evals": evals}, "evals.json")
+
+
+def test_a_pattern_that_finds_no_answer_among_options_names_its_case(read):
+    record = {"id": "x", "input": "q", "choices": ["a", "b"], "answer": "-"}
+    fields = {"expected": {"field": "answer", "pattern": r"\w"}}
+    assert "case `x`: the pattern" in refusal(read, record, fields=fields)

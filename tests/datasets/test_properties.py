@@ -18,6 +18,8 @@ from evalgate.records.cases import Case
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 texts = st.text(st.characters(codec="utf-8") | st.sampled_from("\n\t\"',;:#- \\\u2028\x85"))
+# An input that names a file is refused, and Hypothesis finds that prefix in the source.
+questions = texts.filter(lambda text: not text.startswith("file://"))
 values = st.recursive(
     texts | st.integers() | st.booleans() | st.none(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
@@ -50,7 +52,7 @@ def test_what_a_spreadsheet_writes_is_read_back(pairs, delimiter):
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.yaml"])
 @seeded
-@given(inputs=st.lists(texts, min_size=1, max_size=3, unique=True), more=values)
+@given(inputs=st.lists(questions, min_size=1, max_size=3, unique=True), more=values)
 def test_what_is_appended_is_read_back(name, inputs, more):
     with tempfile.TemporaryDirectory() as folder:
         for number, text in enumerate(inputs):
