@@ -5,29 +5,20 @@ The plugins are in `environments/child/plugin`. They all log the same events, as
 
 import json
 import os
-from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from evalgate.config.runners import NodeTestSettings, PytestSettings
+from evalgate.config.suites import Suite
 from evalgate.environments.environment import Environment
 from evalgate.environments.workers import fault_behind
 from evalgate.errors import UserCodeCrash
-from evalgate.records.cases import Case
 from evalgate.runners.rows import ResultRow, digest, from_properties, tells_of_an_outage
 from evalgate.runners.sources import NodeTestFile
-from evalgate.runners.tool import (
-    BrokenLaunch,
-    Invocation,
-    Launched,
-    Mistake,
-    Reported,
-    Tool,
-    node_program,
-)
+from evalgate.runners.tool import BrokenLaunch, Mistake, Tool, ToolLaunch, node_program
 
 _PLUGINS = Path(__file__).parents[1] / "environments/child/plugin"
 # pytest's exit codes. vitest and jest have only the first two.
@@ -57,109 +48,91 @@ _NODE_OPTIONS = {
 _ES_MODULES = "--experimental-vm-modules"
 
 _Event = dict[str, Any]
+_NOT_RUN: _Event = {"status": "error", "reason": "It was collected, but not run."}
 
 
 class _Framework(Tool):
+    """Asked for no case at all, it lists its tests and runs none."""
+
     # What to look at when it does not start.
     _suspects: str
 
-    @abstractmethod
-    def _invocation(self, scratch: Path, wanted: Sequence[Case] | None) -> Invocation: ...
+    def _rows(
+        self, launch: ToolLaunch, scratch: Path, argv: list[str], variables: dict[str, str]
+    ) -> list[ResultRow]:
+        if launch.asked is not None:
+            (scratch / "wanted.json").write_text(json.dumps([*launch.asked]))
+        code = self.execute(launch, argv, variables | {"EVALGATE_LAUNCH": str(scratch)})
+        # Each worker has a file, whose last line a crash may have cut off.
+        logs = (file.read_bytes().split(b"\n")[:-1] for file in sorted(scratch.glob("events-*")))
+        events = _grouped((json.loads(line) for log in logs for line in log), "kind")
+        if code == _USAGE_ERROR or not events["started"]:
+            raise Mistake(f"{self.name} could not start. Check {self._suspects}.")
+        for each in events["skipped file"]:
+            launch.gaps[each["id"]] = f"`{each['id']}` was skipped: {each['reason']}."
+        for each in events["broken file"]:
+            why = f"{self.name} could not collect `{each['id']}`: {each['reason']}."
+            # Other files do not matter to a launch for given cases.
+            if not launch.asked:
+                raise BrokenLaunch(why) if self._outage_in(each, ()) else Mistake(why)
+            launch.gaps[each["id"]] = why
+        if not events["finished"] or code not in _RAN_TO_THE_END:
+            begun = events["running"] or events["phase"]
+            where = f", in or after `{begun[-1]['id']}`" if begun else ""
+            raise BrokenLaunch(f"{self.name} exited with {code} before it had finished{where}.")
+        if stray := events["finished"][-1].get("stray"):
+            raise BrokenLaunch(f"{self.name} met an error that belongs to no test: {stray}")
+        tests = {test["id"]: test for each in events["collected"] for test in each["tests"]}
+        if not (tests or launch.gaps or launch.asked):
+            raise Mistake(f"{self.name} found no test. Check `args`.")
+        phases, calls = _grouped(events["phase"], "id"), _grouped(events["model call"], "id")
+        described = self._described([*tests.values()])
+        return [self._row(test, phases[test["id"]], calls[test["id"]]) for test in described]
 
-    def _described(self, tests: Sequence[_Event]) -> list[_Event]:
+    def _described(self, tests: list[_Event]) -> list[_Event]:
         """The keys of a row for each test that the plugin collected."""
-        return [*tests]
+        return tests
 
-    def _outage_in(self, event: _Event, calls: Sequence[_Event] = ()) -> str | None:
+    def _outage_in(self, event: _Event, calls: Sequence[_Event]) -> str | None:
         """`calls` are those that the plugin saw the test make to a model."""
         last = calls[-1].get("failed_calls", []) if calls else []
         fault = fault_behind(event["reason"], [*event.get("failed_calls", ()), *last])
         return None if isinstance(fault, UserCodeCrash) else str(fault)
 
-    def collect(self, seconds: float) -> Launched:
-        return self.launch([], seconds)
-
-    def invocation(self, scratch: Path, wanted: Sequence[Case] | None) -> Invocation:
-        if wanted is not None:
-            (scratch / "wanted.json").write_text(json.dumps([case.id for case in wanted]))
-        argv, variables = self._invocation(scratch, wanted)
-        return Invocation(argv, variables | {"EVALGATE_LAUNCH": str(scratch)})
-
-    def read(self, scratch: Path, wanted: Sequence[Case] | None, code: int) -> Reported:
-        events = _events(scratch)
-        if code == _USAGE_ERROR or not events["started"]:
-            raise Mistake(f"{self.name} could not start. Check {self._suspects}.")
-        gaps = self._gaps(events, wanted)
-        if not events["finished"] or code not in _RAN_TO_THE_END:
-            running = [each["id"] for each in events["phase"][-1:]]
-            where = "".join(f", in or after `{name}`" for name in running)
-            raise BrokenLaunch(f"{self.name} exited with {code} before it had finished{where}.")
-        if stray := events["finished"][-1].get("stray"):
-            raise BrokenLaunch(f"{self.name} met an error that belongs to no test: {stray}")
-        tests = {test["id"]: test for each in events["collected"] for test in each["tests"]}
-        if not (tests or gaps or wanted):
-            raise Mistake(f"{self.name} found no test. Check `args`.")
-        phases, calls = _by_test(events["phase"]), _by_test(events["model call"])
-        described = self._described([*tests.values()])
-        return Reported([self._row(t, phases[t["id"]], calls[t["id"]]) for t in described], gaps)
-
-    def _gaps(
-        self, events: dict[str, list[_Event]], wanted: Sequence[Case] | None
-    ) -> dict[str, str]:
-        gaps = {
-            each["id"]: f"`{each['id']}` was skipped: {each['reason']}."
-            for each in events["skipped file"]
-        }
-        for each in events["broken file"]:
-            name = each["id"]
-            why = gaps[name] = f"{self.name} could not collect `{name}`: {each['reason']}."
-            # Other files do not matter to a launch for given cases.
-            if not wanted:
-                raise BrokenLaunch(why) if self._outage_in(each) else Mistake(why)
-        return gaps
-
     def _row(self, test: _Event, phases: Sequence[_Event], calls: Sequence[_Event]) -> ResultRow:
-        """The first failure decides, so that a rerun cannot hide it."""
-        for outcome in ("crashed", "wrong"), ("passed",), ("skipped",):
-            if phase := next((each for each in phases if each["outcome"] in outcome), None):
-                said = dict.fromkeys(filter(None, (call.get("said") for call in calls)))
-                seen = {
-                    "latency": phase.get("seconds"),
-                    "output": phase.get("said", "\n\n".join(said)),
-                }
-                recorded = from_properties(phase.get("properties", ()))
-                return ResultRow(**seen | test | recorded | self._status(phase, calls))
-        return ResultRow(**{"status": "error", "reason": "It was collected, but not run."} | test)
-
-    def _status(self, phase: _Event, calls: Sequence[_Event]) -> dict[str, str]:
-        reason, outcome = phase["reason"], phase["outcome"]
-        if outcome in ("passed", "skipped"):
-            return {"status": "pass" if outcome == "passed" else "skip", "reason": reason}
-        if outage := self._outage_in(phase, calls):
-            return {"status": "error", "reason": outage}
-        return {"status": "fail", "exception" if outcome == "crashed" else "reason": reason}
+        if not phases:
+            return ResultRow(**_NOT_RUN | test)
+        # The first failure decides, so that a rerun cannot hide it.
+        phase = min(phases, key=lambda each: ("fail", "pass", "skip").index(each["status"]))
+        said = dict.fromkeys(filter(None, (call.get("said") for call in calls)))
+        seen = {"latency": phase.get("seconds"), "output": phase.get("said", "\n\n".join(said))}
+        ending = {key: phase.get(key) for key in ("status", "reason")}
+        if phase["status"] == "fail" and (outage := self._outage_in(phase, calls)):
+            ending = {"status": "error", "reason": outage}
+        elif phase.get("crashed"):
+            ending["exception"] = phase["reason"]
+        return ResultRow(**seen | test | from_properties(phase.get("properties", ())) | ending)
 
 
 class PytestTool(_Framework):
     name = "pytest"
     _suspects = "`python`, `args` and `conftest.py`"
 
-    def __init__(
-        self, settings: PytestSettings, environment: Environment, python: str | None
-    ) -> None:
+    def __init__(self, suite: Suite, environment: Environment) -> None:
+        settings = cast("PytestSettings", suite.target)
         self.folder = environment.folder
-        interpreter = environment.python_with("pytest", python)
+        interpreter = environment.python_with("pytest", suite.python)
         self._argv = environment.program([interpreter, "-m", "pytest", *settings.args])
         variables = environment.variables()
         path = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), str(_PLUGINS)]))
         self._variables = variables | _DEEPEVAL | {"PYTHONPATH": path}
 
-    def _invocation(self, scratch: Path, wanted: Sequence[Case] | None) -> Invocation:
+    def run(self, launch: ToolLaunch, scratch: Path) -> list[ResultRow]:
         options = ["-p", "evalgate_pytest", "-o", f"cache_dir={scratch}/cache", "--maxfail=0"]
-        if wanted is not None:
-            options.append("--continue-on-collection-errors" if wanted else "--collect-only")
+        if launch.asked is not None:
+            options.append("--continue-on-collection-errors" if launch.asked else "--collect-only")
         cache = {"DEEPEVAL_CACHE_FOLDER": f"{scratch}/deepeval"}
-        return Invocation([*self._argv, *options], self._variables | cache)
+        return self._rows(launch, scratch, [*self._argv, *options], self._variables | cache)
 
 
 class NodeTestTool(_Framework):
@@ -167,7 +140,8 @@ class NodeTestTool(_Framework):
 
     _suspects = "`args` and its configuration"
 
-    def __init__(self, settings: NodeTestSettings, environment: Environment) -> None:
+    def __init__(self, suite: Suite, environment: Environment) -> None:
+        settings = cast("NodeTestSettings", suite.target)
         self.name, self.folder = settings.type, environment.folder
         program = node_program(self.name, environment)
         args = settings.args
@@ -185,10 +159,10 @@ class NodeTestTool(_Framework):
                 options = self._variables.get("NODE_OPTIONS", "")
                 self._variables["NODE_OPTIONS"] = f"{options} {_ES_MODULES}"
 
-    def _invocation(self, scratch: Path, wanted: Sequence[Case] | None) -> Invocation:
-        return Invocation(self._argv, self._variables)
+    def run(self, launch: ToolLaunch, scratch: Path) -> list[ResultRow]:
+        return self._rows(launch, scratch, self._argv, self._variables)
 
-    def _described(self, tests: Sequence[_Event]) -> list[_Event]:
+    def _described(self, tests: list[_Event]) -> list[_Event]:
         files = {
             name: NodeTestFile((self.folder / name).read_text("utf-8-sig", "replace"))
             for name in {test["file"] for test in tests}
@@ -197,14 +171,14 @@ class NodeTestTool(_Framework):
         in_order = sorted(tests, key=lambda test: test["file"])
         return [_node_test(test, files[test["file"]]) for test in in_order]
 
-    def _outage_in(self, event: _Event, calls: Sequence[_Event] = ()) -> str | None:
+    def _outage_in(self, event: _Event, calls: Sequence[_Event]) -> str | None:
         """JavaScript often throws a plain error, in which only the text tells of the status."""
         reason: str = event["reason"]
         # A test may throw an error of its own that quotes a wrong answer.
         unquoted = reason
         for said in filter(None, (call.get("said") for call in calls)):
             unquoted = unquoted.replace(said, "")
-        has_only_text = event["outcome"] == "crashed" and not event["failed_calls"]
+        has_only_text = event.get("crashed") and not event["failed_calls"]
         by_text = reason if has_only_text and tells_of_an_outage(unquoted) else None
         return super()._outage_in(event, calls) or by_text
 
@@ -232,18 +206,8 @@ def _node_test(test: _Event, file: NodeTestFile) -> _Event:
     }
 
 
-def _events(scratch: Path) -> dict[str, list[_Event]]:
-    """By kind. Each worker has a file, whose last line a crash may have cut off."""
-    events = defaultdict(list)
-    for file in sorted(scratch.glob("events-*")):
-        for line in file.read_bytes().split(b"\n")[:-1]:
-            event = json.loads(line)
-            events[event["kind"]].append(event)
-    return events
-
-
-def _by_test(events: Sequence[_Event]) -> defaultdict[str, list[_Event]]:
+def _grouped(events: Iterable[_Event], key: str) -> defaultdict[str, list[_Event]]:
     grouped = defaultdict(list)
     for event in events:
-        grouped[event["id"]].append(event)
+        grouped[event[key]].append(event)
     return grouped

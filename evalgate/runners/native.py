@@ -18,6 +18,7 @@ from evalgate.prose import counted
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, Trial
 from evalgate.redaction import redact_json
+from evalgate.runners.runner import Launcher
 from evalgate.runners.suite_dataset import dataset_of
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.target import Target, open_target
@@ -32,6 +33,7 @@ class NativeRunner:
     system: tuple[Suite, Environment]
     # Its trials go into a baseline.
     recording: bool = False
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def load(cls, settings: Suite, environment: Environment, progress: Progress) -> "NativeRunner":
@@ -45,10 +47,6 @@ class NativeRunner:
         settings, environment = self.checks
         return fingerprints(settings, self.cases, environment.folder)
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return ()
-
     def check_files(self) -> set[str]:
         settings, environment = self.checks
         return own_files(settings, self.cases, environment.folder)
@@ -61,22 +59,20 @@ class NativeRunner:
     ) -> "NativeRunner":
         return replace(self, system=(settings, environment))
 
-    def open(self, cases: Sequence[Case], router: Router = DIRECT) -> "_Launcher":
+    def open(self, cases: Sequence[Case], router: Router = DIRECT) -> Launcher:
         return _Launcher(self, cases, router)
 
 
-class _Launcher:
-    shares_launches = False
-
+class _Launcher(Launcher):
     def __init__(self, runner: NativeRunner, cases: Sequence[Case], router: Router) -> None:
         settings, environment = runner.checks
         # Across commits, a tool that only one of them has is a difference to measure.
         if runner.system == runner.checks:
             require_known_tools(settings, environment.folder, cases)
         self._retries = settings.retries
-        self._has_workspace = runner.system[0].target.workspace_paths is not None
+        target = runner.system[0].target
+        self._has_workspace = target.workspace_paths is not None
         with ExitStack() as stack:
-            target = runner.system[0].target
             grader = Grader(
                 settings,
                 cases,
@@ -148,26 +144,9 @@ def converse(
     """
     attempts = _Attempts(target, Conversation(case, call.router), retries)
     try:
-        yield _to_its_end(target, attempts, call)
+        yield attempts.to_the_end(call)
     finally:
         target.end(attempts.conversation)
-
-
-def _to_its_end(
-    target: Target, attempts: "_Attempts", call: Caller
-) -> tuple[Reply | None, CallFault | None]:
-    try:
-        while not attempts.conversation.is_over:
-            step = call("target", attempts.make)
-            attempts.conversation.steps.append(step)
-            if not target.answer_tools(attempts.conversation):
-                attempts.conversation.end_turn()
-    except CallFault as fault:
-        if not (attempts.conversation.case.turns or attempts.conversation.steps):
-            return None, fault
-        attempts.conversation.end_turn()
-        return attempts.conversation.whole(), fault
-    return attempts.conversation.whole(), None
 
 
 class _Attempts:
@@ -182,9 +161,27 @@ class _Attempts:
         self._restarts = 0
         self._retried = self._must_restart = False
 
-    def make(self, seconds: float) -> Reply:
+    def to_the_end(self, call: Caller) -> tuple[Reply | None, CallFault | None]:
+        try:
+            while not self.conversation.is_over:
+                # The call may begin a new conversation, so it must come first.
+                step = call("target", self._attempt)
+                self.conversation.steps.append(step)
+                if not self._target.answer_tools(self.conversation):
+                    self.conversation.end_turn()
+        except CallFault as fault:
+            if not (self.conversation.case.turns or self.conversation.steps):
+                return None, fault
+            self.conversation.end_turn()
+            return self.conversation.whole(), fault
+        return self.conversation.whole(), None
+
+    def _attempt(self, seconds: float) -> Reply:
         if self._must_restart:
-            self._restart()
+            self._restarts += bool(self.conversation.replies)
+            self._target.end(self.conversation)
+            self.conversation = Conversation(self.conversation.case, self.conversation.router)
+            self._must_restart = False
         started = trial_clock()
         try:
             reply = self._target.reply(self.conversation, seconds)
@@ -204,8 +201,3 @@ class _Attempts:
             ) from None
         latency = reply.latency or trial_clock() - started
         return reply.model_copy(update={"latency": round(latency, 6)})
-
-    def _restart(self) -> None:
-        self._restarts += bool(self.conversation.replies)
-        self._target.end(ended := self.conversation)
-        self.conversation, self._must_restart = Conversation(ended.case, ended.router), False

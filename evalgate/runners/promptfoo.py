@@ -9,17 +9,16 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from evalgate.config.runners import PromptfooSettings
+from evalgate.config.suites import Suite
 from evalgate.environments.environment import Environment
-from evalgate.environments.model_calls import DIRECT, Router
 from evalgate.errors import UsageError
-from evalgate.records.cases import Case
-from evalgate.runners.rows import ResultRow, digest
-from evalgate.runners.tool import BrokenLaunch, Invocation, Launched, Reported, Tool, node_program
+from evalgate.runners.rows import ResultRow, as_list, digest
+from evalgate.runners.tool import BrokenLaunch, Tool, ToolLaunch, node_program
 from evalgate.templates import as_text
 
 _OPTIONS = ("--no-cache", "--no-share", "--no-write", "--no-table", "--no-progress-bar")
@@ -45,7 +44,8 @@ class PromptfooTool(Tool):
     name = "promptfoo"
     reports_judges = True
 
-    def __init__(self, settings: PromptfooSettings, environment: Environment) -> None:
+    def __init__(self, suite: Suite, environment: Environment) -> None:
+        settings = cast("PromptfooSettings", suite.target)
         self.folder = environment.folder
         self._variables = environment.variables() | {
             f"PROMPTFOO_DISABLE_{feature}": "1" for feature in _SWITCHED_OFF
@@ -64,47 +64,38 @@ class PromptfooTool(Tool):
         beside = Path(self._config).parent
         return {os.path.normpath(beside / name) for name in _ASSERTION_FILE.findall(text)}
 
-    def launch(
-        self, wanted: Sequence[Case] | None, seconds: float, router: Router = DIRECT
-    ) -> Launched:
-        launched = super().launch(wanted, seconds, router)
-        missed = launched.asked and not launched.fault and launched.asked - launched.rows.keys()
-        if missed and self._may_filter:
-            # Its filters miss some tests, such as those that a list of values expands to.
-            self._may_filter = False
-            return super().launch(wanted, seconds, router)
-        return launched
-
-    def invocation(self, scratch: Path, wanted: Sequence[Case] | None) -> Invocation:
-        chosen = _filter_for(wanted, scratch) if wanted and self._may_filter else []
-        return Invocation(
-            [*self._argv, *chosen, "--output", str(scratch / "results.json")],
-            self._variables | {"PROMPTFOO_CONFIG_DIR": str(scratch / "home")},
-        )
-
-    def read(self, scratch: Path, wanted: Sequence[Case] | None, code: int) -> Reported:
+    def run(self, launch: ToolLaunch, scratch: Path) -> list[ResultRow]:
+        asked, results = launch.asked or {}, scratch / "results.json"
+        chosen = _filter_for(asked, scratch) if asked and self._may_filter else []
+        variables = self._variables | {"PROMPTFOO_CONFIG_DIR": str(scratch / "home")}
+        code = self.execute(launch, [*self._argv, *chosen, "--output", str(results)], variables)
         try:
-            document = json.loads((scratch / "results.json").read_bytes())
-            return Reported(rows_of(document, {case.id for case in wanted or ()}, self.folder))
+            rows = rows_of(json.loads(results.read_bytes()), {*asked}, self.folder)
         except OSError:
             raise BrokenLaunch(f"promptfoo exited with {code}, and wrote no results.") from None
         except (ValueError, LookupError, TypeError) as error:
             raise BrokenLaunch(f"promptfoo's results cannot be read ({error!r:.200}).") from None
+        if chosen and asked.keys() - {row.id for row in rows}:
+            # Its filters miss some tests, such as those that a list of values expands to.
+            self._may_filter = False
+            results.unlink()
+            return self.run(launch, scratch)
+        return rows
 
 
-def _filter_for(wanted: Sequence[Case], scratch: Path) -> list[str]:
-    """With none, every test runs."""
-    descriptions = {_description_in(case.id) for case in wanted}
+def _filter_for(asked: Mapping[str, Any], scratch: Path) -> list[str]:
+    """The flags that select these cases. There are none if every test must run."""
+    descriptions = {*map(_description_in, asked)}
     if None not in descriptions:
-        names = {*filter(None, descriptions), *(case.id for case in wanted)}
+        names = {*filter(None, descriptions), *asked}
         escaped = (re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", name) for name in sorted(names))
         pattern = rf"^\s*(?:{'|'.join(escaped)})\s*$"
         if len(pattern.encode()) < _LONGEST_PATTERN_BYTES:
             return ["--filter-pattern", pattern]
-    if not all(case.input for case in wanted):
+    if not all(asked.values()):
         return []
     # This filter finds tests by their variables.
-    failed = [{"vars": case.input, "success": False, "failureReason": 1} for case in wanted]
+    failed = [{"vars": each, "success": False, "failureReason": 1} for each in asked.values()]
     (scratch / "wanted.json").write_text(json.dumps({"results": {"results": failed}}))
     return ["--filter-failing", str(scratch / "wanted.json")]
 
@@ -136,7 +127,7 @@ def rows_of(document: Json, wanted: set[str], folder: Path) -> list[ResultRow]:
 
 
 def _own_variables(result: Json, defaults: Json) -> Json:
-    """Not those that every test gets, which often hold a part of the prompt."""
+    """Leaves out the variables that every test gets, which often hold a part of the prompt."""
     return {
         name: value
         for name, value in (result["testCase"].get("vars") or {}).items()
@@ -146,7 +137,7 @@ def _own_variables(result: Json, defaults: Json) -> Json:
 
 
 def _ids(result: Json, variables: Json, columns: Sequence[Json]) -> Iterator[str]:
-    """The plainest first."""
+    """The ids that a result could go by, the plainest first."""
     test, column = result["testCase"], _column_names(result, columns)
     description = as_text(test.get("description") or "").strip()
     if description:
@@ -193,7 +184,7 @@ def _row(name: str, variables: Json, result: Json, column: Json, folder: Path) -
             digest(place, _portable(each, folder)) for place, each in enumerate(traits) if each
         ],
         "output": response.get("output"),
-        "tags": [as_text(tag) for tag in (tags if isinstance(tags, list) else [tags])],
+        "tags": [as_text(tag) for tag in as_list(tags)],
         "scores": {"score": result.get("score"), **(result.get("namedScores") or {})},
         # It gives 0 for a model whose price it does not know.
         "usage": _tokens(response.get("tokenUsage")) | {"cost": result.get("cost") or None},
@@ -222,17 +213,13 @@ def _deciding(assertion: Json) -> Json:
 
 
 def _portable(value: Any, folder: Path) -> str:
-    """The same in every checkout."""
+    """The value as JSON that is the same in every checkout."""
     text = json.dumps(value, sort_keys=True, ensure_ascii=False)
     return text.replace(f"{folder.resolve()}/", "").replace(f"{folder}/", "")
 
 
-def _without_stack(error: str) -> str:
-    return re.sub(r"\n(Stack Trace: |    at ).*", "", error)
-
-
 def _status(result: Json) -> Json:
-    error = _without_stack(result.get("error") or "")
+    error = re.sub(r"\n(Stack Trace: |    at ).*", "", result.get("error") or "")
     for part in (result.get("gradingResult") or {}).get("componentResults") or ():
         reason = as_text(part.get("reason") or "")
         if (part.get("metadata") or {}).get("graderError") or _MODELS_ERROR.match(reason):

@@ -8,7 +8,6 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -24,7 +23,7 @@ from evalgate.datasets.rows import documents_in, format_of, is_table, read_rows,
 from evalgate.errors import UsageError
 from evalgate.prose import listed
 from evalgate.redaction import excerpt
-from evalgate.runners.rows import ResultRow, from_properties, tells_of_an_outage
+from evalgate.runners.rows import ResultRow, as_list, from_properties, tells_of_an_outage
 from evalgate.runners.tool import BrokenLaunch, Mistake
 from evalgate.templates import MissingField, as_text, lookup
 
@@ -49,25 +48,18 @@ _CASE_HOLDERS = ("case", "test", "test_case", "sample", "example", "item", "row"
 _SCORES = ("score", "accuracy")
 _LABELS = (*names.MAYBE_ID, "case", "test", "case_name", "test_name", "scenario", "title")
 # In results, these often hold the application's whole prompt, which is no part of the case.
-_PROMPTS = ("prompt", "messages", "instruction")
+_PROMPTS = ("prompt", "messages", "instruction", "text")
+# In results, these hold what the application said.
+_NOT_EXPECTED = ("answer", "outputs", "target")
+_REASONS = ("reason", "reasons", "failure_reason", "failures", "explanation", "feedback", "message")
 _USUAL_NAMES = {
-    "input": tuple(name for name in names.INPUT if name not in (*_PROMPTS, "text")),
-    "expected": tuple(
-        name for name in names.EXPECTED if name not in ("answer", "outputs", "target")
-    ),
+    "input": tuple(name for name in names.INPUT if name not in _PROMPTS),
+    "expected": tuple(name for name in names.EXPECTED if name not in _NOT_EXPECTED),
     "output": (
         *("output", "actual", "actual_output", "actual_answer", "model_output", "model_answer"),
         *("response", "reply", "prediction", "predicted", "completion", "got", "answer"),
     ),
-    "reason": (
-        "reason",
-        "reasons",
-        "failure_reason",
-        "failures",
-        "explanation",
-        "feedback",
-        "message",
-    ),
+    "reason": _REASONS,
     "exception": ("exception", "error", "error_message"),
     "tags": names.TAGS,
     "scores": ("scores", "metrics", "score"),
@@ -76,35 +68,27 @@ _USUAL_NAMES = {
     "latency": ("latency_s", "latency_seconds", "latency_ms", "duration_ms", "latency"),
     "parameters": (),
 }
-_STATUS_WORDS = {
-    "pass": ("pass", "passed", "true", "yes", "correct", "ok", "success", "1", "1.0", "✓", "✅"),
-    "fail": (
-        "fail",
-        "failed",
-        "failure",
-        "false",
-        "no",
-        "incorrect",
-        "wrong",
-        "0",
-        "0.0",
-        "✗",
-        "❌",
-    ),
-    "error": ("error", "errored", "exception", "timeout"),
-    "skip": ("skip", "skipped"),
+_PASSING = ("pass", "passed", "true", "yes", "correct", "ok", "success", "1", "1.0", "✓", "✅")
+_FAILING = ("fail", "failed", "failure", "false", "no", "incorrect", "wrong", "0", "0.0", "✗", "❌")
+_STATUSES = {
+    **dict.fromkeys(_PASSING, "pass"),
+    **dict.fromkeys(_FAILING, "fail"),
+    **dict.fromkeys(("error", "errored", "exception", "timeout"), "error"),
+    **dict.fromkeys(("skip", "skipped"), "skip"),
 }
-_STATUSES = {word: status for status, words in _STATUS_WORDS.items() for word in words}
+
+
+class NoOutcome(Mistake):
+    """The file is whole, and nothing in it says how each case ended."""
 
 
 def read_results(data: bytes) -> list[ResultRow]:
-    text = data.decode("utf-8-sig", errors="replace").lstrip()
-    rows = _junit(data) if text.startswith("<") else _jsonl(data)
-    return [row.unless_an_outage() for row in rows]
+    text = data.decode("utf-8-sig", errors="replace")
+    return [*_junit(data)] if text.lstrip().startswith("<") else [*_jsonl(text)]
 
 
-def _jsonl(data: bytes) -> Iterator[ResultRow]:
-    lines = data.decode("utf-8-sig", errors="replace").rstrip().split("\n")
+def _jsonl(text: str) -> Iterator[ResultRow]:
+    lines = text.rstrip().split("\n")
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
@@ -126,15 +110,12 @@ def _junit(data: bytes) -> Iterator[ResultRow]:
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise BrokenLaunch(f"The results are cut off, or are not XML ({error}).") from None
     for number, test in enumerate(root.iter("testcase"), 1):
-        properties = [
-            (each.get("name", ""), _number_or_text(each)) for each in test.iter("property")
-        ]
         keys = {
             "id": "::".join(filter(None, [test.get("classname"), test.get("name")])),
             "output": (test.findtext("system-out") or "").strip(),
             "latency": (test.get("time") or "").replace(",", "") or None,
         }
-        keys |= from_properties(properties) | _outcome(test)
+        keys |= from_properties(map(_property, test.iter("property"))) | _outcome(test)
         yield _row(keys, f"Test {number} of the results")
 
 
@@ -148,32 +129,21 @@ def _outcome(test: ElementTree.Element) -> dict[str, str]:
         if part.tag == "skipped":
             return {"status": "skip", "reason": message}
         if part.tag in _FAILURES:
-            return _failure(said)
+            # JUnit has one element for a wrong answer, a crash and an outage.
+            return {"status": "fail", "exception" if _was_raised(said) else "reason": said}
     return {"status": "pass"}
 
 
-def _failure(said: str) -> dict[str, str]:
-    """JUnit has one element for a wrong answer, a crash and an outage."""
-    return {"status": "fail", "exception" if _was_raised(said) else "reason": said}
+def _property(element: ElementTree.Element) -> tuple[str, str | float | None]:
+    name, text = element.get("name", ""), element.get("value") or element.text or ""
+    return name, text if name in ("input", "expected", "output") else _number(text)
 
 
-def _number_or_text(named: ElementTree.Element) -> str | float:
-    text = named.get("value") or named.text or ""
-    if named.get("name") not in ("input", "expected", "output"):
-        with suppress(ValueError):
-            return float(text)
-    return text
-
-
-def _row(keys: dict[str, Any], where: str) -> ResultRow:
+def _row(keys: Json, where: str) -> ResultRow:
     try:
-        return ResultRow.model_validate(keys | dict.fromkeys(_NOT_FROM_PROGRAMS))
+        return ResultRow.model_validate(keys | dict.fromkeys(_NOT_FROM_PROGRAMS)).unless_an_outage()
     except ValidationError as error:
         raise Mistake(f"{where}: {explain(error, keys)}") from None
-
-
-class NoOutcome(Mistake):
-    """The file is whole, and nothing in it says how each case ended."""
 
 
 def read_report(file: Path, name: str, settings: CommandRunnerSettings) -> list[ResultRow]:
@@ -200,95 +170,62 @@ def _table_in(documents: list[Any], name: str, settings: CommandRunnerSettings) 
     """Finds the one list in a report that has an outcome for each case."""
     top = documents[0] if len(documents) == 1 else documents
     if path := settings.fields and settings.fields.rows:
-        holders = _at(top, path.split("."))
-        if not (records := [record for holder in holders for record in _records(holder)]):
+        if not (records := _records_at(top, path.split("."))):
             raise NoOutcome(f"`{name}` has no rows at `{path}`. Correct the runner's `fields`.")
         return _Table(records, name, settings)
     found: dict[str, list[Json]] = defaultdict(list)
-    for path, records in _lists_in(top, ()):
-        found[path] += records
-    if isinstance(top, dict) and not _Table(found[""], name, settings).is_readable:
+    for path, holder in _lists_in(top, ()):
+        found[path] += _records_at(holder, ())
+    tables = {path: _Table(records, name, settings) for path, records in found.items() if records}
+    if isinstance(top, dict) and not ("" in tables and tables[""].is_readable):
         # A file of one row.
-        found[""] = [top]
-    tables = {path: _Table(records, name, settings) for path, records in found.items()}
+        found[""], tables[""] = [top], _Table([top], name, settings)
+    if not tables:
+        raise NoOutcome(f"`{name}` has no rows. Each case needs an object with its outcome.")
     readable = [path for path, table in tables.items() if table.is_readable]
-    named = [path for path in readable if names.plain(path.rpartition(".")[2]) in _LISTS]
+    named = [path for path in readable if _last_name(path) in _LISTS]
     # What a row with an input holds, such as its checks, is about that one case.
     cases = [path for path in readable if tables[path].has_inputs]
     choices = [path for path in named if path in cases] or cases or named or readable
-    choices = [path for path in choices if not any(_is_inside(path, each) for each in choices)]
+    within = tuple(f"{path}.*.".removeprefix(".") for path in choices)
+    choices = [path for path in choices if not path.startswith(within)]
     if len(choices) > 1:
         raise Mistake(
             f"`{name}` has results under each of {listed(choices)}. Say which are the cases, as "
             f'in `fields = {{ rows = "{choices[0]}" }}`, where `*` stands for every key or item.'
         )
     # With nothing readable, the likeliest list gives the most useful message.
-    likeliest = max(tables, key=lambda path: (tables[path].size, len(found[path])), default=None)
-    if likeliest is None or not found[likeliest]:
-        raise NoOutcome(f"`{name}` has no rows. Each case needs an object with its outcome.")
+    likeliest = max(tables, key=lambda path: (len(tables[path].records), len(found[path])))
     return tables[choices[0] if choices else likeliest]
 
 
-def _is_inside(path: str, other: str) -> bool:
-    return path != other and path.startswith(f"{other}.*." if other else "*.")
-
-
-def _at(value: Any, steps: Sequence[str]) -> list[Any]:
-    if not steps:
-        return [value]
-    if steps[0] == "*":
-        inner = value.values() if isinstance(value, dict) else value
-        return [
-            each for part in inner if isinstance(part, dict | list) for each in _at(part, steps[1:])
-        ]
-    part = _get(value, steps[0])
-    return _at(part, steps[1:]) if isinstance(part, dict | list) else []
-
-
-def _records(value: Any) -> list[Json]:
-    """The objects in a list, or those that make up an object, whose keys are then their ids."""
+def _records_at(value: Any, steps: Sequence[str]) -> list[Json]:
+    """The objects in the list at a path, or in an object of objects, whose keys are their ids."""
+    if not isinstance(value, dict | list):
+        return []
+    parts = value.values() if isinstance(value, dict) else value
+    if steps:
+        inner = parts if steps[0] == "*" else [_get(value, steps[0])]
+        return [record for part in inner for record in _records_at(part, steps[1:])]
+    records = [part for part in parts if isinstance(part, dict)]
     if isinstance(value, list):
-        return [item for item in value if isinstance(item, dict)]
-    if all(isinstance(item, dict) for item in value.values()):
-        return [{"id": key} | item for key, item in value.items()]
-    return []
+        return records
+    return [{"id": key} | part for key, part in value.items()] if records == [*parts] else []
 
 
-def _lists_in(value: Any, steps: tuple[str, ...]) -> Iterator[tuple[str, list[Json]]]:
+def _lists_in(value: Any, steps: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
     """Each place that may hold the rows, with its path as `fields.rows` would give it."""
     if isinstance(value, list):
-        yield ".".join(steps), _records(value)
+        yield ".".join(steps), value
         for item in value:
             yield from _lists_in(item, (*steps, "*"))
     elif isinstance(value, dict):
         # Elsewhere, an object of objects is more likely to be totals by category.
         if not steps or names.plain(steps[-1]) in _LISTS:
-            yield ".".join(steps), _records(value)
+            yield ".".join(steps), value
         for key, part in value.items():
             if not _PARTIAL_LISTS.search(names.plain(str(key))):
                 yield from _lists_in(part, (*steps, str(key)))
-
-
-def _get(record: Any, path: str | None) -> Any:
-    """None for a field that is absent or blank."""
-    try:
-        value = lookup(record, path) if path else None
-    except MissingField:
-        return None
-    return None if names.is_blank(value) else value
-
-
-def _paths_in(records: Sequence[Json]) -> list[str]:
-    """The fields of the records, and then those one level down."""
-    own = [str(key) for record in records for key in record]
-    nested = [
-        f"{key}.{inner}"
-        for record in records
-        for key, part in record.items()
-        if isinstance(part, dict)
-        for inner in part
-    ]
-    return [*dict.fromkeys(own + nested)]
 
 
 class _Table:
@@ -297,37 +234,31 @@ class _Table:
     def __init__(self, records: Sequence[Json], name: str, settings: CommandRunnerSettings) -> None:
         self._name, self._threshold = name, settings.threshold
         self._given = settings.fields or ResultFields()
-        self._records, self._paths = records, _paths_in(records)
+        self.records = records
+        fields = [(str(key), part) for record in records for key, part in record.items()]
+        nested = [f"{key}.{at}" for key, part in fields if isinstance(part, dict) for at in part]
+        self._paths = [*dict(fields) | dict.fromkeys(nested)]
         self._fields = {key: self._field_for(key) for key in _USUAL_NAMES}
-        self._prompt = next(self._called((*_PROMPTS, "text")), None)
+        self._prompt = next(iter(self._called(_PROMPTS)), None)
+        self.has_inputs = bool(self._fields["input"] or self._prompt)
         self._ids = self._id_fields()
-        self._records = [*filter(self._is_a_case, records)]
-        self._status = self._status_field()
-
-    @property
-    def size(self) -> int:
-        return len(self._records)
-
-    @property
-    def has_inputs(self) -> bool:
-        return bool(self._fields["input"] or self._prompt)
-
-    @property
-    def is_readable(self) -> bool:
-        return bool(self._records and self._status)
+        self.records = [*filter(self._is_a_case, records)]
+        self._status = self._given.status or self._status_field()
+        self.is_readable = bool(self.records and self._status)
 
     def rows(self) -> list[ResultRow]:
         has = f"Its rows have {listed(self._paths, 12)}."
-        if not self._records:
+        if not self.records:
             raise NoOutcome(
                 f"Nothing in `{self._name}` says which case a row is. {has} Name the field, as in "
                 '`fields = { id = "name" }`, or the list of rows, as in `{ rows = "results" }`.'
             )
         # A case that raised may have neither an output nor an outcome. In an outage, all do.
-        all_raised = len(self._values(self._fields["exception"])) == len(self._records)
+        all_raised = len(self._values(self._fields["exception"])) == len(self.records)
         given = self._given
         named = filter(None, [*self._ids, given.input, given.output, given.status])
-        if not all_raised and (absent := [path for path in named if not self._has(path)]):
+        absent = [path for path in named if path not in self._paths and not self._values(path)]
+        if absent and not all_raised:
             raise NoOutcome(
                 f"No row of `{self._name}` has {listed(absent)}. {has} Correct `fields`."
             )
@@ -336,39 +267,36 @@ class _Table:
                 f"Nothing in `{self._name}` says whether a case passed. {has} Name the field, as "
                 'in `fields = { status = "passed" }`. If it is a score, set `threshold` too.'
             )
-        return [self._row(record) for record in self._records]
+        return [self._row(record) for record in self.records]
 
     def _is_a_case(self, record: Json) -> bool:
         """A line of totals has no input, and either no id or one such as "TOTAL"."""
         if any(_get(record, path) is not None for path in (self._fields["input"], self._prompt)):
             return True
-        parts = [part for path in self._ids if (part := _get(record, path)) is not None]
         if self.has_inputs and _get(record, self._fields["exception"]) is None:
-            return any(as_text(part).lower() not in _TOTALS for part in parts)
-        return bool(parts)
+            return any(part.lower() not in _TOTALS for part in self._id_parts(record))
+        return bool(self._id_parts(record))
 
-    def _has(self, path: str) -> bool:
-        return path in self._paths or bool(self._values(path))
+    def _id_parts(self, record: Json) -> list[str]:
+        return [as_text(part) for path in self._ids if (part := _get(record, path)) is not None]
 
     def _values(self, path: str | None) -> list[Any]:
-        return [value for record in self._records if (value := _get(record, path)) is not None]
+        return [value for record in self.records if (value := _get(record, path)) is not None]
 
-    def _called(self, usual: Sequence[str]) -> Iterator[str]:
+    def _called(self, usual: Sequence[str]) -> list[str]:
         """The fields that have one of these names, a record's own before nested ones."""
-        for nested in False, True:
-            paths = [path for path in self._paths if ("." in path) == nested]
-            for name in usual:
-                yield from (path for path in paths if names.plain(path.split(".")[-1]) == name)
+        found = [path for path in self._paths if _last_name(path) in usual]
+        return sorted(found, key=lambda path: ("." in path, usual.index(_last_name(path))))
 
     def _field_for(self, key: str) -> str | None:
         given: str | None = getattr(self._given, key)
-        found = self._called(_USUAL_NAMES[key])
+        found = iter(self._called(_USUAL_NAMES[key]))
         if key in ("input", "expected"):
             found = filter(_is_of_the_case, found)
         return next(found, None) if given is None else given
 
     def _id_fields(self) -> Sequence[str]:
-        """Empty where ids are derived from the inputs."""
+        """There are none where ids are derived from the inputs."""
         if self._given.id is not None:
             return [*filter(None, self._given.id)]
         for path in self._called((*names.ID, *_LABELS)):
@@ -381,12 +309,10 @@ class _Table:
         return []
 
     def _status_field(self) -> str | None:
-        if self._given.status:
-            return self._given.status
         score = next(filter(self._values, self._called(_SCORES)), None)
         if self._threshold is not None:
             return score
-        plain = [*self._called(_OUTCOMES)]
+        plain = self._called(_OUTCOMES)
         if plain and "." not in plain[0]:
             return plain[0]
         candidates = [*plain, *self._called(_MAYBE_OUTCOMES), *filter(None, [score])]
@@ -397,7 +323,7 @@ class _Table:
             words = {as_text(value).strip().lower() for value in self._values(path)}
             # Beside a score, "ok" may mean no more than that the call went through.
             may_be_the_calls = score and not words.isdisjoint({"ok", "success"})
-            if words and words <= _STATUSES.keys() and not may_be_the_calls:
+            if words and all(map(_status_of, words)) and not may_be_the_calls:
                 return path
         return None
 
@@ -407,20 +333,18 @@ class _Table:
             # It is shown, but an edit to it must not pass for an edit to the case.
             own = {} if keys["expected"] is None else {"expected": keys["expected"]}
             keys |= {"input": prompt, "parameters": keys["parameters"] or own}
-        parts = [as_text(part) for path in self._ids if (part := _get(record, path)) is not None]
-        keys["id"] = " / ".join(parts) or derive_id(keys["input"])
+        keys["id"] = " / ".join(self._id_parts(record)) or derive_id(keys["input"])
         where = f"`{self._name}`, case `{excerpt(keys['id'], 80)}`"
-        keys |= self._ending(record, keys, where) | self._figures(record, keys)
-        tags = keys["tags"] if isinstance(keys["tags"], list) else [keys["tags"]]
-        keys["tags"] = [as_text(tag) for tag in tags if tag is not None]
-        return _row(keys, where).unless_an_outage()
+        keys["tags"] = [as_text(tag) for tag in as_list(keys["tags"]) if tag is not None]
+        return _row(keys | self._ending(record, keys, where) | self._figures(record, keys), where)
 
     def _ending(self, record: Json, keys: Json, where: str) -> Json:
         said = _get(record, self._status)
-        error, reason = (_sentence(keys[key]) for key in ("exception", "reason"))
+        error, reason = _sentence(keys["exception"]), _sentence(keys["reason"])
         # A script may give `passed: false` to a case that its `status` shows was never graded.
-        ungraded = _STATUSES.get(as_text(_get(record, "status")).lower())
-        status = ungraded if ungraded in ("error", "skip") else self._status_from(said)
+        status = _status_of(record.get("status"))
+        if status not in ("error", "skip"):
+            status = _status_of(said, self._threshold)
         if status is None and not (error and said is None):
             raise Mistake(
                 f"{where}: `{self._status}` is `{excerpt(as_text(said), 60)}`, which is neither a "
@@ -429,19 +353,12 @@ class _Table:
             )
         # Beside an answer, `error` is as likely to say what was wrong with it.
         answered = keys["output"] is not None and error not in as_text(keys["output"])
-        crashed = status in (None, "error") or (
-            status == "fail" and not answered and _was_raised(error)
-        )
-        if error and crashed:
+        raised = status == "fail" and not answered and _was_raised(error)
+        if error and (raised or status in (None, "error")):
             return {"status": "fail", "reason": reason, "exception": error}
         if status == "pass" and not answered and tells_of_an_outage(error):
             status = "error"
         return {"status": status, "reason": reason or error, "exception": ""}
-
-    def _status_from(self, said: Any) -> str | None:
-        if self._threshold is not None and (score := _number(said)) is not None:
-            return "pass" if score >= self._threshold - 1e-9 else "fail"
-        return _STATUSES.get(as_text(said).strip().lower())
 
     def _figures(self, record: Json, keys: Json) -> Json:
         """Leaves out what is no number, as a guess at a field's meaning must not stop a check."""
@@ -461,10 +378,29 @@ class _Table:
         }
 
 
+def _get(record: Any, path: str | None) -> Any:
+    """The value of a field, or None if it is absent or blank."""
+    try:
+        value = lookup(record, path) if path else None
+    except MissingField:
+        return None
+    return None if names.is_blank(value) else value
+
+
+def _last_name(path: str) -> str:
+    return names.plain(path.rpartition(".")[2])
+
+
 def _is_of_the_case(path: str) -> bool:
     """A field within a request or a reply, such as `request.input`, changes with the system."""
     holder, is_nested, _ = path.partition(".")
     return not is_nested or names.plain(holder) in _CASE_HOLDERS
+
+
+def _status_of(said: Any, threshold: float | None = None) -> str | None:
+    if threshold is not None and (score := _number(said)) is not None:
+        return "pass" if score >= threshold - 1e-9 else "fail"
+    return _STATUSES.get(as_text(said).strip().lower())
 
 
 def _was_raised(error: str) -> bool:
@@ -473,12 +409,11 @@ def _was_raised(error: str) -> bool:
 
 
 def _sentence(value: Any) -> str:
-    parts = value if isinstance(value, list) else [value]
-    return "; ".join(as_text(part) for part in parts if part)
+    return "; ".join(as_text(part) for part in as_list(value) if part)
 
 
 def _number(value: Any) -> float | None:
-    """A table's cells are text."""
+    """Reads text too, as a table's cells are."""
     try:
         return float(value)
     except (TypeError, ValueError):

@@ -39,12 +39,16 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def tells_of_an_outage(exception: str) -> bool:
     return bool(_OUTAGE.search(exception))
 
 
 class ResultRow(Record):
-    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     id: str = Field(min_length=1)
     status: Literal["pass", "fail", "error", "skip"]
@@ -63,10 +67,10 @@ class ResultRow(Record):
     # With "fail": what the case raised instead of answering.
     exception: str = ""
     tags: Names = ()
-    scores: dict[str, float] = {}
+    scores: dict[str, float | None] = {}
     usage: dict[str, Any] | None = None
     judge_usage: dict[str, Any] | None = None
-    latency: float | None = Field(None, ge=0)
+    latency: float | None = Field(None, ge=0, allow_inf_nan=False)
     file: str = ""
     line: int = 0
 
@@ -80,13 +84,11 @@ class ResultRow(Record):
     def _holds_no_secret(cls, name: str) -> str:
         return redact(name, by_shape=False)
 
-    @field_validator("scores", mode="before")
+    @field_validator("scores")
     @classmethod
-    def _only_those_given(cls, scores: Any) -> Any:
+    def _only_those_given(cls, scores: dict[str, float | None]) -> dict[str, float | None]:
         """A scorer with no result gives null or NaN."""
-        if not isinstance(scores, dict):
-            return scores
-        return {name: score for name, score in scores.items() if _is_given(score)}
+        return {name: score for name, score in scores.items() if _is_number(score)}
 
     @property
     def measured(self) -> bool:
@@ -94,7 +96,7 @@ class ResultRow(Record):
 
     @property
     def content(self) -> Any:
-        """None where the row does not say."""
+        """What the case asks and expects, or None where the row does not say."""
         if self.parameters is None and (self.input, self.expected) != (None, None):
             return [self.input, self.expected]
         return self.parameters
@@ -128,13 +130,13 @@ class ResultRow(Record):
         return self
 
     def case(self) -> Case:
-        described = self.model_dump(include={"input", "expected", "tags", "file", "line"})
         return Case(
             id=self.id,
             former_fingerprint=self.former_fingerprint,
             partial_fingerprints=self.partial_fingerprints,
             traits=self.traits,
-            **described | {"tags": redact_json(self.tags)},
+            tags=redact_json(self.tags),
+            **self.model_dump(include={"input", "expected", "file", "line"}),
         )
 
     def spent(self, pricing: Pricing) -> Usage | None:
@@ -190,7 +192,3 @@ def from_properties(properties: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and math.isfinite(value)
-
-
-def _is_given(score: Any) -> bool:
-    return score is not None and (not isinstance(score, float) or math.isfinite(score))

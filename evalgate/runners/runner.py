@@ -47,14 +47,16 @@ class Runner(Protocol):
 
 class Launcher(Protocol):
     # Nothing that a change builds or deploys can be behind its system.
-    independent: bool
+    independent: bool = False
     # One launch serves many cases, whose trials may then share a fixture or a call.
-    shares_launches: bool
+    shares_launches: bool = False
 
     def launch(self, cases: Sequence[Case], call: LaunchCaller) -> Sequence[Trial]:
         """One trial of each case, in order, with no secret in it. Safe to call from threads."""
 
     def regrade(self, case: Case, trial: Trial, call: LaunchCaller) -> Trial | None:
         """Grades the reply of another launcher's trial. None if that takes a new trial."""
+        return None
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        return None

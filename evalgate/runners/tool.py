@@ -4,12 +4,10 @@ import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any
 
 from evalgate.environments import janitor
 from evalgate.environments.environment import Environment
@@ -17,7 +15,6 @@ from evalgate.environments.model_calls import DIRECT, Route, Router
 from evalgate.environments.processes import LoggedProcess, how_it_ended
 from evalgate.errors import UsageError
 from evalgate.prose import listed
-from evalgate.records.cases import Case
 from evalgate.redaction import excerpt
 from evalgate.runners.rows import ResultRow
 
@@ -30,32 +27,29 @@ class Mistake(BrokenLaunch):
     """It will be the same next time, until the user corrects the suite."""
 
 
-class Invocation(NamedTuple):
-    argv: list[str]
-    variables: dict[str, str]
+class Hung(BrokenLaunch):
+    """The program ran out of time, so another launch is not worth waiting for."""
 
 
-class Reported(NamedTuple):
-    rows: Sequence[ResultRow]
-    # Why cases whose ids start with each key may exist though they have no row.
-    gaps: Mapping[str, str] = {}
+@dataclass
+class ToolLaunch:
+    """One trial of some cases: what the tool is asked for, and then what came of it."""
 
-
-@dataclass(frozen=True)
-class Launched:
-    # The ids asked for; None for all.
-    asked: frozenset[str] | None
-    end_of_log: str
-    rows: Mapping[str, ResultRow] = field(default_factory=dict)
-    gaps: Mapping[str, str] = field(default_factory=dict)
-    # With a fault there is no row, and one gap covers every id.
-    fault: Literal["broken", "mistake", "hung"] | None = None
+    # The input of each case to run, by its id. None asks for every case.
+    asked: Mapping[str, Any] | None
+    seconds: float
+    router: Router = DIRECT
     # The way that its model calls took.
     route: Route = field(default_factory=lambda: Route({}))
+    end_of_log: str = ""
+    rows: dict[str, ResultRow] = field(default_factory=dict)
+    # Why cases whose ids start with each key may exist though they have no row.
+    gaps: dict[str, str] = field(default_factory=dict)
+    # With a fault there is no row, and one gap covers every id.
+    fault: BrokenLaunch | None = None
 
-    @property
-    def measured(self) -> bool:
-        return any(row.measured for row in self.rows.values())
+    def covers(self, case: str) -> bool:
+        return self.asked is None or case in self.asked
 
     def gap_at(self, case: str) -> str | None:
         causes = (why for start, why in self.gaps.items() if case.startswith(start))
@@ -63,7 +57,7 @@ class Launched:
 
 
 class Tool(ABC):
-    """Creating one raises UsageError if its program is missing."""
+    """A program that runs its own cases. Creating one raises UsageError if it is missing."""
 
     # As a sentence starts with it.
     name: str
@@ -72,65 +66,59 @@ class Tool(ABC):
     reports_judges = False
 
     @abstractmethod
-    def invocation(self, scratch: Path, wanted: Sequence[Case] | None) -> Invocation:
-        """Whatever the program writes goes into `scratch`, so that the user's tree stays clean."""
+    def run(self, launch: ToolLaunch, scratch: Path) -> Sequence[ResultRow]:
+        """Has `execute` run the program, and reads its rows. Raises BrokenLaunch.
 
-    @abstractmethod
-    def read(self, scratch: Path, wanted: Sequence[Case] | None, code: int) -> Reported:
-        """Raises BrokenLaunch."""
-
-    def collect(self, seconds: float) -> Launched | None:
-        """A row for each case, with none of them run. None if the program cannot do that."""
-        return None
+        Whatever the program writes goes into `scratch`, so that the user's tree stays clean.
+        """
 
     def test_files(self) -> set[str]:
         """The files of tests or assertions that no row names, relative to `folder`."""
         return set()
 
-    def around_launch(self, scratch: Path) -> AbstractContextManager[None]:
-        """Lasts from before the program starts until its results have been read."""
-        return nullcontext()
-
-    def launch(
-        self, wanted: Sequence[Case] | None, seconds: float, router: Router = DIRECT
-    ) -> Launched:
-        """One trial of each of the `wanted` cases, or of all. Safe to call from threads."""
-        asked = None if wanted is None else frozenset(case.id for case in wanted)
-        with _scratch_folder() as scratch, self.around_launch(scratch):
-            argv, variables = self.invocation(scratch, wanted)
-            with (
-                router.routed(variables, self.folder) as route,
-                LoggedProcess(argv, self.folder, route.variables) as process,
-            ):
-                code = process.wait(seconds)
-                log = process.end_of_log()
-            launched = partial(Launched, asked, log, route=route)
-            if code is None:
-                why = f"{self.name} did not finish within the suite's `timeout`."
-                return launched(gaps={"": why}, fault="hung")
-            try:
-                reported = self._checked(scratch, wanted, code)
-            except Mistake as mistake:
-                return launched(gaps={"": str(mistake)}, fault="mistake")
-            except BrokenLaunch as broken:
-                return launched(gaps={"": str(broken)}, fault="broken")
-        return launched({row.id: row for row in reported.rows}, reported.gaps)
-
-    def _checked(self, scratch: Path, wanted: Sequence[Case] | None, code: int) -> Reported:
+    def execute(self, launch: ToolLaunch, argv: list[str], variables: Mapping[str, str]) -> int:
+        """Runs the program to its end, and returns its exit code."""
+        with (
+            launch.router.routed(variables, self.folder) as launch.route,
+            LoggedProcess(argv, self.folder, launch.route.variables) as process,
+        ):
+            code = process.wait(launch.seconds)
+            launch.end_of_log = process.end_of_log()
+        if code is None:
+            raise Hung(f"{self.name} did not finish within the suite's `timeout`.")
         if code < 0:
             raise BrokenLaunch(f"{self.name} {how_it_ended(code)}.")
-        rows, gaps = self.read(scratch, wanted, code)
+        return code
+
+    def launch(
+        self, asked: Mapping[str, Any] | None, seconds: float, router: Router = DIRECT
+    ) -> ToolLaunch:
+        """Makes one trial of each case that is asked for. Safe to call from threads."""
+        launch = ToolLaunch(asked, seconds, router)
+        scratch = tempfile.mkdtemp(prefix="evalgate-launch-")
+        janitor.watch(scratch)
+        try:
+            rows = self.run(launch, Path(scratch))
+            self._require_usable(rows, launch)
+            launch.rows = {row.id: row for row in rows}
+        except BrokenLaunch as fault:
+            launch.gaps, launch.fault = {"": str(fault)}, fault
+        finally:
+            janitor.clean(scratch)
+        return launch
+
+    def _require_usable(self, rows: Sequence[ResultRow], launch: ToolLaunch) -> None:
         if repeated := [name for name, n in Counter(row.id for row in rows).items() if n > 1]:
             raise Mistake(
                 f"{self.name} reported {listed(repeated)} more than once. Give each case an id of "
                 "its own, and run it once in a launch."
             )
-        if wanted is None and not rows and not gaps:
-            raise Mistake(f"{self.name} found no case to run.")
-        if wanted is None and all(row.status == "skip" for row in rows):
-            why = next(filter(None, [*(row.reason for row in rows), *gaps.values()]), "no reason")
+        if launch.asked is None and all(row.status == "skip" for row in rows):
+            reasons = [*(row.reason for row in rows), *launch.gaps.values()]
+            if not reasons:
+                raise Mistake(f"{self.name} found no case to run.")
+            why = next(filter(None, reasons), "no reason")
             raise BrokenLaunch(f"{self.name} skipped every case: {why.rstrip('.')}.")
-        return Reported(rows, gaps)
 
 
 def node_program(name: str, environment: Environment) -> str:
@@ -139,21 +127,11 @@ def node_program(name: str, environment: Environment) -> str:
     variables = environment.variables()
     trees = (environment.folder, environment.home)
     folders = (folder for tree in trees for folder in (tree, *tree.parents))
-    copies = (folder / "node_modules/.bin" / name for folder in folders)
-    found = next(filter(shutil.which, map(str, copies)), None)
-    if program := found or shutil.which(name, path=variables.get("PATH")):
-        return program
+    copies = (str(folder / "node_modules/.bin" / name) for folder in folders)
+    for candidate in (*copies, name):
+        if program := shutil.which(candidate, path=variables.get("PATH")):
+            return program
     raise UsageError(
         f"{name} is neither in `node_modules` nor on PATH. Install it, as with "
         f"`npm install --save-dev {name}`."
     )
-
-
-@contextmanager
-def _scratch_folder() -> Iterator[Path]:
-    folder = tempfile.mkdtemp(prefix="evalgate-launch-")
-    janitor.watch(folder)
-    try:
-        yield Path(folder)
-    finally:
-        janitor.clean(folder)

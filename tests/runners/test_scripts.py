@@ -72,6 +72,27 @@ def test_a_script_is_gated_and_the_users_reports_stay(project, writing, results,
     assert files_in(project.root / "out") == before
 
 
+@pytest.mark.parametrize(("ending", "code"), [("", 0), ("[:-9]", 3)], ids=["whole", "cut-off"])
+def test_a_wide_glob_undoes_only_reports(project, ending, code):
+    # The script stands in for an editor or a build that writes beside it.
+    writing = f"""
+open("out/report.json", "w").write(json.dumps(rows){ending})
+open("out/edited.json", "w").write('{{"theme": "dark"}}')
+open("out/added.json", "w").write("[1]")
+pathlib.Path("out/deleted.json").unlink(missing_ok=True)
+"""
+    write(project, writing, "**/*.json")
+    project.write(".gitignore", "out\n")
+    for name, text in {"report": MINE, "edited": "{}", "deleted": "{}"}.items():
+        project.write(f"out/{name}.json", text)
+    project.commit()
+
+    project.evalgate("run", "--trials", 2, expect=code)
+
+    left = {file.stem: file.read_text() for file in (project.root / "out").iterdir()}
+    assert left == {"report": MINE, "edited": '{"theme": "dark"}', "added": "[1]"}
+
+
 def test_a_report_that_was_not_written_whole_gives_no_verdict(project):
     project.write("out/report.json", MINE)
     for writing, code, cause in [

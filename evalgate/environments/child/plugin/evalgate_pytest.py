@@ -103,6 +103,7 @@ def pytest_exception_interact(node: Any, call: Any) -> None:
 
 def pytest_runtest_setup(item: Any) -> None:
     _running[:] = [item]
+    _log("running", id=_id_of(item))
 
 
 @pytest.hookimpl(hookwrapper=True, trylast=True)
@@ -126,16 +127,19 @@ def pytest_runtest_call(item: Any) -> Generator[None, Any, None]:
 def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None]:
     report = (yield).get_result()
     error = call.excinfo.value if call.excinfo else None
-    if error is None and report.failed and not report.longreprtext.startswith("[XPASS"):
+    ending: dict[str, Any]
+    if error is not None and report.skipped and not hasattr(report, "wasxfail"):
+        ending = {"status": "skip", "reason": _why_skipped(report)}
+    elif error is not None:
+        crashed = not isinstance(error, (AssertionError, pytest.fail.Exception))
+        ending = {"status": "fail", "crashed": crashed, **_raised(error)}
+    elif report.failed and not report.longreprtext.startswith("[XPASS"):
         # A plugin for soft assertions fails the report, and raises nothing.
-        ending = {"outcome": "wrong", "reason": report.longreprtext}
-    elif error is None:
-        ending = {"outcome": "passed" if call.when == "call" else "ready", "reason": ""}
-    elif report.skipped and not hasattr(report, "wasxfail"):
-        ending = {"outcome": "skipped", "reason": _why_skipped(report)}
+        ending = {"status": "fail", "reason": report.longreprtext}
+    elif call.when == "call":
+        ending = {"status": "pass"}
     else:
-        wrong = isinstance(error, (AssertionError, pytest.fail.Exception))
-        ending = {"outcome": "wrong" if wrong else "crashed", **_raised(error)}
+        return
     # The test's own objects may raise when they are looked at.
     with contextlib.suppress(Exception):
         if call.when == "call":
@@ -147,7 +151,8 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None
 def pytest_runtest_logreport(report: Any) -> None:
     # xdist's report for a test that took its worker down.
     if report.when == "???":
-        _log("phase", id=_plain(report.nodeid), outcome="crashed", reason=str(report.longrepr))
+        name, reason = _plain(report.nodeid), str(report.longrepr)
+        _log("phase", id=name, status="fail", crashed=True, reason=reason)
 
 
 def pytest_sessionfinish(session: Any) -> None:

@@ -10,42 +10,25 @@ const circus = ["jest", "jest-cli", "jest-config", "jest-circus/runner"].reduce(
 );
 const runCircus = require(circus).default ?? require(circus);
 
-function* testsIn(block, titles = [], isSkipped = false) {
-  for (const child of block.children) {
-    const skips = isSkipped || ["skip", "todo"].includes(child.mode);
-    if (child.children) yield* testsIn(child, [...titles, child.name], skips);
-    else yield { test: child, titles: [...titles, child.name], skips };
-  }
-}
-
-/** Where the test is defined, from the stack that jest took there. */
-function placeOf(test, file) {
+function prepare(test, id, titles, state, file) {
+  const { fn } = test;
+  test.evalgateId = id;
+  // `test.failing` would pass in an outage.
+  test.failing = false;
+  // jest tells by a function's length whether it takes `done`, and a proxy keeps that.
+  const apply = (_, self, given) => shared.running.run(id, () => fn.apply(self, given));
+  test.fn = new Proxy(fn, { apply });
+  // jest takes a stack where the test is defined.
   const [, after = ""] = String(test.asyncError?.stack).split(`${file}:`);
   const [line, column] = after.match(/^(\d+):(\d+)/)?.slice(1).map(Number) ?? [];
-  return { file: shared.nameOf(file), line, column };
-}
-
-function select(state, file, project) {
-  const idOf = shared.idsFor(file, project);
-  const tests = [...testsIn(state.rootDescribeBlock)].map(({ test, titles, skips }) => {
-    const id = (test.evalgateId = idOf(titles));
-    const { fn } = test;
-    const isLeftOut =
-      (state.hasFocusedTests && test.mode !== "only") ||
-      state.testNamePattern?.test(titles.join(" ")) === false;
-    // `test.failing` would pass in an outage.
-    test.failing = false;
-    // jest tells by a function's length whether it takes `done`, and a proxy keeps that.
-    const apply = (_, self, given) => shared.running.run(id, () => fn.apply(self, given));
-    test.fn = new Proxy(fn, { apply });
-    if (!shared.isWanted(id)) test.mode = "skip";
-    return { id, titles, row: test.evalgateRow, skips: skips || isLeftOut, ...placeOf(test, file) };
-  });
-  shared.log("collected", { tests });
+  const isLeftOut =
+    (state.hasFocusedTests && test.mode !== "only") ||
+    state.testNamePattern?.test(titles.join(" ")) === false;
+  return isLeftOut ? { line, column, skips: true } : { line, column };
 }
 
 function endingOf(test) {
-  if (!test.errors.length) return { outcome: "passed", reason: "" };
+  if (!test.errors.length) return { status: "pass" };
   // Beside an error, jest may keep a second one that only holds the test's stack.
   const [error] = test.errors.flat().filter((each) => each !== undefined);
   const isRejection = /Received promise rejected instead of resolved/.test(error?.message);
@@ -63,13 +46,14 @@ module.exports = (globalConfig, config, environment, runtime, file, ...rest) => 
     if (event.name === "setup") {
       const defined = () => state.currentDescribeBlock.children;
       for (const test of new Set([global.test, global.it, global.test.concurrent])) {
-        shared.noteRows(test, defined, (each, row) => (each.evalgateRow = row));
+        shared.noteRows(test, defined);
       }
       shared.listenToModels(global);
     } else if (event.name === "run_start") {
       // Only a test's first attempt counts, so `jest.retryTimes` would pay for nothing.
       global[Symbol.for("RETRY_TIMES")] = 0;
-      select(state, file, config.displayName?.name);
+      const ready = (test, id, titles) => prepare(test, id, titles, state, file);
+      shared.collect(state.rootDescribeBlock, file, config.displayName?.name, ready);
     } else if (event.name === "test_done") {
       const { evalgateId: id, duration } = event.test;
       shared.log("phase", { id, seconds: duration / 1000, ...endingOf(event.test) });

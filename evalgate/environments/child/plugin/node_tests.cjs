@@ -25,14 +25,30 @@ function log(kind, keys = {}) {
 const isWanted = (id) => !wanted || wanted.has(id);
 const nameOf = (file) => relative(FOLDER, file);
 
-/** Returns a function that gives each test of one file its id. Tests may share their titles. */
-function idsFor(file, project) {
+/** The tests in a block of either framework's tree. */
+function* testsIn(block, above = [], isSkipped = false) {
+  for (const test of block.children ?? block.tasks) {
+    const skips = isSkipped || ["skip", "todo"].includes(test.mode);
+    const titles = [...above, test.name];
+    if (test.children ?? test.tasks) yield* testsIn(test, titles, skips);
+    else yield { test, titles, skips };
+  }
+}
+
+/** Logs a file's tests, and skips the unwanted. `prepare` readies one, and says more about it. */
+function collect(root, path, project, prepare) {
+  // Tests may share their titles.
   const uses = new Map();
-  return (titles) => {
-    const id = [nameOf(file), ...titles].join(" > ") + (project ? ` [${project}]` : "");
-    uses.set(id, (uses.get(id) ?? 0) + 1);
-    return uses.get(id) > 1 ? `${id} (${uses.get(id)})` : id;
-  };
+  const file = nameOf(path);
+  const tests = [...testsIn(root)].map(({ test, titles, skips }) => {
+    const name = [file, ...titles].join(" > ") + (project ? ` [${project}]` : "");
+    uses.set(name, (uses.get(name) ?? 0) + 1);
+    const id = uses.get(name) > 1 ? `${name} (${uses.get(name)})` : name;
+    const more = prepare(test, id, titles);
+    if (!isWanted(id)) test.mode = "skip";
+    return { id, file, titles, row: test.evalgateRow, skips, ...more };
+  });
+  log("collected", { tests });
 }
 
 /** The value as JSON, and the same in every process and checkout. */
@@ -53,7 +69,7 @@ function plain(value, above = []) {
 }
 
 /** Notes its row on each test that `test.each` defines. `defined` lists the current block's tests. */
-function noteRows(test, defined, note) {
+function noteRows(test, defined) {
   for (const method of ["each", "for"].filter((name) => test?.[name])) {
     const original = test[method];
     test[method] = function (table, ...cells) {
@@ -65,7 +81,7 @@ function noteRows(test, defined, note) {
         // A table in a template literal arrives as one flat list of cells.
         const width = cells.length / tests.length;
         const rowAt = (at) => (width ? cells.slice(at * width, (at + 1) * width) : table[at]);
-        tests.forEach((each, at) => note(each, plain(rowAt(at))));
+        tests.forEach((each, at) => (each.evalgateRow = plain(rowAt(at))));
       };
     };
   }
@@ -153,15 +169,14 @@ function failedCalls(raised) {
 
 /** How a test ended, given its first error. Only the framework can tell which are assertions. */
 function endingOf(error, isAssertion) {
-  if (!isAssertion) {
-    return { outcome: "crashed", reason: summaryOf(error), failed_calls: failedCalls(error) };
-  }
-  return { outcome: "wrong", reason: stripVTControlCharacters(String(error.message)) };
+  const status = "fail";
+  if (isAssertion) return { status, reason: stripVTControlCharacters(String(error.message)) };
+  return { status, crashed: true, reason: summaryOf(error), failed_calls: failedCalls(error) };
 }
 
 module.exports = {
+  collect,
   endingOf,
-  idsFor,
   isWanted,
   listenToModels,
   log,

@@ -20,8 +20,8 @@ function endingOf(test, file) {
   const [error] = [...errorsOf(test), ...errorsAbove(test), ...errorsOf(file)];
   const state = test.result?.state;
   if (error && state !== "pass") return shared.endingOf(error, isAssertion(error));
-  if (state === "pass") return { outcome: "passed", reason: "" };
-  return state === "skip" ? { outcome: "skipped", reason: test.result.note ?? "" } : null;
+  if (state === "pass") return { status: "pass" };
+  return state === "skip" ? { status: "skip", reason: test.result.note } : null;
 }
 
 export default class Reporter {

@@ -13,18 +13,19 @@ const { getCurrentSuite, getFn, setFn } = vitest.aroundEach
 if (!vitest.test.evalgateListens) {
   vitest.test.evalgateListens = true;
   for (const test of new Set([vitest.test, vitest.it])) {
-    shared.noteRows(test, () => getCurrentSuite().tasks, (task, row) => (task.evalgateRow = row));
+    shared.noteRows(test, () => getCurrentSuite().tasks);
   }
 }
 shared.listenToModels(globalThis);
 vitest.aroundEach?.((run, { task }) => shared.running.run(task.meta.evalgateId, run));
 
-function* testsIn(suite, titles = [], isSkipped = false) {
-  for (const task of suite.tasks) {
-    const skips = isSkipped || ["skip", "todo"].includes(task.mode);
-    if (task.tasks) yield* testsIn(task, [...titles, task.name], skips);
-    else yield { task, titles: [...titles, task.name], skips };
-  }
+function prepare(task, id) {
+  task.meta.evalgateId = id;
+  // Only the first attempt counts, and `test.fails` would pass in an outage.
+  Object.assign(task, { retry: 0, repeats: 0, fails: false });
+  const run = getFn?.(task);
+  if (run) setFn(task, (...given) => shared.running.run(id, run, ...given));
+  return task.location;
 }
 
 /** Skips the blocks that have no test left, with their hooks. True if a test is left. */
@@ -36,18 +37,7 @@ function prune(task) {
 // vitest 4.1 wants a pattern as the first parameter, and gives the file as the second.
 vitest.beforeAll(function ({}, second) {
   const file = second?.tasks ? second : arguments[0];
-  const idOf = shared.idsFor(file.filepath, file.projectName);
-  const tests = [...testsIn(file)].map(({ task, titles, skips }) => {
-    const id = (task.meta.evalgateId = idOf(titles));
-    // Only the first attempt counts, and `test.fails` would pass in an outage.
-    Object.assign(task, { retry: 0, repeats: 0, fails: false });
-    const run = getFn?.(task);
-    if (run) setFn(task, (...given) => shared.running.run(id, run, ...given));
-    if (!shared.isWanted(id)) task.mode = "skip";
-    const place = { file: shared.nameOf(file.filepath), ...task.location };
-    return { id, titles, row: task.evalgateRow, skips, ...place };
-  });
-  shared.log("collected", { tests });
+  shared.collect(file, file.filepath, file.projectName, prepare);
   if (!file.tasks.filter(prune).length) {
     // Nothing else keeps the file's own `beforeAll` from running, and it may call a model.
     file.meta.evalgateUnwanted = true;
