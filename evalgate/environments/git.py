@@ -12,6 +12,7 @@ import posixpath
 import re
 import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -27,6 +28,8 @@ NO_COMMIT = "0" * 40
 LINK, SUBMODULE, _FOLDER = "120000", "160000", "040000"
 # `ls-tree` prints an entry's type before its hash, and `ls-files` prints its stage after it.
 _ENTRY = re.compile(r"(\d+) (?:blob |tree |commit )?(\w+)[ \d]*\t([^\0]+)\0")
+# For each kind of line of `status`, how many fields come before its path or value.
+_STATUS_FIELDS = {"#": 2, "1": 8, "u": 10, "?": 1, "!": 1}
 _MOST_LINKS = 40
 
 # `git rev-parse --local-env-vars`, less the ones that carry configuration. A hook inherits these,
@@ -78,6 +81,7 @@ class TreeStatus(NamedTuple):
     untracked: list[str]
     # A folder that is ignored whole is given without its files.
     ignored: Sequence[str] = ()
+    head: str = NO_COMMIT
 
 
 def run_git(
@@ -128,11 +132,11 @@ class Repository:
                 f"{folder} is not in a git repository, and results are stored by commit. "
                 "Run `git init` there."
             ) from None
-        self.root, common, self._own = (
-            (folder / at).resolve() for at in answers.split("\n--next\n")
-        )
+        self.root, common, own = ((folder / path).resolve() for path in answers.split("\n--next\n"))
         # Shared by linked worktrees, and never part of a working tree.
         self.storage = common / "evalgate"
+        # git writes to this file whenever HEAD is moved, or a stash is made.
+        self.head_log = own / "logs/HEAD"
 
     def git(self, *args: str, **how: Any) -> str:
         return os.fsdecode(run_git(self.root, *args, **how)).removesuffix("\n")
@@ -193,12 +197,12 @@ class Repository:
 
     def status(self, *, untracked: bool = True) -> TreeStatus:
         others = ("--untracked-files=all", "--ignored=matching") if untracked else ("-uno",)
-        lines = self._names("status", "--porcelain", "-z", "--no-renames", *others)
-        return TreeStatus(
-            [line[3:] for line in lines if not line.startswith(("??", "!!"))],
-            [line[3:] for line in lines if line.startswith("??")],
-            [line[3:] for line in lines if line.startswith("!!")],
-        )
+        how = ("--porcelain=v2", "-z", "--no-renames", "--branch", "--no-ahead-behind")
+        found = defaultdict(list)
+        for line in self._names("status", *how, *others):
+            found[line[0]].append(line.split(" ", _STATUS_FIELDS[line[0]])[-1])
+        head = found["#"][0].replace("(initial)", NO_COMMIT)
+        return TreeStatus(found["1"] + found["u"], found["?"], found["!"], head)
 
     def changed_between(self, first: str, second: str) -> list[str]:
         every = ("--no-renames", "--ignore-submodules=none")
@@ -211,20 +215,12 @@ class Repository:
         """List the files in the index, with those of submodules."""
         return self._entries("ls-files", "-z", "--stage", "--recurse-submodules")
 
-    def tracked_here(self, folder: Path) -> list[str]:
-        """The index's files under a folder, as named from there, without those of submodules."""
-        return os.fsdecode(run_git(folder, "ls-files", "-z")).split("\0")[:-1]
-
     def tracks(self, path: str) -> bool:
         """Whether the index has this file, or any file in this folder."""
         return bool(self._names("--literal-pathspecs", "ls-files", "-z", "--", path))
 
     def ignored(self) -> Sequence[str]:
         return self.status().ignored
-
-    def head_log(self) -> Path:
-        """The file that git writes to whenever HEAD is moved, or a stash is made."""
-        return self._own / "logs/HEAD"
 
     def read(self, commit: str, path: str, links: int = _MOST_LINKS) -> bytes | None:
         """Read a commit's file, through links and submodules. None if there is no such file."""

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from evalgate.config.loading import CONFIG_NAMES, Project, find_project, load_project, parse_config
 from evalgate.config.suites import Config
-from evalgate.environments.git import Repository
+from evalgate.environments.git import GitError, Repository, run_git
 from evalgate.errors import UsageError
 from evalgate.prose import listed
 
@@ -33,8 +33,8 @@ def projects_at(start: Path | None) -> list[Project]:
     if nearest := find_project(folder):
         return [nearest]
     tracked: list[str] = []
-    with contextlib.suppress(UsageError):
-        tracked = Repository(folder).tracked_here(folder)
+    with contextlib.suppress(GitError, UsageError):
+        tracked = os.fsdecode(run_git(folder, "ls-files", "-z")).split("\0")[:-1]
 
     def read(path: str) -> Project | None:
         return find_project(folder / path) if (folder / path).is_file() else None

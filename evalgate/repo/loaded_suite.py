@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -45,16 +45,12 @@ class TreeState:
         tree, repository = self._tree, self._tree.repository
         if tree.checkout:
             return None
-        if repository.head() != tree.commit:
+        now = repository.status(untracked=False)
+        if now.head != tree.commit:
             return "HEAD moved during the run. Run it again, and leave the tree as it is meanwhile"
-        paths = {*repository.status(untracked=False).changed} - self.uncommitted.keys()
-        paths |= {
-            path
-            for path, content in self.uncommitted.items()
-            if content_digest(tree.root / path) != content
-        }
+        paths = self.edited_since(self.uncommitted, now.changed)
         # A checkout or a stash that was undone again leaves only the files' times.
-        if self._was_written(repository.head_log()):
+        if self._was_written(repository.head_log):
             paths |= {p for p in tree.files.tracked if self._was_written(tree.root / p)}
         edited = sorted(filter(self.is_read, paths))
         if not edited:
@@ -63,6 +59,11 @@ class TreeState:
             f"{listed(edited, 3)} changed during the run. Run it again, and leave the tree as it "
             "is meanwhile. A file that the application writes belongs in `.gitignore`"
         )
+
+    def edited_since(self, then: Mapping[str, str | None], changed: Iterable[str]) -> set[str]:
+        """Narrows the paths `changed` since a commit, by the digests of what was uncommitted."""
+        edited = {path for path in then if content_digest(self._tree.root / path) != then[path]}
+        return edited | ({*changed} - then.keys())
 
     @cached_property
     def possible_inputs(self) -> dict[str, Path]:
@@ -106,9 +107,8 @@ def _files_at(path: Path) -> list[Path]:
 
 def content_digest(file: Path) -> str | None:
     if (file / ".git").exists():
-        submodule = Repository(file)
-        changed = submodule.status(untracked=False).changed
-        state = [submodule.head(), *(content_digest(file / path) for path in changed)]
+        submodule = Repository(file).status(untracked=False)
+        state = [submodule.head, *(content_digest(file / path) for path in submodule.changed)]
         return hashlib.sha256(str(state).encode()).hexdigest()
     try:
         with file.open("rb") as opened:

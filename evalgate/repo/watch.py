@@ -52,8 +52,9 @@ def touches_nothing(repository: Repository, push: Push, committed: Committed) ->
     if not (push.base.commit and suites) or any(each.watch is None for each in suites.values()):
         return False
     changed = repository.changed_between(push.base.commit, push.commit)
-    changed += repository.status(untracked=False).changed
-    if (head := repository.head()) == NO_COMMIT:
+    status = repository.status(untracked=False)
+    changed += status.changed
+    if (head := status.head) == NO_COMMIT:
         return False
     if head != push.commit:
         changed += repository.changed_between(head, push.commit)
