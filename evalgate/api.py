@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from evalgate.commands import check as checking
 from evalgate.commands import run as running
@@ -34,13 +34,7 @@ def run(
     fresh: bool = False,
 ) -> Result:
     """Run N trials a case and store them under the commit, with no gate."""
-    options = RunOptions(
-        suites=_names(suites),
-        cases=_names(cases),
-        tags=_names(tags),
-        trials=_trials(trials),
-        fresh=fresh,
-    )
+    options = RunOptions(fresh=fresh, **_chosen(trials, suites=suites, cases=cases, tags=tags))
     return running.run(_scope(config), options, Progress())
 
 
@@ -60,16 +54,9 @@ def check(
     """Run and compare with the base's baseline. A regression is a result, not an exception."""
     if policy not in (None, "confirm", "strict"):
         raise UsageError(f"`policy` is {policy!r}. Use 'confirm' or 'strict'.")
+    chosen = _chosen(trials, suites=suites, cases=cases, tags=tags)
     options = CheckOptions(
-        base=base,
-        suites=_names(suites),
-        cases=_names(cases),
-        tags=_names(tags),
-        trials=_trials(trials),
-        quick=quick,
-        policy=policy,
-        fresh=fresh,
-        explain=explain,
+        base=base, quick=quick, policy=policy, fresh=fresh, explain=explain, **chosen
     )
     return checking.check(_scope(config), options, Progress())
 
@@ -83,11 +70,11 @@ def _scope(config: _Config | Sequence[_Config] | None) -> Scope:
     return Scope.open([each if isinstance(each, Project) else Path(each) for each in given])
 
 
-def _names(names: Sequence[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
-
-
-def _trials(trials: int | None) -> int | None:
+def _chosen(trials: int | None, **filters: Sequence[str]) -> dict[str, Any]:
+    """Checks the options that `run` and `check` share. A lone name stands for a list of one."""
     if trials is not None and trials < 1:
         raise UsageError(f"`trials` is {trials}, which would measure nothing. Use 1 or more.")
-    return trials
+    lists = {
+        key: (names,) if isinstance(names, str) else (*names,) for key, names in filters.items()
+    }
+    return {"trials": trials, **lists}

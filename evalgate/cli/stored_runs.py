@@ -7,8 +7,7 @@ import click
 
 from evalgate.cli import options
 from evalgate.cli.options import Invocation
-from evalgate.cli.output import show, warn
-from evalgate.prose import counted
+from evalgate.cli.output import show
 
 
 @click.command("show")
@@ -65,7 +64,7 @@ def history_command(case: str | None, revision: str, last: int, by: Any, **flags
     from evalgate.commands.history import history
 
     asked = Invocation(**flags)
-    asked.send(history(asked.tree(), case, flags["suites"], flags["tags"], revision, last, by))
+    asked.send(history(asked.tree(), case, asked.options, revision, last, by))
 
 
 @click.command("bisect")
@@ -111,11 +110,7 @@ def sync_command(remote: str | None, fetch_only: bool, pruned_too: bool, **flags
     """Fetch and push stored runs through the git remote."""
     from evalgate.commands.sync import sync
 
-    done = sync(Invocation(**flags).scope(), remote, push=not fetch_only, pruned_too=pruned_too)
-    for problem in (problem for each in done for problem in each.refused):
-        warn(f"A run on the remote was skipped. {problem}")
-    fetched, pushed = sum(each.fetched for each in done), sum(each.pushed for each in done)
-    show(f"Fetched {counted(fetched, 'run')} and pushed {pushed:,}.")
+    show(sync(Invocation(**flags).scope(), remote, push=not fetch_only, pruned_too=pruned_too))
 
 
 @click.command("prune")
@@ -132,10 +127,6 @@ def sync_command(remote: str | None, fetch_only: bool, pruned_too: bool, **flags
 @options.switch("--dry-run", help="Count them, and delete nothing.")
 def prune_command(config: Path | None, days: int, shared: bool, dry_run: bool) -> None:
     """Delete old runs, fetched ones too, and stored answers. Baselines stay."""
-    from evalgate.commands.prune import prune
+    from evalgate.commands.sync import prune
 
-    pruned = prune(Invocation(config=config).tree(), days, shared=shared, dry_run=dry_run)
-    there = f" here and {pruned.on_remote:,} on the remote" if shared else ""
-    answers = f", and {counted(pruned.answers, 'stored answer')}" if pruned.answers else ""
-    verb = "Would delete" if dry_run else "Deleted"
-    show(f"{verb} {counted(pruned.here, 'run')}{there}{answers}.")
+    show(prune(Invocation(config=config).tree(), days, shared=shared, dry_run=dry_run))

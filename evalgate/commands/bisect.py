@@ -166,9 +166,8 @@ class _Commits(Versions[Commit]):
             header = run.header
             if header.stands_for_commit or (header.command == "bisect" and header.finished):
                 for case in run.cases():
-                    is_usable = case.candidate and case.candidate.measured and not case.reused
-                    if is_usable and (case.id, case.fingerprint) == wanted:
-                        return case.candidate
+                    if case.fresh_counts and (case.id, case.fingerprint) == wanted:
+                        return case.fresh_counts
         return None
 
     def _fixed_after(

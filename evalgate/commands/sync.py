@@ -1,42 +1,48 @@
-"""`evalgate sync`: sharing stored runs."""
+"""`evalgate sync` and `evalgate prune`: sharing stored runs, and clearing old ones."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 
+from evalgate.calls.answers import AnswerStore
 from evalgate.environments.git import GitError
-from evalgate.errors import UsageError
-from evalgate.history.sharing import Exchange, Sharing, fetch_all_again
+from evalgate.files import replace_file
+from evalgate.history.sharing import PRUNED, Sharing, pruned_before
+from evalgate.prose import counted
+from evalgate.records.run_files import id_at
 from evalgate.repo.scope import Scope
 from evalgate.repo.tree import Tree
 
 
-def sync(scope: Scope, remote: str | None, *, push: bool, pruned_too: bool) -> list[Exchange]:
-    """One exchange for all the configurations whose `[sync]` is the same."""
+def sync(scope: Scope, remote: str | None, *, push: bool, pruned_too: bool) -> str:
+    """Makes one exchange for all the configurations whose `[sync]` is the same, and sums up."""
     alike = defaultdict(list)
     for tree in scope.trees:
         alike[tree.project.config.sync.model_dump_json()].append(tree)
-    sharings = [(open_sharing(group[0], remote), group) for group in alike.values()]
+    sharings = {Sharing(trees[0], remote): trees for trees in alike.values()}
     if pruned_too:
-        fetch_all_again(scope.trees[0].repository.storage)
-    return [_exchange(sharing, group if push else []) for sharing, group in sharings]
+        (scope.trees[0].repository.storage / PRUNED).unlink(missing_ok=True)
+    for sharing, trees in sharings.items():
+        local = [run for tree in trees if push for run in tree.runs.runs(synced=False)]
+        try:
+            sharing.exchange([run for run in local if run.header.stands_for_commit])
+        except GitError as error:
+            advice = "Nothing was lost. Fix that, and run `evalgate sync` again."
+            raise GitError(f"{error}\n{advice}") from None
+    fetched, pushed = sum(each.fetched for each in sharings), sum(each.pushed for each in sharings)
+    return f"Fetched {counted(fetched, 'run')} and pushed {pushed:,}."
 
 
-def _exchange(sharing: Sharing, pushing: Sequence[Tree]) -> Exchange:
-    local = [run for tree in pushing for run in tree.runs.runs(synced=False)]
-    try:
-        return sharing.exchange([run for run in local if run.header.stands_for_commit])
-    except GitError as error:
-        raise GitError(
-            f"{error}\nNothing was lost. Fix that, and run `evalgate sync` again."
-        ) from None
-
-
-def open_sharing(tree: Tree, remote: str | None = None) -> Sharing:
-    repository, settings = tree.repository, tree.project.config.sync
-    settings = settings.model_copy(update={"remote": remote or settings.remote})
-    is_address = "/" in settings.remote or ":" in settings.remote
-    if not is_address and settings.remote not in repository.git("remote").split():
-        raise UsageError(
-            f"There is no remote `{settings.remote}`. Add it, or name another as `sync.remote`."
-        )
-    return Sharing(repository, settings)
+def prune(tree: Tree, days: int, *, shared: bool, dry_run: bool) -> str:
+    """Deletes old runs and the answers stored for `reuse`, and says how many."""
+    store, before = tree.runs, datetime.now(UTC) - timedelta(days=days)
+    there = ""
+    if shared:
+        there = f" here and {Sharing(tree).prune(id_at(before), dry_run=dry_run):,} on the remote"
+    old = store.folders_before(before)
+    if not dry_run:
+        first_id = max(id_at(before), pruned_before(store.storage))
+        replace_file(store.storage / PRUNED, [first_id.encode()])
+        old = [*filter(store.remove, old)]
+    answers = AnswerStore(store.storage).prune(before.timestamp(), dry_run=dry_run)
+    also = f", and {counted(answers, 'stored answer')}" if answers else ""
+    return f"{'Would delete' if dry_run else 'Deleted'} {counted(len(old), 'run')}{there}{also}."

@@ -78,11 +78,7 @@ class Lineage:
         for case in cases:
             # A case that has been removed may have lost its id to another.
             unused = f"{case.id} (earlier)" if case.id in taken else case.id
-            name, fingerprint, grading = matched.get(case.id) or (
-                unused,
-                case.fingerprint,
-                case.grading,
-            )
+            name, fingerprint, grading = matched.get(case.id, (unused, "", case.grading))
             if grading != case.grading:
                 self._renewed[case.fingerprint] = self._renewed.get(fingerprint, fingerprint)
             later[case.id] = _Seen(name, case.fingerprint, case.grading)

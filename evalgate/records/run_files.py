@@ -150,7 +150,7 @@ class RunStore:
 
     def writer(self, header: RunHeader) -> RunWriter:
         with locked(self.storage / LOCAL):
-            return RunWriter(self.storage / LOCAL / header.commit / header.suite / header.id)
+            return RunWriter(self.storage / LOCAL / header.folder)
 
     def runs(self, commit: str = "*", suite: str = "*", *, synced: bool = True) -> list[StoredRun]:
         """Newest first. A run that is both local and synced is given once, as local."""

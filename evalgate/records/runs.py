@@ -113,6 +113,15 @@ class MeasuredCase(Record):
     # Those of the trials in which a stored answer stood in for a call.
     reused: int = 0
 
+    @property
+    def fresh_counts(self) -> Counts | None:
+        """Its counts, if it was measured with no stored answer standing in for a call."""
+        return (
+            self.candidate
+            if self.candidate and self.candidate.measured and not self.reused
+            else None
+        )
+
 
 class Shard(Record):
     index: int
@@ -157,6 +166,11 @@ class RunHeader(Record):
     # As the server named them.
     models: tuple[str, ...] = ()
     reuse: Reuse | None = None
+
+    @property
+    def folder(self) -> str:
+        """Where the run lies, in the store and on the remote."""
+        return f"{self.commit}/{self.suite}/{self.id}"
 
     @property
     def reused(self) -> bool:

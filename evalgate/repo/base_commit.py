@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from evalgate.environments.git import NO_COMMIT, Repository
 from evalgate.errors import UsageError
-from evalgate.integrations.github_event import Event
 from evalgate.repo.finding import configs_in
 from evalgate.repo.remote_history import RemoteHistory
 
 if TYPE_CHECKING:
+    from evalgate.integrations.github_event import Event
     from evalgate.repo.tree import Tree
 
 
@@ -57,8 +57,8 @@ class Push(NamedTuple):
     base: Base
 
 
-def find_base(tree: "Tree", revision: str | None, event: Event | None, *others: "Tree") -> Base:
-    """The base of the working tree. `others` are checked with it, against the same base."""
+def find_base(tree: "Tree", revision: str | None, event: "Event | None", *others: "Tree") -> Base:
+    """Finds the base of the working tree. `others` are checked with it, against the same base."""
     every = (tree, *others)
     repository, head = tree.repository, tree.commit
     history = RemoteHistory(repository, head, repository.main_remote())
@@ -71,8 +71,7 @@ def find_base(tree: "Tree", revision: str | None, event: Event | None, *others: 
     elif head == NO_COMMIT:
         base = Base(None, "none, as the repository has no commit yet")
     else:
-        configs = [each.in_repository(each.project.path.name) for each in every]
-        base = choose_base(history, said, configs, has_edits=has_edits)
+        base = choose_base(history, said, [each.config_path for each in every], has_edits=has_edits)
     if said.branch and said.branch == said.default_branch and not (said.base or said.into):
         base = base._replace(lands=True)
     return base._replace(is_change=False) if said.scheduled else base
@@ -85,7 +84,7 @@ def pushes_from(
     environment: Mapping[str, str],
     configs: Sequence[str] = (".",),
 ) -> list[Push]:
-    """What a push brings to the remote, each with its base. Nothing is fetched.
+    """Lists what a push brings to the remote, each with its base. Nothing is fetched.
 
     `lines` is what git gives a pre-push hook. pre-commit consumes that, and sets variables instead.
     """
@@ -115,7 +114,7 @@ def pushes_from(
 def choose_base(
     history: RemoteHistory, going: Heading, configs: Sequence[str], *, has_edits: bool = False
 ) -> Base:
-    """The base of `history.head`. `configs` are the files or folders that may name `branches`."""
+    """Finds the base of `history.head`. `configs` are files or folders that may name `branches`."""
     if base := _of_merge(history, going):
         return base
 
@@ -178,7 +177,7 @@ def _named(history: RemoteHistory, revision: str, has_edits: bool) -> Base:
 
 
 def _of_merge(history: RemoteHistory, going: Heading) -> Base | None:
-    """The base of a pull request, a merge request or an entry in a merge queue."""
+    """Finds the base of a pull request, a merge request or an entry in a merge queue."""
     if going.base and going.base.commit:
         if history.obtain(going.base.commit):
             return going.base
@@ -212,12 +211,13 @@ def _last_step(history: RemoteHistory, why: str, has_edits: bool) -> Base:
 def _branch_patterns(
     history: RemoteHistory, default: str, configs: Sequence[str], going: Heading
 ) -> list[str]:
-    """`branches` as the default branch has it, so that no change declares itself long-lived."""
+    """Reads `branches` from the default branch, so that no change declares itself long-lived."""
     repository = history.repository
-    tip = repository.resolve(history.tracking(default)) or repository.resolve(f"heads/{default}")
+    tip = next(iter(history.tips([default], local=True)), None)
+    tip = tip or history.obtain(f"{history.remote}/{default}")
     # An offline clone of one branch has nothing better than that branch before the push.
-    tip = tip or history.obtain(f"{history.remote}/{default}") or going.before
-    if not (tip and repository.resolve(tip)):
+    tip = tip or (going.before and repository.resolve(going.before))
+    if not tip:
         return []
     # The default branch may keep its configuration in another place than this commit does.
     found = configs_in(repository, tip, configs) or configs_in(repository, tip, ["."])
@@ -225,21 +225,21 @@ def _branch_patterns(
 
 
 def _long_lived(names: Iterable[str], default: str, patterns: Sequence[str]) -> list[str]:
-    """The default branch, then those of `names` that `branches` matches."""
+    """Lists the default branch, then those of `names` that `branches` matches."""
     matched = (name for name in names if any(fnmatchcase(name, each) for each in patterns))
     return [*dict.fromkeys([default, *sorted(matched)])]
 
 
 def _nearest_branch(history: RemoteHistory, shared: str, branches: Sequence[str]) -> str:
-    """The first of the branches to hold this merge base."""
+    """Names the first of the branches that holds this merge base."""
     for branch in branches if len(branches) > 1 else ():
-        for name in (history.tracking(branch), f"refs/heads/{branch}"):
-            if history.repository.merge_base(shared, name) == shared:
-                return branch
+        tips = history.tips([branch], local=True)
+        if any(history.repository.merge_base(shared, tip) == shared for tip in tips):
+            return branch
     return branches[0]
 
 
-def _said_by_github(repository: Repository, head: str, event: Event) -> Heading:
+def _said_by_github(repository: Repository, head: str, event: "Event") -> Heading:
     # An event says nothing about another repository, or another commit checked out in it.
     if head not in (event.sha, event.origin.head if event.origin else None):
         return Heading()

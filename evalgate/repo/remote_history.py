@@ -2,6 +2,8 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import product
 
 from evalgate.environments.git import GitError, Repository
 from evalgate.errors import UsageError
@@ -21,19 +23,25 @@ class RemoteHistory:
         """With `offline`, every answer comes from what the clone already has."""
         self.repository, self.head, self.remote = repository, head, remote
         self._asked = None if offline else remote
+        # They change only with a fetch.
+        self._refs = cache(self._read_refs)
 
     def tracking(self, branch: str) -> str:
         return f"refs/remotes/{self.remote}/{branch}"
 
+    def tips(self, branches: Sequence[str], *, local: bool = False) -> list[str]:
+        """Gives the commits of the remote's branches and then, with `local`, of the user's own."""
+        names = [*map(self.tracking, branches), *(f"refs/heads/{b}" for b in branches if local)]
+        return [self._refs()[name] for name in names if name in self._refs()]
+
     def default_branch(self) -> str | None:
         """The remote is asked when the clone does not say."""
-        refs, tracking = self._refs(), self.tracking("")
-        if pointed_at := refs.get(f"{tracking}HEAD"):
-            return pointed_at.removeprefix(tracking)
-        for place in (tracking, "refs/heads/"):
-            for name in _USUAL_DEFAULTS:
-                if place + name in refs:
-                    return name
+        pointed_at = self._refs().get(self.tracking("HEAD"), "")
+        if pointed_at.startswith("refs/"):
+            return pointed_at.removeprefix(self.tracking(""))
+        for place, name in product((self.tracking(""), "refs/heads/"), _USUAL_DEFAULTS):
+            if place + name in self._refs():
+                return name
         if not self._asked:
             return None
         try:
@@ -47,7 +55,7 @@ class RemoteHistory:
         return words[1].removeprefix("refs/heads/") if words[:1] == ["ref:"] else None
 
     def branches(self) -> set[str]:
-        """Includes those that a clone of one branch, or a shallow one, has not heard of."""
+        """Lists the branches, with those that a shallow or single-branch clone has not heard of."""
         refs = [*self._refs()]
         if self._asked and not self._is_whole():
             with contextlib.suppress(GitError):
@@ -62,34 +70,30 @@ class RemoteHistory:
         return every and not self.repository.is_shallow()
 
     def merge_base(self, branches: Sequence[str], *, local: bool = False) -> str | None:
-        """The nearest one. With `local`, the user's own copies of the branches count too."""
-        repository = self.repository
-        names = [*map(self.tracking, branches), *(f"refs/heads/{b}" for b in branches if local)]
+        """Finds the nearest one. With `local`, the user's own copies of the branches count too."""
 
         def found() -> str | None:
-            tips = [*filter(None, map(repository.resolve, names))]
-            return repository.merge_base(self.head, *tips) if tips else None
+            tips = self.tips(branches, local=local)
+            return self.repository.merge_base(self.head, *tips) if tips else None
 
-        refspecs = [f"+refs/heads/{branch}:{self.tracking(branch)}" for branch in branches]
+        shared = found()
         # One branch's merge base is no answer while another's may be nearer.
-        sure = len(branches) == 1 or self._is_whole()
-        if not self._asked or (sure and found()):
-            return found()
-        if not repository.is_shallow():
-            if [repository.branch()] != branches:
-                self._try_fetch(refspecs, None)
-            return found()
-        return self._deepened(found, refspecs, branches[0])
+        if not self._asked or (shared and (len(branches) == 1 or self._is_whole())):
+            return shared
+        refspecs = [f"+refs/heads/{branch}:{self.tracking(branch)}" for branch in branches]
+        if self.repository.is_shallow():
+            return self._deepened(found, refspecs, branches[0])
+        if [self.repository.branch()] != branches:
+            self._try_fetch(refspecs)
+        return found()
 
     def merge_base_with(self, revision: str) -> str | None:
         tip = self.named(revision)
-
-        def found() -> str | None:
-            return self.repository.merge_base(self.head, tip)
-
-        if found() or not (self._asked and self.repository.is_shallow()):
-            return found()
-        return self._deepened(found, [tip], revision)
+        found = partial(self.repository.merge_base, self.head, tip)
+        shared = found()
+        return (
+            self._deepened(found, [tip], revision) if not shared and self._can_deepen() else shared
+        )
 
     def named(self, revision: str) -> str:
         if commit := self.obtain(revision):
@@ -122,37 +126,38 @@ class RemoteHistory:
 
     def deepen(self, commit: str, depth: int) -> None:
         """Fetches what a shallow clone lacks of the commits before this one, if it can."""
-        repository = self.repository
-        shallow = self._asked and repository.is_shallow()
-        if shallow and len(repository.first_parents(commit, depth)) < depth:
+        if self._can_deepen() and len(self.repository.first_parents(commit, depth)) < depth:
             self._try_fetch([commit], f"--depth={depth}")
+
+    def _can_deepen(self) -> bool:
+        return bool(self._asked) and self.repository.is_shallow()
 
     def _deepened(
         self, found: Callable[[], str | None], refspecs: list[str], name: str
     ) -> str | None:
         for depth in ("--depth=100", "--unshallow"):
             # A commit made here is unknown to the remote, which then refuses the whole request.
-            failure = self._try_fetch([*refspecs, self.head], depth) and self._try_fetch(
-                [*refspecs, *self._configured()], depth
-            )
+            failure = self._try_fetch([*refspecs, self.head], depth)
+            failure = failure and self._try_fetch([*refspecs, *self._configured()], depth)
             if (shared := found()) or not (failure or self.repository.is_shallow()):
                 break
             if failure:
                 raise UsageError(f"The merge base with `{name}` is missing. {_DEEPEN} {failure}")
         return shared
 
-    def _refs(self) -> dict[str, str]:
-        """Each branch, here and on the remote, with the ref that it points at if it is symbolic."""
-        shown = "--format=%(refname) %(symref)"
+    def _read_refs(self) -> dict[str, str]:
+        """Gives each branch, here and on the remote, with the ref or commit that it points at."""
+        shown = "--format=%(refname) %(symref) %(objectname)"
         listed = self.repository.git("for-each-ref", shown, "refs/heads/", self.tracking(""))
-        return dict(line.partition(" ")[::2] for line in listed.splitlines())
+        return {name: target for name, target, *_ in map(str.split, listed.splitlines())}
 
     def _configured(self) -> list[str]:
         setting = f"remote.{self.remote}.fetch"
         return (self.repository.ask("config", "--get-all", setting) or "").split()
 
-    def _try_fetch(self, refspecs: list[str], depth: str | None) -> GitError | None:
+    def _try_fetch(self, refspecs: list[str], depth: str | None = None) -> GitError | None:
         assert self._asked
+        self._refs.cache_clear()
         try:
             self.repository.fetch(self._asked, *refspecs, depth=depth)
         except GitError as error:

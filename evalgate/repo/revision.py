@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Self
 
 from evalgate.config.loading import CONFIG_NAMES, Project
 from evalgate.config.suites import Config, Suite
@@ -16,19 +15,12 @@ from evalgate.repo.finding import Committed, committed_config
 from evalgate.repo.tree import Tree
 
 
-class Revision:
+class Revision(ExitStack):
     """Its files are read from git. It is checked out only when its code has to run."""
 
     def __init__(self, current: Tree, commit: str) -> None:
-        self.commit = commit
-        self._current = current
-        self._cleanup = ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+        super().__init__()
+        self.commit, self._current = commit, current
 
     @cached_property
     def changed(self) -> set[str]:
@@ -37,9 +29,7 @@ class Revision:
 
     @cached_property
     def committed(self) -> Committed | None:
-        current = self._current
-        path = current.in_repository(current.project.path.name)
-        return committed_config(current.repository, self.commit, path) or self._before_a_move()
+        return self._config_at(self._current.config_path) or self._before_a_move()
 
     @property
     def config(self) -> Config | None:
@@ -48,17 +38,15 @@ class Revision:
     @property
     def prefix(self) -> str:
         return (
-            posixpath.dirname(self.committed.path) or "."
-            if self.committed
-            else self._current.prefix
+            posixpath.dirname(self.committed.path if self.committed else self._current.config_path)
+            or "."
         )
 
     def in_folder(self, folder: str) -> "Revision":
-        """The same commit, seen through the configuration that it has in another folder."""
-        other = self._cleanup.enter_context(Revision(self._current, self.commit))
+        """Gives the same commit, seen through the configuration that it has in another folder."""
+        other = self.enter_context(Revision(self._current, self.commit))
         paths = (posixpath.normpath(f"{folder}/{name}") for name in CONFIG_NAMES)
-        found = (committed_config(self._current.repository, self.commit, path) for path in paths)
-        other.committed = next(filter(None, found), None)
+        other.committed = next(filter(None, map(self._config_at, paths)), None)
         return other
 
     def suite(self, name: str) -> Suite | None:
@@ -71,12 +59,15 @@ class Revision:
 
     @cached_property
     def tree(self) -> Tree:
-        """Only for a revision that has a `config`."""
+        """The checkout, which lasts until the revision is closed. It needs a `config`."""
         assert self.committed and self.config
         repository = self._current.repository
-        checkout = self._cleanup.enter_context(checked_out(repository, self.commit))
+        checkout = self.enter_context(checked_out(repository, self.commit))
         project = Project(checkout.root / self.committed.path, self.config)
         return Tree(repository, project, self.commit, checkout)
+
+    def _config_at(self, path: str) -> Committed | None:
+        return committed_config(self._current.repository, self.commit, path)
 
     def _before_a_move(self) -> Committed | None:
         """A configuration that this change moved must not escape its base's gate.
@@ -110,7 +101,6 @@ class Revision:
         paths = {path for path in self.changed if posixpath.basename(path) in CONFIG_NAMES}
         gone = {path for path in paths if not still_there(path)}
         gone |= {current.in_repository(name) for name in CONFIG_NAMES}
-        found = (committed_config(current.repository, self.commit, path) for path in sorted(gone))
-        best = max(filter(None, found), key=kinship, default=None)
+        best = max(filter(None, map(self._config_at, sorted(gone))), key=kinship, default=None)
         in_place = best and (posixpath.dirname(best.path) or ".") == current.prefix
         return best if best and (in_place or likeness(best) > (0, 0.5)) else None

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalgate.history.earlier_runs import changes_to_date
+from evalgate.history.trends import state_changes
 from evalgate.records.chats import last_user_message, messages_of
 from evalgate.records.runs import Failure, Rate
 from evalgate.records.trials import Reply, ToolCall, TurnReply
@@ -161,4 +161,4 @@ def test_a_chat_is_read_in_any_providers_shape():
     ],
 )
 def test_a_single_turn_at_the_last_commit_is_a_change_of_state(trials, expected):
-    assert changes_to_date([Rate(passes=t == "P", trials=1) for t in trials]) == expected
+    assert state_changes([Rate(passes=t == "P", trials=1) for t in trials]) == expected

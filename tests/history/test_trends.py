@@ -1,6 +1,6 @@
 import pytest
 
-from evalgate.history.earlier_runs import is_sliding, is_steady, state_changes
+from evalgate.history.trends import is_sliding, is_steady, state_changes
 from tests.gate.scripted_sampler import rate
 
 
