@@ -1,18 +1,20 @@
 """Gathers the facts about each case, for `gate/holds.py` to say what the case is held to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from evalgate.baselines.base_suite import why_no_control
+from evalgate.baselines.base_suite import BaseSuite, why_no_control
 from evalgate.baselines.suite_baseline import BaseCase, SuiteBaseline
 from evalgate.config.suites import Policy
 from evalgate.gate.control import Records
 from evalgate.gate.holds import Edit, Hold, RecordState, SignOffState, is_stable, why_held
 from evalgate.gate.recording import record_status
+from evalgate.gate.sampler import Screened
 from evalgate.gate.statistics import fisher_lower
 from evalgate.records.baselines import BaselineCase
 from evalgate.records.cases import GRADING, Case
-from evalgate.records.runs import Counts, Rate
+from evalgate.records.runs import MeasuredCase, Rate
 from evalgate.repo.inputs import shapes_dependencies
 from evalgate.repo.loaded_suite import LoadedSuite
 
@@ -22,27 +24,45 @@ _BEYOND_CHANCE = 0.01
 @dataclass(frozen=True)
 class Holding:
     baseline: SuiteBaseline
-    # None for a suite that this change deletes.
-    suite: LoadedSuite | None
     policy: Policy
     # The base's `setup` may be run only to record the base. The hook would be too slow for that.
     may_set_up: bool = True
     # False for a check that looks for drift, whose job may have left files of its own in the tree.
     is_change: bool = True
 
+    @property
+    def suite(self) -> LoadedSuite:
+        """Today's suite, for all but one that this change deletes."""
+        assert self.baseline.today
+        return self.baseline.today
+
+    @property
+    def base(self) -> BaseSuite | None:
+        return self.baseline.base
+
+    def on_base(self, name: str) -> Case | None:
+        """Returns the base's own version of the case, where more than its record is at hand."""
+        base, was = self.base, self.baseline.before.get(name)
+        is_its_own = base and was and was.origin.place == base.place
+        return base.by_id.get(was.origin.id) if base and was and is_its_own else None
+
+    @cached_property
+    def gone(self) -> list[MeasuredCase]:
+        """A case whose removal an earlier change signed off is forgotten."""
+        return [
+            MeasuredCase(id=name, fingerprint=was.fingerprint)
+            for name, was in ((name, self.baseline.before[name]) for name in self.baseline.gone)
+            if not (was.entry and was.entry.retired)
+            or self.baseline.signed_off(name)
+            or self.on_base(name)
+        ]
+
     @cached_property
     def holds(self) -> dict[str, Hold]:
         """By today's ids, with the cases that are gone."""
-        cases = {case.id: case for case in self.suite.cases} if self.suite else {}
-        # A case whose removal an earlier change signed off is forgotten.
-        gone = [
-            name
-            for name in self.baseline.gone
-            if not ((entry := self.baseline.before[name].entry) and entry.retired)
-            or self.baseline.signed_off(name)
-            or self._was_read(self.baseline.before[name])
-        ]
-        return {name: self._hold(name, cases.get(name)) for name in (*cases, *gone)}
+        cases = self.baseline.today.cases if self.baseline.today else ()
+        found = {case.id: self._hold(case.id, case) for case in cases}
+        return found | {case.id: self._hold(case.id, None) for case in self.gone}
 
     @cached_property
     def records(self) -> Records:
@@ -53,7 +73,7 @@ class Holding:
     @cached_property
     def is_same_tree(self) -> bool:
         """Whether the base differs from this tree only in its baselines."""
-        base, suite = self.baseline.base, self.suite
+        base, suite = self.base, self.baseline.today
         if not (base and suite):
             return False
         strays = () if self.is_change else suite.tree.status.untracked
@@ -62,26 +82,33 @@ class Holding:
         }
         return all(map(suite.tree.is_baseline, base.revision.changed - unused))
 
-    @property
-    def has_nothing_to_compare(self) -> bool:
+    def has_nothing_to_compare(self, screened: Sequence[Screened]) -> bool:
         """Whether the base is this same tree, and no baseline says how the cases should fare."""
-        return self.is_same_tree and not (self.baseline.has_records or self.records.total)
+        if not (self.base and self.is_same_tree) or self.baseline.has_records or self.records.total:
+            return False
+        # A commit that changes nothing and fails nothing needs no comparison.
+        is_commit = self.is_change and self.base.revision.commit != self.suite.tree.commit
+        return not is_commit or any(case.fails for case in screened)
 
     @cached_property
-    def has_control(self) -> bool:
-        base = self.baseline.base
-        if not base or (base.settings.setup and not self.may_set_up):
-            return False
-        return not (self.suite and why_no_control(base.settings, self.suite.settings))
+    def why_no_control(self) -> str | None:
+        if not self.base:
+            return "there is no base commit with a usable configuration for this suite"
+        today = self.baseline.today
+        return why_no_control(self.base.settings, today.settings) if today else None
+
+    @cached_property
+    def can_record_the_base(self) -> bool:
+        needs_setup = self.base and self.base.settings.setup
+        return not self.why_no_control and (self.may_set_up or not needs_setup)
 
     @cached_property
     def base_versions(self) -> dict[str, Case]:
         """The base's version of each case that this change edits, under today's id."""
-        base, before = self.baseline.base, self.baseline.before
         return {
-            name: base.by_id[before[name].origin.id].model_copy(update={"id": name})
+            name: was.model_copy(update={"id": name})
             for name, hold in self.holds.items()
-            if base and hold.edit in ("row", "surroundings")
+            if hold.edit in ("row", "surroundings") and (was := self.on_base(name))
         }
 
     def newly_records(self, case: str) -> bool:
@@ -92,13 +119,13 @@ class Holding:
         is_recorded = was and was.entry and was.is_current and was.entry.grading == entry.grading
         return not is_recorded or is_stable(entry, self.policy)
 
-    def contradicts_new_record(self, case: str, now: Counts | None) -> bool:
-        entry = self.baseline.current_in_tree(case)
+    def contradicts_new_record(self, case: MeasuredCase) -> bool:
+        entry, now = self.baseline.current_in_tree(case.id), case.candidate
         if not (entry and now and now.failures and is_stable(entry, self.policy)):
             return False
         chance = fisher_lower(now.passes, now.measured, entry.passes, entry.measured)
         is_plain = self.policy == "strict" or not now.passes or chance <= _BEYOND_CHANCE
-        return is_plain and self.newly_records(case)
+        return is_plain and self.newly_records(case.id)
 
     def _hold(self, name: str, case: Case | None) -> Hold:
         was, own = self.baseline.before.get(name), self.baseline.current_in_tree(name)
@@ -112,7 +139,7 @@ class Holding:
             state,
             stable=bool(entry and is_stable(entry, self.policy)),
             on_base=was is not None or (case is not None and self._may_be_on_base(case)),
-            has_control=self.has_control,
+            has_control=self.can_record_the_base,
             sign_off=sign_off,
         )
         return Hold(reason, entry and _rate(entry.passes, entry.trials), edit)
@@ -124,7 +151,7 @@ class Holding:
         if was and was.entry and was.is_current:
             state = self._state_of(was.entry)
             # The control is one suite, which may never have passed a case that came from another.
-            if not (self.baseline.base and was.origin.place == self.baseline.base.place):
+            if not (self.base and was.origin.place == self.base.place):
                 return "own" if is_stable(was.entry, self.policy) else state, was.entry
         if own and state != "current" and self.is_same_tree and self._state_of(own) == "current":
             # It was recorded from the very code that the base has.
@@ -132,35 +159,24 @@ class Holding:
         if own and not self.baseline.has_records:
             return "own", own
         # Counts that a sign-off has overtaken are still shown, though they hold nothing.
-        return (
-            state,
-            was.entry if was and was.describes and was.entry and was.entry.trials else None,
-        )
+        shown = was.entry if was and was.describes else None
+        return state, shown if shown and shown.trials else None
 
     def _state_of(self, entry: BaselineCase) -> RecordState:
-        grades_itself = self.suite and self.suite.settings.runner
+        grades_itself = self.baseline.today and self.baseline.today.settings.runner
         return "current" if grades_itself or entry.grading == GRADING else "other grading"
 
     def _may_be_on_base(self, case: Case) -> bool:
-        base = self.baseline.base
-        if not (base and self.suite):
-            return self.baseline.base_is_unusable
-        return not base.proves_new(case)
-
-    def _was_read(self, was: BaseCase) -> bool:
-        """Whether the base's own version of the case is at hand, and not just its record."""
-        base = self.baseline.base
-        return bool(base and was.origin.place == base.place and was.origin.id in base.by_id)
+        return not self.base.proves_new(case) if self.base else self.baseline.base_is_unusable
 
     def _edit(self, case: Case, was: BaseCase) -> Edit | None:
-        base = self.baseline.base
-        assert self.suite
+        base = self.base
         is_same = was.fingerprint == self.suite.fingerprints[case.id]
         if is_same and not (base and case.id in base.with_edited_check_data):
             return None
-        if not (base and base.loaded and self._was_read(was)) or base.settings.runner:
+        before = self.on_base(case.id)
+        if not (base and base.loaded and before) or base.settings.runner:
             return "opaque"
-        before = base.by_id[was.origin.id]
         is_untouched = self.suite.tree.in_repository(case.file) not in base.revision.changed
         if is_untouched and (case.file, case.input) == (before.file, before.input):
             # The row is only read in another way, as after an edit to `fields`.
@@ -170,9 +186,8 @@ class Holding:
     @cached_property
     def _in_base_surroundings(self) -> dict[str, str]:
         """The fingerprints that today's rows would have among the base's checks and files."""
-        base = self.baseline.base
-        assert self.suite and base and base.loaded
-        return dict(base.loaded.with_cases(self.suite.cases).fingerprints)
+        assert self.base and self.base.loaded
+        return dict(self.base.loaded.with_cases(self.suite.cases).fingerprints)
 
 
 @cache

@@ -7,12 +7,13 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from evalgate.baselines.base_suite import BaseSuite
 from evalgate.baselines.holding import Holding
 from evalgate.config.metrics import Limit
 from evalgate.config.suites import Gate, Suite
+from evalgate.gate.conclusion import GateEdit
 from evalgate.gate.holds import Reason, is_stable
 from evalgate.prose import listed
 from evalgate.records.baseline_files import read_baseline
@@ -27,11 +28,6 @@ _POINTS_AT_CODE = {"type", "function", "argv", "start", "url", "control_url", "o
 _NOT_TEST_CODE = re.compile(r"(prompt|instruction)[^/]*$|prompts/|\.(md|j2|jinja2?)$", re.I)
 
 
-class GateEdit(NamedTuple):
-    text: str
-    loosens: bool
-
-
 def _watches_more(was: tuple[str, ...] | None, now: tuple[str, ...] | None) -> bool:
     # A new pattern with a tag takes its files away from the other cases.
     return now is None or (
@@ -39,28 +35,22 @@ def _watches_more(was: tuple[str, ...] | None, now: tuple[str, ...] | None) -> b
     )
 
 
-# For each setting: whether an edit from the first value to the second plainly tightens the gate.
-_TIGHTENS: dict[str, Callable[[Any, Any], bool]] = {
-    "gate.policy": lambda was, now: now == "strict",
-    "gate.fail_on": lambda was, now: {*now} >= {*was},
-    "gate.min_pass_rate": lambda was, now: (now or 0) >= (was or 0),
-    "trials": lambda was, now: now >= was,
-    "control": lambda was, now: now is None,
-    "watch": _watches_more,
-    "dataset": lambda was, now: True,
-    "reuse": lambda was, now: True,
-}
-_EFFECTS = {
-    "trials": "; this check makes the larger number",
-    "watch": "",
-    "dataset": "",
-    "reuse": "; a block still takes fresh trials",
+# For each setting: whether an edit from the first value to the second plainly tightens the gate,
+# and what the edit means for this check.
+_SETTINGS: dict[str, tuple[Callable[[Any, Any], bool], str]] = {
+    "gate.policy": (lambda was, now: now == "strict", _FROM_THE_BASE),
+    "gate.fail_on": (lambda was, now: {*now} >= {*was}, _FROM_THE_BASE),
+    "gate.min_pass_rate": (lambda was, now: (now or 0) >= (was or 0), _FROM_THE_BASE),
+    "trials": (lambda was, now: now >= was, "; this check makes the larger number"),
+    "control": (lambda was, now: now is None, _FROM_THE_BASE),
+    "watch": (_watches_more, ""),
+    "dataset": (lambda was, now: True, ""),
+    "reuse": (lambda was, now: True, "; a block still takes fresh trials"),
 }
 
 
 def edits_of(holding: Holding, revision: Revision | None) -> Iterator[GateEdit]:
-    suite, base = holding.suite, holding.baseline.base
-    assert suite
+    suite, base = holding.suite, holding.base
     if revision and revision.config:
         yield from gate_edits(revision.config.gate, suite.tree.project.config.gate)
     if base:
@@ -103,8 +93,8 @@ def _setting(key: str, was: object, now: object) -> Iterator[GateEdit]:
     if was != now:
         shown = ("unset" if value is None else f"`{json.dumps(value)}`" for value in (was, now))
         said = "`{}` was changed from {} to {}".format(key, *shown)
-        tightens = key in _TIGHTENS and _TIGHTENS[key](was, now)
-        yield GateEdit(f"{said}{_EFFECTS.get(key, _FROM_THE_BASE)}.", not tightens)
+        tightens, effect = _SETTINGS.get(key, (lambda was, now: False, _FROM_THE_BASE))
+        yield GateEdit(f"{said}{effect}.", not tightens(was, now))
 
 
 def _is_stricter(was: Limit | None, now: Limit | None) -> bool:
@@ -134,12 +124,8 @@ def _record_edits(holding: Holding, suite: LoadedSuite) -> Iterator[GateEdit]:
         if not (was and was.entry and was.entry_at) or name not in suite.fingerprints:
             continue
         held = hold.reason.held_to == "record" and hold.reason is not Reason.RECORDED_AGAIN
-        if (
-            held
-            and was.is_current
-            and not hold.edit
-            and not (own and is_stable(own, holding.policy))
-        ):
+        is_stable_now = own and is_stable(own, holding.policy)
+        if held and was.is_current and not (hold.edit or is_stable_now):
             if own or not _stays_elsewhere(suite, *was.entry_at):
                 lost["demoted" if own else "dropped"].append(name)
         elif own and own != was.entry:

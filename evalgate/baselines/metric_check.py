@@ -6,7 +6,7 @@ from functools import cached_property
 
 from evalgate.baselines.base_suite import BaseSuite
 from evalgate.baselines.holding import Holding
-from evalgate.baselines.metric_records import of_cases, stored_mean
+from evalgate.baselines.metric_records import metrics_of, of_cases, stored_mean
 from evalgate.checks.planning import scoring_checks, why_not_given
 from evalgate.config.metrics import SPEND, Limit
 from evalgate.config.suites import Suite
@@ -15,14 +15,13 @@ from evalgate.gate.limits import Limited, LimitFinding, hold_to_limits
 from evalgate.gate.sampler import Allowance, Sampler
 from evalgate.prose import listed
 from evalgate.records.baselines import BaselineMetric, new_sign_off
-from evalgate.records.cases import GRADING, Case
+from evalgate.records.cases import GRADING
 from evalgate.records.metrics import MetricResult
 from evalgate.records.runs import MeasuredCase
 from evalgate.repo.loaded_suite import LoadedSuite
 from evalgate.repo.options import CheckOptions
 from evalgate.trials.metrics import (
     Before,
-    Figures,
     compared,
     describe,
     figures_of,
@@ -34,6 +33,7 @@ from evalgate.trials.metrics import (
 _SUSPICIOUS_GAIN = 0.5
 # Of the recorded cases, the share whose mean may be set beside the recorded mean of them all.
 _FAIR_SHARE = 0.5
+_ADDED = "this change adds it, so it holds once merged"
 _RECORD = "Run `evalgate baseline`, and commit its file"
 
 
@@ -41,73 +41,37 @@ def limits_in_force(base: BaseSuite | None, today: Suite) -> Mapping[str, Limit]
     return (base.settings if base else today).metrics
 
 
-class MetricCheck:
-    def __init__(self, holding: Holding, cases: Sequence[Case], options: CheckOptions) -> None:
-        """`cases` are those to be run. The limits do not apply where the user chose them."""
-        assert holding.suite
-        self.suite, self.baseline, self.base = (
-            holding.suite,
-            holding.baseline,
-            holding.baseline.base,
-        )
-        self._applies, self._is_quick = not options.filtered, options.quick
-        self._holding, self._run = holding, {case.id for case in cases}
-        self._whole = len(cases) == len(self.suite.cases)
-        self._measured: Sequence[MeasuredCase] = ()
+def base_scorer(holding: Holding, options: CheckOptions) -> LoadedSuite | None:
+    """Limits are measured on the base's cases and checks, so that no edit to those loosens one."""
+    base, settings = holding.base, holding.suite.settings
+    is_wanted = limits_in_force(base, settings) and not (options.filtered or settings.runner)
+    return base.loaded if base and is_wanted else None
 
-    @property
-    def base_cases(self) -> dict[str, Case]:
-        """Limits are measured on these, so that no edit to a check or a case can loosen one."""
-        return {case.id: case for case in self._scorer.cases} if self._by_the_base else {}
+
+class MetricCheck:
+    def __init__(self, holding: Holding, measured: Sequence[MeasuredCase], options: CheckOptions):
+        suite, baseline, base = holding.suite, holding.baseline, holding.base
+        self.suite, self.baseline, self._holding, self._options = suite, baseline, holding, options
+        self._limits = limits_in_force(base, suite.settings)
+        self._by_launch = bool(suite.settings.runner)
+        self._by_the_base = base_scorer(holding, options)
+        self._scorer = self._by_the_base or suite
+        self._on_base = metrics_of(baseline.on_base) or metrics_of(base.baseline if base else None)
+        self._in_tree = metrics_of(baseline.in_tree)
+        self._today = of_cases(suite.fingerprints.values())
+        self._measured, self._now = measured, figures_of(measured)
+        self._whole = len(measured) == len(suite.cases)
 
     def results(
-        self,
-        measured: Sequence[MeasuredCase],
-        sampler: Sampler,
-        allowance: Allowance,
-        earlier: Iterable[MeasuredCase],
+        self, sampler: Sampler, allowance: Allowance, earlier: Iterable[MeasuredCase]
     ) -> tuple[MetricResult, ...]:
-        self._measured = measured
-        before = dict(self._before())
-        shown = describe(self._measured, earlier, before, by_launch=self._by_launch)
+        shown = describe(self._measured, earlier, dict(self._before()), by_launch=self._by_launch)
         results = {metric.name: metric for metric in shown}
         limits = {**self.suite.settings.metrics, **self._limits}
         for name, finding in self._findings(sampler, allowance).items():
             metric = results.get(name, MetricResult(name=name))
             results[name] = self._with_finding(metric, limits[name], finding)
         return tuple(results[name] for name in in_order(results))
-
-    @property
-    def _limits(self) -> Mapping[str, Limit]:
-        return limits_in_force(self.base, self.suite.settings)
-
-    @property
-    def _by_launch(self) -> bool:
-        return bool(self.suite.settings.runner)
-
-    @property
-    def _by_the_base(self) -> bool:
-        wanted = self._applies and self._limits and not self._by_launch
-        return bool(wanted and self.base and self.base.loaded)
-
-    @property
-    def _scorer(self) -> LoadedSuite:
-        return (self._by_the_base and self.base and self.base.loaded) or self.suite
-
-    @cached_property
-    def _now(self) -> Figures:
-        return figures_of(self._measured)
-
-    @cached_property
-    def _on_base(self) -> Mapping[str, BaselineMetric]:
-        recorded = self.baseline.on_base
-        if self.base and not (recorded and recorded.metrics):
-            recorded = self.base.baseline
-        return (recorded and recorded.metrics) or {}
-
-    @property
-    def _in_tree(self) -> Mapping[str, BaselineMetric]:
-        return (self.baseline.in_tree and self.baseline.in_tree.metrics) or {}
 
     @property
     def _recorded_fingerprints(self) -> list[str]:
@@ -117,11 +81,13 @@ class MetricCheck:
 
     def _before(self) -> Iterator[tuple[str, Before]]:
         entries = self._on_base if self.baseline.has_records else self._in_tree
-        today = of_cases(case.fingerprint for case in self._measured)
-        recorded = of_cases(self._recorded_fingerprints)
+        is_recorded = self._today == of_cases(self._recorded_fingerprints)
         for name, entry in entries.items() if self._whole else ():
             if mean := stored_mean(entry, by_launch=self._by_launch):
-                yield name, Before(mean, "baseline", today in (entry.fingerprint, recorded))
+                yield (
+                    name,
+                    Before(mean, "baseline", is_recorded or entry.fingerprint == self._today),
+                )
 
     def _findings(self, sampler: Sampler, allowance: Allowance) -> dict[str, LimitFinding]:
         settled = {name: self._without_trials(name, sampler) for name in self._limits}
@@ -132,21 +98,23 @@ class MetricCheck:
         for name, finding in hold_to_limits(limited, sampler, allowance).items():
             found[name] = self._explained(name, finding)
         for name in self.suite.settings.metrics.keys() - self._limits.keys():
-            found[name] = LimitFinding(
-                "not applied", "this change adds it, so it holds once merged"
-            )
-            if self._applies and name not in self._now and not self._hidden_by_reuse(name):
+            found[name] = LimitFinding("not applied", _ADDED)
+            if (
+                not self._options.filtered
+                and name not in self._now
+                and not self._hidden_by_reuse(name)
+            ):
                 found[name] = LimitFinding("unmeasured", self._why_not_given(name, self._now))
         return found
 
     def _without_trials(self, name: str, sampler: Sampler) -> LimitFinding | None:
-        if not self._applies:
+        if self._options.filtered:
             return LimitFinding("not applied", "only part of the suite was run")
         if self._hold(name)[0] is Reason.SIGNED_OFF:
             return LimitFinding("accepted", self._signed_off(name) or "")
-        if (self._is_quick or not self._whole) and self._is_no_worse_than_recorded(name):
+        if (self._options.quick or not self._whole) and self._is_no_worse_than_recorded(name):
             return LimitFinding("within", "the cases that ran are within it, beside the baseline")
-        if self.base and not (self._by_launch or self._by_the_base):
+        if self._holding.base and not (self._by_launch or self._by_the_base):
             return LimitFinding("unmeasured", "the base's cases and checks cannot be loaded")
         if self._by_the_base and (why := sampler.why_no_base_version()):
             return LimitFinding("unmeasured", f"the base's checks cannot run: {why}")
@@ -185,8 +153,7 @@ class MetricCheck:
         own, has_records = self._in_tree.get(name), self.baseline.has_records
         entry = self._on_base.get(name) if has_records else own
         sign_off: SignOffState | None = "signed" if self._signed_off(name) else None
-        today = of_cases(self.suite.fingerprints.values())
-        if sign_off and own and not own.retired and own.fingerprint == today:
+        if sign_off and own and not own.retired and own.fingerprint == self._today:
             sign_off, entry = "recorded again", own
         gradings = {was.entry.grading for was in self.baseline.before.values() if was.entry}
         state: RecordState = "current" if has_records else "own"
@@ -194,7 +161,7 @@ class MetricCheck:
             state, entry = "missing", None
         elif gradings - {GRADING} and not (self._by_launch or name in SPEND):
             state = "other grading"
-        has_control = self._holding.has_control
+        has_control = self._holding.can_record_the_base
         reason = why_held(
             state, stable=True, on_base=True, has_control=has_control, sign_off=sign_off
         )
@@ -206,6 +173,7 @@ class MetricCheck:
 
     def _limited(self, name: str) -> Limited:
         own, (reason, entry) = self._now.get(name, {}), self._hold(name)
+        scorer = self.suite if reason is Reason.RECORDED_AGAIN else self._scorer
         metric = Limited(
             name,
             self._limits[name],
@@ -213,19 +181,16 @@ class MetricCheck:
             cases=self._to_pair(name),
             screened={case: figure.mean for case, figure in own.items()},
             now=suite_mean(own, by_launch=self._by_launch) if own else None,
-            version="base" if self._by_the_base else "current",
+            version="current" if scorer is self.suite else "base",
+            by_launch=self._by_launch,
         )
-        scorer = self._scorer
-        if reason is Reason.RECORDED_AGAIN:
-            scorer, metric = self.suite, replace(metric, version="current")
         if not (entry and self._whole):
             return metric
         same_checks = scorer is self.suite or self._has_same_checks(name)
-        today = of_cases(self.suite.fingerprints.values())
         return replace(
             metric,
             stored=stored_mean(entry, by_launch=self._by_launch),
-            comparable=same_checks and entry.fingerprint == today and len(own) >= entry.cases,
+            comparable=same_checks and entry.fingerprint == self._today and len(own) >= entry.cases,
             recorded_cases=self._recorded_cases(scorer, entry),
             recorded_count=entry.cases,
         )
@@ -234,9 +199,8 @@ class MetricCheck:
         """Leaves out the cases that were not run or are removed, unless that is all of them."""
         every = [case.id for case in self._scorer.cases]
         giving = every if self._by_launch or name in SPEND else [*self._scored_by[name]]
-        before = self.baseline.before
-        by_base_ids = self._by_the_base
-        kept = {before[c].origin.id if by_base_ids and c in before else c for c in self._run}
+        before = self.baseline.before if self._by_the_base else {}
+        kept = {before[c.id].origin.id if c.id in before else c.id for c in self._measured}
         return [case for case in giving if case in kept] or giving
 
     def _has_same_checks(self, name: str) -> bool:
@@ -256,9 +220,7 @@ class MetricCheck:
     def _explained(self, name: str, finding: LimitFinding) -> LimitFinding:
         if finding.verdict == "unguarded":
             was, now = self._on_base.get(name), self._in_tree.get(name)
-            records = (
-                now and now != was and now.fingerprint == of_cases(self.suite.fingerprints.values())
-            )
+            records = now and now != was and now.fingerprint == self._today
             advice = "This change records one" if records else _RECORD
             advice = advice if self._whole else "A whole check applies it"
             return LimitFinding("unguarded", f"{finding.evidence}. {advice}")

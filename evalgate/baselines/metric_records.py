@@ -22,6 +22,10 @@ def of_cases(fingerprints: Iterable[str]) -> str:
     return digest(sorted(fingerprints))
 
 
+def metrics_of(file: Baseline | None) -> dict[str, BaselineMetric]:
+    return dict(file.metrics or {}) if file else {}
+
+
 def stored_mean(entry: BaselineMetric, *, by_launch: bool) -> Mean | None:
     if entry.mean is None:
         return None
@@ -33,7 +37,7 @@ def recorded_metrics(
     suite: LoadedSuite, cases: Sequence[MeasuredCase], old: Baseline | None, *, rewriting: bool
 ) -> dict[str, BaselineMetric] | None:
     """`rewriting` says that the file changes anyway."""
-    stored, limits = (old.metrics if old else None) or {}, suite.settings.metrics
+    stored, limits = metrics_of(old), suite.settings.metrics
     every = of_cases(suite.fingerprints.values())
     fresh = {name: _entry(by_case, every) for name, by_case in figures_of(cases).items()}
     if len(cases) < len(suite.cases):
@@ -63,7 +67,7 @@ def recorded_metrics(
 def with_sign_offs(
     file: Baseline, on_base: Baseline | None, names: Iterable[str], reason: str
 ) -> Baseline:
-    metrics, before = dict(file.metrics or {}), (on_base and on_base.metrics) or {}
+    metrics, before = metrics_of(file), metrics_of(on_base)
     for name in names:
         sides = [side[name] for side in (metrics, before) if name in side] or [BaselineMetric()]
         sign_off = next_sign_off(reason, *sides)
@@ -120,9 +124,6 @@ def _has_moved(name: str, before: Mean, now: Mean, limit: Limit | None) -> bool:
     change, smaller = now.less(before), min(abs(before.value), abs(now.value))
     least = _SMALLEST_SHARE * smaller if name in SPEND else 0
     if name == "latency":
-        least = (
-            max(limit.allowed(smaller), _LIMITED_LATENCY_NOISE)
-            if limit
-            else max(smaller, _LATENCY_NOISE)
-        )
+        allowed = limit.allowed(smaller) if limit else smaller
+        least = max(allowed, _LIMITED_LATENCY_NOISE if limit else _LATENCY_NOISE)
     return abs(change.value) > max(least, change.margin(_BY_CHANCE))

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from evalgate.baselines.base_suite import BaseSuite, recorded_fingerprints
 from evalgate.config.loading import CONFIG_NAMES, load_project
@@ -21,6 +21,7 @@ from evalgate.records.baseline_files import FOLDER, parse_baseline, read_baselin
 from evalgate.records.baselines import Baseline, BaselineCase, new_sign_off
 from evalgate.records.matching import CaseAt, Fingerprints, Moves, Place, Traits, match
 from evalgate.repo.loaded_suite import LoadedSuite, load_suite
+from evalgate.repo.options import CheckOptions
 from evalgate.repo.revision import Revision
 from evalgate.repo.tree import Tree
 
@@ -61,6 +62,12 @@ class SuiteBaseline:
     def has_records(self) -> bool:
         """Whether the base has any. If not, those in the tree are used where they are stricter."""
         return any(case.entry and case.entry.trials for case in self.before.values())
+
+    @property
+    def source(self) -> Literal["base", "working tree", "nowhere"]:
+        return (
+            "base" if self.has_records else "working tree" if self.recorded_in_tree else "nowhere"
+        )
 
     def entry_in_tree(self, case: str) -> BaselineCase | None:
         return self.in_tree.cases.get(case) if self.in_tree else None
@@ -103,16 +110,9 @@ def _renamed(baseline: Baseline, found: Mapping[str, str]) -> Baseline:
 class Follower:
     """Follows one configuration's cases back to a commit."""
 
-    def __init__(
-        self,
-        tree: Tree,
-        base: Revision | None,
-        *,
-        may_launch: bool = False,
-        may_set_up: bool = True,
-    ) -> None:
-        self._tree, self._base = tree, base
-        self._may_launch, self._may_set_up = may_launch, may_set_up
+    def __init__(self, tree: Tree, base: Revision | None, options: CheckOptions | None = None):
+        """Only a check, which gives `options`, may launch a runner to learn the base's cases."""
+        self._tree, self._base, self._options = tree, base, options
         self._noted: dict[Place, LoadedSuite] = {}
         self._today, self._base_suite = cache(self._load_today), cache(self._find_base_suite)
         self._records = cache(self._read_records)
@@ -124,6 +124,12 @@ class Follower:
     def note(self, suite: LoadedSuite) -> None:
         """Saves loading the suite again, which for a runner would take a launch."""
         self._noted[self._place(suite.name)] = suite
+
+    @property
+    def deleted(self) -> list[str]:
+        """The suites that only the base has."""
+        on_base = self._base.config.suites if self._base and self._base.config else {}
+        return [name for name in on_base if name not in self._tree.project.config.suites]
 
     def baseline(self, name: str) -> SuiteBaseline:
         place = self._place(name)
@@ -236,8 +242,9 @@ class Follower:
         revision = self._base if is_own else self._base.in_folder(place.folder)
         if not (settings := revision.suite(place.suite)):
             return None
-        is_wanted = place in self._noted or not self._tree_of(place)
-        may_launch = self._may_launch and is_wanted and (self._may_set_up or not settings.setup)
+        options, is_wanted = self._options, place in self._noted or not self._tree_of(place)
+        is_allowed = options and not options.no_calls and (options.may_set_up or not settings.setup)
+        may_launch = bool(is_allowed and is_wanted)
         return BaseSuite(revision, place.suite, settings, self._today(place), may_launch)
 
     def _tree_of(self, place: Place) -> Tree | None:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from evalgate.baselines.holding import Holding
+from evalgate.baselines.metric_records import metrics_of
 from evalgate.prose import listed
 from evalgate.records.cases import Case
 from evalgate.repo.watch import idle_patterns
@@ -30,16 +31,16 @@ class ChosenCases(NamedTuple):
 
 def choose(holding: Holding, cases: Sequence[Case], *, lands: bool, has_floor: bool) -> ChosenCases:
     """`lands` is true of a push to a long-lived branch, and `has_floor` with `min_pass_rate`."""
-    if not (holding.suite and holding.suite.inputs.tag_patterns):
+    if not holding.suite.inputs.tag_patterns:
         return ChosenCases(cases)
     if lands:
         return ChosenCases(cases, why="this is a long-lived branch")
-    base = holding.baseline.base
+    base = holding.base
     if not (base and (base.known or base.settings.runner)):
         return ChosenCases(cases, why="the base's cases are not known")
     tags = {case.id: {*case.tags} for case in holding.suite.cases}
-    for name, was in holding.baseline.before.items():
-        if then := base.by_id.get(was.origin.id):
+    for name in holding.baseline.before:
+        if then := holding.on_base(name):
             tags.setdefault(name, set()).update(then.tags)
     why = _touched(holding, tags, has_floor=has_floor)
     if isinstance(why, str):
@@ -56,14 +57,12 @@ def _touched(
     holding: Holding, tags: Mapping[str, Collection[str]], *, has_floor: bool
 ) -> dict[str, str] | str:
     """Returns each touched case with its reason, or else the reason why every case is."""
-    suite, baseline, base = holding.suite, holding.baseline, holding.baseline.base
-    assert suite and base
+    suite, baseline, base = holding.suite, holding.baseline, holding.base
+    assert base
     inputs = suite.inputs
     if idle := idle_patterns(inputs):
         return f"{listed(idle)} in `watch` matches no file"
-    if (baseline.in_tree and baseline.in_tree.metrics) != (
-        baseline.on_base and baseline.on_base.metrics
-    ):
+    if metrics_of(baseline.in_tree) != metrics_of(baseline.on_base):
         return "the baseline's metrics changed"
     every_tag = set[str]().union(*tags.values())
     changed = sorted(filter(inputs.dependence, base.revision.changed))
@@ -93,7 +92,7 @@ def _why_touched_itself(holding: Holding, case: Case) -> str | None:
     was = baseline.before.get(case.id)
     if not (was and baseline.base and was.origin.place == baseline.base.place):
         return "the base does not have it"
-    then = baseline.base.by_id.get(was.origin.id, case)
+    then = holding.on_base(case.id) or case
     same_row = (case.tags, case.trials, case.extra) == (then.tags, then.trials, then.extra)
     if holding.holds[case.id].edit or not same_row:
         return "it was edited"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from evalgate.baselines.base_suite import why_no_control
-from evalgate.baselines.writing import BaselineWriter, unstable_on_record
+from evalgate.baselines.writing import unstable_on_record, write_records
 from evalgate.commands.results import run_result, whole_result
 from evalgate.config.suites import Policy, Suite
 from evalgate.errors import UsageError
@@ -49,8 +49,8 @@ def record(
         return policy or suite.tree.project.config.gate.policy
 
     def write(suite: LoadedSuite, result: SuiteResult, rates: Mapping[str, Rate]) -> SuiteResult:
-        writer = BaselineWriter(policy_of(suite), demote)
-        return scope.placed(suite.tree, writer.write(suite, result, rates))
+        written = write_records(suite, result, rates, policy_of(suite), demote)
+        return scope.placed(suite.tree, written)
 
     if stored_at:
         found = [_from_store(suite, cases, stored_at) for suite, cases in selected]

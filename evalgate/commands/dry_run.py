@@ -113,7 +113,7 @@ def price_of_a_check(
     suite: LoadedSuite, baseline: SuiteBaseline, trial: Trial, policy: Policy
 ) -> Finding:
     """For `doctor`: what a whole check takes, if every trial is like this one."""
-    settings, holding = suite.settings, Holding(baseline, suite, policy)
+    settings, holding = suite.settings, Holding(baseline, policy)
     first = sum(_first_trials(suite, suite.cases, None))
     usual = first + round(_FURTHER_FOR_A_FLAKY_CASE * holding.records.flaky)
     most = first + _most_further_trials(holding, suite.cases, first)

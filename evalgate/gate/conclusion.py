@@ -4,7 +4,7 @@ A warning is something that needs a look though it does not block. A harmless ch
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
@@ -41,6 +41,13 @@ class Conclusion(NamedTuple):
     reason: str
 
 
+class GateEdit(NamedTuple):
+    """Something that this change does to how its own suite is judged."""
+
+    text: str
+    loosens: bool
+
+
 @dataclass(frozen=True)
 class Findings:
     """Everything that one suite's check found. Its warnings and its result follow from this."""
@@ -50,12 +57,11 @@ class Findings:
     cases: Sequence[CaseResult]
     decision: Decision
     metrics: Sequence[MetricResult] = ()
-    # Each edit by which this change loosens how the suite is judged.
-    loosened: Sequence[str] = ()
+    edits: Sequence[GateEdit] = ()
     # The reason, if this change signs the whole suite off.
     signed_off: str | None = None
     # Cases that this change records as stable, and that fail in this run.
-    contradicted: Sequence[str] = ()
+    contradicted: Collection[str] = ()
     # The pass rate of each case that was left out because the change does not touch it.
     rates_left_out: Sequence[float] = ()
     # No flag narrowed the run.
@@ -75,10 +81,10 @@ def warnings_of(found: Findings) -> tuple[GateWarning, ...]:
     for verdict, (kind, what) in _WHAT_HAPPENED.items():
         if these := [c for c in found.cases if c.verdict == verdict and decided[c.id].matters]:
             texts.append((kind, f"{_counted(these)} {what}: {_named(these)}."))
-    if found.loosened and not found.signed_off:
-        said = " ".join(found.loosened)
-        texts.append(("loosened", f"This change may loosen how the suite is judged. {said}"))
-    elif found.loosened and all(kind != "accepted" for kind, _ in texts):
+    loosened = " ".join(edit.text for edit in found.edits if edit.loosens)
+    if loosened and not found.signed_off:
+        texts.append(("loosened", f"This change may loosen how the suite is judged. {loosened}"))
+    elif loosened and all(kind != "accepted" for kind, _ in texts):
         texts.append(("accepted", f"The suite is signed off: “{found.signed_off}”."))
     if gaps := " ".join(_gaps(found)):
         texts.append(("unguarded", gaps))
@@ -113,7 +119,8 @@ def _gaps(found: Findings) -> Iterator[str]:
             yield "No case passes, so nothing can block a change."
         elif all(case.baseline for case in run):
             yield f"There is no stable case, so nothing can block a change. {_RECORD}"
-    if contradicted := [case for case in run if case.id in found.contradicted]:
+    passed_over = [case for case in run if case.verdict != "regressed"]
+    if contradicted := [case for case in passed_over if case.id in found.contradicted]:
         yield (
             f"This change records {counted(len(contradicted), 'case')} as stable that this run "
             f"fails: {_named(contradicted)}. Fix that, or run `evalgate baseline --demote`."

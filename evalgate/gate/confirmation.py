@@ -52,12 +52,12 @@ def confirm(cases: Sequence[Screened], inquiry: Inquiry) -> GroupFinding:
     _retry(_add_base_versions(inquiry), inquiry)
     inquiry.canaries = _canaries(cases, inquiry.suspects)
 
-    screening = Screening.of(cases, inquiry.records.total)
+    screening = Screening(cases, inquiry.records.total)
     is_in_doubt = still_open(first) or _look_worse(first, screening) or screening.may_be_weaker
     if is_in_doubt and (unaltered := excuse_unaltered(cases, inquiry)):
         first = [suspect for suspect in first if suspect.id not in unaltered]
         altered = [case for case in cases if case.id not in unaltered]
-        screening = Screening.of(altered, inquiry.records.total - len(unaltered))
+        screening = Screening(altered, inquiry.records.total - len(unaltered))
 
     # All of this is settled before any pair is drawn, so an unused share can go elsewhere.
     worse, together = still_open(inquiry.suspects), _look_worse(first, screening)
@@ -75,9 +75,9 @@ def confirm(cases: Sequence[Screened], inquiry: Inquiry) -> GroupFinding:
     # Canaries that run only for the sake of a warning do not make the suite inconclusive.
     found = found._replace(outage=inquiry.health_so_far.outage)
     if not (allowance.is_red or found.outage or found.unsettled):
-        passed = {s.id for s in worse if s.control.failures > s.control.passes or s.has_recovered}
-        weaker = why_weaker(screening.without(passed), test, inquiry)
-        found = found._replace(weaker=weaker or found.weaker)
+        excused = {s.id for s in worse if s.control.failures > s.control.passes or s.has_recovered}
+        screening.leave_out(excused)
+        found = found._replace(weaker=why_weaker(screening, test, inquiry) or found.weaker)
     _close(inquiry.suspects)
     return found
 
@@ -97,7 +97,7 @@ def hold_strictly(cases: Sequence[Screened], inquiry: Inquiry) -> GroupFinding:
             suspect.standing, suspect.basis = Standing.REGRESSED, "control"
         else:
             suspect.standing, suspect.basis = suspect.blamed_by_record, "stored"
-    screening = Screening.of(cases, inquiry.records.total)
+    screening = Screening(cases, inquiry.records.total)
     why = "the `strict` policy runs no control"
     return GroupFinding(
         weaker=screening.fall_in_words(why) if screening.is_plainly_weaker else None

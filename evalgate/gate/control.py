@@ -283,17 +283,17 @@ def tell_drift_from_luck(suspects: Sequence[Suspect], inquiry: Inquiry, side: Si
     """
     share = ALPHA / max(inquiry.records.total, len(suspects), 1)
 
-    def pooled(suspect: Suspect) -> Score:
+    def both_sides(suspect: Suspect) -> Score:
         base = suspect.control
         return base.passes + suspect.passes, base.measured + suspect.measured
 
     def contradicting() -> list[Suspect]:
-        return discoveries(suspects, lambda suspect: suspect.chance_of(*pooled(suspect)), share)
+        return discoveries(suspects, lambda suspect: suspect.chance_of(*both_sides(suspect)), share)
 
     bound = (len(contradicting()) + 1) * share
 
     def wanted(suspect: Suspect) -> int:
-        return suspect.trials_to_contradict(pooled(suspect), pooled(suspect), bound)
+        return suspect.trials_to_contradict(both_sides(suspect), both_sides(suspect), bound)
 
     if side:
         step: Step = "drift" if side == "control" else "retry"
@@ -301,7 +301,7 @@ def tell_drift_from_luck(suspects: Sequence[Suspect], inquiry: Inquiry, side: Si
     found, kind = set(contradicting()), inquiry.sampler.control().kind
     for suspect in still_open(suspects):
         # A case that never passes needs a look, however thin its record.
-        if suspect in found or not pooled(suspect)[0]:
+        if suspect in found or not both_sides(suspect)[0]:
             suspect.standing = when_both_fail(suspect.reason, kind) or Standing.BOTH_FAIL
             suspect.ran_out = False
         elif not wanted(suspect):

@@ -1,11 +1,12 @@
 """Running counts, and the sequential tests that are read from them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from math import exp, log
 
 from evalgate.gate.sampler import Status
 from evalgate.gate.statistics import STABLE_RATE, log_likelihood
-from evalgate.records.runs import Counts
+from evalgate.records.runs import Counts, Rate
 
 # What a trial adds to the log odds that a case passes 50% of the time rather than 90%.
 PASS_STEP = log(0.5 / STABLE_RATE)
@@ -64,6 +65,11 @@ class Tally:
 
     def __str__(self) -> str:
         return f"{self.passes} of {self.measured}"
+
+
+def pooled(counts: Collection[Rate | Tally]) -> tuple[int, int]:
+    """Adds up the passes, and the trials that were measured."""
+    return sum(each.passes for each in counts), sum(each.measured for each in counts)
 
 
 def doubt(passes: int, failures: int) -> float:

@@ -1,10 +1,11 @@
 """Each limit's verdict: by fresh pairs where there is a control, and else by the baseline."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from heapq import merge
-from itertools import count, islice, repeat
+from itertools import count, cycle, islice, repeat
 from math import ceil, exp, fsum, log1p
 from random import Random
 from statistics import fmean
@@ -58,6 +59,7 @@ class Limited:
     recorded_count: int = 0
     # The base's cases and checks, wherever they can be parted from its system.
     version: Version = "base"
+    by_launch: bool = False
 
     def stands_for_record(self, cases: int) -> bool:
         """Whether a mean of so many cases can be set beside `stored`."""
@@ -320,7 +322,14 @@ def hold_to_limits(
     if paired and sampler.open_control().exists:
         tests = {m.name: PairedTest(m, alphas[m.name], draws.block_size) for m in paired}
         compare_in_pairs([*tests.values()], draws)
-    found, trials, control = {}, _FreshTrials(draws), sampler.control()
+
+    @cache
+    def fresh(version: Version, *cases: str) -> Sequence[Observation]:
+        """Makes this change's trials once for all of the limits, and only if one needs them."""
+        members = [(case, version) for case in cases] * trials_a_case(len(cases), draws.block_size)
+        return draws.alone(members, "candidate", "metrics")
+
+    found, control = {}, sampler.control()
     for metric in metrics:
         why, test = None if control.exists else control.why, tests.get(metric.name)
         if test and test.verdict == "unmeasured" and test.base_gave_too_few:
@@ -328,7 +337,7 @@ def hold_to_limits(
         if test and (test.verdict == "blocked" or not why):
             found[metric.name] = _beside_the_baseline(metric, test.finding(), control)
         else:
-            found[metric.name] = _without_control(metric, trials, alphas[metric.name], why)
+            found[metric.name] = _without_control(metric, fresh, alphas[metric.name], why)
     return found
 
 
@@ -347,7 +356,7 @@ def _beside_the_baseline(metric: Limited, finding: LimitFinding, control: Contro
 
 
 def _without_control(
-    metric: Limited, trials: "_FreshTrials", alpha: float, why: str | None
+    metric: Limited, fresh: Callable[..., Sequence[Observation]], alpha: float, why: str | None
 ) -> LimitFinding:
     cause = f" (no control: {why})" if why else ""
     if not (metric.stored and metric.recorded_cases):
@@ -362,7 +371,8 @@ def _without_control(
         if past > metric.now.less(metric.stored).margin(alpha):
             return LimitFinding("undecided", f"latency only warns against the baseline{cause}")
     elif metric.hint != "within":
-        finding = _compare_with_baseline(metric, trials, alpha)
+        trials = fresh(metric.version, *metric.recorded_cases)
+        finding = _compare_with_baseline(metric, metric.stored, trials, alpha)
         if finding.verdict == "blocked" and metric.reason is Reason.OTHER_GRADING:
             said = f"it is past its limit{cause}. {RECORD_ON_THE_BASE}"
             return finding._replace(verdict="unmeasured", evidence=said)
@@ -376,39 +386,19 @@ def trials_a_case(cases: int, block_size: int) -> int:
     return min(max(wanted, _FEWEST_A_CASE), _MOST_A_CASE)
 
 
-class _FreshTrials:
-    """This change's trials, drawn once for all of a suite's limits, and only if one needs them."""
-
-    def __init__(self, draws: Draws) -> None:
-        self.draws = draws
-        self._drawn: dict[tuple[str, Version], list[Observation]] = defaultdict(list)
-
-    def of(self, cases: Sequence[str], version: Version) -> Mapping[str, Sequence[Observation]]:
-        each = trials_a_case(len(cases), self.draws.block_size)
-        missing = [case for case in cases if not self._drawn[case, version]] * each
-        members = [(case, version) for case in missing]
-        answers = self.draws.alone(members, "candidate", "metrics") if members else ()
-        for case, answer in zip(missing, answers, strict=True):
-            self._drawn[case, version].append(answer)
-        return {case: self._drawn[case, version] for case in cases}
-
-
-def _compare_with_baseline(metric: Limited, trials: _FreshTrials, alpha: float) -> LimitFinding:
-    """The metric has `stored` and `recorded_cases`."""
-    stored, limit = metric.stored, metric.limit
-    assert stored
-    figures = []
-    for observations in trials.of(metric.recorded_cases, metric.version).values():
-        running = Running()
-        for seen in observations:
-            if metric.name in seen.metrics:
-                running.add(seen.metrics[metric.name])
-        figures += [running.figure()] * bool(running.count)
+def _compare_with_baseline(
+    metric: Limited, stored: Mean, trials: Sequence[Observation], alpha: float
+) -> LimitFinding:
+    limit, by_case = metric.limit, defaultdict[str, Running](Running)
+    for case, seen in zip(cycle(metric.recorded_cases), trials):
+        if metric.name in seen.metrics:
+            by_case[case].add(seen.metrics[metric.name])
+    figures = [running.figure() for running in by_case.values()]
     if not metric.stands_for_record(len(figures)):
         gave = f"{len(figures)} of the {counted(metric.recorded_count, 'case')} in its record"
         return LimitFinding("unmeasured", f"{gave} gave it")
     suite = over_cases(figures)
-    now = mean_of(suite, len(figures), by_launch=trials.draws.block_size > 1)
+    now = mean_of(suite, len(figures), by_launch=metric.by_launch)
     # The stored mean is uncertain too, and so is an allowance that is a share of it.
     reference = stored._replace(error=stored.error * (1 + limit.share))
     excess = Mean(limit.excess(stored.value, now.value), *now.less(reference)[1:])

@@ -38,12 +38,9 @@ class Screened:
     answers_kept: bool = False
 
     @property
-    def is_measured(self) -> bool:
-        return self.counts is not None and not self.counts.unmeasured
-
-    @property
     def is_held(self) -> bool:
-        return bool(self.hold.reason.held_to) and self.is_measured
+        """Whether it is held to something, and enough of its trials were measured to compare."""
+        return bool(self.hold.reason.held_to and self.counts and not self.counts.unmeasured)
 
     @property
     def fails(self) -> bool:

@@ -1,24 +1,23 @@
 """What the first N trials say of the suite as a whole, beside its stored counts."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
 from statistics import fmean, mode
 
+from evalgate.gate.evidence import pooled
 from evalgate.gate.holds import Reason
 from evalgate.gate.sampler import Screened
 from evalgate.gate.statistics import STABLE_RATE, fall_score
 from evalgate.records.runs import Rate
 
 FEWEST_CASES = 5
-# Standard deviations under the baseline at which fresh pairs are worth drawing, and at which the
-# stored counts speak for themselves.
-_WORTH_PAIRS, _PLAIN_FALL = 1.7, 3
+# Standard deviations under the baseline at which fresh pairs are worth drawing, at which the
+# stored counts speak for themselves, and at which they block.
+_WORTH_PAIRS, _PLAIN_FALL, _BLOCKING_FALL = 1.7, 3, 4
 _MOST_SLACK, _SLACK_AFTER_ONE_TRIAL = 6, 2
 # A rise in pass rate that luck hardly explains, and that must not hide other cases' falls.
 _REAL_GAIN = 0.7
 
 
-@dataclass(frozen=True)
 class Screening:
     """A fall is in standard deviations under the baseline.
 
@@ -26,26 +25,14 @@ class Screening:
     would pass for a fall.
     """
 
-    # Leaving out real fixes and edited cases, and counting them.
-    fall: float | None
-    net_fall: float | None
-    # Over the cases that are stable in the baseline or would be now, so that luck evens out.
-    stable_fall: float | None
-    # Each comparable case's counts, before and now.
-    counts: dict[str, tuple[Rate, Rate]]
-    # Over the cases that are held.
-    cases: int
-    passes: int
-    trials: int
-
-    @classmethod
-    def of(cls, cases: Sequence[Screened], size: int) -> "Screening":
+    def __init__(self, cases: Sequence[Screened], size: int) -> None:
         """`size` counts the suite's records, whether or not their cases were run."""
         recorded = [case.hold.counts for case in cases if case.hold.counts]
         usual = mode([rate.measured for rate in recorded if not rate.failures] or [0])
         near_miss = Rate(passes=max(usual - 1, 0), trials=usual)
         held = [case for case in cases if case.is_held]
-        counts: dict[str, tuple[Rate, Rate]] = {
+        # Each comparable case's counts, before and now.
+        self.counts: dict[str, tuple[Rate, Rate]] = {
             # A near miss got a second chance, which flatters the baseline: take it as first seen.
             case.id: (near_miss if _was_near_miss(before, usual) else before, now)
             for case in cases
@@ -55,28 +42,24 @@ class Screening:
             if not (case.hold.edit and case.hold.reason.held_to)
         }
         edited = {case.id for case in cases if case.hold.edit}
-        every = [both for case, both in counts.items() if case not in edited]
+        every = [both for case, both in self.counts.items() if case not in edited]
         no_fixes = [(was, now) for was, now in every if _rate(now) - _rate(was) < _REAL_GAIN]
         high = [(was, now) for was, now in no_fixes if max(_rate(was), _rate(now)) >= STABLE_RATE]
         few_edits = sum(case.id in edited for case in held) < FEWEST_CASES
         telling = len(recorded) >= max(size, 1) and few_edits
+        # `fall` leaves out real fixes and edited cases, and `net_fall` counts them.
+        self.fall = fall_score(no_fixes) if telling else None
+        self.net_fall = fall_score(self.counts.values()) if telling else None
+        # Over the cases that are stable in the baseline or would be now, so that luck evens out.
+        self.stable_cases_fell_plainly = min(self.fall or 0, fall_score(high)) >= _BLOCKING_FALL
         seen = [case.by_base_checks or case.counts or Rate() for case in held]
-        return cls(
-            fall=fall_score(no_fixes) if telling else None,
-            net_fall=fall_score([*counts.values()]) if telling else None,
-            stable_fall=fall_score(high) if telling else None,
-            counts=counts,
-            cases=len(seen),
-            passes=sum(count.passes for count in seen),
-            trials=sum(count.measured for count in seen),
-        )
+        # These are over the cases that are held.
+        self.cases, (self.passes, self.trials) = len(seen), pooled(seen)
 
-    def without(self, cases: Collection[str]) -> "Screening":
+    def leave_out(self, cases: Collection[str]) -> None:
         """Leaves out of `weaker` the cases whose fall the base shares, or that has passed."""
-        if self.net_fall is None or not cases:
-            return self
-        counts = {case: both for case, both in self.counts.items() if case not in cases}
-        return replace(self, counts=counts, net_fall=fall_score([*counts.values()]))
+        self.counts = {case: both for case, both in self.counts.items() if case not in cases}
+        self.net_fall = None if self.net_fall is None else fall_score(self.counts.values())
 
     def fall_in_words(self, why_unconfirmed: str) -> str:
         before, now = (fmean(map(_rate, side)) for side in zip(*self.counts.values(), strict=True))
@@ -108,10 +91,6 @@ class Screening:
     @property
     def is_plainly_weaker(self) -> bool:
         return (self.net_fall or 0) >= _PLAIN_FALL
-
-    @property
-    def stable_cases_fell_plainly(self) -> bool:
-        return min(self.fall or 0, self.stable_fall or 0) >= 4
 
     @property
     def slack(self) -> float:

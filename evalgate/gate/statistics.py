@@ -45,7 +45,7 @@ def discoveries(items: Iterable[T], chance: Callable[[T], float], share: float) 
     return ranked[: max(passing, default=0)]
 
 
-def fall_score(pairs: Sequence[tuple[Rate, Rate]]) -> float:
+def fall_score(pairs: Iterable[tuple[Rate, Rate]]) -> float:
     """Standard deviations by which the second counts fall short of the first, case by case.
 
     The Cochran-Mantel-Haenszel statistic. It is biased upwards if the cases were picked for

@@ -5,9 +5,9 @@ from statistics import fmean
 
 from evalgate.config.suites import Gate
 from evalgate.gate.control import Inquiry, tell_drift_from_luck
-from evalgate.gate.evidence import Tally
+from evalgate.gate.evidence import Tally, pooled
 from evalgate.gate.holds import Reason
-from evalgate.gate.sampler import Member, Screened, Source, Status, TrialRequest
+from evalgate.gate.sampler import Control, Member, Screened, Source, Status, TrialRequest
 from evalgate.gate.screening import Screening
 from evalgate.gate.statistics import fisher_lower
 from evalgate.gate.suspects import Standing, still_open
@@ -30,15 +30,15 @@ def why_not_reusable(stored: dict[str, Rate], source: Source) -> str | None:
         if all(observation.status is Status.ERROR for observation in seen):
             break
         failing = [case for case in stored if fresh[case].failures]
-        passes, trials = _pooled([fresh[case] for case in failing])
-        before = _pooled([stored[case] for case in failing])
+        passes, trials = pooled([fresh[case] for case in failing])
+        before = pooled([stored[case] for case in failing])
         if failing and fisher_lower(passes, trials, *before) <= _SPOT_CHANCE:
             return (
                 f"stable cases that passed {before[0]} of {before[1]} trials on them "
                 f"passed {passes} of {trials} fresh ones"
             )
         # Answers from a bad hour would make a suspect of every case.
-        then, now = _pooled([*stored.values()]), _pooled([*fresh.values()])
+        then, now = pooled(stored.values()), pooled(fresh.values())
         if now[1] and fisher_lower(*then, *now) <= _SPOT_CHANCE:
             return f"cases passed {then[0]} of {then[1]} trials on them, and far more fresh ones"
         # A case that often failed on stored answers would take many trials to show little.
@@ -51,30 +51,22 @@ def why_not_reusable(stored: dict[str, Rate], source: Source) -> str | None:
     return "no fresh trial could be made to compare them with"
 
 
-def _pooled(counts: Sequence[Rate | Tally]) -> tuple[int, int]:
-    return sum(each.passes for each in counts), sum(each.measured for each in counts)
-
-
 def in_need_of_fresh_trials(
-    cases: Sequence[Screened],
-    gate: Gate,
-    size: int,
-    rates_left_out: Sequence[float] = (),
-    *,
-    has_control: bool,
+    cases: Sequence[Screened], gate: Gate, size: int, left_out: Sequence[float], control: Control
 ) -> list[str]:
     """Returns the cases whose stored answers could block the change with no further trial.
 
-    Pairs and the comparison with stored counts make fresh trials of their own.
+    Pairs and the comparison with stored counts make fresh trials of their own. `left_out` are the
+    pass rates of the cases that did not run.
     """
     reused = [case for case in cases if case.reused and case.counts]
     rates = [case.counts.rate or 0 for case in cases if case.counts and case.counts.measured]
     if not reused:
         return []
-    screening = Screening.of(cases, size)
+    screening = Screening(cases, size)
     if (
-        fmean([*rates, *rates_left_out]) < (gate.min_pass_rate or 0)
-        or (screening.stable_cases_fell_plainly and not has_control)
+        fmean([*rates, *left_out]) < (gate.min_pass_rate or 0)
+        or (screening.stable_cases_fell_plainly and not control.exists)
         or (screening.is_plainly_weaker and "weaker" in gate.fail_on)
     ):
         return [case.id for case in reused]
@@ -98,7 +90,7 @@ def excuse_unaltered(cases: Sequence[Screened], inquiry: Inquiry) -> set[str]:
         return set()
     witnesses = [member for member in inquiry.canaries if member[0] in known]
     same = sampler.same_as_base([*dict.fromkeys([*members, *witnesses])])
-    passing = {case.id for case in cases if case.is_measured and not case.fails}
+    passing = {case.id for case in cases if case.is_held and not case.fails}
     # A checkout that lacks a file may do just what this change does with it broken.
     proven = witnesses and all(member in same and member[0] in passing for member in witnesses)
     if not (same and sampler.control().exists and (proven or not any(inquiry.health))):

@@ -13,7 +13,7 @@ from math import exp
 from typing import Literal, NamedTuple
 
 from evalgate.gate.control import CONTROL_CRASHES, CONTROL_ERRORS, Inquiry, when_both_fail
-from evalgate.gate.evidence import PROMISING, Pairs, Tally, doubt
+from evalgate.gate.evidence import PROMISING, Pairs, Tally, doubt, pooled
 from evalgate.gate.holds import RECORD_ON_THE_BASE, Reason
 from evalgate.gate.sampler import Control, ControlKind, Draws, Member, Pair, Status
 from evalgate.gate.screening import FEWEST_CASES, Screening
@@ -196,14 +196,11 @@ def _by_stored_counts(
         return GroupFinding(unsettled=f"{fell}, on stored answers. Check again with `--fresh`")
     if any(when_both_fail(suspect.reason, control.kind) for suspect in group):
         return GroupFinding(unsettled=f"{fell}. The base is no better, but {control.why}")
-    stored = [suspect.record or Rate() for suspect in group]
+    stored_passes, stored_trials = pooled([suspect.record or Rate() for suspect in group])
     found = Group(
         cases=tuple(suspect.id for suspect in group),
         candidate=Counts(passes=passes, trials=passes + failures),
-        control=Counts(
-            passes=sum(rate.passes for rate in stored),
-            trials=sum(rate.measured for rate in stored),
-        ),
+        control=Counts(passes=stored_passes, trials=stored_trials),
         basis="stored",
     )
     return GroupFinding(found, note=f"Drift could not be ruled out for the group: {control.why}.")

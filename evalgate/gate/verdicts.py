@@ -16,6 +16,7 @@ from evalgate.gate.together import GroupFinding
 from evalgate.prose import counted, listed
 from evalgate.records.results import Confirmation, Group, Verdict
 from evalgate.records.runs import Counts, Rate
+from evalgate.records.trials import Version
 
 _CHANCE_GAIN = 0.05
 # A case in one of these standings is `unmeasured`.
@@ -47,6 +48,8 @@ class CaseDecision:
     undecided: bool = False
     confirmation: Confirmation | None = None
     evidence: str | None = None
+    # The version of an edited case that the verdict rests on.
+    version: Version = "current"
 
 
 @dataclass(frozen=True)
@@ -149,6 +152,7 @@ def _decide(case: Screened, policy: Policy, suspect: Suspect | None) -> CaseDeci
         undecided=standing is Standing.UNDECIDED,
         confirmation=_confirmation(suspect) if suspect else None,
         evidence=_evidence(suspect) if suspect else hold.reason.value if unguarded else None,
+        version=suspect.version if suspect else "current",
     )
 
 

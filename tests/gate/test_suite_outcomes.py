@@ -5,6 +5,7 @@ import pytest
 from evalgate.config.suites import Gate
 from evalgate.gate.conclusion import (
     Findings,
+    GateEdit,
     conclude_all,
     conclude_check,
     conclude_run,
@@ -24,6 +25,7 @@ def case(verdict, now="5/5", errors=0, **more):
     return CaseResult(**said | more)
 
 
+LOOSER = GateEdit("Fewer trials.", loosens=True)
 CRASH = Failure(check="crash", reason="down")
 FINE = case("unchanged", stable=True)
 BROKEN = case("regressed", "0/5", stable=True)
@@ -101,8 +103,8 @@ def test_fail_on_blocks_only_the_verdicts_that_it_names(other, result):
         ([FINE, case("new", unguarded=True, newly_recorded=True)], {}, []),
         ([FINE, case("new", "0/5", unguarded=True, newly_recorded=True)], {}, ["unguarded"]),
         ([FINE, case("removed", None, stable=True)], {}, ["removed"]),
-        ([FINE], {"loosened": ["Fewer trials."]}, ["loosened"]),
-        ([FINE], {"loosened": ["Fewer trials."], "signed_off": "Cheaper"}, ["accepted"]),
+        ([FINE], {"edits": [LOOSER]}, ["loosened"]),
+        ([FINE], {"edits": [LOOSER], "signed_off": "Cheaper"}, ["accepted"]),
         ([FINE], {"calls": 10, "retried": 2}, ["errors"]),
     ],
 )
@@ -117,7 +119,7 @@ def test_warnings(cases, more, kinds):
         ([FINE, CUT_SHORT], {"stopped": "It stopped."}, None),
         ([FINE, LOST_STABLE], {}, None),
         ([FINE], {"unsettled": "they look worse"}, ()),
-        ([FINE], {"loosened": ["Fewer trials."], "gate": {"fail_on": ["loosened"]}}, ()),
+        ([FINE], {"edits": [LOOSER], "gate": {"fail_on": ["loosened"]}}, ()),
     ],
 )
 def test_the_sign_off_that_would_let_a_change_through(cases, more, named):
