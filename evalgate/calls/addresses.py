@@ -15,7 +15,7 @@ from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
 from evalgate.calls.credentials import PROVIDERS, checked_url
-from evalgate.environments.env_files import loaded_by_code
+from evalgate.environments.env_files import loaded_by_code, readable_variables
 from evalgate.environments.git import GitError, run_git
 from evalgate.errors import UsageError
 
@@ -68,7 +68,7 @@ def destinations(
     in_env_file = {
         name: value
         for name, value in loaded_by_code(folder).items()
-        if all(file.get(name, value) == value for file in _env_files(folder).values())
+        if all(file.get(name) in (None, "", value) for file in _env_files(folder).values())
     }
     known = {name: value for name, value in {**in_env_file, **variables}.items() if value}
     found = Destinations({}, {})
@@ -107,7 +107,7 @@ def _doubts(provider: _Provider, known: Mapping[str, str], folder: Path) -> Iter
     own = PROVIDERS[provider.name]
     for where, variables in {"": known, **_env_files(folder)}.items():
         for name, value in variables.items():
-            if re.fullmatch(provider.names, name) and value.rstrip("/") != own:
+            if value and re.fullmatch(provider.names, name) and value.rstrip("/") != own:
                 yield f"{name} is set in {where}" if where else f"{name} is set"
     # A line that only reads a variable, with no fallback of its own, chooses no address.
     only_reads = rf"""({provider.names})(["'][)\]]|!?)\s*([;)}}]|(?<!["']),|$)"""
@@ -121,20 +121,13 @@ def _doubts(provider: _Provider, known: Mapping[str, str], folder: Path) -> Iter
 @cache
 def _env_files(folder: Path) -> dict[str, dict[str, str]]:
     """The values in every `.env*` file that the application might load, by the file's path."""
-    from dotenv import dotenv_values
-
     paths = [*folder.glob("*/.env*")]
     for each in (folder, *folder.parents):
         paths += each.glob(".env*")
         if (each / ".git").exists():
             break
-    files = {}
-    for path in sorted(paths):
-        if path.is_file() and os.access(path, os.R_OK) and path.suffix not in _SAMPLE_ENDINGS:
-            with path.open(encoding="utf-8-sig", errors="replace") as text:
-                values = dotenv_values(stream=text).items()
-            files[os.path.relpath(path, folder)] = {name: text for name, text in values if text}
-    return files
+    real = (path for path in sorted(paths) if path.suffix not in _SAMPLE_ENDINGS)
+    return {os.path.relpath(path, folder): readable_variables(path) for path in real}
 
 
 @cache

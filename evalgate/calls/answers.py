@@ -5,7 +5,6 @@ changed, so checks need no lock, and two stores can be joined by copying one ove
 here raises: what cannot be read or written is paid for again.
 """
 
-import contextlib
 import os
 import random
 import re
@@ -13,18 +12,18 @@ import secrets
 import threading
 import time
 import zlib
-from collections import defaultdict, deque
+from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 _MOST_BYTES = 256 * 2**20
 # A small file takes a whole block of the disk, and so does its folder.
 _BLOCK = 4096
-_TIME_DIGITS = 19
 _GZIP = 16 + zlib.MAX_WBITS
 # The folder may be the user's choice, so only files with names like ours are ever deleted.
-_KEY, _NAME = re.compile("[0-9a-f]{32}"), re.compile(f"[0-9]{{{_TIME_DIGITS}}}-")
+_KEY, _NAME = re.compile(r"[0-9a-f]{32}\Z"), re.compile("[0-9]{19}-")
 # An empty file that hides the answers before it. Deleted ones would come back with a joined store.
 _ANEW = "anew"
 # So many requests' folders show well enough whether the store needs pruning.
@@ -38,16 +37,12 @@ class StoredAnswer(NamedTuple):
 
 class Entry(NamedTuple):
     key: str
-    # It starts with the time, so names sort by age.
+    # It starts with the time in nanoseconds, so names sort by age.
     name: str
 
     @property
     def stored_at(self) -> float:
-        return int(self.name[:_TIME_DIGITS]) / 1e9
-
-    @property
-    def is_answer(self) -> bool:
-        return self.name.endswith(".gz")
+        return int(self.name.partition("-")[0]) / 1e9
 
 
 class AnswerStore:
@@ -58,62 +53,63 @@ class AnswerStore:
         self.failure: str | None = None
 
     def entries(self, key: str, until: float) -> list[Entry]:
-        """A request's answers as they stood at that time, the oldest first."""
+        """Return a request's answers as they stood at that time, the oldest first."""
         found: list[Entry] = []
-        for entry in self._files(key):
+        for entry in self._files([key]):
             if entry.stored_at < until and entry.name.endswith(_ANEW):
                 found.clear()
-            elif entry.stored_at < until and entry.is_answer:
+            elif entry.stored_at < until and entry.name.endswith(".gz"):
                 found.append(entry)
         return found
 
     def read(self, entry: Entry) -> StoredAnswer | None:
-        """None if it is gone or damaged."""
+        """Return None if the file is gone, or is damaged and now removed."""
         try:
-            key, kind, body = zlib.decompress(self._bytes(entry), _GZIP).split(b"\n", 2)
-            if key.decode() == entry.key:
-                return StoredAnswer(kind.decode(), body)
+            # Making a Path for each answer would cost as much as reading it.
+            with open(f"{self.folder}/{entry.key}/{entry.name}", "rb", 0) as file:  # noqa: PTH123
+                stored = file.read()
         except OSError:
             return None
-        except (ValueError, zlib.error):
-            pass
+        with suppress(ValueError, zlib.error):
+            key, kind, body = zlib.decompress(stored, _GZIP).split(b"\n", 2)
+            if key.decode() == entry.key:
+                return StoredAnswer(kind.decode(), body)
         self.remove(entry)
         return None
 
-    def add(self, key: str, answer: StoredAnswer) -> Entry | None:
-        return self._add(key, answer, "gz")
+    def add(self, key: str, answer: StoredAnswer, ending: str = "gz") -> Entry | None:
+        content = f"{key}\n{answer.content_type}\n".encode() + answer.body
+        name = f"{secrets.token_hex(4)}.{ending}"
+        return self._write(key, time.time_ns(), name, zlib.compress(content, 3, _GZIP))
 
     def write_note(self, key: str, content: bytes) -> None:
-        """For what is not an answer, and is to travel and be pruned with them."""
-        earlier = self._files(key)
-        if self._add(key, StoredAnswer("", content), "note"):
-            for entry in earlier:
-                self.remove(entry)
+        """Store what is not an answer, and is to travel and be pruned with them."""
+        earlier = self._files([key])
+        if self.add(key, StoredAnswer("", content), "note"):
+            self.remove(*earlier)
 
     def read_note(self, key: str) -> bytes:
-        """Empty if there is none."""
-        notes = (
-            self.read(entry) for entry in self._files(key)[::-1] if entry.name.endswith("note")
-        )
-        return next((note.body for note in notes if note), b"")
+        notes = [entry for entry in self._files([key]) if entry.name.endswith("note")]
+        return next((note.body for note in map(self.read, reversed(notes)) if note), b"")
 
     def start_anew(self, key: str, since: float) -> None:
         if self.entries(key, since):
-            self._write(Entry(key, _name(int(since * 1e9), _ANEW)), b"")
+            self._write(key, int(since * 1e9), _ANEW, b"")
 
-    def remove(self, entry: Entry) -> None:
-        with contextlib.suppress(OSError):
-            self._path(entry).unlink()
+    def remove(self, *entries: Entry) -> None:
+        for entry in entries:
+            with suppress(OSError):
+                self.folder.joinpath(*entry).unlink()
 
     def prune_if_due(self, before: float, most_bytes: int = _MOST_BYTES) -> None:
-        """Prunes when a sample shows that it is worth a look at every file.
+        """Prune when a sample shows that it is worth a look at every file.
 
         It then leaves some room, so that the next runs need not do the same.
         """
-        keys = self._keys()
+        keys = _names_in(str(self.folder), _KEY)
         sampled = random.sample(keys, min(len(keys), _SAMPLED))
-        entries = [entry for key in sampled for entry in self._files(key)]
-        size = sum(map(self._size, entries)) + len(sampled) * _BLOCK
+        entries = self._files(sampled)
+        size = sum(map(self._room_taken, entries)) + len(sampled) * _BLOCK
         expired = sum(entry.stored_at < before for entry in entries)
         if size * len(keys) > most_bytes * len(sampled):
             self.prune(before, most_bytes * 4 // 5)
@@ -121,84 +117,58 @@ class AnswerStore:
             self.prune(before, most_bytes)
 
     def prune(self, before: float, most_bytes: int = _MOST_BYTES, *, dry_run: bool = False) -> int:
-        """Removes the answers stored before that time, and then the oldest until the rest fit."""
+        """Remove the answers stored before that time, and then the oldest until the rest fit."""
         size, keys, old = 0, set(), []
-        entries = (entry for key in self._keys() for entry in self._files(key))
+        entries = self._files(_names_in(str(self.folder), _KEY))
         for entry in sorted(entries, key=lambda entry: entry.name, reverse=True):
             keys.add(entry.key)
-            size += self._size(entry)
+            size += self._room_taken(entry)
             if entry.stored_at < before or size + len(keys) * _BLOCK > most_bytes:
                 old.append(entry)
         for entry in () if dry_run else reversed(old):
             self.remove(entry)
-            with contextlib.suppress(OSError):
+            with suppress(OSError):
                 (self.folder / entry.key).rmdir()
-        return sum(entry.is_answer for entry in old)
+        return sum(entry.name.endswith(".gz") for entry in old)
 
-    def _add(self, key: str, answer: StoredAnswer, ending: str) -> Entry | None:
-        content = f"{key}\n{answer.content_type}\n".encode() + answer.body
-        entry = Entry(key, _name(time.time_ns(), f"{secrets.token_hex(4)}.{ending}"))
-        return self._write(entry, zlib.compress(content, 3, _GZIP))
-
-    def _write(self, entry: Entry, content: bytes) -> Entry | None:
-        draft = entry._replace(name=f"{entry.name}.tmp")
+    def _write(self, key: str, nanoseconds: int, ending: str, content: bytes) -> Entry | None:
+        entry = Entry(key, f"{nanoseconds:019}-{ending}")
+        draft = self.folder / key / f"{entry.name}.tmp"
         try:
-            self._path(draft).parent.mkdir(parents=True, exist_ok=True)
-            self._path(draft).write_bytes(content)
-            self._path(draft).replace(self._path(entry))
+            draft.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(content)
+            draft.replace(draft.with_name(entry.name))
         except OSError as error:
             self.failure = error.strerror
-            self.remove(draft)
+            self.remove(Entry(key, draft.name))
             return None
         return entry
 
-    def _keys(self) -> list[str]:
-        return [*filter(_KEY.fullmatch, _names_in(str(self.folder)))]
+    def _files(self, keys: list[str]) -> list[Entry]:
+        return [
+            Entry(key, name) for key in keys for name in _names_in(f"{self.folder}/{key}", _NAME)
+        ]
 
-    def _files(self, key: str) -> list[Entry]:
-        names = filter(_NAME.match, _names_in(f"{self.folder}/{key}"))
-        return [Entry(key, name) for name in sorted(names)]
-
-    def _size(self, entry: Entry) -> int:
-        """The room that it takes on the disk."""
-        try:
-            return -(-self._path(entry).stat().st_size // _BLOCK) * _BLOCK
-        except OSError:
-            return 0
-
-    def _bytes(self, entry: Entry) -> bytes:
-        # Making a Path for each answer would cost as much as reading it.
-        with open(f"{self.folder}/{entry.key}/{entry.name}", "rb", buffering=0) as file:  # noqa: PTH123
-            return file.readall()
-
-    def _path(self, entry: Entry) -> Path:
-        return self.folder / entry.key / entry.name
+    def _room_taken(self, entry: Entry) -> int:
+        with suppress(OSError):
+            return -(-self.folder.joinpath(*entry).stat().st_size // _BLOCK) * _BLOCK
+        return 0
 
 
-def _name(nanoseconds: int, ending: str) -> str:
-    return f"{nanoseconds:0{_TIME_DIGITS}}-{ending}"
-
-
-def _names_in(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)  # noqa: PTH208 - see `_bytes`
-    except OSError:
-        return []
+def _names_in(folder: str, pattern: re.Pattern[str]) -> list[str]:
+    with suppress(OSError):
+        return sorted(filter(pattern.match, os.listdir(folder)))  # noqa: PTH208 - as in `read`
+    return []
 
 
 class Replays:
     """One run's use of the store. No answer is given twice, so N trials stay independent."""
 
     def __init__(
-        self,
-        store: AnswerStore,
-        seconds: float,
-        *,
-        fresh: bool = False,
-        only_full_sets: bool = False,
+        self, store: AnswerStore, seconds: float, fresh: bool = False, only_full_sets: bool = False
     ) -> None:
         """Answers that are older than `seconds` are left alone."""
-        self.store = store
+        self.store, self._seconds = store, seconds
         # No answer is to be reused, and a request's earlier answers make way for this run's.
         self.fresh = fresh
         # As in a quick check: a request is answered only if it has an answer for every trial.
@@ -206,24 +176,26 @@ class Replays:
         # What is stored after this is the run's own, and has already been counted once.
         self.started = time.time()
         self.has_stored = False
-        self._seconds = seconds
-        self._unused: dict[str, deque[Entry]] = {}
-        self._counts: dict[str, int] = {}
+        self._found: dict[str, list[Entry]] = {}
+        self._taken: Counter[str] = Counter()
         self._replaced: set[str] = set()
         self._lock = threading.Lock()
 
     def count(self, key: str) -> int:
-        """How many answers there were to reuse when the run started."""
-        with self._lock:
-            self._left(key)
-            return self._counts[key]
+        """Return how many answers there were to reuse when the run started."""
+        if key not in self._found:
+            stored = self.store.entries(key, self.started)
+            young = [entry for entry in stored if self.started - entry.stored_at < self._seconds]
+            self._found.setdefault(key, young)
+        return len(self._found[key])
 
     def take(self, key: str) -> tuple[Entry, StoredAnswer] | None:
         while True:
             with self._lock:
-                if not (left := self._left(key)):
+                if self._taken[key] == self.count(key):
                     return None
-                entry = left.popleft()
+                entry = self._found[key][self._taken[key]]
+                self._taken[key] += 1
             if answer := self.store.read(entry):
                 return entry, answer
 
@@ -234,26 +206,15 @@ class Replays:
         self.has_stored = True
         return self.store.add(key, answer)
 
-    def _left(self, key: str) -> deque[Entry]:
-        if key not in self._unused:
-            stored = self.store.entries(key, self.started)
-            young = [entry for entry in stored if self.started - entry.stored_at < self._seconds]
-            self._unused[key], self._counts[key] = deque(young), len(young)
-        return self._unused[key]
-
 
 class GivenAgain(Replays):
     """Only these answers, for the base to be given what this change was given."""
 
     def __init__(self, store: AnswerStore, entries: Iterable[Entry]) -> None:
         super().__init__(store, 0)
-        self._given: defaultdict[str, deque[Entry]] = defaultdict(deque)
         for entry in sorted(set(entries)):
-            self._given[entry.key].append(entry)
+            self._found.setdefault(entry.key, []).append(entry)
 
     @property
     def used_up(self) -> bool:
-        return not any(self._given.values())
-
-    def _left(self, key: str) -> deque[Entry]:
-        return self._given[key]
+        return all(self._taken[key] == len(entries) for key, entries in self._found.items())

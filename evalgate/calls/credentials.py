@@ -27,8 +27,14 @@ def base_url(settings: ModelSettings | Embeddings, variables: Variables) -> str:
     return expand(settings.base_url or from_environment or PROVIDERS[settings.type], variables)
 
 
+def provider_at(url: str) -> str | None:
+    """Name the provider whose own address this is."""
+    origin = urlsplit(url)[:2]
+    return next((name for name, own in PROVIDERS.items() if urlsplit(own)[:2] == origin), None)
+
+
 def at_provider(settings: ModelSettings | Embeddings, variables: Variables) -> bool:
-    return urlsplit(base_url(settings, variables))[:2] == urlsplit(PROVIDERS[settings.type])[:2]
+    return provider_at(base_url(settings, variables)) == settings.type
 
 
 def model_address(settings: ModelSettings | Embeddings, path: str, variables: Variables) -> Address:
@@ -40,30 +46,18 @@ def model_address(settings: ModelSettings | Embeddings, path: str, variables: Va
     variable = settings.api_key_env
     if variable is None and (settings.base_url is None or at_provider(settings, variables)):
         variable = f"{settings.type.upper()}_API_KEY"
-    headers = {}
-    if settings.type == "anthropic":
-        headers["anthropic-version"] = _ANTHROPIC_VERSION
-        if variable:
-            headers["x-api-key"] = _secret(variable, variables)
-    elif variable:
-        headers["authorization"] = f"Bearer {_secret(variable, variables)}"
-    return Address(
-        parts._replace(path=root + path).geturl(), _with_own(headers, settings.headers, variables)
-    )
+    headers = headers_for(variable, settings.headers, variables, settings.type == "anthropic")
+    return Address(parts._replace(path=root + path).geturl(), headers)
 
 
-def http_address(
-    url: str, key_variable: str | None, own: Mapping[str, str], variables: Variables
-) -> Address:
-    headers = (
-        {"authorization": f"Bearer {_secret(key_variable, variables)}"} if key_variable else {}
-    )
-    return Address(checked_url(expand(url, variables)), _with_own(headers, own, variables))
-
-
-def _with_own(
-    headers: dict[str, str], own: Mapping[str, str], variables: Variables
+def headers_for(
+    key_variable: str | None, own: Mapping[str, str], variables: Variables, anthropic: bool = False
 ) -> dict[str, str]:
+    """Return the key's header and the target's `own`, and hide the secrets among them."""
+    headers = {"anthropic-version": _ANTHROPIC_VERSION} if anthropic else {}
+    if key_variable:
+        redaction.hide(key := _variable(key_variable, variables))
+        headers |= {"x-api-key": key} if anthropic else {"authorization": f"Bearer {key}"}
     for name, template in own.items():
         value = headers[name.lower()] = expand(template, variables).strip()
         if _SECRET_LABEL.search(name):
@@ -100,11 +94,6 @@ def checked_url(url: str) -> str:
 
 def expand(text: str, variables: Variables) -> str:
     return re.sub(r"\$\{(\w+)\}", lambda found: _variable(found[1], variables), text)
-
-
-def _secret(name: str, variables: Variables) -> str:
-    redaction.hide(value := _variable(name, variables))
-    return value
 
 
 def _variable(name: str, variables: Variables) -> str:

@@ -162,14 +162,13 @@ class SuiteCalls:
         self.interrupted = False
         self.halt = threading.Event()
         # Both sides call the same services, so a 429 slows both.
-        self.paces = {
-            "target": Pace(settings.requests_per_minute, self.halt),
-            "judge": Pace(None, self.halt),
-            "embeddings": Pace(None, self.halt),
-        }
-        self._outages = {service: Outage() for service in self.paces}
+        per_minute = {"target": settings.requests_per_minute, "judge": None, "embeddings": None}
+        self.paces = {service: Pace(limit, self.halt) for service, limit in per_minute.items()}
         # A coding agent is slow to start and to fail, and an outage should be told within a minute.
-        self._outages["target"] = Outage(is_hasty=bool(getattr(settings.target, "agent", None)))
+        is_agent = bool(getattr(settings.target, "agent", None))
+        self._outages = {
+            name: Outage(is_hasty=is_agent and name == "target") for name in self.paces
+        }
         self._progress = progress
         self._said_at = -float(_SECONDS_BETWEEN_SAYING)
         self._concurrency = concurrency or settings.concurrency
@@ -178,7 +177,7 @@ class SuiteCalls:
         self._relay_ended = threading.Condition()
 
     def sees_requests_of(self, service: str) -> bool:
-        """Otherwise the service is opaque."""
+        """Whether the service's model calls enter at `ask`. Otherwise it is opaque."""
         if service == "target":
             return bool(self.settings.proxy) or not self.settings.target.runs_code
         return service == "judge"
@@ -190,7 +189,6 @@ class SuiteCalls:
         send: Callable[[], Received],
         read: Read,
         launches: Sequence[LaunchCalls],
-        *,
         storable: bool = True,
     ) -> ProviderReply | StoredAnswer:
         """What the model replied, or for a relayed call the stored answer if there is one.
@@ -214,8 +212,10 @@ class SuiteCalls:
                 outdated = TrialFault("A stored answer is out of date.", status=received.status)
                 said = said._replace(fault=outdated)
             call.status, call.model, call.fault = received.status, said.model, said.fault
-            if storable and not said.fault:
-                self._store(call, request, received, said)
+            is_an_answer = storable and said.body and not said.fault
+            if self.replays and is_an_answer and not holds_a_secret(request, received, said.body):
+                kind = received.headers.get("content-type", "application/json")
+                call.entry = self.replays.keep(call.key, StoredAnswer(kind, received.content))
             return said
 
         return self.pay(call, exchange)
@@ -245,12 +245,8 @@ class SuiteCalls:
         sent, store = request.url.encode() + request.body, self.replays.store
         reused = [call for launch in launches for call in launch.calls if call.reused]
         for call in reused:
-            stored = call.entry and store.read(call.entry)
-            if (
-                call.entry
-                and stored
-                and any(each in sent for each in set(_ID.findall(stored.body)))
-            ):
+            stored = store.read(call.entry) if call.entry else None
+            if call.entry and stored and any(id_ in sent for id_ in set(_ID.findall(stored.body))):
                 call.stale = True
                 store.remove(call.entry)
         return any(call.stale for call in reused)
@@ -308,7 +304,12 @@ class SuiteCalls:
                 thread.join()
             self.let_all_end()
         except KeyboardInterrupt:
-            self._abandon(threads)
+            self.interrupted = True
+            self.stop("It was interrupted.")
+            give_up = time.monotonic() + 1
+            while any(thread.is_alive() for thread in threads) and time.monotonic() < give_up:
+                deadlines.expire()
+                time.sleep(0.01)
             raise
         if errors:
             raise errors[0]
@@ -321,7 +322,7 @@ class SuiteCalls:
     def relay_ends(self, call: Call) -> None:
         with self._relay_ended:
             call.ended = True
-            self._relaying.remove(call)
+            self._relaying.discard(call)
             self._relay_ended.notify_all()
 
     def let_end(self, calls: Collection[Call], seconds: float = _ENDING_SECONDS) -> None:
@@ -348,12 +349,8 @@ class SuiteCalls:
             headers = {"content-type": answer.content_type}
             said = read(Received("the stored answers", 200, headers, answer.body))
             if not said.fault:
-                call.reused, call.entry, call.usage, call.model = (
-                    True,
-                    entry,
-                    said.usage,
-                    said.model,
-                )
+                call.reused, call.entry = True, entry
+                call.usage, call.model = said.usage, said.model
                 return answer if call.relayed else said
             replays.store.remove(entry)
         return None
@@ -367,11 +364,6 @@ class SuiteCalls:
         follows = any(usage and usage.output_tokens != 0 for usage in usages)
         alone = not (call.shared or self.settings.runner)
         return not (follows and alone) and replays.count(call.key) < self.settings.trials
-
-    def _store(self, call: Call, request: Request, received: Received, said: ProviderReply) -> None:
-        if self.replays and said.body and not holds_a_secret(request, received, said.body):
-            kind = received.headers.get("content-type", "application/json")
-            call.entry = self.replays.keep(call.key, StoredAnswer(kind, received.content))
 
     def _admit(self, call: Call) -> float:
         """Waits for the call's turn, off the trial's clock, and returns the time that it came."""
@@ -421,11 +413,3 @@ class SuiteCalls:
                 f"asks for {named:.0f} s" if named else f"has failed every call for {failing:.0f} s"
             )
             self._progress.waiting(redact(f"Waiting for the {service}, which {why}: {fault}"))
-
-    def _abandon(self, threads: list[threading.Thread]) -> None:
-        self.interrupted = True
-        self.stop("It was interrupted.")
-        give_up = time.monotonic() + 1
-        while any(thread.is_alive() for thread in threads) and time.monotonic() < give_up:
-            deadlines.expire()
-            time.sleep(0.01)

@@ -9,10 +9,8 @@ from enum import Enum, auto
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from evalgate.calls.streams import Stream
 from evalgate.environments.model_calls import Received, Request
 from evalgate.redaction import holds_secret, names_a_secret, redact
-from evalgate.templates import from_json
 
 _TEXT_PATH = re.compile(
     r"(?!.*/threads/).*[/:](completions|responses(/compact)?|messages|embed(dings|Content)?"
@@ -50,12 +48,6 @@ def kind_of(request: Request) -> Kind:
     return next((kind for kind, known in paths.items() if known.fullmatch(path)), Kind.UNKNOWN)
 
 
-def stream_fields(request: Request) -> dict[str, Any] | None:
-    """The request's JSON if it asks for a stream."""
-    fields = from_json(request.body) if b'"stream"' in request.body else None
-    return fields if isinstance(fields, dict) and fields.get("stream") else None
-
-
 def key_of(request: Request) -> str:
     """It leaves credentials out, so that a new key keeps the stored answers."""
     url = urlsplit(request.url)
@@ -68,30 +60,22 @@ def key_of(request: Request) -> str:
     return hashlib.sha256(head + b"\n" + request.body).hexdigest()[:32]
 
 
-def _credentials_in(request: Request) -> list[str]:
-    """An application may have its key from somewhere that evalgate does not know of."""
-    fields = [*request.headers, *parse_qsl(urlsplit(request.url).query)]
-    return [value.rpartition(" ")[2] for name, value in fields if _is_credential(name)]
-
-
 def _is_credential(name: str) -> bool:
     return bool(_CREDENTIAL.search(name)) or names_a_secret(name.replace("-", "_"))
 
 
 def holds_a_secret(request: Request, received: Received, body: Any) -> bool:
-    stream = body if isinstance(body, Stream) else None
-    texts = [received.content.decode(errors="replace"), *_joined_texts(stream)]
-    keys = [key for key in _credentials_in(request) if len(key) >= _SHORTEST_CREDENTIAL]
-    return any(holds_secret(text, keys) for text in texts)
-
-
-def _joined_texts(stream: Stream | None) -> list[str]:
-    """Each field's pieces put together, since a stream may give a secret a few letters a time."""
+    """`body` is what was read from the reply, which for a stream is a list of its events."""
+    # An application may have its key from somewhere that evalgate does not know of.
+    fields = [*request.headers, *parse_qsl(urlsplit(request.url).query)]
+    sent = (value.rpartition(" ")[2] for name, value in fields if _is_credential(name))
+    keys = [key for key in sent if len(key) >= _SHORTEST_CREDENTIAL]
+    # A stream may give a secret a few letters at a time, so each field's pieces are put together.
     pieces = defaultdict(list)
-    for event in stream.events if stream else ():
-        for field, piece in _texts("", event.text if event.value is None else event.value):
-            pieces[field].append(piece)
-    return [*map("".join, pieces.values())]
+    for field, piece in _texts("", body if isinstance(body, list) else None):
+        pieces[field].append(piece)
+    texts = [received.content.decode(errors="replace"), *map("".join, pieces.values())]
+    return any(holds_secret(text, keys) for text in texts)
 
 
 def _texts(field: str, value: Any) -> Iterator[tuple[str, str]]:

@@ -1,22 +1,22 @@
 """Replies that come as a stream of events: server-sent events, or a JSON value on each line."""
 
 import re
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
+from evalgate.environments.model_calls import Received
+from evalgate.errors import TransientFault
+from evalgate.http_errors import fault_of
 from evalgate.templates import from_json
 
 _FIELD = re.compile(r"\s*(?:data|event|id|retry)?:")
 _DONE = "[DONE]"
+LAST_OF_A_RESPONSE = ("response.completed", "response.incomplete", "response.failed")
 # The event that opens a stream in Anthropic's and OpenAI's formats, and those that may close it.
-_CLOSED_BY = {
-    "message_start": {"message_stop"},
-    "response.created": {"response.completed", "response.incomplete", "response.failed"},
-}
+_CLOSED_BY = {"message_start": ("message_stop",), "response.created": LAST_OF_A_RESPONSE}
 
 
-@dataclass(frozen=True)
-class StreamEvent:
+class Event(NamedTuple):
     name: str
     text: str
     # The text as JSON, or None.
@@ -31,43 +31,44 @@ class StreamEvent:
         return self.name or str(self.fields.get("type") or self.fields.get("event") or "")
 
 
-@dataclass(frozen=True)
-class Stream:
-    events: list[StreamEvent]
-    cut_off: bool
+class Stream(NamedTuple):
+    events: list[Event]
+    is_whole: bool
 
-    def error(self) -> Any:
-        """What the first error event holds, or None."""
+    def require_its_end(self, received: Received) -> None:
+        """Raise a CallFault if the stream reports an error, or was cut off."""
         for event in self.events:
-            if event.kind == "response.failed":
-                return event.fields.get("response") or event.text
-            if event.kind == "error" or event.fields.get("error"):
-                return event.fields or event.text
+            if event.kind in ("error", "response.failed") or event.fields.get("error"):
+                failed = event.fields.get("response") if event.kind == "response.failed" else None
+                error = failed or event.fields or event.text
+                raise fault_of(200, received.headers, error, f"the stream of {received.origin}")
+        if not self.is_whole:
+            raise TransientFault(f"The stream from {received.origin} was cut off before its end.")
+
+
+def read_stream(received: Received) -> Stream | None:
+    """Return None if it is no stream. Servers often leave the type out, so the text counts too."""
+    if not received.succeeded:
         return None
-
-
-def read_stream(content_type: str, text: str) -> Stream | None:
-    """None if it is no stream. Servers often leave the type out, so the text counts too."""
+    kind = received.headers.get("content-type", "").lower()
+    text = received.content.decode("utf-8-sig", errors="replace")
     # Not splitlines, which also splits at characters that JSON strings may hold.
-    *lines, unfinished = re.split(r"\r\n|\r|\n", text)
-    if _FIELD.match(text) or ("event-stream" in content_type and from_json(text) is None):
-        events = _server_sent([*lines, unfinished])
-        whole = not unfinished or bool(events and (events[-1].fields or events[-1].text == _DONE))
-    elif re.search("ndjson|jsonl", content_type) or _is_object_after_object(text, lines):
-        events = [_event("", line) for line in (*lines, unfinished) if line.strip()]
-        whole = all(event.value is not None or event.text == _DONE for event in events)
+    lines = re.split(r"\r\n|\r|\n", text)
+    opens_with_an_object = len(lines) > 1 and isinstance(from_json(lines[0]), dict)
+    if _FIELD.match(text) or ("event-stream" in kind and from_json(text) is None):
+        events = [*_server_sent(lines)]
+        # A last line with no line break may have been cut, unless it is plainly complete.
+        is_whole = not lines[-1] or any(last.fields or last.text == _DONE for last in events[-1:])
+    elif re.search("ndjson|jsonl", kind) or (opens_with_an_object and from_json(text) is None):
+        events = [Event("", line, from_json(line)) for line in lines if line.strip()]
+        is_whole = all(event.value is not None or event.text == _DONE for event in events)
     else:
         return None
-    cut_off = not whole or not events or _lacks_its_end(events)
-    return Stream([event for event in events if event.text != _DONE], cut_off)
+    is_whole = is_whole and bool(events) and not _lacks_its_end(events)
+    return Stream([event for event in events if event.text != _DONE], is_whole)
 
 
-def _is_object_after_object(text: str, lines: list[str]) -> bool:
-    return bool(lines) and from_json(text) is None and isinstance(from_json(lines[0]), dict)
-
-
-def _server_sent(lines: list[str]) -> list[StreamEvent]:
-    events: list[StreamEvent] = []
+def _server_sent(lines: list[str]) -> Iterator[Event]:
     name = ""
     data: list[str] = []
     for line in (*lines, ""):
@@ -76,19 +77,18 @@ def _server_sent(lines: list[str]) -> list[StreamEvent]:
             name = value.strip()
         elif field == "data":
             data.append(value.removeprefix(" "))
-        elif not line:
-            if data or name:
-                events.append(_event(name, "\n".join(data)))
+        elif not line and (data or name):
+            text = "\n".join(data)
+            yield Event(name, text, from_json(text))
             name, data = "", []
-    return events
 
 
-def _lacks_its_end(events: list[StreamEvent]) -> bool:
+def _lacks_its_end(events: list[Event]) -> bool:
     """A stream that stops between two events shows it only if its format marks the end."""
     if events[-1].text == _DONE:
         return False
     kinds = {event.kind for event in events}
-    if any(opener in kinds and not kinds & closers for opener, closers in _CLOSED_BY.items()):
+    if any(opener in kinds and kinds.isdisjoint(ends) for opener, ends in _CLOSED_BY.items()):
         return True
     finished = [event.fields["done"] for event in events if "done" in event.fields]
     for event in events:
@@ -96,7 +96,3 @@ def _lacks_its_end(events: list[StreamEvent]) -> bool:
             case {"choices": [{"finish_reason": reason}, *_]}:
                 finished.append(reason)
     return bool(finished) and not any(finished)
-
-
-def _event(name: str, text: str) -> StreamEvent:
-    return StreamEvent(name, text, from_json(text))

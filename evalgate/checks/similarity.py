@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalgate.calls.caller import Caller
-from evalgate.calls.credentials import at_provider, model_address
-from evalgate.calls.prices import Pricing
+from evalgate.calls.credentials import model_address
+from evalgate.calls.prices import pricing_of
 from evalgate.calls.transport import JsonEndpoint
 from evalgate.checks.probes import Probe, Resources, Ruling, Unusable, quote, scored, texts_of
 from evalgate.config.checks import Similarity
@@ -61,16 +61,14 @@ def _remote(resources: Resources, settings: Embeddings) -> Embedder:
     variables = resources.environment.own_variables
     endpoint = JsonEndpoint(*model_address(settings, "/embeddings", variables))
     resources.opened.callback(endpoint.close)
-    listed = (settings.type, settings.model) if at_provider(settings, variables) else None
-    pricing = Pricing(settings.price, listed)
+    pricing = pricing_of(settings, variables)
 
     def attempt(texts: Sequence[str], seconds: float) -> _Embedded:
         body = endpoint.send({"model": settings.model, "input": texts}, seconds)
         try:
             rows = {row.get("index", at): row["embedding"] for at, row in enumerate(body["data"])}
             vectors = [[float(part) for part in rows[at]] for at in range(len(texts))]
-            used = body.get("usage") or {}
-            usage = pricing.usage(used.get("prompt_tokens"), 0, billed=used.get("cost"))
+            usage = pricing.reported({"completion_tokens": 0} | (body.get("usage") or {}))
         except (LookupError, TypeError, AttributeError, ValueError):
             raise TransientFault(
                 f"The reply from {endpoint.origin} holds no embeddings. Check `base_url`."

@@ -143,12 +143,7 @@ def _read_codex(events: list[Event], _: int) -> _Session | None:
         elif kind in ("command_execution", "file_change", "web_search"):
             arguments = {key: item[key] for key in ("command", "changes", "query") if key in item}
             calls.append((ToolCall(name=kind, arguments=arguments), succeeded))
-    used = end.get("usage") or {}
-    cache = {
-        "cached_tokens": used.get("cached_input_tokens"),
-        "cache_write_tokens": used.get("cache_write_input_tokens"),
-    }
-    return _Session(answer, calls, used | {"input_tokens_details": cache})
+    return _Session(answer, calls, end.get("usage"))
 
 
 def _read_claude(events: list[Event], _: int) -> _Session | None:
@@ -195,7 +190,7 @@ def _read_gemini(events: list[Event], code: int) -> _Session | None:
         elif event["type"] == "message" and event["role"] == "assistant":
             answer += event["content"]
     used = end.get("stats") or {}
-    usage = used | {"input_tokens_details": {"cached_tokens": used.get("cached")}}
+    usage = used | {"cached_tokens": used.get("cached")}
     return _Session(answer, calls, usage, _last(events, "init").get("model"))
 
 

@@ -1,7 +1,7 @@
 """One trial's conversation so far. A case with no `turns` is a conversation of one turn."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,9 @@ class Conversation:
         self.steps: list[Reply] = []
         # All that a model has been sent and has said, in its own API's format.
         self.history: list[dict[str, Any]] = []
+        # What a service has given this trial to know it by. Each cookie follows its address.
+        self.given_session: Any = ""
+        self.cookies: list[tuple[str, str]] = []
 
     @cached_property
     def session(self) -> str:
@@ -62,14 +65,6 @@ class Conversation:
             so_far["image_urls"] = [url_of(image) for image in images]
             own = own | {"messages": so_far["messages"]} if is_chat(self.case.input) else own
         return own | so_far if self.case.turns else so_far | own
-
-    def give_results(self, results: Mapping[int, str]) -> None:
-        """Notes what the last step's tool calls were answered with, by their places."""
-        calls = tuple(
-            call.model_copy(update={"result": results.get(place)})
-            for place, call in enumerate(self.steps[-1].tool_calls)
-        )
-        self.steps[-1] = self.steps[-1].model_copy(update={"tool_calls": calls})
 
     def end_turn(self) -> None:
         self.replies.append(_joined(self.steps or [Reply()]))

@@ -4,33 +4,29 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 from urllib.parse import quote
 
 from pydantic import model_validator
 
 from evalgate import templates
-from evalgate.calls.credentials import Address, Variables, expand, http_address
-from evalgate.calls.prices import Pricing
+from evalgate.calls.credentials import checked_url, expand, headers_for
+from evalgate.calls.messages import whole_calls
+from evalgate.calls.prices import Pricing, merged_usage
 from evalgate.calls.replies import FILTERED, context_from, tool_calls_from
-from evalgate.calls.streams import StreamEvent, read_stream
+from evalgate.calls.streams import Event, read_stream
 from evalgate.config.targets import Argv, Seconds, TargetSettings, VariableName
 from evalgate.environments.environment import Environment
 from evalgate.environments.model_calls import Received, Router
 from evalgate.environments.services import Recipe, service_of
-from evalgate.errors import FatalFault, TransientFault, TrialFault, UsageError, UserCodeCrash
-from evalgate.http_errors import ContentFiltered, InternalError, NoReplyInTime, fault_of
+from evalgate.errors import FatalFault, TrialFault, UsageError, UserCodeCrash
+from evalgate.http_errors import ContentFiltered, InternalError, NoReplyInTime
 from evalgate.records.cases import Case
-from evalgate.records.trials import Reply, ToolCall
+from evalgate.records.trials import Reply
 from evalgate.redaction import excerpt
 from evalgate.targets.conversation import Conversation
-from evalgate.targets.messages import whole_calls
-from evalgate.targets.returned import ReplyReader, at_path
+from evalgate.targets.returned import ReplyReader, at_path, with_known
 from evalgate.targets.target import Target, require_fields
-
-if TYPE_CHECKING:
-    import httpx
-
 
 _USUAL_OUTPUT = "output"
 _CARRY_THE_CONVERSATION = "Put {{messages}} in its `body`, or both {{input}} and {{session}}."
@@ -94,11 +90,12 @@ class HttpTarget(Target):
     def __init__(
         self, settings: HttpSettings, environment: Environment, cases: Sequence[Case]
     ) -> None:
-        from evalgate.calls.transport import JsonEndpoint
+        from evalgate.calls.transport import Client
 
         self._settings = settings
-        self._visits: dict[Conversation, _Visit] = {}
         self._pricing = Pricing(settings.price)
+        # A service that evalgate starts may still share a port, a cache or a back end.
+        self.independent = bool(settings.control_url)
         used = templates.placeholders(json.dumps(settings.body, default=str, ensure_ascii=False))
         require_fields(cases, used, "the target's `body`", _of_first_turn)
         self._answering: Callable[[Router], AbstractContextManager[object]] = nullcontext
@@ -110,21 +107,19 @@ class HttpTarget(Target):
                 )
                 service = stack.enter_context(service_of(environment, recipe))
                 url, self._answering = service.with_port(url), service.answering
-            self._address = _AddressTemplate(url, settings.api_key_env, settings.headers, variables)
-            in_address = self._address.fields
+            # Variables go in first, so that `${NAME}` in a case's text stays text.
+            self._headers = headers_for(settings.api_key_env, settings.headers, variables)
+            url = checked_url(expand(url, variables))
+            self._origin, self._path = re.split(r"(?<![:/])(?=[/?#]|$)", url, maxsplit=1)
+            in_address = templates.placeholders(" ".join([url, *self._headers.values()]))
             require_fields(cases, in_address, "the target's `url` or `headers`", _of_first_turn)
             names = {*used, *in_address}
             _require_history(cases, names, settings)
             self.keeps_state = "session" in names or "messages" not in names
             self._needs_a_cookie = not names & {"session", "messages"}
-            self._endpoints = {
-                origin: stack.enter_context(closing(JsonEndpoint(origin, {}, settings.method)))
-                for origin in set(map(self._checked_origin, cases))
-            }
+            origins = set(map(self._checked_origin, cases if in_address else cases[:1]))
+            self._client = stack.enter_context(closing(Client(*origins)))
             self._open = stack.pop_all()
-        # What is carried may have been built from the change.
-        # A service that evalgate starts may still share a port, a cache or a back end.
-        self.independent = bool(settings.control_url)
 
     def reply(self, conversation: Conversation, seconds: float) -> Reply:
         try:
@@ -137,85 +132,89 @@ class HttpTarget(Target):
                 raise UserCodeCrash(str(fault)) from None
             raise
 
-    def end(self, conversation: Conversation) -> None:
-        self._visits.pop(conversation, None)
-
     def close(self) -> None:
         self._open.close()
 
     def _checked_origin(self, case: Case) -> str:
         values = _of_first_turn(case)
         try:
-            self._address.filled(values)
-            if self._address.origin(values) != self._address.origin(_of_first_turn(case)):
+            self._url(values)
+            origin = _filled(self._origin, values, _in_host)
+            if origin != _filled(self._origin, _of_first_turn(case), _in_host):
                 raise ValueError("its host would change with {{session}}")
         except ValueError as error:
             raise UsageError(
                 f"{case.where} cannot fill the target's `url`: {error}. Send that field in `body`."
             ) from None
-        return self._address.origin(values)
+        return origin
+
+    def _url(self, values: Mapping[str, Any]) -> str:
+        """Raises ValueError for a value that cannot go in its place."""
+        url = _filled(self._origin, values, _in_host) + _filled(self._path, values, _in_path)
+        if len(url) > _LONGEST_URL:
+            raise ValueError(f"it would be over {_LONGEST_URL:,} characters long")
+        return url
 
     def _ask(self, conversation: Conversation, seconds: float) -> Reply:
-        settings, values = self._settings, conversation.variables()
-        visit = self._visits.setdefault(conversation, _Visit())
-        template = settings.body
-        if settings.session:
-            values["session"] = visit.session
-            template = template if visit.session != "" else _without_session(template)
-        url, headers = self._address.filled(values)
-        # A header that holds only the session has nothing to say before there is one.
-        headers = {name: value for name, value in headers.items() if value or not settings.session}
-        if conversation.replies:
-            self._require_continuity(visit, url)
-        endpoint = self._endpoints[self._address.origin(values)]
-        body = templates.render_json(template, values)
-        received = endpoint.exchange(body, seconds, url, visit.with_cookies(url, headers))
-        events = _events_in(received)
-        sent = [received.json()] if events is None else [event.value for event in events]
-        if conversation.case.turns:
-            visit.keep_cookies(url, received.cookies)
-            given = [each for each in _found(sent, settings.session) if each not in (None, "")]
-            visit.session = given[-1] if given else visit.session
+        url, received = self._send(conversation, seconds)
+        if stream := read_stream(received):
+            stream.require_its_end(received)
+        sent = [event.value for event in stream.events] if stream else [received.json()]
+        conversation.cookies += [(url, cookie) for cookie in received.cookies]
+        for session in at_path(sent, self._settings.session):
+            if session not in (None, ""):
+                conversation.given_session = session
         reader = ReplyReader(conversation, self._pricing, "the service")
-        reply = self._whole(sent[0], reader) if events is None else self._joined(events, reader)
+        reply = self._joined(stream.events, reader) if stream else self._whole(sent[0], reader)
         return self._with_named_parts(reply, sent, reader)
 
-    def _require_continuity(self, visit: "_Visit", url: str) -> None:
-        """Otherwise the service would answer a later turn as if it were the first."""
-        if self._settings.session and visit.session == "":
-            raise TrialFault(
-                f"The reply has nothing at `{self._settings.session}`. Set the target's `session` "
-                "to the path of the conversation's id."
-            )
-        if self._needs_a_cookie and not visit.with_cookies(url, {}):
+    def _send(self, conversation: Conversation, seconds: float) -> tuple[str, Received]:
+        from evalgate.calls.transport import json_request, with_cookies
+
+        settings, values, template = self._settings, conversation.variables(), self._settings.body
+        if settings.session:
+            values["session"] = conversation.given_session
+            if conversation.given_session == "" and conversation.replies:
+                raise TrialFault(
+                    f"The reply has nothing at `{settings.session}`. Set the target's `session` "
+                    "to the path of the conversation's id."
+                )
+            template = _without_session(template) if values["session"] == "" else template
+        url, cookies = self._url(values), conversation.cookies
+        # Otherwise the service would answer a later turn as if it were the first.
+        if conversation.replies and self._needs_a_cookie and not with_cookies(url, {}, cookies):
             raise FatalFault(
                 "The service set no cookie, so the target's request would not carry the "
                 f"conversation. {_CARRY_THE_CONVERSATION}"
             )
+        headers = {}
+        for name, header in self._headers.items():
+            # A header that holds only the session has nothing to say before there is one.
+            if (value := _filled(header, values, _in_header).strip()) or not settings.session:
+                headers[name] = value
+        body = templates.render_json(template, values)
+        request = json_request(settings.method, url, with_cookies(url, headers, cookies), body)
+        return url, self._client.exchange(request, seconds)
 
     def _whole(self, body: Any, reader: ReplyReader) -> Reply:
         path, chat = self._settings.output, reader.chat(body)
         if found := at_path([body], path):
             return reader.named(found[0], path, chat)
-        if chat and not self._names_the_output:
+        if chat and path == _USUAL_OUTPUT:
             return reader.returned(body)
         raise self._nothing_in(templates.as_text(body))
 
-    def _joined(self, events: list[StreamEvent], reader: ReplyReader) -> Reply:
+    def _joined(self, events: list[Event], reader: ReplyReader) -> Reply:
         values = [event.value for event in events if isinstance(event.value, dict | list)]
         path, chat = self._settings.output, reader.streamed_chat(values)
         found = at_path(values, path)
-        if chat and not (found or self._names_the_output):
+        if chat and not found and path == _USUAL_OUTPUT:
             return chat
         pieces = found or ([] if chat else _plain_text(events))
         # A reply of tool calls alone has no event with text.
-        if pieces or (chat and chat.tool_calls) or any(_found(values, self._settings.tool_calls)):
+        if pieces or (chat and chat.tool_calls) or any(at_path(values, self._settings.tool_calls)):
             return reader.named_in_stream(pieces, path, chat)
         raise self._nothing_in("an event: " + " ".join(event.text for event in events[:5]))
-
-    @property
-    def _names_the_output(self) -> bool:
-        return self._settings.output != _USUAL_OUTPUT
 
     def _nothing_in(self, seen: str) -> TrialFault:
         return TrialFault(
@@ -226,58 +225,17 @@ class HttpTarget(Target):
     def _with_named_parts(self, reply: Reply, sent: list[Any], reader: ReplyReader) -> Reply:
         """`sent` is the body, or each event of a stream."""
         settings = self._settings
-        usage: dict[str, Any] = {}
-        for counts in _found(sent, settings.usage):
-            usage |= counts if isinstance(counts, dict) else {}
-        named = {
-            "context": context_from(_flat(_found(sent, settings.context))),
-            "tool_calls": self._calls(_found(sent, settings.tool_calls), reader),
-            "usage": usage and self._pricing.reported(usage),
-        }
-        return reply.model_copy(update={key: part for key, part in named.items() if part})
-
-    def _calls(self, found: list[Any], reader: ReplyReader) -> tuple[ToolCall, ...]:
-        """The path may lead to the calls, or to the messages that hold them."""
-        if chat := reader.streamed_chat(found):
-            return chat.tool_calls
+        usage = merged_usage(at_path(sent, settings.usage))
+        found = at_path(sent, settings.tool_calls)
+        # That path may lead to the calls, or to the messages that hold them.
+        chat = reader.streamed_chat(found)
         try:
-            return tool_calls_from(whole_calls(_flat(found)))
+            calls = chat.tool_calls if chat else tool_calls_from(whole_calls(_flat(found)))
         except ValueError as error:
-            raise TrialFault(f"At `{self._settings.tool_calls}` in the reply, {error}.") from None
-
-
-class _Visit:
-    """What a service has given one trial to know it by."""
-
-    def __init__(self) -> None:
-        self.session: Any = ""
-        self._cookies: httpx.Cookies | None = None
-
-    def keep_cookies(self, url: str, set_cookies: Sequence[str]) -> None:
-        from http.cookiejar import CookieJar, DefaultCookiePolicy
-
-        import httpx
-
-        if self._cookies is None:
-            # A service under test often runs without TLS, and marks its cookies `Secure` anyway.
-            policy = DefaultCookiePolicy(secure_protocols=("https", "http"))
-            self._cookies = httpx.Cookies(CookieJar(policy))
-        headers = [(b"set-cookie", cookie.encode("latin-1")) for cookie in set_cookies]
-        request = httpx.Request("POST", url)
-        self._cookies.extract_cookies(httpx.Response(200, headers=headers, request=request))
-
-    def with_cookies(self, url: str, headers: dict[str, str]) -> dict[str, str]:
-        """The service's cookies join those in the target's `headers`, and win by name."""
-        import httpx
-
-        if not self._cookies:
-            return headers
-        request = httpx.Request("POST", url)
-        self._cookies.set_cookie_header(request)
-        name = next((name for name in headers if name.lower() == "cookie"), "cookie")
-        pairs = f"{headers.get(name, '')};{request.headers.get('cookie', '')}".split(";")
-        by_name = {pair.partition("=")[0]: pair for pair in map(str.strip, pairs) if pair}
-        return headers | {name: "; ".join(by_name.values())} if by_name else headers
+            raise TrialFault(f"At `{settings.tool_calls}` in the reply, {error}.") from None
+        context = context_from(_flat(at_path(sent, settings.context)))
+        used = usage and self._pricing.reported(usage)
+        return with_known(reply, context=context, tool_calls=calls, usage=used)
 
 
 def _of_first_turn(case: Case) -> dict[str, Any]:
@@ -310,61 +268,16 @@ def _without_session(template: Any) -> Any:
     }
 
 
-def _events_in(received: Received) -> list[StreamEvent] | None:
-    """None if the reply is no stream. Raises a CallFault for one that failed or was cut off."""
-    kind = received.headers.get("content-type", "").lower()
-    text = received.content.decode("utf-8-sig", errors="replace")
-    stream = read_stream(kind, text) if received.succeeded else None
-    if stream is None:
-        return None
-    if (error := stream.error()) is not None:
-        raise fault_of(200, {}, error, f"the stream of {received.origin}")
-    if stream.cut_off:
-        raise TransientFault(f"The stream from {received.origin} was cut off before its end.")
-    return stream.events
-
-
-def _plain_text(events: list[StreamEvent]) -> list[Any]:
+def _plain_text(events: list[Event]) -> list[Any]:
     """The pieces of a stream whose events are the text itself, bare or as JSON strings."""
     bare = [event for event in events if not event.fields and event.name not in _SIGNALS]
     quoted = all(isinstance(event.value, str) for event in bare)
     return [event.value if quoted else event.text for event in bare]
 
 
-def _found(values: list[Any], path: str | None) -> list[Any]:
-    return [] if path is None else at_path(values, path)
-
-
 def _flat(values: list[Any]) -> list[Any]:
     lists = (value if isinstance(value, list) else [value] for value in values if value)
     return [item for each in lists for item in each]
-
-
-class _AddressTemplate:
-    """The address and headers, with a case's fields escaped for their place."""
-
-    def __init__(
-        self, url: str, key_variable: str | None, headers: Mapping[str, str], variables: Variables
-    ) -> None:
-        # Variables go in first, so that `${NAME}` in a case's text stays text.
-        url, self._headers = http_address(url, key_variable, headers, variables)
-        self._origin, self._rest = re.split(r"(?<![:/])(?=[/?#]|$)", url, maxsplit=1)
-        self.fields = templates.placeholders(" ".join([url, *self._headers.values()]))
-
-    def origin(self, values: Mapping[str, Any]) -> str:
-        """Raises ValueError for a value that has no place in a host's name."""
-        return _filled(self._origin, values, _in_host)
-
-    def filled(self, values: Mapping[str, Any]) -> Address:
-        """Raises ValueError for a value that cannot go in its place."""
-        url = self.origin(values) + _filled(self._rest, values, _in_path)
-        if len(url) > _LONGEST_URL:
-            raise ValueError(f"it would be over {_LONGEST_URL:,} characters long")
-        headers = {
-            name: _filled(template, values, _in_header).strip()
-            for name, template in self._headers.items()
-        }
-        return Address(url, headers)
 
 
 def _filled(template: str, values: Mapping[str, Any], escape: Callable[[str], str]) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from evalgate.errors import TrialFault
 from evalgate.records.cases import Image
 from evalgate.records.chats import as_parts, parts_of
-from evalgate.templates import as_text
+from evalgate.templates import as_text, map_texts
 
 
 def url_of(image: Image) -> str:
@@ -31,22 +31,18 @@ def labelled(value: Any, images: Sequence[Image]) -> Any:
     # One name may hold another.
     sources = sorted(labels, key=len, reverse=True)
 
-    def within(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {key: within(item[key]) for key in item}
-        if isinstance(item, list):
-            return [within(each) for each in item]
-        for source in sources if isinstance(item, str) else ():
-            item = item.replace(source, labels[source])
-        return item
+    def within(text: str) -> str:
+        for source in sources:
+            text = text.replace(source, labels[source])
+        return text
 
-    return within(value)
+    return map_texts(value, within)
 
 
 def with_images(
-    messages: list[dict[str, Any]], images: Sequence[Image], *, all_of_them: bool = True
+    messages: list[dict[str, Any]], images: Sequence[Image], *, is_first: bool = True
 ) -> list[dict[str, Any]]:
-    """Each part that has a label gets its image. The others open the user's last message."""
+    """Give each labelled part its image. On a first turn, the rest open the user's last message."""
     if not images:
         return messages
     by_label = _by_label(images)
@@ -65,7 +61,7 @@ def with_images(
         each | {"content": [*map(filled, parts_of(each))]} if parts_of(each) else each
         for each in messages
     ]
-    if unplaced and all_of_them:
+    if unplaced and is_first:
         users = (at for at, message in enumerate(messages) if message["role"] == "user")
         at = max(users, default=len(messages) - 1)
         said = messages[at].get("content")

@@ -176,18 +176,21 @@ class Prompt:
             # Only rendering shows which names a case needs, and it must fail before any call.
             for case in cases:
                 self.messages(case)
+        talk = next((case for case in cases if case.turns), None)
+        if talk and self._parts(talk, "one turn")[1] == self._parts(talk, "another")[1]:
+            raise UsageError(
+                f"{talk.where} has `turns`, and the target's prompt would leave them out. "
+                "Put {{input}} in its last message from the user."
+            )
 
-    def messages(self, case: Case) -> Messages:
-        opening, turn = self._parts(case)
-        return [*opening, *turn]
+    def messages(self, case: Case, turn: int = 0) -> Messages:
+        """Return a turn's new messages. The system prompt and the examples come with the first."""
+        opening, asked = self._parts(case, case.turns[turn].user if case.turns else case.input)
+        return asked if turn else [*opening, *asked]
 
-    def turn(self, case: Case) -> Messages:
-        """Without the system prompt, the examples and the images."""
-        return self._parts(case)[1]
-
-    def _parts(self, case: Case) -> tuple[Messages, Messages]:
-        """What comes before the user's last message, and the rest."""
-        values = labelled(case.variables(), case.images)
+    def _parts(self, case: Case, said: Any) -> tuple[Messages, Messages]:
+        """Return what comes before the user's last message, and the rest."""
+        values = labelled(case.variables() | {"input": said}, case.images)
         opening = self._system.filled(values, case)
         earlier: Messages = []
         attached: list[Any] = []

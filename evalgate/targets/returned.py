@@ -6,18 +6,19 @@ passage in the output, a wrong answer would pass on their words.
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+from evalgate.calls.messages import Message, joined_messages, messages_in, reply_of
 from evalgate.calls.prices import Pricing
 from evalgate.calls.replies import context_from, reply_from, tool_calls_from
+from evalgate.calls.streams import LAST_OF_A_RESPONSE
 from evalgate.calls.wire import provider_reply
 from evalgate.errors import UserCodeCrash
 from evalgate.http_errors import fault_of
-from evalgate.records.trials import Reply, ToolCall, Usage, total_usage
+from evalgate.records.trials import Reply, Usage
 from evalgate.redaction import excerpt
 from evalgate.targets.conversation import Conversation
-from evalgate.targets.messages import Message, final_value, joined_messages, messages_in
 from evalgate.templates import MissingField, as_text, from_json, lookup
 
 # As a path, this is all of the value, exactly as it came.
@@ -39,6 +40,8 @@ _NO_PART_OF_AN_ANSWER = {"error", "status", "code", "reasoning", "model", "usage
 _STRUCTURED_ANSWERS = ("structured_response", "parsed")
 # How many objects deep a chat or an echo of the input is looked for.
 _DEEPEST = 4
+# An application that reports no usage has used an unknown amount, which is not none.
+_NOTHING = Reply(usage=Usage())
 
 
 class _Chat(NamedTuple):
@@ -94,8 +97,14 @@ class ReplyReader:
         return chat.reply if chat else None
 
     def streamed_chat(self, chunks: list[Any]) -> Reply | None:
-        if (final := final_value(chunks)) is not None:
-            return self._read(final)
+        """Return the assistant's reply, if these are the chunks of a chat."""
+        match chunks[-1:]:
+            # The Responses API and LangChain's `astream_events` repeat the whole reply at the end.
+            case [{"type": kind, "response": dict(whole)}] if kind in LAST_OF_A_RESPONSE:
+                return self._read(whole)
+            case [{"event": str(event), "data": {"output": output}}] if event.endswith("_end"):
+                if output is not None:
+                    return self._read(output)
         chat = self._this_turn(joined_messages(chunks))
         if not chat:
             return None
@@ -111,7 +120,7 @@ class ReplyReader:
             inner = reply_from("" if answer is None else as_text(answer))
         else:
             inner = self._answer(answer)
-        return _with_answer(around or Reply(usage=Usage()), inner)
+        return _with_answer(around or _NOTHING, inner)
 
     def named_in_stream(self, pieces: list[Any], path: str, around: Reply | None) -> Reply:
         if path != _WHOLE and (chat := self.streamed_chat(pieces)):
@@ -143,21 +152,23 @@ class ReplyReader:
 
     def _described(self, value: Any, chat: Reply | None) -> Reply:
         """What the documented keys beside `output` say, and otherwise what a chat there does."""
-        reply = chat or Reply(usage=Usage())
+        reply = chat or _NOTHING
         if not isinstance(value, dict) or _is_one_reply(value):
             return reply
-        said = {
-            "tool_calls": self._calls(value.get("tool_calls")),
-            "context": context_from(value.get("context")),
-            "usage": value.get("usage") and self._pricing.reported(value["usage"]),
+        with self._blaming_the_source():
+            calls = tool_calls_from(value.get("tool_calls"))
+        return with_known(
+            reply,
+            tool_calls=calls,
+            context=context_from(value.get("context")),
+            usage=value.get("usage") and self._pricing.reported(value["usage"]),
             **{key: value.get(key) and as_text(value[key]) for key in ("reasoning", "model")},
-        }
-        return reply.model_copy(update={key: part for key, part in said.items() if part})
+        )
 
     def _answer(self, value: Any, *, keeps_passages: bool = False) -> Reply:
         """A chat's last message, or else the JSON of all but the question and the passages."""
         chat = self._chat_in(value)
-        around = chat.reply if chat else Reply(usage=Usage())
+        around = chat.reply if chat else _NOTHING
         if self._is_expected_whole(value, chat):
             return _with_answer(around, reply_from(as_text(value)))
         if not isinstance(value, dict) or _is_one_reply(value):
@@ -165,7 +176,7 @@ class ReplyReader:
         has_text = chat or any(_kind(key) in _ANSWERS | _TEXTS for key in value)
         retrieved = [k for k in value if has_text and not keeps_passages and _kind(k) in _PASSAGES]
         context = tuple(passage for key in retrieved for passage in context_from(value[key]))
-        around = around.model_copy(update={"context": context})
+        around = with_known(around, context=context)
         for key in _STRUCTURED_ANSWERS if chat else ():
             if value.get(key) is not None:
                 return _with_answer(around, reply_from(as_text(value[key])))
@@ -219,12 +230,11 @@ class ReplyReader:
         )
         chat = chats[key]
         if _kind(key) in _EARLIER_TURNS and not chat.has_question:
-            return _Chat(Reply(usage=Usage()), has_answer=False)
+            return _Chat(_NOTHING, has_answer=False)
         is_beside = any(_kind(k) in _ANSWERS and value[k] and k not in chats for k in value)
         is_sure = chat.reply.output and (chat.has_question or _kind(key) in _ANSWERS)
-        if chat.reply.usage == Usage() and value.get("usage"):
-            usage = self._pricing.reported(value["usage"])
-            chat = chat._replace(reply=chat.reply.model_copy(update={"usage": usage}))
+        if chat.reply.usage == Usage() and (usage := value.get("usage")):
+            chat = chat._replace(reply=with_known(chat.reply, usage=self._pricing.reported(usage)))
         return chat._replace(has_answer=False) if is_beside and not is_sure else chat
 
     def _this_turn(self, messages: list[Message]) -> _Chat | None:
@@ -239,34 +249,9 @@ class ReplyReader:
             turn = turn[len(sent) :]
         if not ours and all(each.role in ("user", "other") for each in messages):
             return None
-        said = [each for each in turn if each.role == "assistant"]
-        last = said[-1] if said else Message("assistant")
-        refused, truncated = self._ending(last.finish)
-        reply = reply_from(
-            last.text,
-            reasoning="\n".join(each.thoughts for each in turn if each.thoughts) or None,
-            tool_calls=self._calls([call for each in turn for call in each.calls]),
-            refused=refused,
-            truncated=truncated,
-            model=last.model,
-            usage=total_usage(self._pricing.reported(each.usage) for each in said) or Usage(),
-        )
-        return _Chat(reply, has_question=bool(ours), has_answer=bool(said))
-
-    def _ending(self, finish: str) -> tuple[bool, bool]:
-        """Whether a model that stopped so refused, and whether it was cut short.
-
-        Frameworks pass on the provider's own word, so the providers' readers are asked what it
-        means. They raise a CallFault for one that means that there is no answer.
-        """
-        bodies = [
-            {"choices": [{"message": {"content": "…"}, "finish_reason": finish}]},
-            {"content": [{"type": "text", "text": "…"}], "stop_reason": finish.lower()},
-        ]
-        read = [
-            reply for body in bodies if finish and (reply := provider_reply(body, self._pricing))
-        ]
-        return any(reply.refused for reply in read), any(reply.truncated for reply in read)
+        with self._blaming_the_source():
+            reply = reply_of(turn, self._pricing)
+        return _Chat(reply, bool(ours), any(each.role == "assistant" for each in turn))
 
     def _merged(self, chunks: list[Any]) -> Any:
         """The one value that a stream with no messages adds up to."""
@@ -314,9 +299,10 @@ class ReplyReader:
     def _quotes_the_input(self, text: str) -> bool:
         return any(question in text for question in self._questions)
 
-    def _calls(self, calls: Any) -> tuple[ToolCall, ...]:
+    @contextmanager
+    def _blaming_the_source(self) -> Iterator[None]:
         try:
-            return tool_calls_from(calls)
+            yield
         except ValueError as error:
             raise UserCodeCrash(f"In what {self._source} returned, {error}.") from None
 
@@ -336,8 +322,16 @@ class ReplyReader:
         )
 
 
-def at_path(values: list[Any], path: str) -> list[Any]:
-    """What is at `path`, in each of the values that has it."""
+def with_known(reply: Reply, **parts: Any) -> Reply:
+    """Return the reply with those of these parts that are not empty."""
+    known = {name: part for name, part in parts.items() if part}
+    return reply.model_copy(update=known) if known else reply
+
+
+def at_path(values: list[Any], path: str | None) -> list[Any]:
+    """Return what is at `path`, in each of the values that has it."""
+    if path is None:
+        return []
     found = []
     for value in values:
         with suppress(MissingField):

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evalgate.calls.wire import wire_for
 from evalgate.config.checks import ToolCalled
 from evalgate.config.loading import read_text
 from evalgate.config.suites import Suite
@@ -121,7 +120,13 @@ def _converted(tool: Any, settings: ModelSettings) -> dict[str, Any]:
     plain["parameters"] = schema or {"type": "object", "properties": {}}
     # An option such as `cache_control` is known only to the provider that it was written for.
     own_format = "input_schema" if settings.type == "anthropic" else "parameters"
-    return wire_for(settings).tool(plain | unknown if own_format in function else plain)
+    plain |= unknown if own_format in function else {}
+    if settings.type == "anthropic":
+        return {own_format if key == "parameters" else key: plain[key] for key in plain}
+    if settings.api == "responses":
+        # Here alone a tool is strict unless it says otherwise.
+        return {"type": "function", "strict": False, **plain}
+    return {"type": "function", "function": plain}
 
 
 def _is_schema(value: Any) -> bool:

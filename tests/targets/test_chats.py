@@ -115,6 +115,7 @@ def test_the_last_message_is_the_output_and_the_calls_are_this_turns(chat):
         (assistant(f"<think>Paris?</think>{SAID}"), SAID),
         ({"model": "m", "message": assistant(thinking="Paris?"), "done": True}, SAID),
         ({"output": {"message": assistant([{"text": SAID}])}, "stopReason": "end_turn"}, SAID),
+        ({"type": "message", **assistant([{"type": "output_text", "text": SAID}])}, SAID),
         ({"question": user(), "answer": assistant()}, SAID),
         ({"messages": OPENAI, "output": "Rome"}, "Rome"),
         ({"messages": OPENAI, "output": None}, SAID),

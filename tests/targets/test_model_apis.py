@@ -269,7 +269,7 @@ def test_cache_writes_are_priced_in_each_apis_shape():
 
     assert costs(Pricing(Price(input=1, cached_input=0.1))) == [62, 62, 62, 92]
     assert costs(Pricing(Price(input=1, cached_input=0.1, cache_write=3))) == [132] * 4
-    listed = Pricing(None, ("anthropic", "claude-haiku-4-5"))
+    listed = Pricing(None, "anthropic", "claude-haiku-4-5")
     assert listed.cost(70, 0) < listed.cost(70, 0, CacheUse(written=40))
 
 

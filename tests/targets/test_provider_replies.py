@@ -9,6 +9,9 @@ from evalgate.calls.wire import read_reply
 from evalgate.config.targets import Price
 from evalgate.environments.model_calls import Received
 from evalgate.errors import TransientFault
+from evalgate.records.cases import Case
+from evalgate.targets.conversation import Conversation
+from evalgate.targets.returned import ReplyReader
 from tests.support.model_server import Raw, completion
 
 CHAT, GEMINI = "/v1/chat/completions", "/v1beta/models/m:generateContent"
@@ -52,6 +55,33 @@ def test_geminis_own_format_is_counted_whole_or_streamed(form):
     usage = {"promptTokenCount": 100, "totalTokenCount": 130}
     said = read(form({"modelVersion": "g", "usageMetadata": usage}), GEMINI)
     assert (said.fault, said.model, said.usage.output_tokens) == (None, "g", 30)
+
+
+def test_a_later_count_of_zero_erases_nothing_for_the_proxy_or_an_application():
+    chunks = [
+        {"type": "message_start", "message": {"usage": {"input_tokens": 100, "output_tokens": 1}}},
+        {"type": "message_delta", "delta": {}, "usage": {"input_tokens": 0, "output_tokens": 20}},
+        {"type": "message_stop"},
+    ]
+    reader = ReplyReader(Conversation(Case(id="a", input="Hi")), Pricing(None), "`bot`")
+    for said in (read(events(*chunks), "/v1/messages", streamed=True), reader.streamed(chunks)):
+        assert (said.usage.input_tokens, said.usage.output_tokens) == (100, 20)
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (CHAT, {"choices": [{"finish_reason": "stop"}]}),
+        (CHAT, {"choices": [{"message": {"content": {"text": "hi"}}}]}),
+        (CHAT, {"choices": [{"message": {"tool_calls": "find"}}]}),
+        ("/v1/responses", {"output": [{"type": "message", "content": [{"type": "output_text"}]}]}),
+        ("/v1/messages", {"content": "hi"}),
+        ("/v1/messages", {"content": [{"type": "tool_use", "input": {}}]}),
+        ("/v1/messages", {"content": [], "stop_reason": "overloaded"}),
+    ],
+)
+def test_a_damaged_reply_is_a_fault_and_no_empty_answer(path, body):
+    assert isinstance(read(body, path).fault, TransientFault)
 
 
 @pytest.mark.parametrize("streamed", [False, True])

@@ -1,9 +1,14 @@
-"""Chat messages as applications hold or stream them, whichever SDK or framework wrote them."""
+"""The one reader of chat messages, whole or streamed, whichever API or framework wrote them."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from evalgate.calls.prices import Pricing, merged_usage
+from evalgate.calls.replies import reply_from, tool_calls_from
+from evalgate.errors import TransientFault, TrialFault
+from evalgate.records.trials import Reply, Usage, total_usage
 from evalgate.templates import as_text
 
 # A "step" is a tool call or a thought that stands alone, as in the Responses API. "other" is what
@@ -15,6 +20,7 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("assistant", "ai", "model"), "assistant"),
     **dict.fromkeys(("system", "developer", "tool", "function"), "other"),
 }
+_CONTENT_KEYS = ("content", "parts", "blocks")
 _TEXT_BLOCKS = ("text", "output_text", "input_text", "user-prompt")
 _THOUGHT_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
 _THOUGHT_KEYS = (
@@ -23,10 +29,21 @@ _THOUGHT_KEYS = (
 )
 _CALL_BLOCKS = ("tool_use", "tool_call", "tool-call", "function_call", "custom_tool_call")
 _RESULT_BLOCKS = ("tool_result", "tool-result", "tool-return", "retry-prompt")
-_BESIDE = ("model", "usage", "stopReason", "done_reason", "prompt_eval_count", "eval_count")
 _RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
 # LangGraph wraps a message in at most a namespace, a mode, a node and a state.
 _DEEPEST = 5
+
+# Why a model stopped, in the providers' words. Gemini may add more after a colon.
+_FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+_REFUSED = re.compile("refusal|content_filter|safety|prohibited_content|blocklist|recitation|spii")
+_TRUNCATED = ("length", "max_tokens", "model_context_window_exceeded")
+# Such as DeepSeek's `insufficient_system_resource`, vLLM's `abort` and Z.ai's `network_error`.
+_FAILED = re.compile("error|resource|abort|cancel|interrupt|timed?_?out|overload|unavailable")
+# These are not retried: keeping only the attempts that end well would raise the pass rate.
+_NO_ANSWER = {
+    "pause_turn": "paused a long turn before the model had answered",
+    "schema_enforcement_failed": "withdrew an answer that did not fit its schema",
+}
 
 
 @dataclass
@@ -39,24 +56,79 @@ class Message:
     # In a shape that `Pricing.reported` takes.
     usage: Any = None
     model: str | None = None
-    # Why the model stopped, in its provider's own word.
+    # Why the model stopped, in lower case.
     finish: str = ""
     id: str | None = None
     # It continues the message that has its id, or else the one before it.
     is_chunk: bool = False
 
 
+def reply_of(
+    turn: Sequence[Message], pricing: Pricing, build: Callable[..., Reply] = reply_from
+) -> Reply:
+    """Return the assistant's last message, with all that the turn thought, called and used.
+
+    Raises a CallFault if the provider ended it, and ValueError for a tool call with no name.
+    """
+    said = [each for each in turn if each.role == "assistant"]
+    last = said[-1] if said else Message("assistant")
+    require_finished(last.finish)
+    return build(
+        last.text,
+        reasoning="\n".join(each.thoughts for each in turn if each.thoughts) or None,
+        tool_calls=tool_calls_from([call for each in turn for call in each.calls]),
+        refused=bool(_REFUSED.match(last.finish)),
+        truncated=last.finish in _TRUNCATED,
+        model=last.model,
+        usage=total_usage(pricing.reported(each.usage, each.model) for each in said) or Usage(),
+    )
+
+
+def require_finished(finish: str) -> None:
+    """Raise a CallFault if this reason shows that the provider, and not the model, stopped."""
+    if _FAILED.search(finish):
+        raise TransientFault(f"An error from the model: its reply ended with `{finish:.60}`.")
+    if finish in _NO_ANSWER:
+        raise TrialFault(f"The API {_NO_ANSWER[finish]} (`{finish}`).", status=200)
+
+
+def is_cut_short(finish: str) -> bool:
+    return bool(_REFUSED.match(finish)) or finish in _TRUNCATED
+
+
+def finish_in(fields: dict[str, Any]) -> str:
+    return _first_text(fields, *_FINISH_KEYS).lower()
+
+
+def model_in(fields: dict[str, Any]) -> str | None:
+    return _first_text(fields, "model_name", "model", "modelVersion", "model_version") or None
+
+
+def usage_in(fields: dict[str, Any]) -> Any:
+    # Ollama's own API has no object for the counts.
+    of_ollama = fields if "eval_count" in fields else None
+    return _first(fields, "usage_metadata", "usage", "usageMetadata", "token_usage") or of_ollama
+
+
 def messages_in(value: Any) -> list[Message]:
-    """The messages, if `value` is a message, a list of them, or the content blocks of one."""
+    """Return the messages, if `value` is one, a list of them, or the content blocks of one."""
     if not isinstance(value, list):
-        message = _message(value)
-        return [*_before_the_answer(value), message] if message else []
-    found = [_message(item) or _pair(item) for item in value]
-    messages = [*filter(None, found)]
+        if not (message := _message(value)):
+            return []
+        # Where Gemini's SDK runs the tools itself, it keeps those steps beside the last reply.
+        return [*messages_in(value.get("automatic_function_calling_history")), message]
+    proper = [_message(item) for item in value]
+    found = [message or _pair(item) for message, item in zip(proper, value, strict=True)]
     # One item of a kind that is not known must not get a whole chat graded as text.
-    if all(found) or any(m.role == "assistant" for m in filter(None, map(_message, value))):
-        return messages
-    return _as_blocks(value)
+    if all(found) or any(each and each.role == "assistant" for each in proper):
+        return [*filter(None, found)]
+    # Other lists have a `type` too, so each must be one that models write.
+    known = (*_TEXT_BLOCKS, *_THOUGHT_BLOCKS, *_CALL_BLOCKS)
+    is_typed = all(kind in known or "_tool_" in kind for kind in map(_kind_of, value))
+    if not (is_typed or any(map(_is_geminis_part, value))):
+        return []
+    message = message_from("assistant", {"content": value})
+    return [message] if message.text or message.thoughts or message.calls else []
 
 
 def _pair(item: Any) -> Message | None:
@@ -67,27 +139,12 @@ def _pair(item: Any) -> Message | None:
     return None
 
 
-def _as_blocks(blocks: list[Any]) -> list[Message]:
-    """Other lists have a `type` too, so each must be one that models write."""
-    known = (*_TEXT_BLOCKS, *_THOUGHT_BLOCKS, *_CALL_BLOCKS)
-    is_typed = all(kind in known or "_tool_" in kind for kind in map(_kind_of, blocks))
-    if not (is_typed or any(map(_is_geminis_part, blocks))):
-        return []
-    message = _with_content(Message("assistant"), blocks)
-    return [message] if message.text or message.thoughts or message.calls else []
-
-
 def _is_geminis_part(block: Any) -> bool:
     """These have no `type`. The SDK writes out every field, and the API only those that are set."""
     match block:
         case {"thought": True, "text": str()} | {"thought_signature": _} | {"functionCall": dict()}:
             return True
     return False
-
-
-def _before_the_answer(value: Any) -> list[Message]:
-    """Where Gemini's SDK runs the tools itself, it keeps those steps beside the last reply."""
-    return messages_in(value.get("automatic_function_calling_history") or [])
 
 
 def _message(value: Any) -> Message | None:
@@ -97,56 +154,61 @@ def _message(value: Any) -> Message | None:
             return _message({"content": "", "type": name} | fields)
         case {"type": str(kind), "data": {"content": _} as fields}:
             return _message({"type": kind} | fields)
+        # Gemini, Ollama and Bedrock put the usage and the reason for stopping around the message.
         case {"candidates": [{"content": dict()} | {"finishReason": _} | {"finish_reason": _}, *_]}:
-            return _from_gemini(value)
+            candidate = value["candidates"][0]
+            return message_from("assistant", _object(candidate.get("content")), value | candidate)
         case {"promptFeedback": {"blockReason": str()}} | {
             "prompt_feedback": {"block_reason": str()}
         }:
             return Message("assistant", finish="content_filter")
-        # Ollama and Bedrock put the usage and the reason for stopping beside the message.
         case {"message": dict(fields), "done": bool()} | {
             "output": {"message": dict(fields)},
             "stopReason": _,
         }:
-            return _message({key: value[key] for key in value if key in _BESIDE} | fields)
+            return _with_role(fields, value)
         # Pydantic AI.
         case {"kind": "request" | "response" as kind, "parts": list()}:
-            return _from_fields("user" if kind == "request" else "assistant", value)
-        case {"role": str(name)} | {"type": str(name)} if role := _role(name):
-            says = value.keys() & {"content", "parts", "blocks", "tool_calls"}
-            return _from_fields(role, value) if says else None
+            return message_from("user" if kind == "request" else "assistant", value)
+        case dict() if message := _with_role(value, {}):
+            return message
         # The items of the Responses API that have no role.
         case {"type": "function_call" | "custom_tool_call", "name": _} | {
             "type": "reasoning",
             "summary": _,
         }:
             return _with_content(Message("step"), [value])
-        case {"type": str(kind)} if kind.endswith(("_call", "_call_output")) and (
-            value.keys() & {"call_id", "status"}
-        ):
-            return Message("other")
+        case {"type": str(kind)} if kind.endswith(("_call", "_call_output")):
+            return Message("other") if value.keys() & {"call_id", "status"} else None
     return None
 
 
-def _role(name: str) -> Role | None:
-    """LangChain also names a message by its class, such as `AIMessageChunk`."""
-    return _ROLES.get(name.removesuffix("Chunk").removesuffix("Message").lower())
+def _with_role(fields: dict[str, Any], envelope: dict[str, Any]) -> Message | None:
+    # LangChain also names a message by its class, such as `AIMessageChunk`.
+    name = _first_text(fields, "role", "type").removesuffix("Chunk").removesuffix("Message")
+    role = _ROLES.get(name.lower())
+    says_something = fields.keys() & {*_CONTENT_KEYS, "tool_calls"}
+    return message_from(role, fields, envelope) if role and says_something else None
 
 
-def _from_fields(role: Role, fields: dict[str, Any]) -> Message:
+def message_from(
+    role: Role, fields: dict[str, Any], envelope: dict[str, Any] | None = None
+) -> Message:
+    """Read a message's fields. Its usage, model and reason for stopping may be in `envelope`."""
     # LangChain keeps what is particular to a provider in these two.
     about = _object(fields.get("response_metadata")) | _object(fields.get("additional_kwargs"))
     about |= {key: value for key, value in fields.items() if value is not None}
+    around = envelope | about if envelope else about
     message = Message(
         role,
         thoughts=_first_text(about, "reasoning_content", "reasoning", "thinking"),
-        usage=_usage(about),
-        model=_first_text(about, "model_name", "model") or None,
-        finish=_first_text(about, "finish_reason", "stop_reason", "stopReason", "done_reason"),
+        usage=usage_in(around),
+        model=model_in(around),
+        finish=finish_in(around),
         id=_first_text(fields, "id") or None,
         is_chunk=str(fields.get("type")).endswith("Chunk"),
     )
-    content = fields.get("content") or fields.get("parts") or fields.get("blocks") or []
+    content = _first(fields, *_CONTENT_KEYS) or []
     _with_content(message, content if isinstance(content, list) else [as_text(content)])
     if refusal := _first_text(about, "refusal"):
         message.text, message.finish = message.text or refusal, "refusal"
@@ -160,43 +222,22 @@ def _from_fields(role: Role, fields: dict[str, Any]) -> Message:
     return message
 
 
-def _usage(about: dict[str, Any]) -> Any:
-    if not (counted := _object(about.get("usage_metadata"))):
-        of_ollama = about if "eval_count" in about else None
-        return about.get("usage") or about.get("token_usage") or of_ollama
-    cache = _object(counted.get("input_token_details"))
-    read, written = cache.get("cache_read"), cache.get("cache_creation")
-    return counted | {
-        "input_tokens_details": {"cached_tokens": read, "cache_write_tokens": written}
-    }
-
-
-def _from_gemini(reply: dict[str, Any]) -> Message:
-    candidate = reply["candidates"][0]
-    message = Message(
-        "assistant",
-        usage=reply.get("usageMetadata") or reply.get("usage_metadata"),
-        model=_first_text(reply, "modelVersion", "model_version") or None,
-        finish=_first_text(candidate, "finishReason", "finish_reason"),
-    )
-    return _with_content(message, _list(_object(candidate.get("content")).get("parts")))
-
-
 def _with_content(message: Message, blocks: list[Any]) -> Message:
-    """Adds the text, thoughts and calls in `blocks`. Images, citations and the like add nothing."""
+    """Add the text, thoughts and calls in `blocks`. Images, citations and the like add nothing."""
     for block in blocks:
-        kind = _kind_of(block)
         if not isinstance(block, dict):
             message.text += as_text(block)
-        elif kind in _THOUGHT_BLOCKS or block.get("thought") or block.get("reasoningContent"):
+            continue
+        kind = _kind_of(block)
+        if kind in _THOUGHT_BLOCKS or _first(block, "thought", "reasoningContent"):
             message.thoughts += _thought(block)
         elif call := _call(block, kind):
             message.calls.append(call)
-        elif kind in _RESULT_BLOCKS or any(map(block.get, _RESULT_KEYS)):
+        elif kind in _RESULT_BLOCKS or _first(block, *_RESULT_KEYS):
             # Most APIs send a tool's result in the user's name.
             message.role = "other" if message.role == "user" else message.role
         elif kind == "refusal":
-            message.text, message.finish = _first_text(block, "refusal"), "refusal"
+            message.text, message.finish = message.text or _first_text(block, "refusal"), "refusal"
         elif not kind or kind in _TEXT_BLOCKS:
             message.text += _first_text(block, "text", "content")
     return message
@@ -208,22 +249,28 @@ def _kind_of(block: Any) -> str:
 
 def _thought(value: Any) -> str:
     if isinstance(value, dict):
-        return _thought(next(filter(None, map(value.get, _THOUGHT_KEYS)), ""))
-    return "".join(map(_thought, value)) if isinstance(value, list) else as_text(value)
+        return _thought(_first(value, *_THOUGHT_KEYS) or "")
+    return "\n".join(map(_thought, value)) if isinstance(value, list) else as_text(value)
 
 
 def _call(block: dict[str, Any], kind: str) -> Any:
     if kind in _CALL_BLOCKS:
-        named = {"name": _first_text(block, "name", "toolName", "tool_name")}
-        return block | named | ({"args": block["tool_kwargs"]} if "tool_kwargs" in block else {})
+        return block | {"name": _first_text(block, "name", "toolName", "tool_name")}
     # The Vercel AI SDK puts the tool's name in the type.
     if kind.startswith("tool-") and "toolCallId" in block and kind not in _RESULT_BLOCKS:
         return block | {"name": kind.removeprefix("tool-")}
-    return block.get("function_call") or block.get("functionCall") or block.get("toolUse")
+    return _first(block, "function_call", "functionCall", "toolUse")
+
+
+def _first(fields: dict[str, Any], *keys: str) -> Any:
+    return next(filter(None, map(fields.get, keys)), None)
 
 
 def _first_text(fields: dict[str, Any], *keys: str) -> str:
-    return next((text for text in map(fields.get, keys) if text and isinstance(text, str)), "")
+    for key in keys:
+        if (text := fields.get(key)) and isinstance(text, str):
+            return text
+    return ""
 
 
 def _object(value: Any) -> dict[str, Any]:
@@ -234,26 +281,22 @@ def _list(value: Any) -> list[Any]:
     return [item for item in value if item] if isinstance(value, list) else []
 
 
-def final_value(chunks: list[Any]) -> Any:
-    """The whole reply, where the stream's last chunk repeats it. Otherwise None."""
-    match chunks[-1:]:
-        case [{"type": "response.completed" | "response.incomplete" | "response.failed"} as last]:
-            return last.get("response")
-        # LangChain's `astream_events`.
-        case [{"event": str(event), "data": {"output": output}}] if event.endswith("_end"):
-            return output
-    return None
-
-
 def joined_messages(chunks: list[Any]) -> list[Message]:
-    """A whole message replaces an earlier one with its id, as a graph sends its state anew."""
+    """Return the messages that a stream adds up to.
+
+    A whole message replaces an earlier one with its id, as a graph sends its state anew.
+    """
     messages: dict[object, Message] = {}
     key: object = None
-    for message in (message for chunk in chunks for message in _messages_within(chunk)):
+    for message in _messages_within(chunks):
         continues = message.is_chunk and key in messages and messages[key].is_chunk
         key = message.id or (key if continues else object())
-        if message.is_chunk and key in messages:
-            _extend(messages[key], message)
+        if message.is_chunk and (begun := messages.get(key)):
+            begun.text += message.text
+            begun.thoughts += message.thoughts
+            begun.calls += message.calls
+            begun.model, begun.finish = message.model or begun.model, message.finish or begun.finish
+            begun.usage = merged_usage([begun.usage, message.usage])
         else:
             messages.pop(key, None)
             messages[key] = message
@@ -263,7 +306,7 @@ def joined_messages(chunks: list[Any]) -> list[Message]:
 
 
 def whole_calls(pieces: Iterable[Any]) -> list[Any]:
-    """A streamed tool call comes in pieces that share an `index`."""
+    """Join the pieces of each streamed tool call, which share an `index`."""
     calls: list[Any] = []
     begun: dict[int, dict[str, str]] = {}
     for piece in pieces:
@@ -274,27 +317,27 @@ def whole_calls(pieces: Iterable[Any]) -> list[Any]:
                 if part.get("name") or index not in begun:
                     begun[index] = {"name": part.get("name") or "", "arguments": ""}
                     calls.append(begun[index])
-                begun[index]["arguments"] += as_text(
-                    part.get("arguments") or part.get("args") or ""
-                )
+                begun[index]["arguments"] += as_text(_first(part, "arguments", "args") or "")
             case _:
                 calls.append(piece)
     # Anthropic streams the input of the tools that it runs itself in the same way, with no name.
     return [call for call in calls if not (isinstance(call, dict) and call.get("name") == "")]
 
 
-def _messages_within(chunk: Any, depth: int = 0) -> Iterator[Message]:
-    if pieces := _as_providers_chunk(chunk):
-        yield from (replace(piece, is_chunk=True) for piece in pieces)
-    elif messages := messages_in(chunk):
-        yield from messages
-    elif isinstance(chunk, dict | list) and depth < _DEEPEST:
-        for part in chunk.values() if isinstance(chunk, dict) else chunk:
-            yield from _messages_within(part, depth + 1)
+def _messages_within(chunks: Iterable[Any], depth: int = 0) -> Iterator[Message]:
+    for chunk in chunks:
+        if piece := _providers_piece(chunk):
+            piece.is_chunk = True
+            yield piece
+        elif messages := messages_in(chunk):
+            yield from messages
+        elif isinstance(chunk, dict | list) and depth < _DEEPEST:
+            parts = chunk.values() if isinstance(chunk, dict) else chunk
+            yield from _messages_within(parts, depth + 1)
 
 
-def _as_providers_chunk(chunk: Any) -> list[Message]:
-    """What one chunk of a provider's stream adds to the assistant's message."""
+def _providers_piece(chunk: Any) -> Message | None:
+    """Return what one chunk of a provider's stream adds to the assistant's message."""
     fields: dict[str, Any]
     match chunk:
         # Chat Completions.
@@ -309,30 +352,17 @@ def _as_providers_chunk(chunk: Any) -> list[Message]:
         case {"type": "message_start", "message": dict(message)}:
             fields = {key: message.get(key) for key in ("id", "model", "usage")}
         case {"type": "content_block_start", "content_block": {"type": "tool_use"} as block}:
-            fields = {"tool_calls": [{"index": chunk["index"], "function": block}]}
+            fields = {"tool_calls": [{"index": chunk.get("index"), "function": block}]}
         case {"type": "content_block_delta", "delta": {"partial_json": text}}:
-            fields = {"tool_calls": [{"index": chunk["index"], "args": text}]}
-        case {"type": "content_block_delta", "delta": dict(delta)}:
-            fields = {"content": delta.get("text"), "thinking": delta.get("thinking")}
-        case {"type": "message_delta", "delta": dict(delta)}:
-            fields = delta | {"usage": chunk.get("usage")}
+            fields = {"tool_calls": [{"index": chunk.get("index"), "args": text}]}
+        case {"type": "content_block_delta" | "message_delta", "delta": dict(delta)}:
+            fields = delta | {"content": delta.get("text"), "usage": chunk.get("usage")}
         # Its SDK's helper adds these, which repeat what has come.
         case {"type": "message_stop" | "content_block_start" | "content_block_stop"}:
             fields = {}
         # Ollama and Gemini send each chunk in the shape of a whole reply.
         case {"message": dict(), "done": bool()} | {"candidates": list()}:
-            return messages_in(chunk)[-1:]
+            return _message(chunk)
         case _:
-            return []
-    return messages_in({"content": ""} | fields | {"role": "assistant"})
-
-
-def _extend(message: Message, chunk: Message) -> None:
-    message.text += chunk.text
-    message.thoughts += chunk.thoughts
-    message.calls += chunk.calls
-    message.model, message.finish = chunk.model or message.model, chunk.finish or message.finish
-    if isinstance(chunk.usage, dict):
-        # Counts come in different chunks, and a later one is a running total.
-        counts = {name: count for name, count in chunk.usage.items() if count}
-        message.usage = (message.usage or chunk.usage) | counts
+            return None
+    return message_from("assistant", fields)
