@@ -4,7 +4,7 @@ import json
 import os
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 from string import Template
@@ -17,7 +17,7 @@ from evalgate.prose import listed
 from evalgate.redaction import names_a_secret
 from evalgate.repo.dependencies import Installer, missing_runners, python_version
 from evalgate.repo.model_use import Code
-from evalgate.repo.sources import Sources, text_of
+from evalgate.repo.sources import sources_of, text_of
 from evalgate.targets.agents import AGENTS
 
 _OWN_STEPS = "# If the suites call your own code, set up its language and dependencies here.\n"
@@ -84,17 +84,14 @@ def _installed_from() -> str | None:
 def _secrets(code: Code, config: Config) -> list[str]:
     """Lists the names of the keys that the suites' settings and code use. No value is kept."""
     names = {*_keys_in_settings(config.model_dump(serialize_as_any=True))}
-    targets = [suite.target for suite in config.suites.values() if suite.target.runs_code]
+    targets = [suite.target for suite in config.suites.values()]
     # An agent hands its variables to the commands that it runs, so it gets no key on a guess.
-    targets = [target for target in targets if not getattr(target, "agent", None)]
+    targets = [each for each in targets if each.runs_code and not getattr(each, "agent", None)]
     if targets:
-        words = [word for target in targets for word in target.files()]
-        inside = tuple(f"{word.rstrip('/')}/" for word in words)
-        words += [path for path in code.texts if path.startswith(inside)]
-        texts = Sources(code.folder, ".", code.files, words).texts.values()
+        sources = (sources_of(target, code.folder, ".", code.files) for target in targets)
+        own = _keys_in_code(text for each in sources for text in each.texts.values())
         # Where the suites' own code cannot be followed to a key, any of the project's may be used.
-        own = _keys_in_code(code.text_behind(words), *texts)
-        names |= own or _keys_in_code(*code.texts.values())
+        names |= own or _keys_in_code(code.texts.values())
         for file in (".env", ".env.example"):
             # These often list every provider, used or not.
             keys = {*filter(names_a_secret, readable_variables(code.folder / file))}
@@ -118,7 +115,7 @@ def _keys_in_settings(value: Any) -> Iterator[str]:
         yield from (name for each in value for name in _keys_in_settings(each))
 
 
-def _keys_in_code(*texts: str) -> set[str]:
+def _keys_in_code(texts: Iterable[str]) -> set[str]:
     text = re.sub(r"(?m)^\s*(#|//).*", "", "\n".join(texts))
     read = re.findall(r"""(?i:env\w*)(?:\.get)?\W{1,3}([A-Z][A-Z\d_]+)\b""", text)
     implied = {name for name, sign in _KEYS.items() if re.search(sign, text, re.I)}

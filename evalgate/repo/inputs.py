@@ -17,12 +17,11 @@ from functools import cache, cached_property, partial
 from itertools import accumulate
 from pathlib import Path
 
-from evalgate.config.runners import RunnerSettings
 from evalgate.config.suites import Suite
 from evalgate.errors import UsageError
 from evalgate.records.baseline_files import baseline_path
-from evalgate.repo.globs import entering, has_tag, matcher, matching
-from evalgate.repo.sources import SOURCE_ENDINGS, Mentions, Sources, TreeFiles, joined, text_of
+from evalgate.repo.globs import entering, has_tag, matcher
+from evalgate.repo.sources import SOURCE_ENDINGS, Mentions, Sources, TreeFiles, joined, sources_of
 
 # The files that say what is installed. `home` is the folder whose code they serve.
 _MANIFEST = r"""(?xs)
@@ -30,7 +29,7 @@ _MANIFEST = r"""(?xs)
         [^/]*[\-.]lock (b | file | \.json | \.ya?ml | \.toml)?
         | ([^/]*[\-_.])? (requirements|constraints) [^/]* \.(txt|in) | requirements/[^/]+
         | (pyproject|pylock[^/]*|pixi|uv|\.?mise|Cargo) \.toml | setup\.(py|cfg) | Pipfile
-        | (environment|conda) [^/]* \.ya?ml | pnpm-tree\.yaml
+        | (environment|conda) [^/]* \.ya?ml | pnpm-workspace\.yaml
         | (package|npm-shrinkwrap|tsconfig|deno|composer) \.json
         | pom\.xml | [^/]+\.gradle(\.kts)? | gradle\.properties | gradle/.+ | build\.sbt
         | go\.(mod|sum|work) | Gemfile | mix\.exs | Package\.(swift|resolved)
@@ -211,7 +210,9 @@ class SuiteInputs:
     def _is_output(self, path: str) -> bool:
         if re.search(_OUTPUT, path) and not path.endswith(SOURCE_ENDINGS):
             return True
-        if path not in self.files.tracked and _is_our_result(self.root / path):
+        is_new = path not in self.files.tracked and os.path.isfile(self.root / path)  # noqa: PTH113
+        # It may be a result of evalgate's, or the empty file that a shell has made for one.
+        if is_new and re.match(r'\Z|\{\s*"format": ?\d+,', self.files.text(path, 40)):
             return True
         return self._mentions.has_name(posixpath.basename(path)) and self._sources.writes(path)
 
@@ -312,17 +313,7 @@ class SuiteInputs:
 
     @cached_property
     def _sources(self) -> Sources:
-        target, tracked = self.suite.target, self.files.tracked
-        words = target.files() if self._runs_code else []
-        if isinstance(target, RunnerSettings):
-            # A test framework finds tests in the folders that it is given, or else anywhere.
-            tests = [*filter(target.is_test_file, tracked)]
-            places = [word for word in words if os.path.lexists(self.root / self.prefix / word)]
-            found = matching(map(glob.escape, places), self.prefix, tests)
-            found = found or matching(["."], self.prefix, tests)
-            found += filter(target.is_setup_file, tracked)
-            words += [posixpath.relpath(path, self.prefix) for path in found]
-        return Sources(self.root, self.prefix, tracked, words)
+        return sources_of(self.suite.target, self.root, self.prefix, self.files.tracked)
 
     @cached_property
     def _mentions(self) -> Mentions:
@@ -379,12 +370,6 @@ def _called_as(path: str) -> str:
     if path.startswith(".github/actions/"):
         return path.split("/")[2]
     return _TASK_FILES.get(path) or posixpath.basename(path)
-
-
-def _is_our_result(file: Path) -> bool:
-    """Whether it is a result of evalgate's, or the empty file that a shell has made for one."""
-    is_file = os.path.isfile(file)  # noqa: PTH113
-    return is_file and bool(re.match(r'\Z|\{\s*"format": ?\d+,', text_of(file, 40)))
 
 
 def _check_files(suite: Suite, folder: Path) -> set[str]:

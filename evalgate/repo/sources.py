@@ -6,6 +6,7 @@ the hook, and err only towards finding too much. All paths are as git names them
 
 import contextlib
 import fnmatch
+import glob
 import os
 import posixpath
 import re
@@ -16,8 +17,10 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
-from evalgate.config.runners import NODE_ENDINGS
+from evalgate.config.runners import NODE_ENDINGS, RunnerSettings
+from evalgate.config.targets import TargetSettings
 from evalgate.environments.git import LINK, Repository
+from evalgate.repo.globs import matching
 from evalgate.syntax import reachable
 
 _SHELL = (".sh", ".bash")
@@ -109,8 +112,8 @@ class TreeFiles:
             elif f"{target}/".startswith(f"{name}/"):
                 yield link
 
-    def text(self, path: str) -> str:
-        return text_of(self.root / path, _LONGEST_TEXT)
+    def text(self, path: str, most: int = _LONGEST_TEXT) -> str:
+        return text_of(self.root / path, most)
 
 
 class Mentions:
@@ -288,6 +291,18 @@ class Sources:
             if path.endswith("/package.json")
             for name in re.findall(r'"name"\s*:\s*"([^"]+)"', text_of(self._root / path))[:1]
         }
+
+
+def sources_of(target: TargetSettings, root: Path, prefix: str, files: Collection[str]) -> Sources:
+    words = target.files() if target.runs_project_code else []
+    if isinstance(target, RunnerSettings):
+        # A test framework finds tests in the folders that it is given, or else anywhere.
+        tests = [*filter(target.is_test_file, files)]
+        places = [glob.escape(word) for word in words if os.path.lexists(root / prefix / word)]
+        found = matching(places, prefix, tests) or matching(["."], prefix, tests)
+        found += filter(target.is_setup_file, files)
+        words += [posixpath.relpath(path, prefix) for path in found]
+    return Sources(root, prefix, files, words)
 
 
 def _lines_with(word: str, text: str) -> list[str]:

@@ -6,13 +6,13 @@ plugin reads a Python test itself, since the project's Python may have newer syn
 
 import ast
 import re
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from evalgate.config.runners import NODE_ENDINGS
+from evalgate.syntax import parse
 
 _TOKEN = re.compile(
     r"""
@@ -36,45 +36,36 @@ _SAYS_NOTHING = re.compile(r"(//|/?\*).*|[\])};,\s]*")
 _MOCKS = re.compile(r"\b(vi|jest)\.(mock|doMock|spyOn|stubGlobal|unstable_mockModule)\(")
 
 
-@dataclass
-class _Token:
+class _Token(NamedTuple):
     """A word, a sign, a string in double quotes, or an opening bracket with all that it holds."""
 
     text: str
-    start: int
-    end: int
-    inside: list["_Token"] = field(default_factory=list)
+    start: int = 0
+    end: int = 0
+    inside: Sequence["_Token"] = ()
 
     def words(self) -> Iterator[str]:
-        """Without what a formatter adds or removes: semicolons, and needless commas or brackets."""
+        """Leaves out what a formatter may add: semicolons, and needless commas or brackets."""
         yield self.text
-        for token, after in zip(self.inside, [*self.inside[1:], None], strict=False):
-            if token.text == "(" and len(token.inside) == 1 and after and after.text == "=>":
+        for token, after in pairwise([*self.inside, _Token("")]):
+            if token.text == "(" and len(token.inside) == 1 and after.text == "=>":
                 yield from token.inside[0].words()
-            elif token.text != ";" and (token.text != "," or after):
+            elif token.text != ";" and (token.text != "," or after.text):
                 yield from token.words()
         if self.text in _CLOSERS:
             yield _CLOSERS[self.text]
 
 
-@dataclass
-class _Call:
+class _Call(NamedTuple):
     # The first word of `test.concurrent.each(table)`.
-    callee: _Token
-    parentheses: _Token
-
-    @cached_property
-    def arguments(self) -> list[list[_Token]]:
-        found: list[list[_Token]] = [[]]
-        for token in self.parentheses.inside:
-            if token.text == ",":
-                found.append([])
-            else:
-                found[-1].append(token)
-        return [*filter(None, found)]
+    callee: str
+    # Where its parentheses are.
+    start: int
+    end: int
+    arguments: list[list[_Token]]
 
     def filled_in(self, title: str) -> list[str] | None:
-        """The parts of a title that the first argument leaves open. None if it does not fit."""
+        """Gives the parts of a title that the first argument leaves open, or None if it differs."""
         strings = [
             part.text[1:-1]
             for token in self.arguments[0]
@@ -106,75 +97,62 @@ class NodeTestFile:
     def __init__(self, text: str) -> None:
         self._text = text
         self._line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
-        self._calls = sorted(
-            _calls_in(_tokens(text, 0, None)[0]), key=lambda c: c.parentheses.start
-        )
+        self._calls = [*_calls_in(_tokens(text, 0, None)[0])]
 
     def test_at(self, line: int, column: int, titles: Sequence[str]) -> NodeTest:
-        """The test that is defined there. `titles` are those of its blocks, and then its own."""
+        """Reads the test that is there. `titles` are those of its blocks, and then its own."""
+        *block_titles, title = titles
         known = 0 < line <= len(self._line_starts)
         at = self._line_starts[line - 1] + max(column - 2, 0) if known else len(self._text)
-        later = (call for call in self._calls if call.parentheses.start >= at)
-        there = next(later, None)
+        test = next((call for call in self._calls if call.start >= at), None)
         # vitest 4 gives a wrong place for a table in a template literal. The title shows that.
-        titled = (call for call in self._calls if call.callee.text in _TESTS)
-        misplaced = there is None or there.filled_in(titles[-1]) is None
-        if (test := (misplaced and _best_fit(titles[-1], titled)) or there) is None:
-            return NodeTest([], [*titles[:-1]], [titles[-1]])
+        if test is None or test.filled_in(title) is None:
+            tests = (call for call in self._calls if call.callee in _TESTS)
+            test = _best_fit(title, tests)[0] or test
+        if test is None:
+            return NodeTest([], block_titles, [title])
         # A number is the test's timeout.
         rest = [each for each in test.arguments[1:] if not each[0].text[0].isdigit()]
-        words = _Token("(", 0, 0, [token for each in rest for token in each]).words()
-        start = test.parentheses.start
-        blocks = [c for c in self._calls if c.parentheses.start < start < c.parentheses.end]
-        values = [value for title in titles[:-1] for value in _values_in(title, blocks)]
-        return NodeTest([*words], values, _values_in(titles[-1], [test]))
+        words = _Token("(", inside=[token for each in rest for token in each]).words()
+        blocks = [call for call in self._calls if call.start < test.start < call.end]
+        values = [value for each in block_titles for value in _best_fit(each, blocks)[1]]
+        return NodeTest([*words], values, _best_fit(title, [test])[1])
 
     def own_lines(self) -> set[int]:
-        """The lines whose edit either shows in a test's fingerprint, or changes no test."""
-        spans = []
-        for call in self._calls:
-            if call.callee.text in _TESTS:
-                spans.append((call.parentheses.start, call.parentheses.end))
-            elif call.callee.text in _BLOCKS:
-                spans.append((call.parentheses.start, call.arguments[0][-1].end))
-        own = {
-            line for start, end in spans for line in range(self._line(start), self._line(end) + 1)
-        }
+        """Gives the lines whose edit either shows in a test's fingerprint, or changes no test."""
         lines = enumerate(self._text.split("\n"), 1)
-        return own | {number for number, line in lines if _SAYS_NOTHING.fullmatch(line.strip())}
-
-    def _line(self, offset: int) -> int:
-        return self._text.count("\n", 0, offset) + 1
-
-
-def _best_fit(title: str, calls: Iterable[_Call]) -> _Call | None:
-    """The call whose first argument spells out most of the title, if any spells out a part."""
-    fits = [
-        (parts, call) for call in calls if (parts := call.filled_in(title)) not in (None, [title])
-    ]
-    return min(fits, key=lambda fit: len("".join(fit[0] or ())))[1] if fits else None
+        own = {number for number, line in lines if _SAYS_NOTHING.fullmatch(line.strip())}
+        for call in self._calls:
+            if call.callee in (*_TESTS, *_BLOCKS):
+                end = call.end if call.callee in _TESTS else call.arguments[0][-1].end
+                first, last = (bisect(self._line_starts, at) for at in (call.start, end))
+                own.update(range(first, last + 1))
+        return own
 
 
-def _values_in(title: str, calls: Sequence[_Call]) -> list[str]:
-    call = _best_fit(title, calls)
-    return call.filled_in(title) or [] if call else [title]
+def _best_fit(title: str, calls: Iterable[_Call]) -> tuple[_Call | None, list[str]]:
+    """Finds the call whose first argument spells out most of the title, and the parts left over."""
+    filled = ((call, call.filled_in(title)) for call in calls)
+    fits = [(call, parts) for call, parts in filled if parts is not None and parts != [title]]
+    return min(fits, key=lambda fit: len("".join(fit[1]))) if fits else (None, [title])
 
 
 def _calls_in(tokens: Sequence[_Token]) -> Iterator[_Call]:
-    """Those that have a first argument and more, as a test and a block of tests do."""
-    callee = None
-    for before, token in zip([None, *tokens], tokens, strict=False):
-        if token.text.isidentifier() and not (before and before.text == "."):
-            callee = token
-        if token.text == "(" and callee and before and before.text not in _MODIFIERS:
-            call = _Call(callee, token)
-            if len(call.arguments) > 1:
-                yield call
+    """Gives, in order, those that have a first argument and more, as tests and their blocks do."""
+    callee = ""
+    for before, token in pairwise([_Token(""), *tokens]):
+        if token.text.isidentifier() and before.text != ".":
+            callee = token.text
+        if token.text == "(" and callee and before.text not in _MODIFIERS:
+            runs = groupby(token.inside, key=lambda each: each.text == ",")
+            arguments = [list(run) for is_comma, run in runs if not is_comma]
+            if len(arguments) > 1:
+                yield _Call(callee, token.start, token.end, arguments)
         yield from _calls_in(token.inside)
 
 
 def _tokens(text: str, at: int, closer: str | None) -> tuple[list[_Token], int]:
-    """From `at` to the closing bracket, and the offset after that."""
+    """Reads from `at` to the closing bracket, and gives the offset after that too."""
     tokens: list[_Token] = []
     while found := _TOKEN.match(text, at):
         start, at, word = at, found.end(), found[0]
@@ -198,7 +176,7 @@ def _tokens(text: str, at: int, closer: str | None) -> tuple[list[_Token], int]:
 
 
 def _template(text: str, at: int) -> tuple[list[_Token], int]:
-    """The pieces of text and the expressions in a template literal, and the offset after it."""
+    """Gives the pieces of text and the expressions in the literal, and the offset after it."""
     parts = []
     while found := _TEMPLATE_TEXT.match(text, at):
         parts.append(_Token(_quoted(found[0]), at, found.end()))
@@ -210,7 +188,7 @@ def _template(text: str, at: int) -> tuple[list[_Token], int]:
 
 
 def _quoted(string: str) -> str:
-    """The same for each kind of quotes."""
+    """Writes a string in the same way, whichever quotes it had."""
     return '"' + re.sub(r"""\\(["'`])""", r"\1", string) + '"'
 
 
@@ -230,9 +208,8 @@ def altered_files(before: Mapping[str, str], now: Mapping[str, str]) -> list[str
 
 def _parts(path: str, text: str) -> dict[str, bool]:
     """Splits what is not a test into statements or lines, each with whether it acts by itself."""
-    if path.endswith(".py"):
-        with suppress(SyntaxError, ValueError, RecursionError):
-            return dict(_statements(ast.parse(text).body))
+    if path.endswith(".py") and (body := parse(text)) is not None:
+        return dict(_statements(body))
     own = NodeTestFile(text).own_lines() if path.endswith(NODE_ENDINGS) else set()
     parts = {}
     for number, line in enumerate(text.split("\n"), 1):
@@ -249,11 +226,9 @@ def _statements(body: list[ast.stmt]) -> Iterator[tuple[str, bool]]:
         match node:
             case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
                 is_automatic = "autouse" in "".join(map(ast.dump, node.decorator_list))
+                acts = is_automatic or name.startswith("pytest_") or name in defined
                 if not name.startswith("test"):
-                    yield (
-                        ast.dump(node),
-                        is_automatic or name.startswith("pytest_") or name in defined,
-                    )
+                    yield ast.dump(node), acts
                 defined.add(name)
             case ast.ClassDef(name=name) if name.startswith("Test"):
                 yield from _statements(node.body)

@@ -208,6 +208,7 @@ WORKFLOWS = ".github/workflows"
         ({}, "gradle/libs.versions.toml"),
         ({}, "notes/Cargo.toml"),
         ({}, "Dockerfile"),
+        ({}, "pnpm-workspace.yaml"),
         ({}, ".gitlab-ci.yml"),
         ({f"{WORKFLOWS}/a.yml": "uses: OWNER/evalgate@main"}, f"{WORKFLOWS}/a.yml"),
         (
