@@ -44,7 +44,7 @@ from evalgate.repo.revision import Revision
 from evalgate.repo.tree import Tree
 from evalgate.repo.watch import idle_patterns
 from evalgate.reports.document import code
-from evalgate.trials.retries import Drawn, SideCalls
+from evalgate.trials.retries import Drawn, OpenSide, SideCalls
 
 _ABOUT_A_KEY = re.compile(
     r"\b(HTTP|code:?) 40[13]\b|api[ _\-]?key|authenticat|unauthori[sz]ed|credentials", re.I
@@ -189,14 +189,14 @@ def _attempt(suite: LoadedSuite, case: Case) -> _Attempt:
     side.retries = min(side.retries, 1)
     try:
         # Opened for every case, so that a mistake in any of them is found.
-        with closing(side.open(suite.runner, suite.cases)) as launcher:
-            calls.each(lambda one: drawn.extend(side.draw(launcher, [one])), [case])
+        with closing(OpenSide(suite.runner, suite.cases, side)) as opened:
+            calls.each(lambda one: drawn.extend(opened.draw([one.id])), [case])
             keys, repeats = [call.key for call in drawn[0].calls if call.relayed], None
             relayed = calls.coverage.relayed
             if keys and suite.settings.reuse and suite.calls:
                 # Long enough for a clock in a prompt to move on. No call of this trial is sent.
                 time.sleep(1)
-                [again] = side.replay(launcher, [case], None)
+                [again] = opened.replay([case.id], None)
                 repeats = any(call.key in keys for call in again.calls)
     except EvalgateError as error:
         return _Attempt(refused=error)

@@ -3,13 +3,13 @@
 import secrets
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case
-from evalgate.records.run_files import RunStore, StoredRun
+from evalgate.records.run_files import RunStore, StoredRun, id_at
 from evalgate.records.runs import MeasuredCase, RunHeader
 from evalgate.records.trials import Trial, Version
 from evalgate.repo.loaded_suite import LoadedSuite
@@ -34,14 +34,13 @@ class Journal:
         suite: LoadedSuite,
         cases: Sequence[Case],
         wanted: Mapping[str, int],
-        *,
+        header: RunHeader,
         resume: bool,
-        **said: Any,
     ) -> None:
-        """`wanted` is each case's N. `said` is what the header says of the command."""
+        """`wanted` is each case's N."""
         self._suite, self._cases, self.wanted = suite, {case.id: case for case in cases}, wanted
-        self.header = _new_header(suite, cases, **said)
-        self.earlier = _run_to_resume(suite.tree.runs, self.header) if resume else None
+        self.earlier = _run_to_resume(suite.tree.runs, header) if resume else None
+        self.header = header
         if self.earlier:
             self.header = self.earlier.header.model_copy(update={"finished": False})
         self._earlier_calls = self.header.calls
@@ -98,12 +97,10 @@ class Journal:
         return described(self._cases[case], self._suite.fingerprints[case], self.wanted[case])
 
 
-def _new_header(
-    suite: LoadedSuite, cases: Sequence[Case], *, partial: bool, **more: Any
-) -> RunHeader:
+def new_header(suite: LoadedSuite, cases: Sequence[Case], partial: bool, **said: Any) -> RunHeader:
     now = datetime.now(UTC)
     return RunHeader(
-        id=f"{now:%Y%m%dT%H%M%S%f}-{secrets.token_hex(3)}",
+        id=f"{id_at(now)}-{secrets.token_hex(3)}",
         suite=suite.name,
         project=suite.tree.prefix,
         commit=suite.tree.commit,
@@ -113,34 +110,27 @@ def _new_header(
         target_fingerprint=suite.target_fingerprint,
         tree_fingerprint=suite.tree_fingerprint,
         partial=partial or len(cases) < len(suite.cases),
-        **more,
+        **said,
     )
 
 
 def _run_to_resume(store: RunStore, wanted: RunHeader) -> StoredRun:
-    runs = [
-        run
-        for run in store.runs(suite=wanted.suite, synced=False)
-        if all(getattr(run.header, key) == getattr(wanted, key) for key in _SAME_JOB)
-    ]
+    runs = store.runs(suite=wanted.suite, synced=False)
+    runs = [run for run in runs if not _differing(_SAME_JOB, run.header, wanted)]
     if not runs:
         raise UsageError(
             f"No `evalgate {wanted.command}` of `{wanted.suite}` is stored, so there is nothing "
             "to resume. Leave `--resume` out."
         )
     for run in runs:
-        if not _differences(run.header, wanted):
+        if not _differing(_MUST_BE_THE_SAME, run.header, wanted):
             return run
+    why = _MUST_BE_THE_SAME[_differing(_MUST_BE_THE_SAME, runs[0].header, wanted)[0]]
     raise UsageError(
-        f"Cannot resume the run of `{wanted.suite}` from {runs[0].header.date}: "
-        f"{_differences(runs[0].header, wanted)[0]} since. Undo that, or leave `--resume` out "
-        "to start afresh."
+        f"Cannot resume the run of `{wanted.suite}` from {runs[0].header.date}: {why} since. "
+        "Undo that, or leave `--resume` out to start afresh."
     )
 
 
-def _differences(stored: RunHeader, wanted: RunHeader) -> list[str]:
-    return [
-        what
-        for key, what in _MUST_BE_THE_SAME.items()
-        if getattr(stored, key) != getattr(wanted, key)
-    ]
+def _differing(keys: Iterable[str], stored: RunHeader, wanted: RunHeader) -> list[str]:
+    return [key for key in keys if getattr(stored, key) != getattr(wanted, key)]

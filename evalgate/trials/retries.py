@@ -5,6 +5,7 @@ import random
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -42,72 +43,28 @@ class Drawn(NamedTuple):
     calls: Sequence[Call] = ()
 
 
+@dataclass
 class _Answers:
     """How one service has answered this side."""
 
-    def __init__(self) -> None:
-        self.unanswered: set[str] = set()
-        self.last_answer = 0.0
-        # For each case, the 429s since its last answer that came while others were served.
-        self.passed_over: Counter[str] = Counter()
+    last_answer: float = 0
+    # The cases that have gone without one since.
+    unanswered: set[str] = field(default_factory=set)
+    # For each case, the 429s since its last answer that came while others were served.
+    passed_over: Counter[str] = field(default_factory=Counter)
 
 
 class SideCalls:
     def __init__(self, suite: SuiteCalls, *, essential: bool = True) -> None:
         """Once an `essential` side gives up, no other side's trials are worth paying for."""
-        self.suite = suite
+        self.suite, self.essential = suite, essential
         self.retries = suite.settings.retries
         self.answers: defaultdict[str, _Answers] = defaultdict(_Answers)
         # Why this side gave up.
         self.stopped: str | None = None
-        self.essential = essential
 
     def caller(self, case: str, launch: Launch | None = None) -> "TrialCalls":
         return TrialCalls(self, case, launch or Launch(self.suite))
-
-    def open(self, runner: Runner, cases: Sequence[Case]) -> Launcher:
-        return runner.open(cases, Launch(self.suite))
-
-    def draw(
-        self, launcher: Launcher, cases: Sequence[Case], replays: Replays | None = None
-    ) -> list[Drawn]:
-        """One trial of each case.
-
-        Behind the proxy, a trial that fails while the provider is down is drawn again, whatever
-        the application made of that.
-        """
-        made: dict[str, Drawn] = {}
-        pending = [*cases]
-
-        def once(_: float = 0) -> None:
-            launch = Launch(self.suite, replays)
-            trials = self._launched(launch, launcher, pending)
-            if any(trial.reused and trial.status != "pass" for trial in trials):
-                launch.settled_calls()
-            if any(call.stale for call in launch.calls):
-                launch = Launch(self.suite)
-                trials = self._launched(launch, launcher, pending)
-            made.update((trial.case, Drawn(trial, launch.calls)) for trial in trials)
-            pending[:] = [case for case in pending if made[case.id].trial.status == "fail"]
-            if self.suite.settings.proxy and pending and (outage := launch.outage()):
-                raise outage
-
-        try:
-            if self.suite.settings.proxy:
-                self.caller(cases[0].id).retrying("provider", once)
-            else:
-                once()
-        except CallFault as fault:
-            for case in pending:
-                made[case.id] = Drawn(Trial(case=case.id, status="error", error=redact(str(fault))))
-        return [made[case.id] for case in cases]
-
-    def replay(
-        self, launcher: Launcher, cases: Sequence[Case], answers: Replays | None
-    ) -> list[Drawn]:
-        """One trial of each case that gets only these answers, and makes no real call."""
-        launch = Launch(self.suite, answers, may_send=False)
-        return [Drawn(trial, launch.calls) for trial in self._launched(launch, launcher, cases)]
 
     def give_up(self, service: str, reason: str) -> FatalFault:
         named = reason if service == "target" else f"The {service}: {reason}"
@@ -116,22 +73,77 @@ class SideCalls:
             self.suite.stop(self.stopped)
         return FatalFault(reason)
 
-    def _launched(
-        self, launch: Launch, launcher: Launcher, cases: Sequence[Case]
-    ) -> Sequence[Trial]:
-        self.suite.coverage.has_trials = True
-        trials = launcher.launch(cases, self.caller(cases[0].id, launch))
-        unreadable = trials[0].status == "error" and not launch.cut_short
-        if unreadable and launch.may_send and not launcher.shares_launches:
-            self._discard_verdicts(launch.calls)
-        reused = {call.service for call in launch.calls if call.reused}
-        return [as_reused(trial, reused) for trial in trials] if reused else trials
 
-    def _discard_verdicts(self, calls: Sequence[Call]) -> None:
-        """A judge's reply that cannot be read would leave its trial unmeasured in later runs."""
-        for call in calls:
-            if self.suite.replays and call.service == "judge" and call.entry:
-                self.suite.replays.store.remove(call.entry)
+class OpenSide:
+    """One side's system, with the cases and the grader of one version of the suite."""
+
+    def __init__(self, runner: Runner, cases: Sequence[Case], calls: SideCalls) -> None:
+        """Raises UsageError for whatever can be known to be wrong without a call."""
+        self.cases = {case.id: case for case in cases}
+        self.calls, self._suite = calls, calls.suite
+        self._open = partial(runner.open, cases, Launch(calls.suite))
+        self._launcher: Launcher | None = self._open()
+
+    @property
+    def launcher(self) -> Launcher:
+        """It is opened again if it was closed, so ask for it before any thread does."""
+        self._launcher = self._launcher or self._open()
+        return self._launcher
+
+    def close(self) -> None:
+        """End its workers and services until it next makes a trial."""
+        if launcher := self._launcher:
+            self._launcher = None
+            launcher.close()
+
+    def draw(self, cases: Sequence[str], replays: Replays | None = None) -> list[Drawn]:
+        """Make one trial of each case.
+
+        Behind the proxy, a trial that fails while the provider is down is drawn again, whatever
+        the application made of that.
+        """
+        made: dict[str, Drawn] = {}
+        pending = [*cases]
+
+        def once(_: float = 0) -> None:
+            launch = Launch(self._suite, replays)
+            drawn = self._launch(launch, pending)
+            if any(trial.reused and trial.status != "pass" for trial, _ in drawn):
+                launch.settled_calls()
+            if any(call.stale for call in launch.calls):
+                launch = Launch(self._suite)
+                drawn = self._launch(launch, pending)
+            made.update(zip(pending, drawn, strict=True))
+            pending[:] = [case for case in pending if made[case].trial.status == "fail"]
+            if self._suite.settings.proxy and pending and (outage := launch.outage()):
+                raise outage
+
+        try:
+            if self._suite.settings.proxy:
+                self.calls.caller(cases[0]).retrying("provider", once)
+            else:
+                once()
+        except CallFault as fault:
+            for case in pending:
+                made[case] = Drawn(Trial(case=case, status="error", error=redact(str(fault))))
+        return [made[case] for case in cases]
+
+    def replay(self, cases: Sequence[str], answers: Replays | None) -> list[Drawn]:
+        """Make one trial of each case that gets only these answers, and makes no real call."""
+        return self._launch(Launch(self._suite, answers, may_send=False), cases)
+
+    def _launch(self, launch: Launch, cases: Sequence[str]) -> list[Drawn]:
+        self._suite.coverage.has_trials = True
+        caller, replays = self.calls.caller(cases[0], launch), self._suite.replays
+        trials = self.launcher.launch([self.cases[case] for case in cases], caller)
+        unreadable = trials[0].status == "error" and not launch.cut_short
+        if replays and unreadable and launch.may_send and not self.launcher.shares_launches:
+            # A judge's reply that cannot be read would leave its trial unmeasured in later runs.
+            for call in launch.calls:
+                if call.service == "judge" and call.entry:
+                    replays.store.remove(call.entry)
+        reused = {call.service for call in launch.calls if call.reused}
+        return [Drawn(as_reused(each, reused) if reused else each, launch.calls) for each in trials]
 
 
 class TrialCalls:

@@ -9,7 +9,7 @@ import json
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -27,7 +27,7 @@ from evalgate.records.trials import Reply, Trial, TurnReply, total_usage
 from evalgate.redaction import names_a_secret
 from evalgate.repo.loaded_suite import LoadedSuite, content_digest, digest
 from evalgate.repo.watch import idle_patterns
-from evalgate.trials.retries import Drawn, as_reused
+from evalgate.trials.retries import Drawn, OpenSide, as_reused
 
 # With fewer than this share of the cases making a request that they made before, requests vary.
 _HARDLY_ANY = 0.1
@@ -61,7 +61,7 @@ class LastRequests:
         self._cases = self._read()
 
     def stored_trials(self, wanted: Mapping[str, int]) -> float:
-        """How many of so many trials for each case would need no real call."""
+        """Estimate how many of the trials that each case wants would need no real call."""
         known = {case: each for case, each in self._cases.items() if case in wanted}
         made = Counter(key for each in known.values() for key in each.keys)
         stored = sum(min(count, self._replays.count(key)) for key, count in made.items())
@@ -108,12 +108,7 @@ class LastRequests:
         suite, tree = self._suite, self._suite.tree
         if not tree.repository.resolve(last.commit):
             return True
-        changed = tree.changed_since(last.commit) - last.uncommitted.keys()
-        changed |= {
-            path
-            for path, content in last.uncommitted.items()
-            if content_digest(tree.root / path) != content
-        }
+        changed = suite.tree_state.edited_since(last.uncommitted, tree.changed_since(last.commit))
         # Cases and settings have fingerprints of their own.
         own = suite.inputs.read_by_evalgate
         others = (path for path in changed - own if not suite.inputs.in_dataset(path))
@@ -198,10 +193,26 @@ class Reusing:
     def use_whole_trials(self, cases: Sequence[Case], tags: Mapping[str, Collection[str]]) -> None:
         self._trial_keys = trial_keys(self._suite, cases, tags)
 
-    def stored_trial(self, request: TrialRequest) -> Drawn | None:
+    def draw(self, requests: Sequence[TrialRequest], side: OpenSide) -> list[Trial]:
+        """Give a trial for each request of a block: a stored one, or else one that is made now."""
+        if not (replays := self._replays):
+            return [trial for trial, _ in side.draw([request.case for request in requests])]
+        stored = {request: self._stored_trial(request, replays) for request in requests}
+        due = [request for request in requests if not stored[request]]
+        # A stored trial holds its judge's answers, which must not count a second time.
+        has_trials = any(map(replays.count, filter(None, map(self._trial_key, due))))
+        answers = replays if not has_trials and all(map(self._may_reuse, due)) else None
+        made = iter(side.draw([request.case for request in due], answers) if due else ())
+        drawn = [stored[request] or next(made) for request in requests]
+        for call in _distinct(calls for _, calls in drawn):
+            self._note_model(call.key, call.model, reused=call.reused)
+        for request, each in zip(requests, drawn, strict=True):
+            self._note(request, each, is_new=not stored[request])
+        return [trial for trial, _ in drawn]
+
+    def _stored_trial(self, request: TrialRequest, replays: Replays) -> Drawn | None:
         """Takes the case's next stored trial, if it has one left and this step may use it."""
-        key, replays = self._trial_key(request), self._replays
-        if not (key and replays and self._may_reuse(request)):
+        if not ((key := self._trial_key(request)) and self._may_reuse(request)):
             return None
         if replays.only_full_sets and replays.count(key) < self._suite.settings.trials:
             return None
@@ -228,14 +239,6 @@ class Reusing:
             body = trial.model_dump_json(exclude_defaults=True).encode()
             self._replays.keep(self._trial_keys[trial.case], StoredAnswer("application/json", body))
 
-    def replays_for(self, requests: Sequence[TrialRequest]) -> Replays | None:
-        """None if this launch must make real calls."""
-        # A stored trial holds its judge's answers, which must not count a second time.
-        keys = filter(None, map(self._trial_key, requests))
-        if not self._replays or any(map(self._replays.count, keys)):
-            return None
-        return self._replays if all(map(self._may_reuse, requests)) else None
-
     def _may_reuse(self, request: TrialRequest) -> bool:
         return self._active and _screens(request) and request.case not in self.resumed
 
@@ -243,26 +246,21 @@ class Reusing:
         is_own = _screens(request) and request.version == "current"
         return self._trial_keys.get(request.case) if is_own else None
 
-    def note(self, requests: Sequence[TrialRequest], drawn: Sequence[Drawn]) -> None:
-        if not self._replays:
-            return
-        for call in _distinct(calls for _, calls in drawn):
-            self._note_model(call.key, call.model, reused=call.reused)
-        for request, (trial, made) in zip(requests, drawn, strict=True):
-            if request.step == "spot" and trial.reply:
-                self._note_model(_ANY_REQUEST, trial.reply.model, reused=False)
-            self._has_a_reply |= trial.reply is not None
-            if _screens(request) and trial.status != "error":
-                calls = made
-                if self._trial_key(request) and not any(map(_is_a_stored_trial, made)):
-                    self._unstored.append(trial)
-                    calls = [*made, Call("target")]
-                seen = self._seen[request.case, request.version]
-                (seen.retried if request.step == "retry" else seen.screened).append(calls)
-                seen.outcomes[_outcome(trial)] += 1
+    def _note(self, request: TrialRequest, drawn: Drawn, *, is_new: bool) -> None:
+        trial, calls = drawn
+        if request.step == "spot" and trial.reply:
+            self._note_model(_ANY_REQUEST, trial.reply.model, reused=False)
+        self._has_a_reply |= trial.reply is not None
+        if _screens(request) and trial.status != "error":
+            if is_new and self._trial_key(request):
+                self._unstored.append(trial)
+                calls = [*calls, Call("target")]
+            seen = self._seen[request.case, request.version]
+            (seen.retried if request.step == "retry" else seen.screened).append(calls)
+            seen.outcomes[_outcome(trial)] += 1
 
     def take_over(self, shards: Sequence[SuiteResult]) -> None:
-        """For a run whose first trials were made on other machines."""
+        """Counts what was reused by the other machines that made this run's first trials."""
         self.resumed |= {case.id for shard in shards for case in shard.cases}
         self._of_shards = [shard.reuse for shard in shards if shard.reuse]
         self._stored_models[_ANY_REQUEST] = {model for shard in shards for model in shard.models}
@@ -284,14 +282,8 @@ class Reusing:
         kept = self._active and self._calls.sees_requests_of("target")
         return kept and case not in self.resumed and (case, "current") in self._seen
 
-    def behave_the_same(
-        self,
-        members: Sequence[Member],
-        cases: Mapping[str, Case],
-        replay: Callable[[Sequence[Case], Replays], list[Drawn]],
-        share_launches: bool,
-    ) -> list[Member]:
-        """The members for which `replay` makes the same requests and gives the same outputs.
+    def behave_the_same(self, members: Sequence[Member], base: OpenSide) -> list[Member]:
+        """Replay these members' answers to the base, and return those that behave the same.
 
         A runner's members are launched together, so one other request rules them all out.
         """
@@ -304,13 +296,14 @@ class Reusing:
         drawn: list[Drawn] = []
 
         def launch(turn: int) -> None:
-            due = [cases[member[0]] for member in members if seen[member].outcomes.total() > turn]
-            drawn.extend(replay(due, given))
+            due = [case for (case, _), each in seen.items() if each.outcomes.total() > turn]
+            drawn.extend(base.replay(due, given))
 
         self._calls.each(launch, range(max(each.outcomes.total() for each in seen.values())))
         if any(isinstance(call.fault, NotSent) for call in _distinct(some for _, some in drawn)):
             return []
-        if not (share_launches or any(call.shared for call in calls) or given.used_up):
+        is_shared = self._suite.settings.runner or any(call.shared for call in calls)
+        if not (is_shared or given.used_up):
             return []
         outcomes: defaultdict[str, Counter[_Outcome]] = defaultdict(Counter)
         for trial, _ in drawn:
@@ -319,11 +312,16 @@ class Reusing:
 
     def remember_requests(self, cases: Sequence[MeasuredCase]) -> None:
         """Keeps the requests of screening for the next run, and for `--dry-run`."""
-        if (
-            self._replays
-            and not (self._replays.only_full_sets or self._trial_keys)
-            and (calls := self._screening_calls())
-        ):
+        if not self._replays or self._replays.only_full_sets or self._trial_keys:
+            return
+        # A call that may be any of several cases' is given to the first.
+        given: set[Call] = set()
+        calls = {}
+        for (case, version), seen in self._seen.items():
+            if version == "current":
+                calls[case] = [call for call in _distinct(seen.screened) if call not in given]
+                given.update(calls[case])
+        if calls:
             last = LastRequests(self._suite, self._replays)
             self._requests_vary |= bool(self._calls.coverage.relayed) and last.vary(calls)
             last.replace(calls, {c.id: c.candidate.measured for c in cases if c.candidate})
@@ -355,20 +353,6 @@ class Reusing:
             self._stored_models[key].add(model)
         elif model and (before := self._stored_models.get(key)) and model not in before:
             self.changed_model = min(before), model
-
-    def _screening_calls(self) -> dict[str, list[Call]]:
-        """By case. A call that may be any of several cases' is given to the first."""
-        given: set[Call] = set()
-        by_case = {}
-        for (case, version), seen in self._seen.items():
-            if version == "current":
-                by_case[case] = [call for call in _distinct(seen.screened) if call not in given]
-                given.update(by_case[case])
-        return by_case
-
-
-def _is_a_stored_trial(call: Call) -> bool:
-    return call.reused and call.key == _ANY_REQUEST
 
 
 def _screens(request: TrialRequest) -> bool:

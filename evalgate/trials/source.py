@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
 from itertools import chain, count
 
 from evalgate.gate.sampler import WHOLE_SUITE, Member, Observation, Status, TrialRequest
@@ -14,9 +13,9 @@ from evalgate.records.runs import Counts, MeasuredCase
 from evalgate.records.trials import Side, Step, Trial, Version, total_usage
 from evalgate.repo.loaded_suite import LoadedSuite, calls_for
 from evalgate.repo.options import RunOptions
-from evalgate.runners.runner import Launcher, Runner
-from evalgate.trials.journal import Journal
-from evalgate.trials.retries import SideCalls
+from evalgate.runners.runner import Runner
+from evalgate.trials.journal import Journal, new_header
+from evalgate.trials.retries import OpenSide, SideCalls
 from evalgate.trials.reusing import Reusing
 from evalgate.trials.totals import CaseTotals
 
@@ -24,28 +23,6 @@ from evalgate.trials.totals import CaseTotals
 _Block = dict[int, TrialRequest]
 # A case that has failed so often in launches of its own does not fail for another launch's sake.
 _FAILURES_ALONE = 3
-
-
-class OpenSide:
-    """One side's system, with the cases and the grader of one version of the suite."""
-
-    def __init__(self, runner: Runner, cases: Sequence[Case], calls: SideCalls) -> None:
-        self.cases = {case.id: case for case in cases}
-        self.calls = calls
-        self._open = partial(calls.open, runner, cases)
-        self._launcher: Launcher | None = self._open()
-
-    @property
-    def launcher(self) -> Launcher:
-        """Opened again if it was closed. Ask for it once before trials start in other threads."""
-        self._launcher = self._launcher or self._open()
-        return self._launcher
-
-    def close(self) -> None:
-        """Ends its workers and services until it next makes a trial."""
-        if launcher := self._launcher:
-            self._launcher = None
-            launcher.close()
 
 
 class TrialSource:
@@ -60,8 +37,8 @@ class TrialSource:
         self.block_size = WHOLE_SUITE if suite.settings.runner else 1
         # A side is opened once more for the base's versions of edited cases.
         self.sides: dict[tuple[Side, Version], OpenSide] = {}
-        # The command's other sources. Only one at a time keeps its workers and services.
-        self.others: Sequence[TrialSource] = ()
+        # All the command's sources. Only one at a time keeps its workers and services.
+        self.together_with: Sequence[TrialSource] = ()
         # Each side has faults of its own. Without the candidate's trials, no others are of use.
         self._side_calls: dict[Side, SideCalls] = {
             "candidate": SideCalls(self.calls),
@@ -74,8 +51,8 @@ class TrialSource:
         # user has said how many launches may run. The trials decide the rest.
         is_set = options.concurrency or "concurrency" in suite.settings.model_fields_set
         self._may_overlap = bool(suite.settings.runner) and not (is_set or suite.settings.carry)
-        self._real_failures: Counter[str] = Counter()
-        self._has_passed: set[str] = set()
+        # How each case's trials have ended with this change, less the failures that were reused.
+        self._endings: Counter[tuple[str, str]] = Counter()
         self._open = ExitStack()
         self._open.callback(self.reuse.prune)
         self.open_side("candidate", suite.runner)
@@ -107,32 +84,16 @@ class TrialSource:
         variant: str | None = None,
     ) -> None:
         """`trials`, or else `--trials`, replaces the suite's N, each case's own and `at_least`."""
-        fixed, usual = (
-            self._options.trials if trials is None else trials,
-            self.suite.settings.trials,
-        )
-        wanted = {
-            case.id: max(case.trials or usual, at_least.get(case.id, 0)) if fixed is None else fixed
-            for case in self.cases
-        }
-        most_common = Counter(wanted.values()).most_common(1)
-        journal = self.journal = Journal(
-            self.suite,
-            self.cases,
-            wanted,
-            resume=self._options.resume,
-            command=command,
-            trials=most_common[0][0]
-            if at_least and most_common
-            else usual
-            if fixed is None
-            else fixed,
-            shard=self._options.shard,
-            partial=partial,
-            base=base,
-            variant=variant,
-        )
-        self._open.enter_context(closing(journal))
+        options, usual = self._options, self.suite.settings.trials
+        wanted = {c.id: max(c.trials or usual, at_least.get(c.id, 0)) for c in self.cases}
+        if (fixed := options.trials if trials is None else trials) is not None:
+            wanted, usual = dict.fromkeys(wanted, fixed), fixed
+        elif at_least and wanted:
+            [(usual, _)] = Counter(wanted.values()).most_common(1)
+        said = {"command": command, "shard": options.shard, "base": base, "variant": variant}
+        header = new_header(self.suite, self.cases, trials=usual, partial=partial, **said)
+        journal = self.journal = Journal(self.suite, self.cases, wanted, header, options.resume)
+        self._open.callback(journal.close)
         self._open.callback(self._store_spending)
         for trial in journal.earlier.trials() if journal.earlier else ():
             self._take_back(trial)
@@ -187,7 +148,7 @@ class TrialSource:
     def grade_by_base_checks(self, cases: Sequence[MeasuredCase]) -> dict[str, Counts]:
         """Has the base's checks grade the first N replies, or new ones where those are not here."""
         side, totals = self.sides["candidate", "base"], {case.id: CaseTotals() for case in cases}
-        launcher = side.launcher
+        launcher, wanted = side.launcher, self.journal.wanted
         redrawn = {trial.case for trial in self.journal.trials() if trial.step == "again"}
 
         def grade(trial: Trial) -> None:
@@ -196,8 +157,7 @@ class TrialSource:
                 regraded = regraded.model_copy(update={"step": "regrade", "version": "base"})
                 self.journal.append(regraded)
 
-        for case in totals:
-            self.journal.base_versions[case] = totals[case]
+        self.journal.base_versions.update(totals)
         first = (
             trial
             for trial in self.journal.trials()
@@ -206,14 +166,9 @@ class TrialSource:
         )
         self.calls.each(grade, first)
         untried = [case for case in totals if not (totals[case].measured or totals[case].error)]
-        self.sample(
-            [
-                TrialRequest(case, "candidate", "regrade", "base")
-                for case in untried
-                for _ in range(self.journal.wanted[case])
-            ]
-        )
-        return {case: each.counts(self.journal.wanted[case]) for case, each in totals.items()}
+        due = Counter({case: wanted[case] for case in untried}).elements()
+        self.sample([TrialRequest(case, "candidate", "regrade", "base") for case in due])
+        return {case: each.counts(wanted[case]) for case, each in totals.items()}
 
     def sample(self, requests: Sequence[TrialRequest]) -> list[Observation]:
         observed = {
@@ -239,11 +194,10 @@ class TrialSource:
 
     def same_on_the_base(self, members: Sequence[Member]) -> set[Member]:
         """Replays this change's answers to the base, and returns the cases that behave the same."""
-        same, shared = set(), self.block_size > 1
-        for batch in [members] if shared else [[member] for member in members]:
+        same = set()
+        for batch in [members] if self.block_size > 1 else [[member] for member in members]:
             if base := self.sides.get(("control", batch[0][1])):
-                replay = partial(base.calls.replay, base.launcher)
-                same.update(self.reuse.behave_the_same(batch, base.cases, replay, shared))
+                same.update(self.reuse.behave_the_same(batch, base))
         return same
 
     def _launch_both_sides(
@@ -260,11 +214,10 @@ class TrialSource:
         overlapped: list[_Block] = []
         for start in range(0, len(blocks), 2):
             pair = blocks[start : start + 2]
-            asked = {position: each for block in pair for position, each in block.items()}
+            asked = pair[0] | pair[-1]
             at_once = len({each.side for each in asked.values()}) == 2 and all(
-                self._real_failures[each.case] >= _FAILURES_ALONE
-                and each.case not in self._has_passed
-                for each in asked.values()
+                self._endings[case, "fail"] >= _FAILURES_ALONE and not self._endings[case, "pass"]
+                for case, *_ in asked.values()
             )
             self.calls.each(observe, pair, 2 if at_once else 1)
             overlapped += pair if at_once else ()
@@ -277,16 +230,14 @@ class TrialSource:
 
     def _screen(self, trials: Mapping[str, int], step: Step) -> None:
         missing = {name: trials[name] - self.journal.screening[name].measured for name in trials}
-        requests = (
-            TrialRequest(name, "candidate", step) for name in missing for _ in range(missing[name])
-        )
+        requests = (TrialRequest(name, "candidate", step) for name in Counter(missing).elements())
         self.progress.begin(self.journal.header.variant or self.suite.name, sum(missing.values()))
         self.calls.each(self._make, self._in_blocks(enumerate(requests)))
         self.progress.end()
 
     def _in_blocks(self, requests: Iterable[tuple[int, TrialRequest]]) -> Iterator[_Block]:
         """Where trials share launches, a side's n-th request for each case goes into its n-th."""
-        for other in self.others:
+        for other in {*self.together_with} - {self}:
             other.rest()
         shared: dict[tuple[int, Side], _Block] = {}
         asked: Counter[tuple[Side, str]] = Counter()
@@ -303,34 +254,30 @@ class TrialSource:
     def _make(self, block: _Block) -> dict[int, Trial]:
         requests = [*block.values()]
         side = self.sides[requests[0].side, requests[0].version]
-        stored = [*map(self.reuse.stored_trial, requests)]
-        due = [request for request, found in zip(requests, stored, strict=True) if not found]
-        cases, replays = [side.cases[request.case] for request in due], self.reuse.replays_for(due)
-        real = iter(side.calls.draw(side.launcher, cases, replays) if due else ())
-        drawn = [found or next(real) for found in stored]
-        self.reuse.note(requests, drawn)
         kept = {}
-        for (position, request), (trial, _) in zip(block.items(), drawn, strict=True):
+        for position, trial in zip(block, self.reuse.draw(requests, side), strict=True):
+            request = block[position]
             # An interrupt kills workers and connections, which is no fault of the case.
-            if trial.status == "pass" or not self.calls.interrupted:
-                said = {"side": request.side, "step": request.step, "version": request.version}
-                kept[position] = (
-                    trial if request.step == "screen" else trial.model_copy(update=said)
-                )
-                self.journal.append(kept[position])
-                self.progress.advance()
-            if request.side == "candidate" and trial.status == "pass":
-                self._has_passed.add(request.case)
-            elif request.side == "candidate" and trial.status == "fail" and not trial.reused:
-                self._real_failures[request.case] += 1
+            if trial.status != "pass" and self.calls.interrupted:
+                continue
+            if request.step != "screen":
+                trial = trial.model_copy(update=request._asdict())
+            is_telling = trial.status == "pass" or not trial.reused
+            if self._may_overlap and request.side == "candidate" and is_telling:
+                self._endings[request.case, trial.status] += 1
+            kept[position] = trial
+            self.journal.append(trial)
+            self.progress.advance()
         return kept
 
     def _heed_the_tree(self) -> None:
         """Trials made while the files changed measure no commit, and are never used again."""
-        if not self.journal.header.tree_changed and (change := self.suite.tree_state.change()):
+        if self.journal.header.tree_changed:
+            return
+        if change := self.suite.tree_state.change():
             self.calls.stop(change)
             self.journal.update(tree_changed=change, dirty=True, tree_fingerprint="changed")
-        if not self.journal.header.tree_changed:
+        else:
             self.reuse.store_trials()
 
     def _store_spending(self) -> None:
@@ -376,11 +323,9 @@ def prepared(
     with ExitStack() as stack:
         sources: list[TrialSource] = []
         for suite, cases in selected:
-            sources.append(
-                stack.enter_context(closing(TrialSource(suite, cases, options, progress)))
-            )
-            if len(sources) > 1:
-                sources[-1].rest()
-        for source in sources:
-            source.others = [other for other in sources if other is not source]
+            source = stack.enter_context(closing(TrialSource(suite, cases, options, progress)))
+            if sources:
+                source.rest()
+            sources.append(source)
+            source.together_with = sources
         yield sources

@@ -20,7 +20,7 @@ _LAST_MESSAGES, _MESSAGE_KEPT = 4, 600
 
 
 def described(case: Case, fingerprint: str, trials: int) -> MeasuredCase:
-    """The case before any trial."""
+    """Describe a case as it stands before any trial."""
     kept = _kept(case.input)
     return MeasuredCase(
         id=case.id,
@@ -82,8 +82,6 @@ class CaseTotals:
     measured: int = 0
     calls: int = 0
     reused: int = 0
-    replies: int = 0
-    latency: float = 0
     output: str | None = None
     failure: Failure | None = None
     error: str | None = None
@@ -100,12 +98,10 @@ class CaseTotals:
             self.metrics[name].add(value)
         self.calls += trial.reply.calls if trial.reply else 1
         self.reused += trial.reused
-        self.judge_usage = total_usage([self.judge_usage, trial.judge_usage])
+        if trial.judge_usage:
+            self.judge_usage = total_usage([self.judge_usage, trial.judge_usage])
         if trial.reply:
             self.usage = total_usage([self.usage, trial.reply.usage])
-            if trial.reply.latency is not None:
-                self.replies += 1
-                self.latency += trial.reply.latency
         if trial.status == "pass":
             self.passes += 1
             if self.output is None and trial.reply:
@@ -120,8 +116,9 @@ class CaseTotals:
         return Counts(passes=self.passes, trials=trials, errors=trials - self.measured)
 
     def summed_up(self, case: MeasuredCase, stopped: str | None = None) -> MeasuredCase:
-        """`case` is as `described`."""
+        """Add these totals to a case as `described` gave it."""
         counts = self.counts(case.candidate.trials if case.candidate else 0)
+        latency = self.metrics.get("latency")
         totals = {
             "candidate": counts,
             "passing_output": self.output,
@@ -132,7 +129,7 @@ class CaseTotals:
             "judge_usage": self.judge_usage,
             "metrics": {name: each.figure() for name, each in sorted(self.metrics.items())},
             "calls_a_trial": round(self.calls / self.measured, 3) if self.measured else 1,
-            "latency": round(self.latency / self.replies, 6) if self.replies else None,
+            "latency": round(latency.mean, 6) if latency else None,
         }
         # Each field that is given takes memory, in every case.
         return case.model_copy(update={k: v for k, v in totals.items() if v != getattr(case, k)})
