@@ -1,8 +1,7 @@
 """The flags of the commands that work on cases and on outputs that exist already."""
 
-import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,8 +12,6 @@ from evalgate.errors import UsageError
 from evalgate.redaction import redact
 from evalgate.reports.escaping import inert, inert_json
 
-if TYPE_CHECKING:
-    from evalgate.datasets.loading import Dataset
 _one_suite = click.option("--suite", metavar="NAME", help="The suite, if there are several.")
 _output_field = click.option(
     "--output-field", metavar="NAME", help="The field of FILE that holds the output."
@@ -57,56 +54,20 @@ def cases_command(
     With no FILE, show the suite's cases. For a `command` or `promptfoo` runner, that runs each
     case once.
     """
-    from evalgate.datasets import preview
+    from evalgate.commands import cases
 
     if files:
-        dataset = _from_files(files, config, suite, choices, encoding)
+        dataset = cases.cases_of_files(files, config, suite, choices, encoding, progress())
     elif choices or encoding:
         raise click.UsageError("`--field` and `--encoding` are for trying a FILE. Name one.")
     else:
-        from evalgate.commands.cases import cases_of_suite
-        from evalgate.repo.tree import Tree
-
-        dataset = cases_of_suite(Tree.open(config), suite, progress())
-    if format == "json":
-        show(inert_json(redact(preview.to_json(dataset))))
-    else:
-        show(inert(preview.to_text(dataset)))
-
-
-def _from_files(
-    files: tuple[str, ...],
-    config: Path | None,
-    suite: str | None,
-    choices: tuple[str, ...],
-    encoding: str | None,
-) -> "Dataset":
-    from evalgate.config.suites import Fields
-    from evalgate.datasets import preview
-    from evalgate.datasets.loading import load_dataset
-    from evalgate.datasets.misreadings import says_what_is_right
-
-    found, warnings = preview.suite_of(files, config, suite)
-    for warning in warnings:
-        warn(warning)
-    folder, fields, uses = Path.cwd(), Fields(), None
-    if found:
-        from evalgate.runners.suite_dataset import uses_of
-
-        folder, fields, encoding = found[0], found[1].fields, encoding or found[1].encoding
-        uses = uses_of(found[1], folder)
-    if folder != Path.cwd():
-        # An image's path may be relative to the configuration.
-        files = tuple(os.path.relpath(name, folder) for name in files)
-    dataset = load_dataset(folder, files, preview.with_choices(fields, choices), encoding, uses)
+        dataset = cases.cases_of_suite(config, suite, progress())
     for warning in dataset.warnings:
         warn(warning)
-    if not any(map(says_what_is_right, dataset.cases)):
-        warn(
-            "no case has `expected` or `checks`, so the suite needs `checks`. If a field holds the "
-            "answers, try `--field expected=NAME`, and set it in the suite's `fields`."
-        )
-    return dataset
+    if format == "json":
+        show(inert_json(redact(cases.to_json(dataset))))
+    else:
+        show(inert(cases.to_text(dataset)))
 
 
 def _keep_intact(file: Path, asked: Invocation) -> None:

@@ -27,6 +27,7 @@ from evalgate.datasets.rows import (
     decoded,
     documents_in,
     format_of,
+    key_of_cases,
     parse_rows,
     read_data,
     text_of,
@@ -299,7 +300,7 @@ def _into_table(
 def _into_document(text: str, kind: str, records: _Records) -> tuple[int, str]:
     documents = [found for found in documents_in(text, kind) if found.value is not None]
     last = documents[-1] if documents else None
-    listing = last.listings.get(last.wrapper(text)) if last else None
+    listing = last.listings.get(key_of_cases(last, text)) if last else None
     if listing and listing.bracketed:
         return listing.end, _bracketed_items(text, listing, records)
     if listing:

@@ -46,13 +46,14 @@ class Images:
             written = [*self._inferred(case, row)]
         else:
             written = [t for key in self._file.images for t in _texts(value_at(row.values, key))]
-        images = tuple(map(self._image, dict.fromkeys(written)))
-        return case.model_copy(update={"images": images}) if images else case
+        if not written:
+            return case
+        return case.model_copy(update={"images": tuple(map(self._image, dict.fromkeys(written)))})
 
     def _inferred(self, case: Case, row: Row) -> Iterator[str]:
         """Find the images by their look, since a field for one may hold a caption instead."""
-        inside = case.input if isinstance(case.input, dict) else {}
-        for key, value in (*inside.items(), *((key, row.values.get(key)) for key in self._keys)):
+        inside = case.input.items() if isinstance(case.input, dict) else ()
+        for key, value in [*inside, *[(key, row.values.get(key)) for key in self._keys]]:
             is_named = _FIELD.fullmatch(names.plain(key))
             for text in _texts(value):
                 is_meant = is_named or text.startswith("file://")

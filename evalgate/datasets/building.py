@@ -15,7 +15,7 @@ from evalgate.datasets.documents import USE_THE_RUNNER, Row, is_texts, typed
 from evalgate.datasets.expectations import Choices, as_meant, with_turns
 from evalgate.datasets.ids import derive_id, tell_apart
 from evalgate.datasets.json_reader import unpacked
-from evalgate.datasets.mapping import CaseFile, value_at
+from evalgate.datasets.mapping import CaseFile, FieldSource, value_at
 from evalgate.datasets.promptfoo import Lacking
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case, Turn, is_chat
@@ -51,7 +51,8 @@ class CaseBuilder:
     def __init__(self, file: CaseFile) -> None:
         self.file = file
         self._images, self._choices = Images(file), Choices(file)
-        self._trials, self._tool_results = file.claim("trials"), file.claim("tool_results")
+        self._trials = FieldSource(file.claim("trials"))
+        self._tool_results = FieldSource(file.claim("tool_results"))
         self._reads_checks = file.fields.checks != ""
         # Exports write an empty list for a field that no case uses.
         self._calls = [
@@ -115,7 +116,7 @@ class CaseBuilder:
         previous, self._id = self._id, None
         self._id = self.given_id(row)
         question = self._input(row)
-        turns = self._turns(row, question)
+        turns = self._turns(row, question) if file.turns else ()
         if question is None and not turns:
             raise ValueError(self._no_input(row, previous))
         if question is None:
@@ -202,7 +203,7 @@ class CaseBuilder:
         return tuple(dict.fromkeys(tags))
 
     def _count_of_trials(self, row: Row) -> int | None:
-        if (value := _filled(row.values, self._trials)) is None:
+        if names.is_blank(value := self._trials.read(row.values)):
             return None
         written = as_text(value).strip().removesuffix(".0")
         if written.isdecimal() and len(written) < 10 and 1 <= int(written) <= MAX_TRIALS:
@@ -212,7 +213,7 @@ class CaseBuilder:
         return None
 
     def _results_of_tools(self, values: dict[str, Any]) -> Any:
-        if (written := _filled(values, self._tool_results)) is None:
+        if names.is_blank(written := self._tool_results.read(values)):
             return {}
         if isinstance(results := unpacked(written), dict):
             return typed(results)
@@ -270,10 +271,6 @@ class CaseBuilder:
             expected=typed(expected) if isinstance(expected, dict) else expected,
             checks=read_checks(Row(0, item), check_keys, row.values) if self._reads_checks else (),
         )
-
-
-def _filled(values: dict[str, Any], keys: Sequence[str]) -> Any:
-    return next((values[key] for key in keys if not names.is_blank(values.get(key))), None)
 
 
 def _refuse_checks_on_messages(case: Case) -> None:

@@ -4,7 +4,6 @@ What cannot be converted is kept under a name that says what it is, since an exp
 check reads is refused later.
 """
 
-from dataclasses import replace
 from typing import Any
 
 from evalgate.datasets import names
@@ -55,9 +54,9 @@ def _from_adk(row: Row) -> Row:
     turns = [_turn(each) for each in invocations]
     values = {"id": case.pop("eval_id"), **case}
     values |= turns[0] if len(turns) == 1 else {"turns": turns}
-    doubt = Doubt(row.line, _NOT_USED, ", ".join(f"`{key:.40}`" for key in sorted(unused)))
-    doubts = (*row.doubts, doubt) if unused else row.doubts
-    return replace(row, values=values, doubts=doubts, converted_from="ADK")
+    listed = ", ".join(f"`{key:.40}`" for key in sorted(unused))
+    doubts = [Doubt(row.line, _NOT_USED, listed)] if unused else []
+    return Row(row.line, values, row.shared, doubts, converted_from="ADK")
 
 
 def _from_skill_evals(row: Row, skill: str) -> Row:
@@ -74,7 +73,7 @@ def _from_skill_evals(row: Row, skill: str) -> Row:
     # Every skill numbers its own from 1.
     if not names.is_blank(values.get("id")):
         values["id"] = f"{skill}-{str(values['id']).strip()}"
-    return replace(row, values=values, converted_from="evals.json")
+    return Row(row.line, values, row.shared, converted_from="evals.json")
 
 
 def _is_adk(case: dict[str, Any]) -> bool:

@@ -1,17 +1,10 @@
-"""What the readers of every format produce, and the limits that they share.
-
-It also finds where the rows are in a JSON or YAML document.
-"""
+"""What the readers of every format produce, and the limits that they share."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any, NamedTuple
 
-from evalgate.datasets import names
 from evalgate.errors import UsageError
-from evalgate.templates import as_text
 
 MAX_DATASET_BYTES = 100_000_000
 MAX_CASES = 200_000
@@ -65,7 +58,7 @@ class Doubt(NamedTuple):
     path: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Row:
     """One record of a file, in any format, before its fields are given a meaning."""
 
@@ -73,7 +66,7 @@ class Row:
     values: dict[str, Any]
     # The keys beside the list of cases, such as promptfoo's `defaultTest`.
     shared: dict[str, Any] | None = None
-    doubts: tuple[Doubt, ...] = ()
+    doubts: list[Doubt] = field(default_factory=list)
     # The tool whose record this was converted from, in a shape that evalgate does not write.
     converted_from: str | None = None
     # The columns that a table's row ends before.
@@ -124,28 +117,6 @@ class Document:
     # Top-level keys that hold YAML anchors.
     definitions: set[str] = field(default_factory=set)
 
-    def wrapper(self, text: str) -> str | None:
-        """The key that holds the cases, when the document is not a list or a single case."""
-        keys = [key for key in self.listings if key is not None]
-        if keys and any(names.plain(key) in names.INPUT for key in self.value):
-            # One case, which may have `examples` of its own, unless a list is plainly of cases.
-            keys = [key for key in keys if names.plain(key) in ("cases", "tests", "test_cases")]
-            keys = [key for key in keys if _holds_cases(self.value[key])]
-        named = [key for key in keys if names.plain(key) in names.WRAPPERS]
-        # A list of cases under any other key would be left out without a word.
-        found = [key for key in keys if key in named or _holds_cases(self.value[key])]
-        found = found or [key for key in keys if _holds_cases(self.value[key], ["turns"])]
-        found = [key for key in found if self.value[key]] or found
-        if len(found) > 1:
-            cause = f"both `{found[0]}` and `{found[1]}` hold cases. Make them one list."
-            raise Malformed(line_at(text, self.start), cause)
-        return found[0] if found else None
-
-
-def _holds_cases(items: list[Any], inputs: Collection[str] = names.INPUT) -> bool:
-    first = items[0] if items else None
-    return isinstance(first, dict) and any(names.plain(key) in inputs for key in first)
-
 
 def repeated_key(key: str) -> str:
     return f"the key `{key:.60}` appears twice, so one value would be lost. Keep one."
@@ -153,60 +124,3 @@ def repeated_key(key: str) -> str:
 
 def line_at(text: str, offset: int) -> int:
     return text.count("\n", 0, offset) + 1
-
-
-def rows_in(documents: Iterable[Document], text: str) -> Iterator[Row]:
-    line, counted = 1, 0
-    for document in documents:
-        key, shared, doubts = document.wrapper(text), None, document.doubts
-        starts, values = [document.start], [document.value]
-        if key in document.listings:
-            starts, values = document.listings[key].items, document.value
-        if key is not None:
-            values = document.value[key]
-            # What is only there to hold anchors is used through their aliases.
-            anchors = {
-                name
-                for name in document.definitions
-                if not names.is_known(name) and not names.is_known_beside_cases(name)
-            }
-            shared = {k: v for k, v in document.value.items() if k != key and k not in anchors}
-            doubts = _doubts_of_cases(document, key) + _unused(document, shared, text)
-        doubts.sort(reverse=True)
-        for (start, end), value in zip(pairwise([*starts, len(text)]), values, strict=True):
-            line, counted = line + text.count("\n", counted, start), start
-            if isinstance(value, dict):
-                own = []
-                next_line = line + text.count("\n", start, end) if doubts else 0
-                while doubts and (doubts[-1].line < next_line or end == len(text)):
-                    own.append(doubts.pop())
-                yield Row(line, value, shared, tuple(own))
-            elif value is not None:
-                advice = USE_THE_RUNNER if "file://" in as_text(value) else "Name its fields."
-                raise Malformed(
-                    line,
-                    "a case is an object with named fields, such as `input` and `expected`, "
-                    f"but this is `{as_text(value):.60}`. {advice}",
-                )
-
-
-def _doubts_of_cases(document: Document, wrapper: str) -> list[Doubt]:
-    """Return the doubts about the cases' own values, and refuse a value that they all share."""
-    for doubt in document.doubts:
-        key = doubt.path[0]
-        if key != wrapper and key in (*document.definitions, "defaultTest", "evaluators"):
-            raise Malformed(doubt.line, doubt.cause.format(value=doubt.value))
-    own = (doubt for doubt in document.doubts if doubt.path[0] == wrapper)
-    return [doubt._replace(path=doubt.path[1:]) for doubt in own]
-
-
-def _unused(document: Document, shared: dict[str, Any], text: str) -> list[Doubt]:
-    unused = [
-        f"`{key:.40}`"
-        for key, value in shared.items()
-        if value and not names.is_known_beside_cases(key)
-    ]
-    cause = "beside the cases, evalgate does not use {value}. The suite's `target` is what runs."
-    if {"prompts", "providers"} & shared.keys():
-        cause += " " + USE_THE_RUNNER.replace("{", "{{").replace("}", "}}")
-    return [Doubt(line_at(text, document.start), cause, ", ".join(unused[:20]))] if unused else []

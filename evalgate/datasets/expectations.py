@@ -62,7 +62,7 @@ def as_meant(case: Case, row: Row, file: CaseFile) -> Case:
     if file.truths.keys and not case.turns:
         return _with_truths(case, row, file)
     expected = case.expected
-    if file.fields.expected is None and [*map(names.plain, file.expected.keys)] == ["outputs"]:
+    if file.is_wrapped:
         expected = _unwrapped(case, file)
     elif file.is_table and isinstance(expected, str):
         expected = _from_cell(case, file)
@@ -115,7 +115,6 @@ def _with_truths(case: Case, row: Row, file: CaseFile) -> Case:
 
 
 def _unwrapped(case: Case, file: CaseFile) -> Any:
-    """Take the reference out of the object that LangSmith wraps it in, even where it is text."""
     outputs = unpacked(case.expected) if file.is_table else case.expected
     if isinstance(outputs, dict) and (key := names.key_among(outputs, _ANSWER_KEYS)):
         if len(outputs) == 1:
@@ -150,7 +149,7 @@ class Choices:
         # MMLU's own files have a column for each option.
         self._columns = file.claim(*LETTERS.lower())
         if len(self._columns) < 2 or not LETTERS.startswith("".join(self._columns).upper()):
-            self._columns = []
+            self._columns = ()
 
     def put(self, case: Case, row: Row) -> Case:
         if not (self._keys or self._columns) or case.turns:

@@ -28,7 +28,11 @@ def documents(text: str, *, one_a_line: bool) -> Iterator[Document]:
     end = 0
     while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
         try:
-            document, end = _document(text, start, one_a_line)
+            if one_a_line and text[start] == "{":
+                value, end = _record(text, start)
+                document = Document(start, value, {})
+            else:
+                document, end = _document(text, start)
         except json.JSONDecodeError as error:
             raise _invalid(error, error.pos) from None
         except ValueError as error:
@@ -59,12 +63,12 @@ def unpacked(value: Any) -> Any:
 
 
 def _with_commas(literal: str) -> str:
-    """NumPy writes `['a' 'b']`, which Python would take for the one text `ab`."""
+    """Put in the commas that NumPy leaves out: Python takes `['a' 'b']` for the one text `ab`."""
     return _QUOTED.sub(lambda found: found[1] + "," * bool(found[2]), literal)
 
 
-def _document(text: str, start: int, one_a_line: bool) -> tuple[Document, int]:
-    """`json.loads` gives no positions, so its array and object steps are called one by one."""
+def _document(text: str, start: int) -> tuple[Document, int]:
+    """Read a document and the places of its lists, which `json.loads` would not give."""
     listings: list[ListPlace] = []
 
     def item(text: str, at: int) -> tuple[Any, int]:
@@ -80,7 +84,7 @@ def _document(text: str, start: int, one_a_line: bool) -> tuple[Document, int]:
         listings.append(ListPlace(at, end=at + 1))
         return JSONArray((text, at + 1), item)
 
-    if text[start] == "{" and not one_a_line:
+    if text[start] == "{":
         value, end = JSONObject((text, start + 1), True, member, None, _unique_keys)
         keys = [key for key in value if isinstance(value[key], list)]
     else:

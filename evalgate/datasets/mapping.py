@@ -113,6 +113,9 @@ class CaseFile:
         # Fields that take the place of `expected`, which is then what some system once said.
         self.truths = FieldSource(() if has_variables else self._truths())
         self.answers = self.truths if self.truths.keys else self.expected
+        # LangSmith wraps every reference in an object, even for a target that answers in text.
+        in_outputs = [*map(names.plain, self.expected.keys)] == ["outputs"]
+        self.is_wrapped = in_outputs and fields.expected is None
         self.id = self._source(fields.id, names.ID[:few])
         self.input = self._variables() if has_variables else self._input()
         self.images = self._all(fields.images)
@@ -135,9 +138,9 @@ class CaseFile:
             "checks": list(self.checks),
         }
 
-    def claim(self, *wanted: str) -> list[str]:
+    def claim(self, *wanted: str) -> tuple[str, ...]:
         """Take those of the wanted fields that have no other use, as the file spells them."""
-        keys = [key for key in self._all(None, wanted) if key not in self.mapped]
+        keys = tuple(key for key in self._all(None, wanted) if key not in self.mapped)
         self.claimed.update(keys)
         return keys
 

@@ -4,12 +4,10 @@ import csv
 import io
 import re
 import warnings
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import datetime, time
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 from evalgate.datasets import documents, names
@@ -34,8 +32,6 @@ _CURRENCY = re.compile(r"[$€£¥]")
 
 # A row's line, and its cells.
 _Cells = tuple[int, list[str]]
-# By line, the cells whose format alters their value: each one's column, from 1, and its name.
-_Altered = dict[int, list[tuple[int, str]]]
 
 
 @dataclass(frozen=True)
@@ -61,28 +57,28 @@ def find_header(text: str, delimiter: str, wanted: Collection[str] = ()) -> Head
     return replace(header, spaced=f"{header.delimiter} " in written)
 
 
-def rows_of_text(text: str, delimiter: str, wanted: Collection[str]) -> Iterator[Row]:
-    """`wanted` names the columns that the suite's `fields` ask for, which marks the header."""
+def rows_of_text(text: str, delimiter: str, wanted: Collection[str]) -> Iterator[Row | Doubt]:
+    """Read CSV. `wanted` names the columns that the suite asks for, which marks the header."""
     header = find_header(text, delimiter, wanted)
     if header is None:
         # Either there are no rows, or the first is broken and this says how.
         for line, _ in _filled_rows(text, Header(1, [], delimiter)):
             raise Malformed(line, "no header was found. Start the file with the columns' names.")
         return
-    doubts = _titles(list(_first_rows(text, header.delimiter)), header, wanted)
+    yield from _titles(list(_first_rows(text, header.delimiter)), header, wanted)
     lines: list[str] = []
-    for row in _under(header, islice(_filled_rows(text, header), 1, None), doubts):
-        if column := _split_column(row.values):
+    for row in _under(header, islice(_filled_rows(text, header), 1, None)):
+        yield row
+        if _OPENING.search(" ".join(row.values.values())) and (column := _split_column(row.values)):
             lines, cell = lines or text.split("\n"), row.values[column]
             height = sum(each.count("\n") for each in row.values.values())
             quoted = '"' + cell.replace('"', '""') + '"'
             if quoted not in "\n".join(lines[row.line - 1 : row.line + height]):
-                row = replace(row, doubts=(*row.doubts, Doubt(row.line, _SPLIT, cell, (column,))))
-        yield row
+                yield Doubt(row.line, _SPLIT, cell, (column,))
 
 
 def _possible_headers(first_rows: Iterable[_Cells], delimiter: str) -> Iterator[Header]:
-    """Titles may stand above a header, but none is wider than it."""
+    """Yield each row that could be the header, since no title above it is wider."""
     widest = 0
     for line, cells in first_rows:
         if (width := len(_names_in(cells))) >= widest:
@@ -91,7 +87,7 @@ def _possible_headers(first_rows: Iterable[_Cells], delimiter: str) -> Iterator[
 
 
 def _rank(header: Header, wanted: Collection[str]) -> tuple[int, ...]:
-    """Of two rows that name fields equally well, the upper one ranks higher."""
+    """Say how well a row names fields. Of two that do so equally, the upper ranks higher."""
     named = _names_in(header.cells)
     known = min(sum(map(names.is_known, named)), 2)
     chosen = len(named & _names_in(wanted))
@@ -145,9 +141,8 @@ def _repeats_the_input(cells: Sequence[str], header: Header) -> bool:
     )
 
 
-def _under(header: Header, body: Iterable[_Cells], doubts: list[Doubt]) -> Iterator[Row]:
+def _under(header: Header, body: Iterable[_Cells]) -> Iterator[Row]:
     _check_names(header)
-    columns = [(index, name) for index, name in enumerate(header.cells) if name]
     width = len(header.cells)
     padding, first_line = None, 0
     for line, cells in body:
@@ -158,15 +153,14 @@ def _under(header: Header, body: Iterable[_Cells], doubts: list[Doubt]) -> Itera
         surplus = max(0, len(cells) - width)
         if padding is None:
             padding, first_line = surplus, line
-        if any(cell.strip() for cell in cells[width:]) or surplus > padding:
+        if surplus > padding or "".join(cells[width:]).strip():
             raise _too_wide(line, len(cells), header)
         if surplus < padding:
             raise _too_wide(first_line, width + padding, header)
-        _check_unnamed(line, cells, header, columns[0][0])
-        values = {name: cells[index] if index < len(cells) else "" for index, name in columns}
-        missing = tuple(name for index, name in columns if index >= len(cells))
-        yield Row(line, values, doubts=tuple(doubts), missing=missing)
-        doubts.clear()
+        values = dict(zip_longest(header.cells, cells[:width], fillvalue=""))
+        if values.pop("", None) is not None:
+            _check_unnamed(line, cells, header)
+        yield Row(line, values, missing=tuple(filter(None, header.cells[len(cells) :])))
 
 
 def _split_column(values: dict[str, str]) -> str | None:
@@ -199,9 +193,10 @@ def _filled_rows(text: str, header: Header, strict: bool = True) -> Iterator[_Ce
     )
     try:
         for cells in reader:
-            if sum(map(len, cells)) + len(cells) > documents.MAX_RECORD_CHARACTERS:
+            joined = "".join(cells)
+            if len(joined) + len(cells) > documents.MAX_RECORD_CHARACTERS:
                 raise Malformed(line, documents.TOO_LONG)
-            if any(cell.strip() for cell in cells):
+            if joined.strip():
                 yield line, cells
             line = header.line + reader.line_num
     except csv.Error as error:
@@ -214,19 +209,18 @@ def _filled_rows(text: str, header: Header, strict: bool = True) -> Iterator[_Ce
 
 def _check_names(header: Header) -> None:
     if len(header.cells) > documents.MAX_COLUMNS:
-        raise Malformed(
-            header.line,
-            f"the header is over the limit of {documents.MAX_COLUMNS:,} columns. Cut it.",
-        )
+        cause = f"the header is over the limit of {documents.MAX_COLUMNS:,} columns. Cut it."
+        raise Malformed(header.line, cause)
     for index, name in enumerate(header.cells):
         if name and name in header.cells[:index]:
             raise Malformed(header.line, f"two columns are named `{name:.60}`. Rename one.")
 
 
-def _check_unnamed(line: int, cells: list[str], header: Header, first_named: int) -> None:
+def _check_unnamed(line: int, cells: list[str], header: Header) -> None:
     for index, (name, cell) in enumerate(zip(header.cells, cells, strict=False)):
         # pandas and R number the rows in a first column that has no name.
-        if not name and cell.strip() and not (index < first_named and cell.strip().isdigit()):
+        is_a_row_number = not name and cell.strip().isdigit() and not any(header.cells[:index])
+        if not name and cell.strip() and not is_a_row_number:
             raise Malformed(
                 line,
                 f"`{cell:.40}` is in column {index + 1}, which has no name on line {header.line}. "
@@ -243,81 +237,77 @@ def _too_wide(line: int, count: int, header: Header) -> Malformed:
     )
 
 
-def rows_of_workbook(data: bytes, name: str, wanted: Collection[str]) -> Iterator[Row]:
-    import zipfile
-
-    doubts: list[Doubt] = []
-    altered: _Altered = defaultdict(list)
+def rows_of_workbook(data: bytes, name: str, wanted: Collection[str]) -> Iterator[Row | Doubt]:
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            documents.check_size(sum(part.file_size for part in archive.infolist()), name)
-            if any(part.startswith("xl/media/") for part in archive.namelist()):
-                doubts.append(Doubt(1, _PICTURES))
         with warnings.catch_warnings(action="ignore"):
-            sheet = list(_sheet_of_cases(data, name, wanted, doubts, altered))
+            sheet = _Sheet(data, name, wanted)
     except (UsageError, Malformed, MemoryError):
         raise
+    except ImportError:
+        raise UsageError(
+            f"{name}: reading a workbook needs an extra. Save it as CSV or, in a checkout of "
+            "evalgate, run: pip install '.[xlsx]'"
+        ) from None
     except Exception as error:
         # A damaged file fails in whichever of zipfile, the XML parser and openpyxl meets it first.
         raise UsageError(
             f"{name}: this cannot be read as a workbook ({error}). "
             "Save it as .xlsx, without a password."
         ) from None
-    width = max((len(cells) for _, cells in sheet), default=0)
-    sheet = [(line, cells + [""] * (width - len(cells))) for line, cells in sheet]
-    first_rows = sheet[:_ROWS_SEARCHED]
-    found = _possible_headers(first_rows, "")
+    width = max((len(cells) for _, cells in sheet.rows), default=0)
+    rows = [(line, cells + [""] * (width - len(cells))) for line, cells in sheet.rows]
+    found = _possible_headers(rows[:_ROWS_SEARCHED], "")
     if not (header := max(found, key=lambda header: _rank(header, wanted), default=None)):
         return
-    doubts += _titles(first_rows, header, wanted)
-    for row in _under(header, (row for row in sheet if row[0] > header.line), doubts):
-        formats = [
-            Doubt(row.line, _FORMATTED, cell, (header.cells[column - 1],))
-            for column, cell in altered[row.line]
-        ]
-        yield replace(row, doubts=(*row.doubts, *formats))
+    yield from sheet.doubts + _titles(rows[:_ROWS_SEARCHED], header, wanted)
+    yield from _under(header, (row for row in rows if row[0] > header.line))
+    for cell in (cell for cell in sheet.altered if cell.row > header.line):
+        yield Doubt(cell.row, _FORMATTED, cell.coordinate, (header.cells[cell.column - 1],))
 
 
-def _sheet_of_cases(
-    data: bytes, name: str, wanted: Collection[str], doubts: list[Doubt], altered: _Altered
-) -> Iterator[_Cells]:
-    """Yield the filled rows of the first visible sheet that has a column for the input."""
-    try:
+class _Sheet:
+    """The filled rows of a workbook's first visible sheet that has a column for the input."""
+
+    def __init__(self, data: bytes, name: str, wanted: Collection[str]) -> None:
+        from zipfile import ZipFile
+
         from openpyxl import load_workbook
-    except ImportError:
-        raise UsageError(
-            f"{name}: reading a workbook needs an extra. Save it as CSV or, in a checkout of "
-            "evalgate, run: pip install '.[xlsx]'"
-        ) from None
-    # One view has each formula's stored result; only the other says which cells are formulas.
-    with (
-        closing(load_workbook(io.BytesIO(data), read_only=True, data_only=True)) as results,
-        closing(load_workbook(io.BytesIO(data), read_only=True)) as formulas,
-    ):
+
+        self.rows: list[_Cells] = []
+        # The cells whose format alters their value.
+        self.altered: list[Any] = []
+        parts = ZipFile(io.BytesIO(data)).infolist()
+        documents.check_size(sum(part.file_size for part in parts), name)
+        has_pictures = any(part.filename.startswith("xl/media/") for part in parts)
+        self.doubts = [Doubt(1, _PICTURES)] if has_pictures else []
+        # One view has each formula's stored result; only the other says which cells are formulas.
+        results = load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+        formulas = load_workbook(io.BytesIO(data), read_only=True)
         visible = [each for each in results.worksheets if each.sheet_state == "visible"]
         first = next((each for each in visible if _has_cases(each, wanted)), visible[0])
         others = [each for each in visible if each is not first]
         if filled := [f"`{each.title}`" for each in others if any(map(any, each.values))]:
-            doubts.append(Doubt(1, _OTHER_SHEETS, f"`{first.title}`, not {', '.join(filled)}"))
+            self.doubts.append(Doubt(1, _OTHER_SHEETS, f"`{first.title}`, not {', '.join(filled)}"))
         views: list[Any] = [first, formulas[first.title]]
         for view in views:
             # Some programs write a wrong size for the sheet.
             view.reset_dimensions()
         for line, (row, sources) in enumerate(zip(*(view.rows for view in views), strict=True), 1):
-            cells = [_text(*pair) for pair in zip(row, sources, strict=True)]
-            for cell in (cell for cell in row if type(cell.value) in (int, float)):
-                if _ALTERS_THE_VALUE.search(cell.number_format or ""):
-                    altered[line].append((cell.column, cell.coordinate))
-                elif _CURRENCY.search(cell.number_format or ""):
-                    doubts.append(Doubt(line, _FORMATTED, cell.coordinate))
-            while cells and not cells[-1].strip():
-                cells.pop()
-            if len(cells) > documents.MAX_COLUMNS:
-                raise Malformed(
-                    line, f"this row is over {documents.MAX_COLUMNS:,} columns. Cut it."
-                )
-            if cells:
-                yield line, cells
+            self._add(line, row, sources)
+
+    def _add(self, line: int, row: Sequence[Any], sources: Sequence[Any]) -> None:
+        cells = [_text(*pair) for pair in zip(row, sources, strict=True)]
+        for cell in (cell for cell in row if type(cell.value) in (int, float)):
+            if _ALTERS_THE_VALUE.search(cell.number_format or ""):
+                self.altered.append(cell)
+            elif _CURRENCY.search(cell.number_format or ""):
+                self.doubts.append(Doubt(line, _FORMATTED, cell.coordinate))
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if len(cells) > documents.MAX_COLUMNS:
+            raise Malformed(line, f"this row is over {documents.MAX_COLUMNS:,} columns. Cut it.")
+        if cells:
+            self.rows.append((line, cells))
 
 
 def _has_cases(sheet: Any, wanted: Collection[str]) -> bool:
