@@ -103,7 +103,7 @@ class BaseSuite:
     @cached_property
     def known(self) -> LoadedSuite | None:
         """A suite with the base's cases: today's, if this change cannot have touched them."""
-        if not self.today or self._may_differ(self.today):
+        if self.may_differ:
             return self.loaded
         # A runner's cases may come from anywhere, so its records must speak for the base.
         return None if self.settings.runner else self.today
@@ -165,7 +165,11 @@ class BaseSuite:
         tests = {*map(self.today.tree.in_repository, self.today.runner.test_files())}
         return any(path in tests or path.endswith(_DATA) for path in self._changed)
 
-    def _may_differ(self, today: LoadedSuite) -> bool:
+    @cached_property
+    def may_differ(self) -> bool:
+        """Whether the base's cases may not be today's, and so have to be read from a checkout."""
+        if not (today := self.today):
+            return True
         tree, now = today.tree, today.fingerprints
         was, settings = (
             side.model_dump(include=_DEFINES_CASES) for side in (self.settings, today.settings)

@@ -42,9 +42,9 @@ def _verdicts(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> 
 
 
 def _send_forecast(asked: Invocation, forecast: "Forecast", of: str = "Suite") -> int:
-    from evalgate.reports.forecast import compose
+    from evalgate.reports.previews import compose_forecast
 
-    asked.send(forecast, compose(forecast, of))
+    asked.send(forecast, compose_forecast(forecast, of))
     return 0
 
 

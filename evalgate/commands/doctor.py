@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from evalgate.baselines.base_suite import why_no_control
+from evalgate.baselines.holding import Holding
 from evalgate.baselines.suite_baseline import Follower, SuiteBaseline
 from evalgate.calls.addresses import destinations
 from evalgate.calls.admission import Budget
@@ -30,7 +31,8 @@ from evalgate.integrations import hooks
 from evalgate.integrations.github_event import current_event
 from evalgate.progress import Progress
 from evalgate.prose import clip, counted, listed
-from evalgate.records.baseline_files import baseline_path
+from evalgate.records.baseline_files import baseline_path, read_baseline
+from evalgate.records.baselines import Baseline
 from evalgate.records.cases import Case
 from evalgate.records.previews import Checkup, Finding, SuiteCheckup
 from evalgate.records.trials import Trial
@@ -101,12 +103,15 @@ def _examine(
     tree: Tree, name: str, base: Revision | None, progress: Progress, errors: list[EvalgateError]
 ) -> SuiteCheckup:
     """An error is added to `errors`, so that it does not keep the next suite from its turn."""
-    config, topic = tree.project.config, "baseline"
+    config, follower, topic = tree.project.config, Follower(tree, base), "baseline"
     settings = config.suites[name]
     try:
-        held = Follower(tree, base).baseline(name)
+        recorded = read_baseline(tree.project.folder, name)
         topic = "runner" if settings.runner else "dataset"
-        suite, case = _one_case(_counting_calls(tree, name), held, progress)
+        suite, case = _one_case(_counting_calls(tree, name), name, recorded, progress)
+        follower.note(suite)
+        topic = "baseline"
+        held = follower.baseline(name)
     except EvalgateError as error:
         errors.append(error)
         return SuiteCheckup(name=name, findings=(Finding.of(topic, "broken", str(error)),))
@@ -121,7 +126,7 @@ def _examine(
         findings += [*loaded(suite, case), *_weak_checks(suite)]
     if here.trial and not here.problem:
         findings += [*_model_calls(suite, here), *_reuse(suite, here)]
-        findings.append(price_of_a_check(suite, held, here.trial, config.gate.policy))
+        findings.append(price_of_a_check(Holding(held, config.gate.policy), here.trial))
     findings += _baseline(suite, held)
     findings.append(_ruled_out(suite, held) or _control(suite, case, here, base))
     findings += _blind_spots(suite)
@@ -131,15 +136,17 @@ def _examine(
 # The trial in the user's own tree
 
 
-def _one_case(tree: Tree, held: SuiteBaseline, progress: Progress) -> tuple[LoadedSuite, Case]:
+def _one_case(
+    tree: Tree, name: str, recorded: Baseline | None, progress: Progress
+) -> tuple[LoadedSuite, Case]:
     """Picks one that ought to pass, and that needs the judge if any does."""
-    settings = tree.project.config.suites[held.suite]
-    entries = held.in_tree.cases.items() if held.in_tree else ()
+    settings = tree.project.config.suites[name]
+    entries = recorded.cases.items() if recorded else ()
     stable = {case for case, entry in entries if not (entry.failures or entry.retired)}
     # A test framework lists its cases for free. Another runner's first launch is the trial.
     limit = 1 if settings.runner and settings.runner.lists_cases else None
     only = (min(stable),) if stable and settings.runner and not limit else ()
-    suite = load_suite(tree, held.suite, progress, RunOptions(trials=1, limit=limit, cases=only))
+    suite = load_suite(tree, name, progress, RunOptions(trials=1, limit=limit, cases=only))
     if suite.calls:
         # A trial for `doctor` neither reuses an answer nor stores one.
         suite.calls.replays = None

@@ -3,17 +3,18 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import ceil
-from operator import mul
+from operator import add, mul
 from statistics import fmean, mode
+from typing import Any, NamedTuple
 
 from evalgate.baselines.holding import Holding
-from evalgate.baselines.suite_baseline import SuiteBaseline
+from evalgate.baselines.metric_check import limits_in_force
 from evalgate.calls.prices import pricing_of
 from evalgate.checks.planning import paid_calls
 from evalgate.commands.baseline import trials_to_record
 from evalgate.commands.check import Plan, resolve
 from evalgate.commands.compare import Variants
-from evalgate.config.suites import Policy
+from evalgate.config.suites import Policy, Suite
 from evalgate.config.targets import TargetSettings
 from evalgate.gate.limits import pairs_for_a_limit, trials_a_case
 from evalgate.gate.recording import FEWEST_TRIALS, NEAR_MISS_TRIALS, near_miss_trials
@@ -46,16 +47,26 @@ _ASSUMED_OUTPUT_TOKENS = 250
 _ASSUMED_IMAGE_TOKENS = 1000
 
 
+class _Trials(NamedTuple):
+    # Each case's first trials.
+    first: Sequence[int]
+    # The further ones, of all cases together.
+    usual: int = 0
+    most: int = 0
+    # The share of the first that stored answers would stand in for.
+    stored: float = 0
+
+
 def forecast_run(scope: Scope, options: RunOptions, progress: Progress) -> Forecast:
     return _total(
-        _of_run(suite, cases, options, scope)
+        _forecast(suite, cases, _of_run(suite, cases, options), config=scope.config_of(suite.tree))
         for suite, cases in scope.selected(replace(options, no_calls=True), progress)
     )
 
 
 def forecast_variants(variants: Variants, options: RunOptions) -> Forecast:
     return _total(
-        _of_run(suite, cases, options).model_copy(update={"name": name})
+        _forecast(suite, cases, _of_run(suite, cases, options)).model_copy(update={"name": name})
         for name, (suite, cases) in variants.items()
     )
 
@@ -66,77 +77,109 @@ def forecast_baseline(
     suites = []
     for suite, cases in scope.selected(replace(options, no_calls=True), progress):
         own = policy or suite.tree.project.config.gate.policy
-        first = _first_trials(suite, cases, trials_to_record(suite.settings, options, own))
-        bounds = [
-            (max(n, FEWEST_TRIALS), near_miss_trials(n)) if own == "confirm" else (n, n)
-            for n in first
-        ]
-        further = sum(most - usual for usual, most in bounds)
-        suites.append(_forecast(suite, cases, [usual for usual, _ in bounds], further, scope=scope))
+        most = usual = _first_trials(suite, cases, trials_to_record(suite.settings, options, own))
+        if own == "confirm":
+            most, usual = [*map(near_miss_trials, usual)], [max(n, FEWEST_TRIALS) for n in usual]
+        trials = _Trials(usual, most=sum(most) - sum(usual))
+        suites.append(_forecast(suite, cases, trials, config=scope.config_of(suite.tree)))
     return _total(suites)
 
 
 def forecast_check(scope: Scope, options: CheckOptions, progress: Progress) -> Forecast:
     base = scope.base(options.base, current_event())
     with resolve(scope, replace(options, no_calls=True), progress, base) as resolved:
-        total = _total(_of_check(plan, options, scope) for plan in resolved.plans)
         not_run = {suite.full_name: suite.reason for suite in resolved.settled}
-        return total.model_copy(update={"not_run": not_run})
+        return _total((_of_plan(plan, options) for plan in resolved.plans), not_run)
 
 
-def _of_check(plan: Plan, options: CheckOptions, scope: Scope) -> SuiteForecast:
-    suite, cases = plan.suite, plan.cases
+def _of_run(suite: LoadedSuite, cases: Sequence[Case], options: RunOptions) -> _Trials:
+    first = _first_trials(suite, cases, options.trials)
+    return _Trials(first, stored=_share_stored(suite, cases, first, options))
+
+
+def _of_plan(plan: Plan, options: CheckOptions) -> SuiteForecast:
+    suite, cases, base = plan.suite, plan.cases, plan.holding.base
     for_all = options.trials or (1 if options.quick else None)
-    first = _first_trials(suite, cases, for_all)
-    if not for_all:
-        first = [plan.base_trials.get(case.id, n) for case, n in zip(cases, first, strict=True)]
+    first, raised = _first_trials(suite, cases, for_all), {} if for_all else plan.base_trials
+    first = [raised.get(case.id, trials) for case, trials in zip(cases, first, strict=True)]
+    screening = _Trials(first, stored=_share_stored(suite, cases, first, options, plan.choice.tags))
+    lists_the_base = bool(base and _costs_a_launch(base.settings) and base.may_differ)
+    trials = _of_check(plan.holding, cases, screening, options, lists_the_base=lists_the_base)
+    if options.shards:
+        trials = trials._replace(first=[0] * len(cases))
+    why, left_out = plan.choice.by_reason(), len(plan.choice.left_out)
+    return _forecast(suite, cases, trials, config=plan.package.config, why=why, left_out=left_out)
+
+
+def _of_check(
+    holding: Holding,
+    cases: Sequence[Case],
+    screening: _Trials,
+    options: CheckOptions,
+    *,
+    lists_the_base: bool,
+) -> _Trials:
+    """Adds the trials that record the base, confirm, try stored answers and test limits."""
+    suite, screened = holding.suite, sum(screening.first)
     block_size = WHOLE_SUITE if suite.settings.runner else 1
-    trials_a_block = min(block_size, len(cases))
-    usual, most = 0, _most_further_trials(plan.holding, cases, sum(first))
-    if plan.package.gate.policy == "confirm":
-        usual = min(_usual_further_trials(plan, sum(first)), most)
-    if stored := _share_stored(suite, cases, first, options, plan.choice.tags):
-        spot = min(SPOT_CHECKED, len(cases))
-        usual, most = round(usual * (1 - stored)) + spot, most + spot
-    if plan.limits and not options.filtered and cases:
-        fewest, at_most = (2 * pairs * trials_a_block for pairs in pairs_for_a_limit(block_size))
+    a_block = min(block_size, len(cases))
+    unrecorded = sum(holding.holds[case.id].reason.held_to == "base" for case in cases)
+    usual, most = 0, unrecorded * NEAR_MISS_TRIALS
+    if holding.policy == "confirm":
+        most += ceiling(screened, block_size) * a_block
+        confirming = min(_usually_confirming(holding, cases, screened), most)
+        usual = round(confirming * (1 - screening.stored))
+    if cases and not options.filtered and limits_in_force(holding.base, suite.settings):
+        fewest, at_most = (2 * pairs * a_block for pairs in pairs_for_a_limit(block_size))
         usual += 0 if options.quick else fewest
         most += at_most + len(cases) * trials_a_case(len(cases), block_size)
-    screening = [0] * len(cases) if options.shards else first
-    forecast = _forecast(suite, cases, screening, most, usual, stored, scope=scope)
-    return forecast.model_copy(
-        update={"why": plan.choice.by_reason(), "left_out": len(plan.choice.left_out)}
-    )
+    certain = min(SPOT_CHECKED, len(cases)) if screening.stored else 0
+    certain += len(suite.cases) if lists_the_base else 0
+    return screening._replace(usual=usual + certain, most=most + certain)
 
 
-def price_of_a_check(
-    suite: LoadedSuite, baseline: SuiteBaseline, trial: Trial, policy: Policy
-) -> Finding:
-    """For `doctor`: what a whole check takes, if every trial is like this one."""
-    settings, holding = suite.settings, Holding(baseline, policy)
-    first = sum(_first_trials(suite, suite.cases, None))
-    usual = first + round(_FURTHER_FOR_A_FLAKY_CASE * holding.records.flaky)
-    most = first + _most_further_trials(holding, suite.cases, first)
+def _costs_a_launch(base: Suite) -> bool:
+    """Whether the base's cases, if they are needed, can be listed only by running them all."""
+    return bool(base.runner and not base.runner.lists_cases and base.control is not False)
+
+
+def _usually_confirming(holding: Holding, cases: Sequence[Case], screening: int) -> float:
+    """Goes by the last check or, with none, by how many of the recorded cases are flaky."""
+    suite = holding.suite
+    for run in suite.tree.runs.runs(suite=suite.name):
+        header = run.header
+        if header.command == "check" and header.further_trials is not None and not header.reused:
+            screened = sum(case.candidate.trials for case in run.cases() if case.candidate)
+            return header.further_trials * screening / (screened or 1)
+    return _FURTHER_FOR_A_FLAKY_CASE * holding.records.flaky * len(cases) / len(suite.cases)
+
+
+def price_of_a_check(holding: Holding, trial: Trial) -> Finding:
+    """Says for `doctor` what the check of a change takes, if every trial is like this one."""
+    suite, cases = holding.suite, holding.suite.cases
+    screening = _Trials(_first_trials(suite, cases, None))
+    is_recorded = all(holding.baseline.current_in_tree(case.id) for case in cases)
+    lists_the_base = _costs_a_launch(suite.settings) and not is_recorded
+    trials = _of_check(holding, cases, screening, CheckOptions(), lists_the_base=lists_the_base)
+    usual, most = (sum(trials.first) + further for further in (trials.usual, trials.most))
     reply = trial.reply
     usage = total_usage([reply.usage, trial.judge_usage]) if reply and reply.usage else None
     cost, latency = usage.cost if usage else None, reply.latency if reply else None
 
-    def time_of(trials: int) -> float:
-        return (latency or 0) * ceil(trials / settings.concurrency)
+    def time_of(count: int) -> float:
+        return (latency or 0) * ceil(count / suite.settings.concurrency)
 
-    def taking(trials: int) -> str:
-        figures = [] if cost is None else [dollars(cost * trials)]
-        if seconds := time_of(trials):
+    def taking(count: int) -> str:
+        figures = [] if cost is None else [dollars(cost * count)]
+        if seconds := time_of(count):
             figures.append(f"{seconds / 60:,.0f} min" if seconds >= 120 else f"{ceil(seconds)} s")
-        return counted(trials, "trial") + (f" ({', '.join(figures)})" if figures else "")
+        return counted(count, "trial") + (f" ({', '.join(figures)})" if figures else "")
 
-    text = f"A whole check takes about {taking(min(usual, most))}, and at most {taking(most)}."
+    text = f"A whole check takes about {taking(usual)}, and at most {taking(most)}."
     text += " The trial reported no cost: set `price`." if cost is None else ""
     is_high = (cost or 0) * usual >= _HIGH_COST or time_of(usual) >= _HIGH_SECONDS
-    if not (is_high and (savings := [*_savings(suite)])):
-        return Finding(topic="price", status="ok", text=text)
-    advice = " ".join(f"`{line}` {effect}." for line, effect in savings)
-    return Finding(topic="price", status="warning", text=text, advice=advice)
+    advice = " ".join(f"`{line}` {effect}." for line, effect in _savings(suite)) if is_high else ""
+    return Finding.of("price", "warning" if advice else "ok", text, advice)
 
 
 def _savings(suite: LoadedSuite) -> Iterator[tuple[str, str]]:
@@ -156,34 +199,6 @@ def _savings(suite: LoadedSuite) -> Iterator[tuple[str, str]]:
             f"trials = {_FEW_TRIALS}",
             "still catches an outright break, and misses a quarter or more of falls to 50%",
         )
-
-
-def _most_further_trials(holding: Holding, cases: Sequence[Case], screening: int) -> int:
-    """Those that record the base, and those under the ceiling. Limits on metrics add their own."""
-    assert holding.suite
-    block_size = WHOLE_SUITE if holding.suite.settings.runner else 1
-    unrecorded = sum(holding.holds[case.id].reason.held_to == "base" for case in cases)
-    blocks = ceiling(screening, block_size) if holding.policy == "confirm" else 0
-    return unrecorded * NEAR_MISS_TRIALS + blocks * min(block_size, len(cases))
-
-
-def _usual_further_trials(plan: Plan, screening: int) -> int:
-    """Goes by the last check or, with none, by how many of the recorded cases are flaky."""
-    for run in plan.suite.tree.runs.runs(suite=plan.suite.name):
-        header = run.header
-        if header.command == "check" and header.further_trials is not None and not header.reused:
-            screened = sum(case.candidate.trials for case in run.cases() if case.candidate)
-            return round(header.further_trials * screening / (screened or 1))
-    share = 1 - len(plan.choice.left_out) / len(plan.suite.cases)
-    return round(_FURTHER_FOR_A_FLAKY_CASE * plan.holding.records.flaky * share)
-
-
-def _of_run(
-    suite: LoadedSuite, cases: Sequence[Case], options: RunOptions, scope: Scope | None = None
-) -> SuiteForecast:
-    trials = _first_trials(suite, cases, options.trials)
-    stored = _share_stored(suite, cases, trials, options)
-    return _forecast(suite, cases, trials, stored=stored, scope=scope)
 
 
 def _share_stored(
@@ -213,57 +228,49 @@ def _first_trials(suite: LoadedSuite, cases: Sequence[Case], for_all: int | None
 
 
 def _forecast(
-    suite: LoadedSuite,
-    cases: Sequence[Case],
-    trials: Sequence[int],
-    further: int = 0,
-    retries: int = 0,
-    stored: float = 0,
-    *,
-    scope: Scope | None = None,
+    suite: LoadedSuite, cases: Sequence[Case], trials: _Trials, **more: Any
 ) -> SuiteForecast:
     target, earlier = suite.settings.target, _last_run(suite)
     measured = {case.id: case.calls_a_trial for case in earlier if case.usage}
     counts = [call_count(case, target, measured.get(case.id)) for case in cases]
     usual = [count.usual for count in counts]
     paid = [paid_calls(case, suite.settings) for case in cases]
-    if last := spend_of(earlier) if earlier else None:
-        made = sum(
-            case.calls_a_trial * case.candidate.measured for case in earlier if case.candidate
-        )
+    if earlier:
+        last = spend_of(earlier)
+        made = sum(c.calls_a_trial * c.candidate.measured for c in earlier if c.candidate)
         a_call = _priced(suite, target, last.usage, made)
         judging = _priced(suite, suite.settings.judge, last.judge_usage, last.trials)
     else:
         a_call, judging = _priced(suite, target, _guessed_usage(suite, cases, usual), 1), None
     judging = judging if any(paid) else 0
 
-    def in_all(calls: Sequence[float], more: int, real: float) -> float:
-        return real * sum(map(mul, calls, trials)) + more * max(calls, default=0)
+    def outlay(to_target: Sequence[float], further: int, fresh: float) -> Outlay:
+        """`to_target` has each case's calls in a trial. The dearest gets the further trials."""
 
-    def outlay(to_target: Sequence[float], more: int, real: float = 1) -> Outlay:
-        calls = [own + others for own, others in zip(to_target, paid, strict=True)]
+        def in_all(calls: Sequence[float]) -> float:
+            return fresh * sum(map(mul, calls, trials.first)) + further * max(calls, default=0)
+
         cost = None
         if a_call is not None and judging is not None:
-            cost = a_call * in_all(to_target, more, real)
-            cost += judging * (real * sum(trials) + more)
-        return Outlay(calls=round(in_all(calls, more, real)), cost=cost)
+            cost = a_call * in_all(to_target) + judging * (fresh * sum(trials.first) + further)
+        return Outlay(calls=round(in_all([*map(add, to_target, paid)])), cost=cost)
 
-    guessed = a_call and judging is not None
+    guessed = "the prompts' length" if a_call and judging is not None else "nowhere"
     return SuiteForecast(
         name=suite.name,
-        config=scope.config_of(suite.tree) if scope else None,
         cases=len(cases),
-        trials=mode(trials or [0]),
-        trials_vary=len(set(trials)) > 1,
-        stored_trials=round(stored * sum(trials)),
-        usual=outlay(usual, retries, 1 - stored),
-        worst=outlay([count.most for count in counts], further),
-        tokens_from="the last run" if last else "the prompts' length" if guessed else "nowhere",
+        trials=mode(trials.first or [0]),
+        trials_vary=len(set(trials.first)) > 1,
+        stored_trials=round(trials.stored * sum(trials.first)),
+        usual=outlay(usual, trials.usual, 1 - trials.stored),
+        worst=outlay([count.most for count in counts], trials.most, 1),
+        tokens_from="the last run" if earlier else guessed,
+        **more,
     )
 
 
 def _last_run(suite: LoadedSuite) -> Sequence[MeasuredCase]:
-    """The cases of the last run that used any tokens."""
+    """Gives the cases of the last run that used any tokens."""
     for run in suite.tree.runs.runs(suite=suite.name):
         a_variant = run.header.command == "compare"
         same_target = run.header.target_fingerprint == suite.target_fingerprint
@@ -277,7 +284,7 @@ def _last_run(suite: LoadedSuite) -> Sequence[MeasuredCase]:
 def _priced(
     suite: LoadedSuite, settings: TargetSettings | None, usage: Usage | None, times: float
 ) -> float | None:
-    """Dollars each time: at today's price where there is one, or else as they were billed."""
+    """Gives the dollars each time, at today's price or else as they were billed."""
     if usage is None:
         return None
     cost = None
@@ -291,7 +298,7 @@ def _priced(
 def _guessed_usage(
     suite: LoadedSuite, cases: Sequence[Case], calls: Sequence[float]
 ) -> Usage | None:
-    """Of the mean call. `calls` has how many each case makes in a trial."""
+    """Guesses that of the mean call. `calls` has how many each case makes in a trial."""
     prompts = [] if suite.settings.runner else prompts_of(suite.settings, suite.environment, cases)
     if not prompts:
         return None
@@ -307,16 +314,12 @@ def _guessed_usage(
     return Usage(input_tokens=round(fmean(sent, calls)), output_tokens=output)
 
 
-def _total(forecasts: Iterable[SuiteForecast]) -> Forecast:
-    suites = tuple(forecasts)
-
+def _total(forecasts: Iterable[SuiteForecast], not_run: dict[str, str] | None = None) -> Forecast:
     def added(outlays: list[Outlay]) -> Outlay:
         costs = [outlay.cost for outlay in outlays]
         cost = None if None in costs else sum(filter(None, costs))
         return Outlay(calls=sum(outlay.calls for outlay in outlays), cost=cost)
 
-    return Forecast(
-        usual=added([suite.usual for suite in suites]),
-        worst=added([suite.worst for suite in suites]),
-        suites=suites,
-    )
+    suites = tuple(forecasts)
+    usual, worst = added([each.usual for each in suites]), added([each.worst for each in suites])
+    return Forecast(usual=usual, worst=worst, suites=suites, not_run=not_run or {})

@@ -110,7 +110,12 @@ class TargetSettings(Settings):
         return None
 
 
-ANY_TARGET = ByType(TARGET_TYPES, lambda name: target_class(name).settings_class)
+def _settings_class(name: str) -> Any:
+    # A model's settings are here, which saves importing its client only to read them.
+    return ModelSettings if name in ("openai", "anthropic") else target_class(name).settings_class
+
+
+ANY_TARGET = ByType(TARGET_TYPES, _settings_class)
 
 
 class ModelSettings(TargetSettings):

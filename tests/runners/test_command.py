@@ -103,6 +103,21 @@ def test_watch_a_dry_run_and_accept_launch_nothing(suite):
     assert suite.run("check", expect=0).verdicts["b"] == "accepted"
 
 
+@pytest.mark.parametrize(("command", "calls"), [("run", 18), ("baseline", 15)])
+def test_the_launch_that_lists_the_bases_cases_is_forecast(fresh, command, calls):
+    fresh.run(command, expect=0)
+    fresh.commit()
+    [price] = [f for f in fresh.run("doctor", expect=0).suite["findings"] if f["topic"] == "price"]
+    assert f"about {calls} trials" in price["text"]
+    fresh.git("checkout", "-b", "change")
+    fresh.does("rows a b c # edited")
+
+    forecast = fresh.run("check", "--dry-run", expect=0).json["usual"]["calls"]
+
+    assert fresh.launches == []
+    assert forecast == calls == fresh.run("check", expect=0).suite["calls"]
+
+
 def test_a_dry_run_says_when_it_cannot_know_the_cases(fresh):
     assert "only by running them" in fresh.said("run", "--dry-run", expect=2)
     assert fresh.launches == []
