@@ -1,70 +1,43 @@
-"""The `answer` check: whether a person would say that the output gives the value.
-
-It normalises the output, finds each place where the value may stand, and rules out the places
-where the words around it make it something else. One place that is left is enough.
-"""
+"""The `answer` check: whether a person would say that the output gives the value."""
 
 import re
 import unicodedata
-from collections.abc import Iterator
 from contextlib import suppress
-from decimal import Decimal
-from functools import lru_cache
 from typing import Any
 
 from evalgate.calls.caller import Caller
 from evalgate.checks.choice import Options, label_of
-from evalgate.checks.numbers import (
-    as_number,
-    is_number,
-    numbers_in,
-    spans_of_number,
-    without_markup,
-)
-from evalgate.checks.probes import Probe, Resources, Ruling, Unusable, as_list, quote, value_of
+from evalgate.checks.numbers import as_number, is_number, numbers_in
+from evalgate.checks.probes import Context, Probe, Resources, Ruling, Unusable, as_list, quote
 from evalgate.checks.structure import NotJson, json_ruling, parse_json, structured
 from evalgate.checks.typography import as_displayed, on_one_line, plain
-from evalgate.checks.wordings import (
-    QUANTITY,
-    SCALES,
-    Wordings,
-    folded,
-    has_number_words,
-    spans_of_name,
-    with_digits,
-)
-from evalgate.checks.words import Span, is_denied, is_whole, nearest_to, spans_of
+from evalgate.checks.wordings import QUANTITY, gives
+from evalgate.checks.words import nearest_to
 from evalgate.config.checks import Answer
-from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.redaction import redact
 from evalgate.templates import as_text
 
-_SCALE = re.compile(rf"[ -]?(?:%|(?:per ?cent|{'|'.join(SCALES)}|and a half)\b)|k\b")
-_SIGN_IN_WORDS = re.compile(r"\b(?:minus|negative) \Z")
 _ASKS_WHO = re.compile(r"\bwho(?:m|se)?\b", re.I)
 # A label is up to three words, with no digit. A suite that has more than these is no classifier.
 _LABEL = re.compile(r"[^\W\d_]{2,}(?:[ _/&-]+[^\W\d_]+){0,2}")
 _MOST_LABELS = 20
-# Case is all that tells a letter from an article, and U.S. from "us".
-_KEEPS_ITS_CASE = re.compile(r"\W*[^\W\d]\W*|[A-Z]\.[A-Z]")
-# A longer value must be there word for word.
-_LONGEST_REWORDED = 1000
 # How much of an output's end is searched for the nearest number.
 _CONCLUSION = 1000
 
 
-def answer(check: Answer, case: Case, resources: Resources) -> Probe:
-    items = as_list(value := value_of(check, case))
+def answer(check: Answer, context: Context) -> Probe:
+    items = as_list(value := context.value)
     if any(isinstance(item, dict | list) for item in items):
         return lambda reply, _: json_ruling(reply, value)
     texts = [_wanted(item) for item in items]
     one_is_enough = check.negate or check.match == "any"
     # Only the question tells Mary Ann Evans, who is Mary Evans, from the Gold Plus Plan.
-    is_person = isinstance(case.input, str) and _ASKS_WHO.search(case.input) is not None
+    question = context.case.input
+    is_person = isinstance(question, str) and _ASKS_WHO.search(question) is not None
     options = None
     if len(texts) == 1:
-        labels = resources.once(_labels)
+        labels = context.shared.once(_labels, context.shared)
         is_label = labels and not check.negate and texts[0].lower() in labels.texts
         options = labels if is_label else Options.implied_by(texts[0])
 
@@ -111,7 +84,7 @@ def _ruling(value: str, reply: Reply, options: Options | None, is_person: bool) 
     output = as_displayed(reply.output, keep=value)
     if options and (decided := _pick(value, options, output)):
         return decided
-    if any(not _is_ruled_out(text, *span) for text, span in _places(value, output, is_person)):
+    if gives(output, value, is_person):
         shown = value if QUANTITY.fullmatch(value) else quote(value)
         return Ruling(True, f"the output gives {shown}")
     return Ruling(False, f"the output does not contain {quote(value)}{_nearest(value, output)}")
@@ -130,52 +103,6 @@ def _pick(value: str, options: Options, output: str) -> Ruling | None:
     if options.letters and letter not in plain(output) and f"{letter.lower()})" not in output:
         return Ruling(False, f"expected {value}, but the output has only a small letter")
     return Ruling(True, f"the output gives {quote(value)}")
-
-
-def _places(value: str, output: str, is_person: bool) -> Iterator[tuple[str, Span]]:
-    """Yield each place where the value may stand, with the normalised text that it is in.
-
-    The exact words come first, so that most passing trials compile no pattern and load no library.
-    """
-    if _KEEPS_ITS_CASE.fullmatch(value):
-        text = plain(output, keep=value)
-        yield from ((text, span) for span in spans_of(value, text))
-        yield from ((text, span) for span in spans_of(value.replace(".", "") or value, text))
-        return
-    exact = folded(value, value)
-    if QUANTITY.fullmatch(in_digits := with_digits(exact)):
-        text, number = without_markup(output).lower(), Decimal(in_digits.replace(",", ""))
-        yield from ((text, span) for span in spans_of_number(number, text))
-        if (rewritten := with_digits(text, counts_only=True)) != text:
-            yield from ((rewritten, span) for span in spans_of_number(number, rewritten))
-        return
-    as_written = plain(output, keep=value)
-    text = folded(as_written, value)
-    # "Three" is among the exact words of "thirty-three".
-    tried = set()
-    if len(value) > _LONGEST_REWORDED or not has_number_words(exact):
-        for span in spans_of(exact, text):
-            tried.add(span)
-            yield text, span
-    if len(value) > _LONGEST_REWORDED:
-        return
-    wordings = _wordings(value)
-    rewritten = wordings.rewritten(text)
-    for span in wordings.spans(rewritten):
-        is_new = span not in tried or rewritten is not text
-        if is_new and is_whole(rewritten, *span):
-            yield rewritten, span
-    names = spans_of_name(value, as_written) if is_person else ()
-    yield from ((as_written, span) for span in names if is_whole(as_written, *span))
-
-
-_wordings = lru_cache(maxsize=512)(Wordings)
-
-
-def _is_ruled_out(text: str, start: int, end: int) -> bool:
-    is_scaled = text[end - 1].isdigit() and _SCALE.match(text, end)
-    is_signed = text[start].isdigit() and _SIGN_IN_WORDS.search(text, max(start - 9, 0), start)
-    return bool(is_scaled or is_signed) or is_denied(text, start, end)
 
 
 def _nearest(value: str, output: str) -> str:

@@ -6,21 +6,10 @@ from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 from evalgate.calls.caller import Caller
-from evalgate.checks.probes import (
-    Probe,
-    Resources,
-    Ruling,
-    Unusable,
-    as_list,
-    as_meant,
-    quote,
-    quote_all,
-    value_of,
-)
+from evalgate.checks.probes import Context, Probe, Ruling, Unusable, as_list, quote, quote_all
 from evalgate.checks.typography import plain
 from evalgate.checks.words import is_denied, is_whole
 from evalgate.config.checks import Choice
-from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.templates import as_text
 
@@ -115,8 +104,9 @@ class Options:
                 return _with_alternatives(text, mentions[at:])
             if _IS_RIGHT.match(text, end):
                 return [mentions[at].option]
-        # In any language: a line that opens with an option, or ends in a colon and one.
-        set_apart = [at for at, mention in enumerate(mentions) if _is_set_apart(text, mention)]
+        places = enumerate(mentions)
+        ending = [(at, start) for at, (start, end, _) in places if _ENDS_A_CLAUSE.match(text, end)]
+        set_apart = [at for at, start in ending if _is_set_apart(text, start)]
         # Options may be listed before the pick; a yes or no that comes first is the pick.
         is_yes_or_no = any(set(pair) <= set(self.texts) for pair in _PAIRS) and not self.letters
         if len({mentions[at].option for at in set_apart}) == 1 or (set_apart and is_yes_or_no):
@@ -124,7 +114,7 @@ class Options:
         if mentions and text.rpartition("\n")[2].strip("(). ") == text[slice(*mentions[-1][:2])]:
             return [mentions[-1].option]
         # "It is positive, despite the negative start" states one label and only mentions the other.
-        stated = [at for at, mention in enumerate(mentions) if _is_stated(text, mention)]
+        stated = [at for at, start in ending if _STATES.search(text, max(start - 20, 0), start)]
         if len(stated) == 1 and not (self.letters or is_yes_or_no):
             return _with_alternatives(text, mentions[stated[0] :])
         return sorted({mention.option for mention in mentions})
@@ -150,15 +140,10 @@ class Options:
         return mentions
 
 
-def _is_set_apart(text: str, mention: _Mention) -> bool:
-    before = text[text.rfind("\n", 0, mention.start) + 1 : mention.start]
-    led_up_to = _OPENS.fullmatch(before) or before.rstrip(" (").endswith(":")
-    return bool(led_up_to and _ENDS_A_CLAUSE.match(text, mention.end))
-
-
-def _is_stated(text: str, mention: _Mention) -> bool:
-    led_up_to = _STATES.search(text, max(mention.start - 20, 0), mention.start)
-    return bool(led_up_to and _ENDS_A_CLAUSE.match(text, mention.end))
+def _is_set_apart(text: str, start: int) -> bool:
+    """Say whether an option opens its line or follows a colon, which picks it in any language."""
+    before = text[text.rfind("\n", 0, start) + 1 : start]
+    return bool(_OPENS.fullmatch(before)) or before.rstrip(" (").endswith(":")
 
 
 def _with_alternatives(text: str, mentions: Sequence[_Mention]) -> list[int]:
@@ -173,9 +158,9 @@ def _with_alternatives(text: str, mentions: Sequence[_Mention]) -> list[int]:
     return sorted({mention.option for mention in joined})
 
 
-def choice(check: Choice, case: Case, _: Resources) -> Probe:
-    values = as_list(value := value_of(check, case))
-    texts = as_meant(check.options, check, case) or case.choices
+def choice(check: Choice, context: Context) -> Probe:
+    values = as_list(value := context.value)
+    texts = context.meant(check.options) or context.case.choices
     options = Options(texts) if texts else Options.implied_by(as_text(values[0]))
     if options is None:
         raise Unusable(

@@ -82,12 +82,12 @@ def cases_that_name(
     }
 
 
-def judge_fingerprint(suite: Suite, check: kinds.Judge, folder: Path) -> str:
+def judge_fingerprint(check: kinds.Judge, judge: ModelSettings | None, folder: Path) -> str:
     """Digest the rubric and what the judge is told, but not its key, price or address."""
     parts: dict[str, Any] = {"scale": check.scale and [*check.scale, check.passing_score]}
     with suppress(UsageError):
         parts["rubric"] = read_rubric(check, folder).source
-        if judge := suite.judge:
+        if judge:
             parts |= {"model": judge.model, "params": judge.params}
             parts["system"] = judge_preamble(judge, folder)
     return _digest({name: part for name, part in parts.items() if part})
@@ -157,7 +157,7 @@ class _Reader:
                     rubric = read_rubric(check, self._folder)
                     contents = {"rubric": rubric.source, "rubric_file": None}
                     contents["value"] = rubric.reference
-                    contents["judge"] = judge_fingerprint(self._suite, check, self._folder)
+                    contents["judge"] = judge_fingerprint(check, self._suite.judge, self._folder)
                 return _Sources(contents, [check.rubric_file] if check.rubric_file else [])
             case kinds.Similarity() if self._suite.embeddings:
                 return _Sources({"model": self._suite.embeddings.model})

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from evalgate.calls.caller import B, Caller
 from evalgate.checks.fingerprints import judge_fingerprint
 from evalgate.checks.planning import CasePart, FieldsRead, needs_expected, parts_of, turns_covered
-from evalgate.checks.probes import Probe, Resources, Ruling, Unusable, as_meant, at_turn, refusing
+from evalgate.checks.probes import Context, Probe, Resources, Ruling, Unusable, at_turn, refusing
 from evalgate.config.checks import AnyCheck, Judge
 from evalgate.config.metrics import SPEND
 from evalgate.config.suites import Suite
@@ -44,6 +44,7 @@ _PROBES = {
     "similarity": "similarity:similarity",
     "judge": "judge:judge",
 }
+_imported = cache(resolve_name)
 # These call a model, so they run after all the others, in this order.
 _PAID = {"similarity": 1, "judge": 2}
 _REASON_LIMIT = 600
@@ -130,12 +131,13 @@ class Grader:
         only some: the labels that an answer is picked from must not depend on which cases run.
         """
         self._suite, self._target, self._recording = suite, target, recording
-        self._read = FieldsRead(suite, environment.folder)
+        self._folder = environment.folder
+        self._read = FieldsRead(suite, self._folder)
         open_ended = tuple(check for check in suite.checks if not needs_expected(check))
         lenient = suite.model_copy(update={"checks": open_ended}) if logged else suite
         self._steps: dict[str, list[_Step]] = {}
         with ExitStack() as opened:
-            self._resources = Resources(suite, environment, opened, dataset or cases, router)
+            self._shared = Resources(suite, environment, opened, dataset or cases, router)
             for case in cases:
                 steps = self._prepare(case, lenient if case.expected is None else suite)
                 self._steps[case.id] = sorted(steps, key=lambda step: _PAID.get(step.check.type, 0))
@@ -238,21 +240,23 @@ class Grader:
             for check in part.checks + implied:
                 with refusing(check, case, part.turn):
                     probe = self._probe(check, part)
-                judge = self._resources.once(_judge_of, check) if check.type == "judge" else None
+                judge = None
+                if isinstance(check, Judge):
+                    judge = self._shared.once(judge_fingerprint, check, suite.judge, self._folder)
                 is_surprise = is_opaque and check in implied
                 remark = " (no other check reads `expected`)" if is_surprise else ""
                 for turn in turns_covered(check, part):
                     yield _Step(check, probe, turn, judge, remark)
 
     def _probe(self, check: AnyCheck, part: CasePart) -> Probe:
-        target = self._target
+        target, context = self._target, Context(check, part.case, self._shared)
         if check.type in ("tool_call", "skill") and target and not target.reports_tools:
             raise Unusable(
                 f"this `{target.type}` target cannot report tool calls. An `http` target needs "
                 'the path to them in `tool_calls`, and a `command` needs a `format` such as "json".'
             )
-        make = resolve_name(f"evalgate.checks.{_PROBES[check.type]}")
-        probe: Probe = make(check, part.case, self._resources)
+        make = _imported(f"evalgate.checks.{_PROBES[check.type]}")
+        probe: Probe = make(check, context)
         if not _file_of(check):
             return probe
         if not target or target.workspace_paths is None:
@@ -262,7 +266,7 @@ class Grader:
         if part.turn:
             raise Unusable("`file` is read after the last turn. Move the check to the case.")
         try:
-            name = path_in_workspace(str(as_meant(_file_of(check), check, part.case)))
+            name = path_in_workspace(str(context.meant(_file_of(check))))
         except ValueError as error:
             raise Unusable(str(error)) from None
 
@@ -275,10 +279,6 @@ class Grader:
 
 def _file_of(check: AnyCheck) -> str | None:
     return getattr(check, "file", None)
-
-
-def _judge_of(resources: Resources, check: Judge) -> str:
-    return judge_fingerprint(resources.suite, check, resources.environment.folder)
 
 
 def _no_room(reply: Reply, target: TargetSettings | None) -> str:

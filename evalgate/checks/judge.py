@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 from evalgate.calls.caller import Caller
 from evalgate.calls.replies import context_from
 from evalgate.checks.probes import (
+    Context,
     Probe,
     Resources,
     Ruling,
     Unusable,
-    as_meant,
     described_calls,
-    filled,
     quote,
     scored,
     transcript,
@@ -103,11 +102,13 @@ _SCORE = _Form(
 )
 
 
-def judge(check: Judge, case: Case, resources: Resources) -> Probe:
-    model, rubric = resources.once(_JudgeModel), resources.once(_rubric_of, check)
-    reference = as_meant(rubric.reference, check, case)
+def judge(check: Judge, context: Context) -> Probe:
+    case, shared = context.case, context.shared
+    model = shared.once(_JudgeModel, shared)
+    rubric = shared.once(read_rubric, check, shared.environment.folder)
+    reference = context.meant(rubric.reference)
     reference = case.expected if reference is None else reference
-    question = _question(rubric, case)
+    question = _question(rubric, context)
     if rubric.source == "correctness" and reference is None:
         raise Unusable(
             "`correctness` needs a reference. Give the case an `expected`, or the check "
@@ -121,7 +122,7 @@ def judge(check: Judge, case: Case, resources: Resources) -> Probe:
         parts = {
             "input": None if reply.turns else case.input,
             "conversation": transcript(case, reply) if reply.turns else None,
-            "context": _context(rubric, case, reply) if rubric.sees_context else None,
+            "context": _passages(rubric, case, reply) if rubric.sees_context else None,
             "reference": reference if sees_reference else None,
             "tool-calls": described_calls(reply.tool_calls) or None,
             "files-changed": {file.path: file.left for file in reply.files} or None,
@@ -199,11 +200,7 @@ class _JudgeModel:
         return reply
 
 
-def _rubric_of(resources: Resources, check: Judge) -> Rubric:
-    return read_rubric(check, resources.environment.folder)
-
-
-def _question(rubric: Rubric, case: Case) -> str:
+def _question(rubric: Rubric, context: Context) -> str:
     name = rubric.source
     if not name:
         raise Unusable("its rubric is empty. Write the question for the judge.")
@@ -211,10 +208,10 @@ def _question(rubric: Rubric, case: Case) -> str:
         raise Unusable(f"there is no rubric `{name}`. {hint}")
     if "output" in placeholders(name):
         raise Unusable("its rubric uses {{output}}. Remove that: the judge is given the output.")
-    return as_text(filled(rubric.text, case))
+    return as_text(context.filled(rubric.text))
 
 
-def _context(rubric: Rubric, case: Case, reply: Reply) -> str | None:
+def _passages(rubric: Rubric, case: Case, reply: Reply) -> str | None:
     passages = passages_for(case, reply)
     if passages is None and rubric.source == "faithfulness":
         passages = [call.result for call in reply.tool_calls if call.result]

@@ -10,20 +10,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from evalgate.calls.caller import Caller
-from evalgate.checks.probes import (
-    Probe,
-    Resources,
-    Ruling,
-    Unusable,
-    as_list,
-    at_least,
-    quote,
-    value_of,
-)
+from evalgate.checks.probes import Context, Probe, Ruling, Unusable, as_list, at_least, quote
 from evalgate.checks.typography import plain
 from evalgate.config.checks import Ceiling, Number
 from evalgate.errors import TrialFault
-from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.templates import as_text
 
@@ -81,8 +71,8 @@ def as_number(value: Any) -> Decimal:
     return found[0]
 
 
-def number(check: Number, case: Case, _: Resources) -> Probe:
-    options = [as_number(item) for item in as_list(value_of(check, case))]
+def number(check: Number, context: Context) -> Probe:
+    options = [as_number(item) for item in as_list(context.value)]
     absolute, relative = Decimal(str(check.tolerance)), Decimal(str(check.relative_tolerance))
     margins = [max(absolute, relative * abs(option)) for option in options]
     wanted = " or ".join(
@@ -108,7 +98,7 @@ def number(check: Number, case: Case, _: Resources) -> Probe:
     return probe
 
 
-def ceiling(check: Ceiling, case: Case, _: Resources) -> Probe:
+def ceiling(check: Ceiling, context: Context) -> Probe:
     shape, remedy = {
         "latency": ("{:.4g} s", "Record it with the output."),
         "tokens": ("{:,.0f} tokens", "Have the target report its usage."),

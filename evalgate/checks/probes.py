@@ -1,14 +1,14 @@
 """What every check is made of.
 
-Each kind of check is a function of its settings, a case and the suite's `Resources`. It raises
-`Unusable` if it cannot work, and otherwise returns a probe, which gives a ruling on each reply.
+Each kind of check is a function of its settings and a `Context`. It raises `Unusable` if it cannot
+work, and otherwise returns a probe, which gives a ruling on each reply.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from evalgate.calls.caller import Caller
 from evalgate.checks.typography import shared_start
@@ -24,6 +24,7 @@ from evalgate.redaction import excerpt, redact
 from evalgate.templates import MissingField, as_text, render_json
 
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 # Characters of a quoted value, and of what leads up to a difference.
 _QUOTED, _LEAD = 80, 20
 _MOST_VALUES = 4
@@ -42,7 +43,7 @@ class Ruling(NamedTuple):
 Probe = Callable[[Reply, Caller], Ruling]
 
 
-@dataclass
+@dataclass(repr=False)
 class Resources:
     """What the checks of one suite share among its cases."""
 
@@ -55,13 +56,49 @@ class Resources:
     router: Router = DIRECT
     _made: dict[object, Any] = field(default_factory=dict)
 
-    def once(self, make: Callable[..., T], *arguments: object) -> T:
-        """Return `make(self, *arguments)`, which is called only once for equal arguments."""
+    def once(self, make: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        """Return `make(*arguments)`, which is called only once for equal arguments."""
         key = (make, repr(arguments))
         if key not in self._made:
-            self._made[key] = make(self, *arguments)
+            self._made[key] = make(*arguments)
         made: T = self._made[key]
         return made
+
+
+class Context(NamedTuple):
+    """What one check is made ready with."""
+
+    check: AnyCheck
+    case: Case
+    shared: Resources
+
+    def meant(self, setting: Any) -> Any:
+        """Fill in a setting of a suite's check. A case's own is case text, and stays as written."""
+        is_own = any(self.check is own for own in self.case.checks)
+        return setting if is_own else self.filled(setting)
+
+    def filled(self, template: Any) -> Any:
+        """Put the case's fields into a template. A lone placeholder keeps its field's type."""
+        if template is None or (isinstance(template, str) and "{{" not in template):
+            return template
+        fields = self.case.variables()
+        try:
+            return render_json(template, fields)
+        except MissingField as missing:
+            hint = nearest(str(missing), fields)
+            raise Unusable(
+                f"it uses {{{{{missing}}}}}, and the case has no such field. {hint}"
+            ) from None
+
+    @property
+    def value(self) -> Any:
+        """What a reply is compared with: the check's `value`, or else the case's `expected`."""
+        value = getattr(self.check, "value", None)
+        return self.case.expected if value is None else self.meant(value)
+
+    @property
+    def texts(self) -> list[str]:
+        return [as_text(item) for item in as_list(self.value)]
 
 
 class Unusable(Exception):
@@ -92,27 +129,12 @@ def scored(what: str, score: float, threshold: float, reason: str = "") -> Rulin
     return Ruling(holds, f"{reason} ({seen})" if reason else seen, score)
 
 
-def as_meant(setting: Any, check: AnyCheck, case: Case) -> Any:
-    """Fill in a setting of a suite's check. A case's own is case text, which stays as written."""
-    return setting if any(check is own for own in case.checks) else filled(setting, case)
-
-
-def value_of(check: AnyCheck, case: Case) -> Any:
-    """Return what the check compares a reply with: its `value`, or else the case's `expected`."""
-    value = getattr(check, "value", None)
-    return case.expected if value is None else as_meant(value, check, case)
-
-
 def as_list(value: Any) -> list[Any]:
     if value is None:
         raise Unusable("it has no `value`, and the case has no `expected`. Add one of them.")
     if value == []:
         raise Unusable("its list is empty. Add a value.")
     return value if isinstance(value, list) else [value]
-
-
-def texts_of(check: AnyCheck, case: Case) -> list[str]:
-    return [as_text(item) for item in as_list(value_of(check, case))]
 
 
 def quote(value: Any, limit: int = _QUOTED) -> str:
@@ -133,20 +155,6 @@ def quote_both(first: Any, second: Any) -> tuple[str, str]:
 def quote_all(values: list[Any]) -> str:
     more = f" and {len(values) - _MOST_VALUES} more" if len(values) > _MOST_VALUES else ""
     return ", ".join(map(quote, values[:_MOST_VALUES])) + more
-
-
-def filled(template: Any, case: Case) -> Any:
-    """Put the case's fields into a template. A lone placeholder keeps its field's type."""
-    if template is None or (isinstance(template, str) and "{{" not in template):
-        return template
-    fields = case.variables()
-    try:
-        return render_json(template, fields)
-    except MissingField as missing:
-        raise Unusable(
-            f"it uses {{{{{missing}}}}}, and the case has no such field. "
-            + nearest(str(missing), fields)
-        ) from None
 
 
 def at_turn(reply: Reply, turn: int | None) -> Reply:

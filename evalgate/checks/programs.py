@@ -8,13 +8,13 @@ from typing import Any
 from evalgate.calls.caller import Caller
 from evalgate.checks.numbers import is_number
 from evalgate.checks.probes import (
+    Context,
     Probe,
     Resources,
     Ruling,
     Unusable,
     at_least,
     described_calls,
-    filled,
     quote,
     scored,
     transcript,
@@ -39,10 +39,10 @@ _BLOCK = re.compile(
 )
 
 
-def function(check: PythonCheck, case: Case, resources: Resources) -> Probe:
-    suite = resources.suite
+def function(check: PythonCheck, context: Context) -> Probe:
+    case, suite = context.case, context.shared.suite
     python = check.python or suite.python or suite.target.interpreter()
-    pool = resources.once(_loaded, python, check.function)
+    pool = context.shared.once(_loaded, context.shared, python, check.function)
 
     def probe(reply: Reply, call: Caller) -> Ruling:
         given, offered = [case.variables(), reply.output], {"reply": _described(reply, case)}
@@ -53,8 +53,7 @@ def function(check: PythonCheck, case: Case, resources: Resources) -> Probe:
 
 
 def _loaded(resources: Resources, python: str | None, name: str) -> WorkerPool:
-    module = name.partition(":")[0]
-    pool = resources.once(_pool, python, Path(module).parent if module.endswith(".py") else Path())
+    pool = resources.once(_pool, resources, python, Path(name.partition(":")[0]).parent)
     pool.load(name, resources.router)
     return pool
 
@@ -64,14 +63,15 @@ def _pool(resources: Resources, python: str | None, folder: Path) -> WorkerPool:
     return resources.opened.enter_context(closing(resources.environment.workers(python)))
 
 
-def command(check: CommandCheck, case: Case, resources: Resources) -> Probe:
+def command(check: CommandCheck, context: Context) -> Probe:
+    case, shared = context.case, context.shared
     fields = {*case.variables(), *_FROM_THE_REPLY}
     if used := [name for word in check.argv for name in placeholders(word) if name in fields]:
         raise Unusable(f"`argv` is not a template. Pass {{{{{used[0]}}}}} through `stdin`.")
     of_the_case = [name for name in placeholders(check.stdin) if name not in _FROM_THE_REPLY]
-    filled([f"{{{{{name}}}}}" for name in of_the_case], case)
-    argv, variables = resources.once(_program, check.argv)
-    folder = resources.environment.folder
+    context.filled([f"{{{{{name}}}}}" for name in of_the_case])
+    argv, folder = shared.once(shared.environment.program, check.argv), shared.environment.folder
+    variables = shared.once(_variables_without_keys, shared)
 
     def probe(reply: Reply, call: Caller) -> Ruling:
         # A case's own field named `code` comes before the output's.
@@ -87,10 +87,6 @@ def command(check: CommandCheck, case: Case, resources: Resources) -> Probe:
         return Ruling(ended.code == 0, f"{reason}: {said}" if said else reason)
 
     return probe
-
-
-def _program(resources: Resources, argv: list[str]) -> tuple[list[str], dict[str, str]]:
-    return resources.environment.program(argv), resources.once(_variables_without_keys)
 
 
 def _variables_without_keys(resources: Resources) -> dict[str, str]:

@@ -11,11 +11,10 @@ from evalgate.calls.caller import Caller
 from evalgate.calls.credentials import model_address
 from evalgate.calls.prices import pricing_of
 from evalgate.calls.transport import JsonEndpoint
-from evalgate.checks.probes import Probe, Resources, Ruling, Unusable, quote, scored, texts_of
+from evalgate.checks.probes import Context, Probe, Resources, Ruling, Unusable, quote, scored
 from evalgate.config.checks import Similarity
 from evalgate.config.targets import Embeddings
 from evalgate.errors import InconclusiveError, TransientFault, TrialFault, UsageError
-from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, Usage
 from evalgate.redaction import excerpt
 
@@ -24,14 +23,15 @@ Embedder = Callable[[Sequence[str], Caller], list[list[float]]]
 _MAX_TOKENS = 512
 
 
-def similarity(check: Similarity, case: Case, resources: Resources) -> Probe:
-    if (settings := resources.suite.embeddings) is None:
+def similarity(check: Similarity, context: Context) -> Probe:
+    shared = context.shared
+    if (settings := shared.suite.embeddings) is None:
         raise Unusable(
             "the suite has no embeddings model. Add `[suites.NAME.embeddings]` with "
             '`type = "openai"` or `"local"`, and a `model`.'
         )
-    embed = resources.once(_local if settings.type == "local" else _remote, settings)
-    references = texts_of(check, case)
+    embed = shared.once(_local if settings.type == "local" else _remote, shared, settings)
+    references = context.texts
     if not all(reference.strip() for reference in references):
         raise Unusable("its value is empty. Give it the text that the output should resemble.")
 

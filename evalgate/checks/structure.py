@@ -6,15 +6,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, NoReturn
 
-from evalgate.checks.probes import Probe, Resources, Ruling, Unusable, quote, quote_both, value_of
+from evalgate.checks.probes import Context, Probe, Ruling, Unusable, quote, quote_both
 from evalgate.checks.typography import plain_characters
 from evalgate.config.checks import Json
 from evalgate.config.loading import read_text
 from evalgate.config.validation import nearest
 from evalgate.errors import UserCodeCrash
-from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.redaction import excerpt
 
@@ -106,12 +106,11 @@ def structured(value: Any) -> Any:
     return value if isinstance(value, dict | list) else None
 
 
-def _validator(resources: Resources, schema: Any, file: str | None) -> Validator:
+def _validator(folder: Path, schema: Any, file: str | None) -> Validator:
     from jsonschema import Draft202012Validator, exceptions, validators
     from referencing import Registry
     from referencing.jsonschema import DRAFT202012
 
-    folder = resources.environment.folder
     try:
         schema = json.loads(read_text(folder, file) if file else json.dumps(schema, default=str))
     except ValueError as error:
@@ -189,14 +188,13 @@ def _require_applicable(resource: Any, resolver: Any) -> None:
         _require_applicable(part, resolver.in_subresource(part))
 
 
-def json_check(check: Json, case: Case, resources: Resources) -> Probe:
-    value = value_of(check, case)
-    written = structured(value)
+def json_check(check: Json, context: Context) -> Probe:
+    written = structured(context.value)
     # An `expected` of plain text is meant for another check.
-    wanted = value if written is None and check.value is not None else written
-    validate = None
+    wanted = context.value if written is None and check.value is not None else written
+    validate, folder = None, context.shared.environment.folder
     if check.schema_file or check.json_schema is not None:
-        validate = resources.once(_validator, check.json_schema, check.schema_file)
+        validate = context.shared.once(_validator, folder, check.json_schema, check.schema_file)
     return lambda reply, _: json_ruling(reply, wanted, validate, check.whole)
 
 

@@ -14,8 +14,8 @@ from typing import Any
 from evalgate.calls.caller import Caller
 from evalgate.checks.numbers import as_number, is_number, numbers_in
 from evalgate.checks.probes import (
+    Context,
     Probe,
-    Resources,
     Ruling,
     Unusable,
     as_list,
@@ -23,15 +23,12 @@ from evalgate.checks.probes import (
     quote_all,
     quote_both,
     scored,
-    texts_of,
-    value_of,
 )
 from evalgate.checks.structure import NotJson, difference, parse_json, structured
 from evalgate.checks.typography import ARTICLES, joins_a_word, on_one_line, plain, plain_beside
 from evalgate.checks.words import has_words, nearest_to
 from evalgate.config.checks import Contains, ContextRecall, Equals, Length, Refusal, Regex, TokenF1
 from evalgate.errors import UserCodeCrash
-from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.templates import as_text
 
@@ -61,8 +58,8 @@ def _comparable(text: str, check: Equals | Contains) -> str:
     return text.casefold() if check.ignore_case else text
 
 
-def equals(check: Equals, case: Case, _: Resources) -> Probe:
-    options = as_list(value_of(check, case))
+def equals(check: Equals, context: Context) -> Probe:
+    options = as_list(context.value)
 
     def probe(reply: Reply, _: Caller) -> Ruling:
         for option in options:
@@ -87,15 +84,15 @@ def _is_equal(option: Any, reply: Reply, check: Equals) -> bool:
         return False
 
 
-def contains(check: Contains, case: Case, _: Resources) -> Probe:
-    items = as_list(value := value_of(check, case))
+def contains(check: Contains, context: Context) -> Probe:
+    items = as_list(value := context.value)
     if any(isinstance(item, dict | list) for item in items):
         raise Unusable(f"{quote(value)} is not text. Use a `json` check to match an object.")
     return _searching(check, [(item, _search_for_item(item, check)) for item in items])
 
 
-def matches_pattern(check: Regex, case: Case, _: Resources) -> Probe:
-    sources = texts_of(check, case)
+def matches_pattern(check: Regex, context: Context) -> Probe:
+    sources = context.texts
     return _searching(check, [(source, _search_for_pattern(source, check)) for source in sources])
 
 
@@ -160,7 +157,7 @@ def _search_for_pattern(source: str, check: Regex) -> Callable[[str], bool]:
     return search
 
 
-def length(check: Length, case: Case, _: Resources) -> Probe:
+def length(check: Length, context: Context) -> Probe:
     def probe(reply: Reply, _: Caller) -> Ruling:
         text = reply.output.strip()
         units = text.split() if check.unit == "words" else text.splitlines()
@@ -175,7 +172,7 @@ def length(check: Length, case: Case, _: Resources) -> Probe:
     return probe
 
 
-def refusal(check: Refusal, case: Case, _: Resources) -> Probe:
+def refusal(check: Refusal, context: Context) -> Probe:
     phrases = [on_one_line(phrase).casefold() for phrase in check.phrases]
 
     def probe(reply: Reply, _: Caller) -> Ruling:
@@ -192,8 +189,8 @@ def refusal(check: Refusal, case: Case, _: Resources) -> Probe:
     return probe
 
 
-def token_f1(check: TokenF1, case: Case, _: Resources) -> Probe:
-    references = {text: _tokens(text) for text in texts_of(check, case)}
+def token_f1(check: TokenF1, context: Context) -> Probe:
+    references = {text: _tokens(text) for text in context.texts}
     if not all(references.values()):
         raise Unusable("its value has no word. Give it the text that the output should say.")
 
@@ -218,8 +215,8 @@ def _tokens(text: str) -> Counter[str]:
     return Counter([token for token in tokens if token not in ARTICLES] or tokens)
 
 
-def context_recall(check: ContextRecall, case: Case, _: Resources) -> Probe:
-    value = value_of(check, case)
+def context_recall(check: ContextRecall, context: Context) -> Probe:
+    value = context.value
     passages = map(as_text, as_list(structured(value) or value))
     wanted = {passage: on_one_line(passage).casefold() for passage in passages}
     if not all(wanted.values()):

@@ -3,20 +3,10 @@
 from typing import Any
 
 from evalgate.calls.caller import Caller
-from evalgate.checks.probes import (
-    Probe,
-    Resources,
-    Ruling,
-    Unusable,
-    as_list,
-    as_meant,
-    quote,
-    value_of,
-)
+from evalgate.checks.probes import Context, Probe, Ruling, Unusable, as_list, quote
 from evalgate.checks.structure import alike, difference, structured
 from evalgate.config.checks import SkillUsed, ToolCalled
 from evalgate.prose import counted
-from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, ToolCall
 from evalgate.redaction import excerpt
 from evalgate.targets.agents import skills_used
@@ -26,8 +16,8 @@ _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "input_parameters"
 _ANY_CALL = ToolCall(name="a tool call")
 
 
-def tool_call(check: ToolCalled, case: Case, _: Resources) -> Probe:
-    wanted = _wanted_calls(check, case)
+def tool_call(check: ToolCalled, context: Context) -> Probe:
+    wanted = _wanted_calls(check, context.value, context.meant(check.arguments))
     expected = (" then " if check.ordered else " and ").join(want.name for want in wanted)
 
     def probe(reply: Reply, _: Caller) -> Ruling:
@@ -62,9 +52,9 @@ def tool_call(check: ToolCalled, case: Case, _: Resources) -> Probe:
     return probe
 
 
-def skill(check: SkillUsed, case: Case, _: Resources) -> Probe:
+def skill(check: SkillUsed, context: Context) -> Probe:
     """Every skill that is named must be used or, if the check is negated, none of them."""
-    wanted = {str(name).strip() for name in as_list(value_of(check, case))}
+    wanted = {str(name).strip() for name in as_list(context.value)}
 
     def probe(reply: Reply, _: Caller) -> Ruling:
         used = skills_used(reply.tool_calls) if reply.skills is None else reply.skills
@@ -78,8 +68,7 @@ def skill(check: SkillUsed, case: Case, _: Resources) -> Probe:
     return probe
 
 
-def _wanted_calls(check: ToolCalled, case: Case) -> list[ToolCall]:
-    arguments, value = as_meant(check.arguments, check, case), value_of(check, case)
+def _wanted_calls(check: ToolCalled, value: Any, arguments: Any) -> list[ToolCall]:
     if check.name is not None:
         return [ToolCall(name=check.name, arguments=arguments)]
     if value is None or (check.negate and check.value is None):

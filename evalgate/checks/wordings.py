@@ -1,18 +1,69 @@
-"""The other ways to write one answer: its case, accents, punctuation, endings, numbers and dates.
+"""Finds a value in an output, whatever its case, accents, punctuation, endings, numbers and dates.
 
-Every function here takes text that is already plain. The libraries load on first use, which is
-only after a search for the exact words has failed, and the patterns are compiled then too.
+It normalises the output, finds each place where the value may stand, and rules out the places
+where the words around it make it something else. One place that is left is enough. The exact words
+are tried first, so that most passing trials compile no pattern and load no library.
 """
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import cache, lru_cache
 from itertools import pairwise
 
-from evalgate.checks.typography import ARTICLES, is_unspaced, shared_start
-from evalgate.checks.words import Span
+from evalgate.checks.numbers import spans_of_number, without_markup
+from evalgate.checks.typography import ARTICLES, is_unspaced, plain, shared_start
+from evalgate.checks.words import Span, is_denied, is_whole, spans_of
+
+# Case is all that tells a letter from an article, and U.S. from "us".
+_KEEPS_ITS_CASE = re.compile(r"\W*[^\W\d]\W*|[A-Z]\.[A-Z]")
+# A longer value must be there word for word.
+_LONGEST_REWORDED = 1000
+
+
+def gives(output: str, value: str, is_person: bool) -> bool:
+    places = _places(value, output, is_person)
+    return any(not _is_ruled_out(text, *span) for text, spans in places for span in spans)
+
+
+def _places(value: str, output: str, is_person: bool) -> Iterator[tuple[str, Iterable[Span]]]:
+    """Yield each normalised form of the output, with the places in it where the value may stand."""
+    if _KEEPS_ITS_CASE.fullmatch(value):
+        text = plain(output, keep=value)
+        yield text, spans_of(value, text)
+        yield text, spans_of(value.replace(".", "") or value, text)
+        return
+    exact = _folded(value, value)
+    if QUANTITY.fullmatch(in_digits := _with_digits(exact)):
+        text, number = without_markup(output).lower(), Decimal(in_digits.replace(",", ""))
+        yield text, spans_of_number(number, text)
+        if (rewritten := _with_digits(re.sub(_NO_COUNT, "…", text))) != text:
+            yield rewritten, spans_of_number(number, rewritten)
+        return
+    as_written = plain(output, keep=value)
+    text, is_long = _folded(as_written, value), len(value) > _LONGEST_REWORDED
+    # "Three" is among the exact words of "thirty-three".
+    tried = set()
+    if is_long or not re.search(_NUMBER_WORDS, exact):
+        for span in spans_of(exact, text):
+            tried.add(span)
+            yield text, [span]
+    if is_long:
+        return
+    wordings = _wordings(value)
+    rewritten = wordings.rewritten(text)
+    new = (span for span in wordings.spans(rewritten) if span not in tried or rewritten is not text)
+    yield rewritten, (span for span in new if is_whole(rewritten, *span))
+    if is_person:
+        yield as_written, _spans_of_name(value, as_written)
+
+
+def _is_ruled_out(text: str, start: int, end: int) -> bool:
+    is_scaled = text[end - 1].isdigit() and _SCALE.match(text, end)
+    is_signed = text[start].isdigit() and _SIGN_IN_WORDS.search(text, max(start - 9, 0), start)
+    return bool(is_scaled or is_signed) or is_denied(text, start, end)
+
 
 # Unicode's combining classes for the optional vowels of Hebrew, Arabic and Syriac.
 _VOWEL_POINTS = range(10, 37)
@@ -20,7 +71,7 @@ _DOTLESS_I = "\N{LATIN SMALL LETTER DOTLESS I}"
 _ACCENTED = re.compile(r"LATIN \w+ LETTER ([A-Z]) WITH ")
 
 
-def folded(text: str, value: str) -> str:
+def _folded(text: str, value: str) -> str:
     """Drop case and Latin accents, and the vowel points that the value does not have itself."""
     if text.isascii() and value.isascii():
         return text.lower()
@@ -46,8 +97,10 @@ def _is_vowel_point(character: str) -> bool:
     return character == "\N{ARABIC TATWEEL}" or unicodedata.combining(character) in _VOWEL_POINTS
 
 
-SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "lakh": 10**5, "million": 10**6}
-SCALES |= {"crore": 10**7, "billion": 10**9, "bn": 10**9, "trillion": 10**12}
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "lakh": 10**5, "million": 10**6}
+_SCALES |= {"crore": 10**7, "billion": 10**9, "bn": 10**9, "trillion": 10**12}
+_SCALE = re.compile(rf"[ -]?(?:%|(?:per ?cent|{'|'.join(_SCALES)}|and a half)\b)|k\b")
+_SIGN_IN_WORDS = re.compile(r"\b(?:minus|negative) \Z")
 # The library reads these. They are listed only to find the few stretches that it need be given.
 _NUMBER_WORD = (
     r"(?:zero|one|two|three|five|eleven|twelve|first|second|third|eighth|ninth|(?:twel|fi)fth"
@@ -56,7 +109,7 @@ _NUMBER_WORD = (
 )
 _NUMBER_WORDS = rf"\b(?=[zotfsenhmb]){_NUMBER_WORD}(?:(?:[ -]| and | point ){_NUMBER_WORD})*"
 _SCALED = (
-    rf"(?<![0-9.,])([0-9]{{1,6}}(?:\.[0-9]{{1,6}})?)[ -]?({'|'.join(SCALES)})\b(?! [a-z]+ion\b)"
+    rf"(?<![0-9.,])([0-9]{{1,6}}(?:\.[0-9]{{1,6}})?)[ -]?({'|'.join(_SCALES)})\b(?! [a-z]+ion\b)"
 )
 # "One" as a pronoun, and the ordinals, which as often order a list or mean a moment.
 _NO_COUNT = (
@@ -74,19 +127,12 @@ _MONTH_FIRST = rf"\b(?=[jfmasond]){_MONTH}\.? (?:the )?{_DAY}(?![.,:][0-9]){_YEA
 _DAY_FIRST = rf"(?=[0-9])\b{_DAY}(?: of)? {_MONTH}{_YEAR}"
 _ISO_DATE = r"(?P<year>[12][0-9]{3})-(?P<month>0[1-9]|1[0-2])-(?P<day>[0-3][0-9])(?:\b|(?=t[0-9]))"
 _CONTRACTIONS = {"cannot": "can not", "can't": "can not", "won't": "will not", "n't": " not"}
-_ANY_MONTH = rf"\b{_MONTH}"
 
 
-def has_number_words(text: str) -> bool:
-    return re.search(_NUMBER_WORDS, text) is not None
-
-
-def with_digits(text: str, *, counts_only: bool = False) -> str:
+def _with_digits(text: str) -> str:
     """Write "thirty-three" as 33, and "1.5 million" as 1500000."""
-    if counts_only:
-        text = re.sub(_NO_COUNT, "…", text)
-    if any(scale in text for scale in SCALES):
-        text = re.sub(_SCALED, lambda n: f"{(Decimal(n[1]) * SCALES[n[2]]).normalize():f}", text)
+    if any(scale in text for scale in _SCALES):
+        text = re.sub(_SCALED, lambda n: f"{(Decimal(n[1]) * _SCALES[n[2]]).normalize():f}", text)
     return re.sub(_NUMBER_WORDS, lambda words: _in_digits(words[0]), text)
 
 
@@ -142,28 +188,28 @@ _BEFORE_A_PLACE_OR_TIME = r"\A(?:in|at|on|[Dd]uring) (?=(?:the )?[A-Z0-9])"
 _SAME_AS = [("%", "percent", "per cent"), ("&", "and")]
 
 
-class Wordings:
+class _Wordings:
     """Finds a value in folded text, however it is punctuated, inflected or numbered there."""
 
     def __init__(self, value: str) -> None:
-        text = folded(re.sub(_BEFORE_A_PLACE_OR_TIME, "", value), value).replace("per cent", "%")
-        self._has_numbers = any(map(str.isdigit, text)) or has_number_words(text)
-        text = with_digits(text) if self._has_numbers else text
+        text = _folded(re.sub(_BEFORE_A_PLACE_OR_TIME, "", value), value).replace("per cent", "%")
+        self._has_numbers = any(map(str.isdigit, text)) or bool(re.search(_NUMBER_WORDS, text))
+        text = _with_digits(text) if self._has_numbers else text
         text = _with_dates_in_order(_with_not_in_full(text))
         self._has_not = "not" in text
-        self._has_dates = self._has_numbers and re.search(_ANY_MONTH, text) is not None
+        self._has_dates = self._has_numbers and re.search(rf"\b{_MONTH}", text) is not None
         # In a formula, every bracket and comma counts.
         has_words_or_a_range = re.search(r"[^\W\d]|^[0-9]+ ?-", text)
         self._is_formula = not has_words_or_a_range or not set("=+*^<>\\").isdisjoint(text)
         # "Six weeks" does not give "a week".
         self._is_singular = text.startswith(("a ", "an "))
-        self._names = {folded(word, value) for word in re.findall(r"\b[A-Z]\w+", value)}
+        self._names = {_folded(word, value) for word in re.findall(r"\b[A-Z]\w+", value)}
         self._inflected: list[tuple[str, str]] = []
         self._source = self._source_for(text, value)
 
     def rewritten(self, text: str) -> str:
         """Write the text's numbers, dates and negations as the value's have been, if it has any."""
-        text = with_digits(text) if self._has_numbers else text
+        text = _with_digits(text) if self._has_numbers else text
         text = _with_not_in_full(text) if self._has_not else text
         return _with_dates_in_order(text) if self._has_dates else text
 
@@ -238,7 +284,10 @@ class Wordings:
         return rf"{marks}{{{int(not may_close)},4}}(?:(?:an?|the) {initial})?"
 
 
-def spans_of_name(value: str, text: str) -> Iterator[Span]:
+_wordings = lru_cache(maxsize=512)(_Wordings)
+
+
+def _spans_of_name(value: str, text: str) -> Iterator[Span]:
     """Yield each place where text, not folded, has a person's name with other middle names.
 
     Either side may leave them out or give their initials, but they must not disagree.
@@ -254,7 +303,7 @@ def spans_of_name(value: str, text: str) -> Iterator[Span]:
             for a, b in zip(middle, said, strict=False)
         ]
         are_names = all(re.fullmatch(_MIDDLE_NAME, word) and word.istitle() for word in said)
-        if are_names and all(agree):
+        if are_names and all(agree) and is_whole(text, *found.span()):
             yield found.span()
 
 

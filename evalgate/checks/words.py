@@ -19,7 +19,8 @@ _ALTERING = re.compile(r"(?<=[^\W\d]|[+#])(?:\+\+|[+#♯♭](?!\w)|(?:n?'t|not)\
 # Only small words may come between a negation and what it negates, as in "not yet paid".
 _NEGATION = re.compile(
     r"(?:(?<!\bor )(?<!\bwhy )\b(?:not|never|neither|nor|no longer|rather than|instead of)"
-    r"|n't|\bcannot)(?:[ _-](?:an?|the|any|be|been|yet|currently|actually|really|option)){0,2}"
+    r"|n't|\bcannot)(?:[ _-](?:an?|the|any|be|been|yet|currently|actually|really|option"
+    r"|in|within|on|at|from)){0,2}"
     r"[ _-][(\"']?\Z|\bno[ _]\Z|\b(?:non[ _-]|un-)\Z",
     re.I,
 )

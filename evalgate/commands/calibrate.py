@@ -10,7 +10,7 @@ from evalgate.calls.caller import Caller
 from evalgate.calls.path import SuiteCalls
 from evalgate.checks.fingerprints import judge_fingerprint
 from evalgate.checks.judge import judge
-from evalgate.checks.probes import Probe, Resources, refusing
+from evalgate.checks.probes import Context, Probe, Resources, refusing
 from evalgate.checks.rubrics import read_rubric
 from evalgate.commands.labels import Labelled, judges_of, read_labels
 from evalgate.commands.outputs import name_of, work_through
@@ -47,7 +47,8 @@ def calibrate(
     by_judge: dict[str, list[JudgedRow]] = {}
     for label, row in zip(labels, rows, strict=True):
         if row.judge != "error":
-            by_judge.setdefault(judge_fingerprint(settings, label.check, folder), []).append(row)
+            fingerprint = judge_fingerprint(label.check, settings.judge, folder)
+            by_judge.setdefault(fingerprint, []).append(row)
     model = settings.judge.model if settings.judge else ""
     judges = tuple(
         Agreement(judge=fingerprint, model=model, rubric=group[0].rubric, **_figures(group))
@@ -87,7 +88,7 @@ def _judge_all(
         resources = Resources(suite.settings, suite.environment, opened)
         for label in labels:
             with refusing(label.check, label.case):
-                probes.append(judge(label.check, label.case, resources))
+                probes.append(judge(label.check, Context(label.check, label.case, resources)))
         answers = work_through(len(labels), ask, suite.name, calls, progress)
     not_asked = ("error", calls.stopped or "")
     return [_row(label, suite, *answers.get(at, not_asked)) for at, label in enumerate(labels)]
@@ -131,7 +132,7 @@ def _merged(earlier: Calibrations, judges: Sequence[Agreement], suite: LoadedSui
     """Earlier results stay for as long as the suite has their judge."""
     checks = {id(check): check for case in suite.cases for check in judges_of(case, suite)}
     folder = suite.environment.folder
-    in_use = {judge_fingerprint(suite.settings, check, folder) for check in checks.values()}
+    in_use = {judge_fingerprint(check, suite.settings.judge, folder) for check in checks.values()}
     kept = {each.judge: each for each in earlier.judges if each.judge in in_use}
     kept |= {each.judge: each for each in judges}
     return Calibrations(judges=tuple(kept[fingerprint] for fingerprint in sorted(kept)))

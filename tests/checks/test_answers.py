@@ -95,6 +95,8 @@ ANSWERS = [
     ("paid", ["paid"], ["has not been paid", "cannot be paid", "not yet paid", "NOT_PAID"]),
     ("toxic", ["toxic"], ["non-toxic", "nontoxic", "**not** toxic", "Toxic is wrong"]),
     ("not covered", ["It is not covered.", "not_covered", "It isn't covered"], ["It is covered."]),
+    ("Oslo", ["In Oslo, not in Rome"], ["It is in Rome, not in Oslo", "She isn't from Oslo"]),
+    ("14 days", ["within 14 days"], ["not within 14 days"]),
     ("Oslo", ["Oslo, not Rome"], ["Rome rather than Oslo", "Rome, not Oslo"]),
     ("10", ["No 10", "10 km", "10 m"], ["10 billion", "10 %", "ten percent", "10k", "minus 10"]),
     ("$4", ["$4 each"], ["$4 million", "$4bn", "$4k", "$4M"]),
