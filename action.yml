@@ -42,8 +42,8 @@ inputs:
     description: Make real calls only, whatever `reuse` says. A scheduled run always does.
     default: "false"
   cache:
-    description: Whether to keep the answers of suites with `reuse` in the Actions cache.
-    default: "true"
+    description: Whether to cache the answers of suites with `reuse`. With `auto`, a public repository caches only each pull request's own.
+    default: auto
   comment:
     description: Whether to post the pull-request comment.
     default: "true"
@@ -112,6 +112,7 @@ runs:
       env:
         JOB_PYTHON: ${{ steps.found.outputs.python }}
         FETCHED_PYTHON: ${{ steps.python.outputs.python-path }}
+        REPOSITORY_IS_PRIVATE: ${{ github.event.repository.private }}
         INPUT_FOLDER: ${{ inputs.working-directory }}
         INPUT_CONFIG: ${{ inputs.config }}
         INPUT_SUITES: ${{ inputs.suites }}
@@ -147,7 +148,7 @@ runs:
         merge-multiple: true
 
     - name: Restore the branch's answers
-      if: steps.install.outputs.answers != ''
+      if: steps.install.outputs.branch-key != ''
       # Without them, the calls are paid for again.
       continue-on-error: true
       uses: actions/cache/restore@v6

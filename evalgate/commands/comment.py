@@ -1,18 +1,12 @@
 """Showing a result on GitHub. Nothing that goes wrong here alters the verdict."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 
 from evalgate.errors import CallFault, UsageError
-from evalgate.integrations.github_event import (
-    Event,
-    append_summary,
-    current_event,
-    run_url,
-    set_outputs,
-)
+from evalgate.integrations.github_event import Event, append_summary, current_event, set_outputs
 from evalgate.records.record import parse_stored
 from evalgate.records.results import Result
 from evalgate.redaction import redact
@@ -22,6 +16,8 @@ from evalgate.reports.formats import fit_markdown
 Warn = Callable[[str], None]
 
 MAX_RESULT_BYTES = 128 * 1024 * 1024
+# GitHub takes 65,536 characters. The rest is for the marker, the footer and redactions.
+_REPORT_LIMIT = 64_000
 _NARROWING = ("--config", "--suite", "--case", "--tag", "--limit", "--shard", "--quick")
 _SAVE_ONE = "Save a result with `evalgate check --output result.json`."
 
@@ -34,24 +30,18 @@ def publish_to_job(result: Result, warn: Warn) -> list[str]:
     except (OSError, UsageError) as error:
         warn(f"The job summary was not written: {error}")
     try:
-        set_outputs(
-            {
-                "result": result.result,
-                "regressed": verdicts["regressed"],
-                "fixed": verdicts["fixed"],
-            }
-        )
+        set_outputs(result=result.result, regressed=verdicts["regressed"], fixed=verdicts["fixed"])
     except (OSError, UsageError) as error:
         warn(f"The step's outputs were not written: {error}")
     return annotations(result)
 
 
 def post_comment(result: Result, *, key: str | None, warn: Warn) -> None:
-    """Every failure is a warning."""
+    """Posts the result of a check. Every failure is a warning."""
     try:
         _post(result, key, pull_request=None, warn=warn)
     except UsageError as error:
-        warn(_not_posted(str(error)))
+        warn(_not_posted(error))
 
 
 def post_saved_result(path: Path, *, key: str | None, pull_request: int | None, warn: Warn) -> None:
@@ -70,36 +60,19 @@ def post_saved_result(path: Path, *, key: str | None, pull_request: int | None, 
 
 
 def _post(result: Result, key: str | None, pull_request: int | None, warn: Warn) -> None:
-    # These import httpx, which a check that posts nothing does not need.
-    from evalgate.integrations.github_comment import (
-        REPORT_LIMIT,
-        Marker,
-        Refused,
-        advice,
-        connect,
-        find_pull_request,
-        patiently,
-        put_comment,
-    )
+    # This imports httpx, which a check that posts nothing does not need.
+    from evalgate.integrations.github_comment import PullRequestComment
 
-    event = current_event()
-    run = event.run if event else (0, 0)
-    marker = Marker.new(key or _default_key(result), _head(result, event), run)
-    with closing(connect()) as client:
-        text = redact(fit_markdown(result, REPORT_LIMIT).rstrip() + _footer(marker.head, event))
-
-        def put() -> bool:
-            number = find_pull_request(client, event, result.origin, pull_request)
-            # A change that touches nothing watched is not worth a notification.
-            return put_comment(client, number, marker, text, create=result.result != "skipped")
-
-        try:
-            if not patiently(put):
-                warn("The comment was left as it is, because it shows a newer run.")
-        except Refused as refusal:
-            warn(_not_posted(f"{refusal} {advice(refusal, event)}"))
-        except CallFault as fault:
-            warn(_not_posted(str(fault)))
+    event = current_event() or Event(name="")
+    head = _head(result, event)
+    text = fit_markdown(result, _REPORT_LIMIT).rstrip() + _footer(head, event)
+    comment = PullRequestComment(event, key or _default_key(result), head, text)
+    try:
+        # A change that touches nothing watched is not worth a notification.
+        if not comment.post(result.origin, pull_request, create=result.result != "skipped"):
+            warn("The comment was left as it is, because it shows a newer run.")
+    except CallFault as fault:
+        warn(_not_posted(fault))
 
 
 def _default_key(result: Result) -> str:
@@ -109,22 +82,21 @@ def _default_key(result: Result) -> str:
     return " ".join([result.project, *narrowing, *command])
 
 
-def _head(result: Result, event: Event | None) -> str:
-    if event and event.trigger:
-        return event.trigger.head
-    if origin := result.origin or (event.origin if event else None):
-        return origin.head
-    return result.suites[0].commit if result.suites else ""
+def _head(result: Result, event: Event) -> str:
+    """The commit that was measured. A fork may have written it, so it must look like one."""
+    known = event.trigger or result.origin or event.origin
+    head = known.head if known else next((suite.commit for suite in result.suites), "")
+    return head if re.fullmatch(r"[0-9a-f]{7,64}", head) else ""
 
 
-def _footer(head: str, event: Event | None) -> str:
+def _footer(head: str, event: Event) -> str:
     parts = [f"For the pull request as of `{head[:7]}`"] if head else []
-    if event and (url := run_url(event.run[0])):
-        parts.append(f"[logs and full report]({url})")
-    if event and event.trigger:
+    if event.run_url:
+        parts.append(f"[logs and full report]({event.run_url})")
+    if event.trigger:
         parts.append("as reported by the pull request's own run, which its author controls")
     return f"\n\n<sub>{' · '.join(parts)}</sub>" if parts else ""
 
 
-def _not_posted(cause: str) -> str:
+def _not_posted(cause: Exception) -> str:
     return redact(f"The comment was not posted: {cause}".strip())

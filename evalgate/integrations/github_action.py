@@ -14,7 +14,6 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 # By their names in action.yml.
 Inputs = Mapping[str, str]
@@ -22,11 +21,12 @@ Inputs = Mapping[str, str]
 _SOURCE = Path(__file__).resolve().parents[2]
 _SWITCHES = (
     *("fail-on-inconclusive", "report-only", "quick", "fresh", "explain"),
-    *("cache", "comment", "artifact", "join-shards"),
+    *("comment", "artifact", "join-shards"),
 )
 # For each input that is not free text: its pattern, and how to describe that.
 _FORMS = {
     **dict.fromkeys(_SWITCHES, ("true|false", "true or false")),
+    "cache": ("auto|true|false", "auto, true or false"),
     "max-calls": ("([1-9][0-9]*)?", "a whole number, such as 2000"),
     "max-cost": (r"([0-9]*\.?[0-9]+)?", "dollars as a plain number, such as 2.50"),
     "history": ("none|read|write", "none, read or write"),
@@ -44,12 +44,6 @@ _CACHE_SCOPES = {
     **dict.fromkeys(("push", "schedule", "workflow_dispatch"), "branch"),
 }
 _SETS_REUSE = re.compile(rb"(?<![\w\-])reuse.? *=")
-
-
-class Verdict(NamedTuple):
-    exit_code: int
-    # A line for the job's log.
-    said: str = ""
 
 
 def refusal(inputs: Inputs, event: str) -> str | None:
@@ -97,23 +91,23 @@ def arguments(inputs: Inputs, event: str, folder: Path, *, pull_request: bool) -
     return [*command, f"--output={_result_file(inputs, folder)}", *_config_flags(inputs)]
 
 
-def verdict(inputs: Inputs, status: int, result: str | None) -> Verdict:
-    """`status` is evalgate's exit code, and `result` that of the file that it saved, if any."""
+def verdict(inputs: Inputs, status: int, result: str | None) -> int:
+    """The job's exit code, given evalgate's, and the `result` in the file that it saved, if any."""
     if result is None or status not in (0, 1, 3):
-        cause = f"evalgate gave no verdict (exit code {status}). The cause is in the log above."
-        return Verdict(status or 4, _annotation("error", cause))
-    if status == 0:
-        return Verdict(0)
+        _fail(f"evalgate gave no verdict (exit code {status}). The cause is in the log above.")
+        return status or 4
     if status == 3 and inputs["shard"]:
-        left = "Some cases were not measured. The job that joins the shards decides."
-        return Verdict(0, _annotation("warning", left))
+        _warn("Some cases were not measured. The job that joins the shards decides.")
+        return 0
     if status == 3 and result == "inconclusive" and inputs["fail-on-inconclusive"] == "false":
-        excused = (
+        _warn(
             "Inconclusive: this change was not fully measured. "
             "It passes because fail-on-inconclusive is false."
         )
-        return Verdict(0, _annotation("warning", excused))
-    return Verdict(status, "evalgate blocks this change. The report is in the job summary.")
+        return 0
+    if status:
+        print("evalgate blocks this change. The report is in the job summary.")
+    return status
 
 
 def prepare() -> int:
@@ -122,13 +116,11 @@ def prepare() -> int:
     inputs = {name: os.environ[f"INPUT_{variable}"] for name, variable in variables.items()}
     event = os.environ["GITHUB_EVENT_NAME"]
     if problem := refusal(inputs, event):
-        print(_annotation("error", problem))
-        return 2
+        return _fail(problem)
     try:
         python = _installed(_words(inputs["extras"]))
     except subprocess.CalledProcessError:
-        print(_annotation("error", "evalgate could not be installed. See the log above."))
-        return 2
+        return _fail("evalgate could not be installed. See the log above.")
     folder = Path(tempfile.mkdtemp(prefix="evalgate-", dir=os.environ["RUNNER_TEMP"]))
     for name in ("out", "shards"):
         (folder / name).mkdir()
@@ -142,7 +134,7 @@ def prepare() -> int:
         "shards": shards,
         "artifact": f"{shards}-{part}" if part else f"evalgate-result-{unique}",
     }
-    if inputs["cache"] == "true" and inputs["join-shards"] == "false" and _any_suite_reuses():
+    if inputs["cache"] != "false" and inputs["join-shards"] == "false" and _any_suite_reuses():
         outputs |= _cache_names(inputs, event, job=f"{group}-{part}", run=unique)
     _write_launcher(folder, inputs, python, outputs.get("answers"))
     _set_outputs(outputs)
@@ -171,28 +163,23 @@ def evaluate(folder: Path) -> int:
         _warn("Shared runs were not fetched. The verdict does not rest on them.")
     status = evalgate(*arguments(inputs, event, folder, pull_request=pull_request))
     if inputs["join-shards"] == "true" and not _shards(folder):
-        lost = (
+        # Nothing ran, which no input may excuse.
+        status = _fail(
             "No shard left a result. See the shard jobs' logs, and give them the same "
             "working-directory, config, suites and comment-key as this job."
         )
-        print(_annotation("error", lost))
-        # Nothing ran, which no input may excuse.
-        status = 2
     file = _result_file(inputs, folder)
     result = json.loads(file.read_bytes())["result"] if file.exists() else None
     # Test merges and queue commits may never be part of any branch.
     shares = history == "write" and result and not pull_request and event != "merge_group"
     if shares and evalgate("sync", *_config_flags(inputs)):
         _warn("This run was not shared. The job needs 'contents: write'.")
-    exit_code, said = verdict(inputs, status, result)
-    print(said)
-    _set_outputs(
-        {
-            "exit-code": str(exit_code),
-            "result-file": str(file) if result else "",
-            "has-answers": "true" if Path(inputs["working-directory"], answers).is_dir() else "",
-        }
-    )
+    outputs = {
+        "exit-code": str(verdict(inputs, status, result)),
+        "result-file": str(file) if result else "",
+        "has-answers": "true" if Path(inputs["working-directory"], answers).is_dir() else "",
+    }
+    _set_outputs(outputs)
     return 0
 
 
@@ -231,12 +218,15 @@ def _cache_names(inputs: Inputs, event: str, job: str, run: str) -> dict[str, st
     """Where stored answers are kept, and the starts of the keys to restore them from."""
     project = f"evalgate-answers-{_digest(inputs['working-directory'])}"
     scope, run_id = _CACHE_SCOPES.get(event), os.environ["GITHUB_RUN_ID"]
+    # Any pull request can read a branch's cache, and in a public repository anyone can open one.
+    may_share = inputs["cache"] == "true" or os.environ["REPOSITORY_IS_PRIVATE"] == "true"
+    saves = scope == "pull" or (scope == "branch" and may_share)
     return {
         "answers": f"{os.environ['RUNNER_TEMP']}/evalgate-answers",
-        "branch-key": f"{project}-branch-{job}-",
+        "branch-key": f"{project}-branch-{job}-" if may_share else "",
         "any-branch-key": f"{project}-branch-",
         "pull-key": f"{project}-pull-{job}-" if scope == "pull" else "",
-        "save-key": f"{project}-{scope}-{job}-{run_id}-{run}" if scope else "",
+        "save-key": f"{project}-{scope}-{job}-{run_id}-{run}" if saves else "",
     }
 
 
@@ -281,12 +271,14 @@ def _digest(*parts: str) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
 
 
-def _annotation(level: str, text: str) -> str:
-    return f"::{level} title=evalgate::{text}"
+def _fail(text: str) -> int:
+    """Says what is wrong, and returns the exit code for bad usage."""
+    print(f"::error title=evalgate::{text}")
+    return 2
 
 
 def _warn(text: str) -> None:
-    print(_annotation("warning", text))
+    print(f"::warning title=evalgate::{text}")
 
 
 def _set_outputs(outputs: Mapping[str, str]) -> None:

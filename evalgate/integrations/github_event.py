@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,12 @@ class Event:
     trigger: Trigger | None = None
 
     @property
+    def run_url(self) -> str | None:
+        server, repository, run_id = _variable("SERVER_URL"), _variable("REPOSITORY"), self.run[0]
+        is_known = server and repository and run_id
+        return f"{server}/{repository}/actions/runs/{run_id}" if is_known else None
+
+    @property
     def advice_for_forks(self) -> str:
         """How to evaluate a pull request whose run gets none of the repository's secrets."""
         number = self.origin.pull_request if self.origin else "NUMBER"
@@ -54,31 +61,41 @@ class Event:
 
 
 def current_event() -> Event | None:
-    """None outside GitHub Actions."""
+    """The event that started this job, or None outside GitHub Actions."""
     path = os.environ.get("GITHUB_EVENT_PATH")
     if not path and os.environ.get("GITHUB_ACTIONS") != "true":
         return None
     payload = _read_payload(path) if path else {}
-    name = os.environ.get("GITHUB_EVENT_NAME", "")
-    origin = _origin(payload)
-    default_branch = _text(payload, "repository.default_branch") or None
-    run = os.environ.get("GITHUB_RUN_ID", ""), os.environ.get("GITHUB_RUN_ATTEMPT", "")
-    trigger = None
+    said = partial(_text_at, payload)
+    name, repository = _variable("EVENT_NAME"), _variable("REPOSITORY")
+    run, trigger = (_variable("RUN_ID"), _variable("RUN_ATTEMPT")), None
     if name == "workflow_run":
-        run = _text(payload, "workflow_run.id"), _text(payload, "workflow_run.run_attempt")
-        trigger = Trigger(
-            head=_text(payload, "workflow_run.head_sha"),
-            head_repository=_text(payload, "workflow_run.head_repository.full_name"),
-        )
+        run = said("workflow_run.id"), said("workflow_run.run_attempt")
+        source = said("workflow_run.head_repository.full_name")
+        trigger = Trigger(said("workflow_run.head_sha"), source)
+    by_dependabot = _variable("ACTOR") == "dependabot[bot]"
+    origin, from_fork = None, name == "push" and by_dependabot
+    number = _number(said("pull_request.number") or said("number"))
+    if number and "pull_request" in payload:
+        head = said("pull_request.head.sha")
+        origin = Origin(repository=repository, pull_request=number, head=head)
+        # The head repository is null once a fork has been deleted.
+        is_foreign = said("pull_request.head.repo.full_name").lower() != repository.lower()
+        from_fork = name != "pull_request_target" and (is_foreign or by_dependabot)
+    ref = said("ref") if name == "push" else ""
+    branch = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
+    before = said("before") if branch else said("merge_group.base_sha")
+    queued = said("merge_group.base_ref").removeprefix("refs/heads/")
     return Event(
         name=name,
-        sha=os.environ.get("GITHUB_SHA", ""),
+        sha=_variable("SHA"),
         origin=origin,
-        from_fork=_lacks_secrets(name, payload, origin),
-        default_branch=default_branch,
-        branch=_pushed_branch(name, payload),
-        before=_before(name, payload),
-        base_branch=_base_branch(payload),
+        from_fork=from_fork,
+        default_branch=said("repository.default_branch") or None,
+        branch=branch,
+        # A new branch was at a commit of all zeros.
+        before=before if before.strip("0") else None,
+        base_branch=queued or said("pull_request.base.ref") or None,
         run=(_number(run[0]), _number(run[1])),
         trigger=trigger,
     )
@@ -94,42 +111,7 @@ def _read_payload(path: str) -> dict[str, Any]:
         ) from None
 
 
-def _origin(payload: Any) -> Origin | None:
-    if "pull_request" not in payload:
-        return None
-    number = _number(_text(payload, "pull_request.number") or _text(payload, "number"))
-    repository = os.environ.get("GITHUB_REPOSITORY", "")
-    head = _text(payload, "pull_request.head.sha")
-    return Origin(repository=repository, pull_request=number, head=head) if number else None
-
-
-def _lacks_secrets(name: str, payload: Any, origin: Origin | None) -> bool:
-    by_dependabot = os.environ.get("GITHUB_ACTOR") == "dependabot[bot]"
-    if origin is None or name == "pull_request_target":
-        return name == "push" and by_dependabot
-    # The head repository is null once a fork has been deleted.
-    head_repository = _text(payload, "pull_request.head.repo.full_name")
-    return by_dependabot or head_repository.lower() != origin.repository.lower()
-
-
-def _pushed_branch(name: str, payload: Any) -> str | None:
-    ref = _text(payload, "ref")
-    return ref.split("/", 2)[2] if name == "push" and ref.startswith("refs/heads/") else None
-
-
-def _base_branch(payload: Any) -> str | None:
-    queued = _text(payload, "merge_group.base_ref").removeprefix("refs/heads/")
-    return queued or _text(payload, "pull_request.base.ref") or None
-
-
-def _before(name: str, payload: Any) -> str | None:
-    if name == "merge_group":
-        return _text(payload, "merge_group.base_sha") or None
-    before = _text(payload, "before")
-    return before if _pushed_branch(name, payload) and before.strip("0") else None
-
-
-def _text(value: Any, path: str) -> str:
+def _text_at(value: Any, path: str) -> str:
     for key in path.split("."):
         value = value.get(key) if isinstance(value, dict) else None
     return "" if value is None else str(value)
@@ -137,6 +119,10 @@ def _text(value: Any, path: str) -> str:
 
 def _number(text: str) -> int:
     return int(text) if text.isdecimal() else 0
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(f"GITHUB_{name}", "")
 
 
 def append_summary(render: Callable[[int], str]) -> None:
@@ -153,17 +139,10 @@ def append_summary(render: Callable[[int], str]) -> None:
         summary.write(text)
 
 
-def set_outputs(outputs: Mapping[str, str | int]) -> None:
-    """For words and numbers of evalgate's own, which hold no line end."""
+def set_outputs(**outputs: str | int) -> None:
+    """Sets outputs to words and numbers of evalgate's own, which hold no line end."""
     with _file("GITHUB_OUTPUT").open("a", encoding="utf-8") as file:
         file.writelines(f"{name}={value}\n" for name, value in outputs.items())
-
-
-def run_url(run_id: int) -> str | None:
-    server, repository = os.environ.get("GITHUB_SERVER_URL"), os.environ.get("GITHUB_REPOSITORY")
-    if not (server and repository and run_id):
-        return None
-    return f"{server}/{repository}/actions/runs/{run_id}"
 
 
 def _file(variable: str) -> Path:

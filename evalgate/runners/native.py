@@ -116,16 +116,7 @@ class _Launcher(Launcher):
 
 def graded(case: Case, reply: Reply, grader: Grader, call: Caller) -> Trial:
     """Checks see the reply as it came; everything after them sees it redacted."""
-    grade = grader.grade(case, reply, call)
-    trial = Trial(
-        case=case.id,
-        status=grade.status,
-        reply=reply,
-        checks=grade.checks,
-        error=grade.error,
-        judge_usage=grade.judge_usage,
-    )
-    return _redacted(trial)
+    return _redacted(grader.grade(case, reply, call))
 
 
 def _redacted(trial: Trial) -> Trial:

@@ -7,7 +7,7 @@ from tests.support.github_server import REPOSITORY
 PULL = 7
 OLD, HEAD, NEW = "a" * 40, "b" * 40, "c" * 40
 FORK = "outsider/shop"
-_REPOSITORY = {"repository": {"full_name": REPOSITORY, "default_branch": "main"}}
+_REPOSITORY = {"repository": {"full_name": REPOSITORY, "default_branch": "main", "private": True}}
 
 
 def pull_request(head=HEAD, source=REPOSITORY, base="0" * 39 + "1"):

@@ -209,20 +209,46 @@ def test_a_push_is_compared_with_what_main_was_before_it(shop, github, push_to_m
     assert github.exchanges == []
 
 
-def test_a_pull_request_reuses_mains_answers_and_its_own_and_main_never_gets_those(
-    shop, model, start, pull_request, push_to_main, answers
-):
+@pytest.fixture
+def reusing(model):
+    """The files of a suite with `reuse`."""
     model.answer = lambda request: " ".join(FACTS.values())
     target = f'{{ type = "openai", model = "m", base_url = "{model.url}", system_file = "p.md" }}'
     config = f'[suites.support]\ndataset = "cases.jsonl"\nreuse = "7d"\ntarget = {target}\n'
+    return {"evalgate.toml": config, "p.md": "One."}
 
-    def screening_calls(job, **inputs):
+
+@pytest.fixture
+def screening_calls(answers):
+    def run(job, **inputs):
         # As on a new machine.
         shutil.rmtree(answers, ignore_errors=True)
         assert job.run_action({"history": "none", "comment": False} | inputs).exit_code == 0
         return sum(5 - case["reused"] for case in saved_suite(job)["cases"])
 
-    assert screening_calls(push_to_main({"evalgate.toml": config, "p.md": "One."})) == 20
+    return run
+
+
+@pytest.mark.parametrize("repository", [{"private": False}, {}], ids=["public", "unknown"])
+def test_a_public_repository_caches_mains_answers_only_when_told_to(
+    pull_request, push_to_main, reusing, screening_calls, tmp_path, repository
+):
+    def calls(job, **inputs):
+        job.github["event"] = job.github["event"] | {"repository": repository}
+        return screening_calls(job, **inputs)
+
+    assert calls(push_to_main(reusing)) == 20
+    assert not (tmp_path / "caches").exists()
+    assert calls(pull_request({"p.md": "Two."})) == 20
+    assert calls(pull_request({"notes.txt": "more"})) == 0
+    assert calls(push_to_main({"README": "more"}), cache=True) == 20
+    assert calls(pull_request({"p.md": "One."}), cache=True) == 0
+
+
+def test_a_pull_request_reuses_mains_answers_and_its_own_and_main_never_gets_those(
+    shop, start, pull_request, push_to_main, reusing, screening_calls
+):
+    assert screening_calls(push_to_main(reusing)) == 20
     assert screening_calls(pull_request({"p.md": "Two."})) == 20
     assert screening_calls(pull_request({"notes.txt": "more"})) == 0
     assert screening_calls(pull_request({"p.md": "One."})) == 0

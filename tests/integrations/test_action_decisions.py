@@ -18,6 +18,7 @@ CHECK = ["check", "--github", "--output=/job/out/report.html", "--output=/job/ou
         ("push", {"report-only": "no"}, "'report-only' takes true or false"),
         ("push", {"fail-on-inconclusive": ""}, "'fail-on-inconclusive' takes true or false"),
         ("push", {"history": "yes"}, "none, read or write"),
+        ("push", {"cache": "yes"}, "auto, true or false"),
         ("push", {"shard": "3"}, "I/N"),
         ("push", {"quick": "yes"}, "'quick' takes true or false"),
         ("push", {"quick": "true", "shard": "1/2"}, "has no shards"),
@@ -72,7 +73,7 @@ def test_a_shard_only_runs():
     ],
 )
 def test_the_verdict(status, result, inputs, exit_code):
-    assert verdict(DEFAULTS | inputs, status, result).exit_code == exit_code
+    assert verdict(DEFAULTS | inputs, status, result) == exit_code
 
 
 @pytest.mark.parametrize(
@@ -80,10 +81,10 @@ def test_the_verdict(status, result, inputs, exit_code):
     [(0, None, 4), (1, None, 1), (2, None, 2), (3, None, 3), (4, "pass", 4), (137, "pass", 137)],
 )
 @pytest.mark.parametrize("shard", ["", "1/2"])
-def test_no_verdict_is_never_green(status, result, exit_code, shard):
+def test_no_verdict_is_never_green(status, result, exit_code, shard, capsys):
     given = verdict(DEFAULTS | {"fail-on-inconclusive": "false", "shard": shard}, status, result)
-    assert given.exit_code == exit_code
-    assert "gave no verdict" in given.said
+    assert given == exit_code
+    assert "gave no verdict" in capsys.readouterr().out
 
 
 def test_the_script_that_the_action_starts_is_there():
