@@ -268,7 +268,7 @@ class Follower:
             if posixpath.basename(path) in CONFIG_NAMES and own.root / path != own.project.path:
                 with suppress(EvalgateError):
                     project = load_project(own.root / path)
-                    other = Tree(own.repository, project, own.commit, own.checkout)
+                    other = own.beside(project)
                     found |= {Place(other.prefix, name): other for name in project.config.suites}
         return found | {self._place(name): own for name in own.project.config.suites}
 

@@ -180,7 +180,7 @@ def _counting_calls(tree: Tree, name: str) -> Tree:
     )
     suites = {**config.suites, name: settings.model_copy(update={"proxy": safe or False})}
     project = replace(tree.project, config=config.model_copy(update={"suites": suites}))
-    return replace(tree, project=project)
+    return tree.beside(project)
 
 
 def _can_be_counted(settings: Suite) -> bool:

@@ -171,14 +171,6 @@ def _subject(
         yield _Subject(suite, base, name_on_base, change, [])
 
 
-class _VariantTree(Tree):
-    @property
-    def runs(self) -> RunStore:
-        """Its trials say nothing of any commit, so they go when its checkout does."""
-        assert self.checkout
-        return RunStore(self.checkout.scratch, self.prefix)
-
-
 class _Variants(Versions[frozenset[ChangePart]]):
     def __init__(
         self,
@@ -270,7 +262,10 @@ class _Variants(Versions[frozenset[ChangePart]]):
         files = (checkout.root / place for place in places)
         for project in filter(None, (find_project(file) for file in files if file.is_file())):
             for settings in filter(None, map(project.config.suites.get, names)):
-                return _VariantTree(today.repository, project, base.commit, checkout), settings
+                tree = Tree(today.repository, project, base.commit, checkout)
+                # Its trials say nothing of any commit, so they go when its checkout does.
+                tree.runs = RunStore(checkout.scratch, tree.prefix)
+                return tree, settings
         raise UsageError(f"it has no configuration for `{self.suite.name}`")
 
 

@@ -48,7 +48,8 @@ def look_back(
 ) -> Past:
     """`failing` has, for each id, the fingerprint of the version whose output is wanted."""
     past = Past()
-    if not base:
+    # A fresh clone, as in CI, has stored nothing but this commit's own run.
+    if not base or (base != own.commit and tree.runs.commits() == {own.commit}):
         return past
     unedited, wanted = {(case.id, case.fingerprint) for case in cases}, {*failing.values()}
     # Each case's counts by commit, the newest first.

@@ -89,6 +89,7 @@ class Lineage:
         return Measurement(run, renamed)
 
     def _inherited(self, place: Place, run: StoredRun, held: set[str]) -> Measurement:
+        """Picks the cases that have since moved here from another suite, unless they are `held`."""
         cases = [] if place in self._siblings else run.cases()
         shared = {self._fingerprints.get(case.fingerprint) for case in cases} - {None}
         if shared & held:
@@ -107,14 +108,14 @@ class Lineage:
         return self._renamed(run, moved)
 
     def _load(self, place: Place) -> dict[str, str]:
-        """Each case's fingerprint, in the working tree. Nothing for a suite that is gone."""
+        """Gives each case's fingerprint in the working tree, and none for a suite that is gone."""
         tree, (prefix, suite) = self._tree, place
         try:
             if prefix != tree.prefix:
                 project = find_project(tree.root / prefix)
                 if project is None or project.folder != tree.root / prefix:
                     return {}
-                tree = Tree(tree.repository, project, tree.commit)
+                tree = tree.beside(project)
             if suite not in tree.project.config.suites:
                 return {}
             # Slow to import, and needed only where a case has moved.

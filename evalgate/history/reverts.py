@@ -16,7 +16,7 @@ _PLAIN = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--no-
 
 
 def reverted_commit(tree: Tree, base: Revision, inputs: SuiteInputs | None) -> str | None:
-    """The earliest commit that the change undoes. Files that `inputs` lacks may differ."""
+    """Finds the earliest commit that the change undoes. Files that `inputs` lacks may differ."""
     # A revert's baseline is whatever git, a sign-off or a recording made of it.
     changed = {
         path
@@ -26,11 +26,10 @@ def reverted_commit(tree: Tree, base: Revision, inputs: SuiteInputs | None) -> s
     if not changed or len(changed) > _MOST_FILES:
         return None
     repository = tree.repository
-    RemoteHistory(repository, tree.commit, repository.main_remote()).deepen(base.commit, _FETCHED)
-    if undone := _undone(tree, base.commit, changed):
+    RemoteHistory(repository, base.commit, repository.main_remote()).deepen(_FETCHED)
+    undone = _undone(tree, base.commit, changed)
+    if undone or not inputs:
         return undone
-    if not inputs:
-        return None
     used = {*filter(inputs.dependence, changed)}
     return _undone(tree, base.commit, used) if used and used != changed else None
 
@@ -55,5 +54,5 @@ def _undone(tree: Tree, base: str, paths: Collection[str]) -> str | None:
 
 
 def _edited_lines(patch: str) -> list[str]:
-    """With the names of their files, and without their places."""
+    """Lists a patch's lines and the names of their files, without the lines' places."""
     return sorted(line for line in patch.split("\n") if line.startswith(("+", "-")))

@@ -162,7 +162,7 @@ def _named(history: RemoteHistory, revision: str, has_edits: bool) -> Base:
         if shared := history.merge_base_with(three_dots[1]):
             return Base(shared, f"the merge base with `{three_dots[1]}`")
         raise UsageError(f"HEAD shares no history with `{three_dots[1]}`. Name another `--base`.")
-    commit, repository = history.named(revision), history.repository
+    commit, repository = history.require(revision), history.repository
     if commit == history.head:
         return Base(commit, note, is_change=has_edits)
     shared = repository.merge_base(commit, history.head)

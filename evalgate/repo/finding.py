@@ -4,6 +4,7 @@ import contextlib
 import os
 import posixpath
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeVar
 
@@ -63,6 +64,8 @@ def holds_config(file: Path) -> bool:
     return file.is_file() and find_project(file) is not None
 
 
+# A commit never changes, and one check asks for its base's configuration more than once.
+@lru_cache
 def committed_config(repository: Repository, commit: str, path: str) -> Committed | None:
     text = repository.read(commit, path)
     try:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -30,6 +30,8 @@ from evalgate.runners.runner import Runner
 
 
 class TreeState:
+    """The files of a suite as they were when its run began, to tell whether they change."""
+
     def __init__(self, tree: Tree, inputs: SuiteInputs) -> None:
         self._tree, self._inputs = tree, inputs
         self._since = time.time_ns()
@@ -41,7 +43,7 @@ class TreeState:
         }
 
     def change(self) -> str | None:
-        """What has happened to the tree since, if that bears on the suite."""
+        """Says what has happened to the tree since, if that bears on the suite."""
         tree, repository = self._tree, self._tree.repository
         if tree.checkout:
             return None
@@ -69,7 +71,9 @@ class TreeState:
     def possible_inputs(self) -> dict[str, Path]:
         """Every file that a trial may rest on, less those that only describe the cases."""
         tree, inputs, home = self._tree, self._inputs, self._tree.repository.root
-        found = {path: tree.root / path for path in self._not_ignored()}
+        found = {path: tree.root / path for path in filter(inputs.dependence, tree.files.tracked)}
+        for path in filter(inputs.may_shape_a_trial, tree.status.untracked):
+            found[path] = tree.root / path
         # A checkout is lent the ignored files of the user's own tree.
         ignored = (path.rstrip("/") for path in tree.repository.ignored())
         for path in filter(inputs.may_shape_a_trial, ignored):
@@ -85,15 +89,11 @@ class TreeState:
         files = self.possible_inputs
         return next((path for path in files if self._was_written(files[path])), None)
 
-    def _not_ignored(self) -> Iterator[str]:
-        yield from filter(self._inputs.dependence, self._tree.files.tracked)
-        yield from filter(self._inputs.may_shape_a_trial, self._tree.status.untracked)
-
     def _was_written(self, file: Path) -> bool:
         return file.exists() and self._since < file.stat().st_mtime_ns <= time.time_ns()
 
     def is_read(self, path: str) -> bool:
-        """A baseline does not count, since no trial depends on it."""
+        """Whether the suite certainly reads the file. No trial depends on a baseline."""
         certain = self._inputs.dependence(path) is Dependence.CERTAINLY
         return certain and not self._tree.is_baseline(path)
 
@@ -144,14 +144,14 @@ class LoadedSuite:
         return self.tree.environment(self.settings)
 
     def against(self, tree: Tree, settings: Suite, ids: Mapping[str, str] = {}) -> "LoadedSuite":
-        """These cases and checks, put to another commit's target or to a variant."""
+        """Puts these cases and checks to another commit's target or to a variant."""
         if isinstance(settings.target, RunnerSettings) != bool(self.settings.runner):
             raise UsageError(f"`{self.name}` has a `runner` at one commit and none at the other.")
         runner = self.runner.against(settings, tree.environment(settings), ids)
         return LoadedSuite(tree, self.name, settings, runner)
 
     def with_cases(self, cases: Sequence[Case]) -> "LoadedSuite":
-        """Other rows, among this dataset suite's checks and files."""
+        """Gives this dataset suite other cases, with the same checks and files."""
         assert isinstance(self.runner, NativeRunner)
         return replace(self, runner=replace(self.runner, cases=cases))
 
@@ -159,17 +159,14 @@ class LoadedSuite:
     def ignored_files(self) -> set[str]:
         """The files of its cases that git cannot see, relative to the configuration."""
         tree = self.tree
-        seen = tree.files.tracked
-        untracked = {*tree.status.untracked}
-        files = {file: tree.in_repository(file) for file in {c.file for c in self.cases} - {""}}
+        seen = {*tree.files.tracked, *tree.status.untracked}
+        files = {case.file for case in self.cases} - {""}
         return {
-            file
-            for file, path in files.items()
-            if not any(name in seen or name in untracked for name in tree.files.names_of(path))
+            file for file in files if seen.isdisjoint(tree.files.names_of(tree.in_repository(file)))
         }
 
     def for_recording(self) -> "LoadedSuite":
-        """For trials that go into a baseline."""
+        """Readies the suite for trials that go into a baseline."""
         if not isinstance(self.runner, NativeRunner):
             return self
         return replace(self, runner=replace(self.runner, recording=True))
@@ -199,7 +196,7 @@ class LoadedSuite:
 
     @property
     def tree_fingerprint(self) -> str:
-        """Of what is not committed; empty when the commit says it all."""
+        """A digest of what is not committed, which is empty when the commit says it all."""
         return digest(self.tree_state.uncommitted) if self.tree_state.uncommitted else ""
 
 
@@ -227,7 +224,7 @@ def load_suite(
 
 
 def calls_for(tree: Tree, settings: Suite, options: RunOptions, progress: Progress) -> SuiteCalls:
-    """The path for a suite's calls, as the command's flags and the kind of job set it up."""
+    """Sets up the path for a suite's calls, by the command's flags and the kind of job."""
     replays = None
     if settings.reuse:
         replays = Replays(

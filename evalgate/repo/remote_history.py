@@ -88,26 +88,22 @@ class RemoteHistory:
         return found()
 
     def merge_base_with(self, revision: str) -> str | None:
-        tip = self.named(revision)
+        tip = self.require(revision)
         found = partial(self.repository.merge_base, self.head, tip)
         shared = found()
         return (
             self._deepened(found, [tip], revision) if not shared and self._can_deepen() else shared
         )
 
-    def named(self, revision: str) -> str:
+    def require(self, revision: str) -> str:
         if commit := self.obtain(revision):
             return commit
         if self.repository.is_shallow():
             raise UsageError(f"The base `{revision}` is not here. {_DEEPEN}")
         return self.repository.require(revision)
 
-    def require(self, commit: str) -> str:
-        if not self.obtain(commit):
-            raise UsageError(f"The base commit {commit[:12]} is not here. {_DEEPEN}")
-        return commit
-
     def obtain(self, revision: str) -> str | None:
+        """Resolves a revision, after fetching it if the clone lacks it."""
         repository = self.repository
         if (commit := repository.resolve(revision)) or not self._asked:
             return commit
@@ -124,10 +120,10 @@ class RemoteHistory:
                 return commit
         return None
 
-    def deepen(self, commit: str, depth: int) -> None:
-        """Fetches what a shallow clone lacks of the commits before this one, if it can."""
-        if self._can_deepen() and len(self.repository.first_parents(commit, depth)) < depth:
-            self._try_fetch([commit], f"--depth={depth}")
+    def deepen(self, depth: int) -> None:
+        """Fetches what a shallow clone lacks of the commits before `head`, if it can."""
+        if self._can_deepen() and len(self.repository.first_parents(self.head, depth)) < depth:
+            self._try_fetch([self.head], f"--depth={depth}")
 
     def _can_deepen(self) -> bool:
         return bool(self._asked) and self.repository.is_shallow()

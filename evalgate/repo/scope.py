@@ -6,12 +6,14 @@ import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from evalgate.checks.planning import require_limited_scores
 from evalgate.config.loading import CONFIG_NAMES, Project
 from evalgate.config.validation import nearest
+from evalgate.environments.git import Repository
 from evalgate.errors import EvalgateError, UsageError
 from evalgate.integrations.github_event import Event
 from evalgate.progress import Progress
@@ -21,11 +23,11 @@ from evalgate.records.cases import GRADING, Case
 from evalgate.records.results import GateWarning, SuiteResult
 from evalgate.records.runs import Shard
 from evalgate.repo.base_commit import Base, find_base
-from evalgate.repo.finding import committed_at, holds_config, projects_at
+from evalgate.repo.finding import configs_in, holds_config, projects_at
 from evalgate.repo.loaded_suite import LoadedSuite, digest, load_suite
 from evalgate.repo.options import RunOptions, select
 from evalgate.repo.revision import Revision
-from evalgate.repo.tree import Tree
+from evalgate.repo.tree import Tree, deleted_project
 
 
 @dataclass(frozen=True)
@@ -42,33 +44,33 @@ class Scope:
 
     @classmethod
     def open(cls, configs: Sequence[Path | Project] = ()) -> Self:
-        starts = [*dict.fromkeys(_path_of(each).resolve() for each in configs or [Path.cwd()])]
-        projects = {
-            project.path: project
-            for each in [*configs] or [Path.cwd()]
-            for project in ([each] if isinstance(each, Project) else projects_at(each))
-        }
-        trees = [*map(Tree.open, projects.values())]
-        root = trees[0].root
-        if other := next((each for each in trees if each.root != root), None):
+        given = configs or [Path.cwd()]
+        paths = (at.path if isinstance(at, Project) else at for at in given)
+        starts = [*dict.fromkeys(path.resolve() for path in paths)]
+        found = ([at] if isinstance(at, Project) else projects_at(at) for at in given)
+        projects = {project.path: project for project in chain.from_iterable(found)}
+        first, *others = projects.values()
+        tree = Tree.open(first)
+        root = tree.root
+        if other := next((each for each in others if Repository(each.folder).root != root), None):
             raise UsageError(
-                f"{other.project.path} is in another repository than {trees[0].project.path}, "
+                f"{other.path} is in another repository than {first.path}, "
                 "and one result is for one commit. Run a command for each."
             )
         if len(starts) > 1:
             folder = Path.cwd() if Path.cwd().is_relative_to(root) else root
         else:
-            own = trees[0].project.folder
-            folder = own if len(trees) == 1 and starts[0].is_relative_to(own) else starts[0]
+            is_within = not others and starts[0].is_relative_to(first.folder)
+            folder = first.folder if is_within else starts[0]
         folder_name, *names = (os.path.relpath(each, root) for each in (folder, *starts))
-        return cls(trees, folder_name, names)
+        return cls([tree, *map(tree.beside, others)], folder_name, names)
 
     def base(self, revision: str | None, event: Event | None) -> Base:
         first, *others = self.trees
         return find_base(first, revision, event, *others)
 
     def config_of(self, tree: Tree) -> str | None:
-        """What `--config` takes, in `folder`. None where that is not needed."""
+        """Gives what `--config` takes in `folder`, or None where it is not needed."""
         alone = len(self.trees) == 1 and tree is self.trees[0]
         if alone and tree.prefix == self.folder:
             return None
@@ -78,7 +80,7 @@ class Scope:
         return result.model_copy(update={"config": self.config_of(tree)})
 
     def flags(self) -> tuple[str, ...]:
-        """`--config`, where `folder` alone does not say what was covered."""
+        """Gives the `--config` flags, where `folder` alone does not say what was covered."""
         named = self.starts if len(self.starts) > 1 else ()
         return tuple(f"--config {shlex.quote(os.path.relpath(at, self.folder))}" for at in named)
 
@@ -155,10 +157,6 @@ def _in_shard(case: Case, shard: Shard | None) -> bool:
     return shard is None or int(digest(case.id), 16) % shard.count == shard.index - 1
 
 
-def _path_of(config: Path | Project) -> Path:
-    return config.path if isinstance(config, Project) else config
-
-
 class LeftOut(NamedTuple):
     # To be checked as configurations that have lost every suite.
     deleted: Sequence[Tree] = ()
@@ -167,21 +165,14 @@ class LeftOut(NamedTuple):
 
 
 def left_out(scope: Scope, bases: Sequence[Revision]) -> LeftOut:
-    """`bases` is the base commit, as each of the scope's configurations sees it."""
+    """Finds what the scope misses. `bases` is the base commit, as each configuration sees it."""
     own = scope.trees[0]
     deleted = []
     if bases and any(posixpath.basename(path) in CONFIG_NAMES for path in bases[0].changed):
         covered = {base.committed.path for base in bases if base.committed}
-        found = (
-            each
-            for at in scope.starts
-            for each in committed_at(own.repository, bases[0].commit, at)
-        )
-        usable = dict.fromkeys(
-            each.path for each in found if each.config and each.path not in covered
-        )
-        lost = (own.root / path for path in usable if not holds_config(own.root / path))
-        deleted = [Tree.of_deleted(own.repository, file) for file in lost]
+        found = configs_in(own.repository, bases[0].commit, scope.starts)
+        files = (own.root / each.path for each in found if each.config and each.path not in covered)
+        deleted = [own.beside(deleted_project(file)) for file in files if not holds_config(file)]
     checked = {each.project.folder for each in scope.trees}
     searched = tuple(f"{at}/".removeprefix("./") for at in scope.starts if not at.endswith(".toml"))
     hidden = [

@@ -2,9 +2,9 @@
 
 import os
 import posixpath
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from evalgate import redaction
 from evalgate.config.loading import CONFIG_NAMES, Project
@@ -20,51 +20,46 @@ from evalgate.repo.finding import holds_config, one_project_at
 from evalgate.repo.sources import TreeFiles
 
 
-@dataclass(frozen=True)
 class Tree:
-    repository: Repository
-    project: Project
-    commit: str
-    checkout: Checkout | None = None
-
-    def __post_init__(self) -> None:
-        hide_secrets(self.project, [self.root / path for path in self.status.ignored])
+    def __init__(
+        self,
+        repository: Repository,
+        project: Project,
+        commit: str | None = None,
+        checkout: Checkout | None = None,
+        status: TreeStatus | None = None,
+    ) -> None:
+        """`commit` is HEAD unless it is given."""
+        self.repository, self.project, self.checkout = repository, project, checkout
+        # As the command found it.
+        self.status = status or (TreeStatus([], []) if checkout else repository.status())
+        self.commit = commit or self.status.head
+        self.root = checkout.root if checkout else repository.root
+        # The configuration's folder, which is "." at the top, and its file, as git names them.
+        self.prefix = project.folder.relative_to(self.root).as_posix()
+        self.config_path = self.in_repository(project.path.name)
+        self.runs = RunStore(repository.storage, self.prefix)
+        hide_secrets(project, [self.root / path for path in self.status.ignored])
 
     @classmethod
-    def open(cls, config: Path | Project | None = None) -> "Tree":
+    def open(cls, config: Path | Project | None = None) -> Self:
         redaction.hide_environment()
         project = config if isinstance(config, Project) else one_project_at(config)
         repository = Repository(project.folder)
         clear_abandoned(repository)
-        return cls(repository, project, repository.head())
+        return cls(repository, project)
 
     @classmethod
-    def of_deleted(cls, repository: Repository, config: Path) -> "Tree":
-        """For a configuration that only the base has, so that its suites count as deleted."""
-        project = Project(config, Config.model_construct(suites={}))
-        return cls(repository, project, repository.head())
-
-    @classmethod
-    def open_even_if_deleted(cls, config: Path | None) -> "Tree":
-        """To sign off the removal of a configuration, which is then named by its file."""
+    def open_even_if_deleted(cls, config: Path | None) -> Self:
+        """Lets the removal of a configuration be signed off. It is then named by its file."""
         if not config or config.name not in CONFIG_NAMES or holds_config(config):
             return cls.open(config)
         file = config.resolve()
-        return cls.of_deleted(Repository(next(filter(Path.is_dir, file.parents))), file)
+        return cls(Repository(next(filter(Path.is_dir, file.parents))), deleted_project(file))
 
-    @property
-    def root(self) -> Path:
-        return self.checkout.root if self.checkout else self.repository.root
-
-    @cached_property
-    def prefix(self) -> str:
-        """The configuration's folder within the repository; "." at the top."""
-        return self.project.folder.relative_to(self.root).as_posix()
-
-    @property
-    def config_path(self) -> str:
-        """The configuration's file, as git names it."""
-        return self.in_repository(self.project.path.name)
+    def beside(self, project: Project) -> "Tree":
+        """Gives the same tree, seen through another configuration."""
+        return Tree(self.repository, project, self.commit, self.checkout, self.status)
 
     def environment(self, suite: Suite) -> Environment:
         if self.checkout:
@@ -72,14 +67,6 @@ class Tree:
 
             return CheckoutEnvironment(self.checkout, self.prefix, suite)
         return Environment(self.project.folder, suite)
-
-    @property
-    def runs(self) -> RunStore:
-        return RunStore(self.repository.storage, self.prefix)
-
-    @cached_property
-    def status(self) -> TreeStatus:
-        return TreeStatus([], []) if self.checkout else self.repository.status()
 
     @cached_property
     def files(self) -> TreeFiles:
@@ -98,7 +85,7 @@ class Tree:
         }
 
     def in_repository(self, path: str) -> str:
-        """A path relative to the configuration, as git names it."""
+        """Gives git's name for a path that is relative to the configuration."""
         return posixpath.normpath(posixpath.join(self.prefix, path))
 
     def changed_since(self, commit: str) -> set[str]:
@@ -125,3 +112,8 @@ class Tree:
                     f"`--output {report}` would replace a file that the suite `{name}` reads. "
                     "Choose another name."
                 )
+
+
+def deleted_project(file: Path) -> Project:
+    """Stands for a configuration that only the base has, so that its suites count as deleted."""
+    return Project(file, Config.model_construct(suites={}))
