@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
 from typing import Any
 
 from evalgate.errors import CallFault, FatalFault, TransientFault, TrialFault
@@ -56,9 +56,8 @@ class NoReplyInTime(TrialFault):
 class BadRequest(TrialFault):
     """The server is up, and refuses this request."""
 
-    def __init__(self, message: str, status: int, parameter: str | None = None) -> None:
-        super().__init__(message, status=status)
-        self.parameter = parameter
+    # The one that the server blames, if it says.
+    parameter = ""
 
 
 class ContentFiltered(BadRequest):
@@ -73,70 +72,69 @@ class _WrongAddress(FatalFault):
     """The server has nothing at this address, or redirects it."""
 
 
-@dataclass(frozen=True)
 class ErrorReply:
-    """An error in any provider's shape."""
+    """An error in any provider's shape. Its `body` is the parsed JSON or the text."""
 
-    # For an error inside a success, the status that it stands for.
-    status: int
-    headers: Mapping[str, str]
-    fields: dict[str, Any]
-    # Its types and codes, in lower case.
-    kinds: set[str]
-    said: str
-
-    @classmethod
-    def read(cls, status: int, headers: Mapping[str, str], body: Any) -> "ErrorReply":
-        """`body` is the parsed JSON or the text."""
+    def __init__(self, status: int, headers: Mapping[str, str], body: Any) -> None:
         # Gemini puts its error in an array.
         body = body[0] if isinstance(body, list) and body else body
         error = (body.get("error") or body) if isinstance(body, dict) else body
-        fields = error if isinstance(error, dict) else {}
-        codes = [fields.get("type"), fields.get("code")]
-        codes += [detail.get("error_code") for detail in _details(fields)]
-        kinds = {str(code).lower() for code in codes}
-        said = " ".join(excerpt(as_text(fields.get("message") or error), 300).split())
-        # AWS throttles with a 400.
-        if any("throttl" in kind or kind == "toomanyrequestsexception" for kind in kinds):
-            status = 429
-        elif 200 <= status < 300:
-            status = _inner_status(fields.get("code"), kinds)
-        return cls(status, headers, fields, kinds, said)
-
-    @property
-    def filtered(self) -> bool:
+        self.fields = fields = error if isinstance(error, dict) else {}
+        self.said = " ".join(excerpt(as_text(fields.get("message") or error), 300).split())
+        given = fields.get("details")
+        details = [
+            d for d in (given if isinstance(given, list) else [given]) if isinstance(d, dict)
+        ]
+        codes = [fields.get("type"), fields.get("code"), *(d.get("error_code") for d in details)]
+        self.kinds = {str(code).lower() for code in codes}
+        self.status = _status_meant(status, str(fields.get("code")), self.kinds)
+        self.retry_after = _retry_after(details, headers)
+        self._should_retry = headers.get("x-should-retry")
         # OpenRouter's moderation is a 403, told from a bad key only by its metadata.
-        metadata = self.fields.get("metadata")
+        metadata = fields.get("metadata")
         flagged = isinstance(metadata, dict) and metadata.keys() & {"flagged_input", "reasons"}
-        return bool(flagged or self.kinds & _FILTERED)
+        self.is_filtered = bool(flagged or self.kinds & _FILTERED)
 
-    @property
-    def retry_after(self) -> float | None:
-        for detail in _details(self.fields):
-            if delay := re.fullmatch(r"(\d+(?:\.\d+)?)s", str(detail.get("retryDelay"))):
-                return float(delay[1])
-        return _retry_after(self.headers)
+    def outage(self, message: str) -> CallFault | None:
+        """Return the fault if it lies with the service or the account, and not with the request."""
+        status, kinds, said = self.status, self.kinds, self.said
+        if self.is_filtered:
+            return None
+        if kinds & _SPENT_QUOTA or (status == 400 and _SPENT_QUOTA_WORDS.search(said)):
+            return FatalFault(f"{message} The quota is spent; raise it with the provider.")
+        if kinds & _RETIRED_MODEL or (status in (404, 410) and "model" in said.lower()):
+            return FatalFault(f"{message} Check the model's name, and that it is still served.")
+        if status == 429 and _can_never_fit(said):
+            return TrialFault(message, status=status)
+        # OpenRouter's 402 names a wait when the credit is only held by calls under way.
+        limited = status == 429 or (status == 402 and self.retry_after is not None)
+        passing = limited or status in (408, 409) or status >= 500
+        if self._should_retry == "true" or (passing and self._should_retry != "false"):
+            return TransientFault(message, retry_after=self.retry_after, rate_limited=limited)
+        if status in _NO_ACCESS:
+            return FatalFault(f"{message} {_NO_ACCESS[status]}")
+        return TrialFault(message, status=status) if passing else None
 
 
 def fault_of(status: int, headers: Mapping[str, str], body: Any, origin: str) -> CallFault:
-    """What an error reply means. With a status of 200, it is an error inside a success."""
-    error = ErrorReply.read(status, headers, body)
+    """Say what an error reply means. With a status of 200, it is an error inside a success."""
+    error = ErrorReply(status, headers, body)
     heading = f"An error from {origin}" if status == 200 else f"HTTP {status} from {origin}"
     message = heading + (f": {error.said.rstrip('.')}." if error.said else ".")
-    if error.filtered:
-        return ContentFiltered(message, error.status)
-    outage = outage_of(error, message)
-    if status == 500 and isinstance(outage, TransientFault) and not outage.rate_limited:
-        return InternalError(message, retry_after=outage.retry_after)
-    if outage:
-        return outage
+    if error.is_filtered:
+        return ContentFiltered(message, status=error.status)
+    if outage := error.outage(message):
+        is_plain = status == 500 and isinstance(outage, TransientFault) and not outage.rate_limited
+        return InternalError(message, retry_after=error.retry_after) if is_plain else outage
     if error.status in _NO_SUCH_PLACE:
         return _WrongAddress(f"{message} {_NO_SUCH_PLACE[error.status]}")
     if error.status < 400:
         return _WrongAddress(f"{message} Redirects are not followed; configure the final address.")
     if error.kinds & _BAD_PARAMETER or _BAD_PARAMETER_WORDS.search(error.said):
         return RejectedParameter(f"{message} Change the target's `params`.")
-    return BadRequest(message, error.status, str(error.fields.get("param") or "") or None)
+    refusal = BadRequest(message, status=error.status)
+    refusal.parameter = str(error.fields.get("param") or "")
+    return refusal
 
 
 def is_outage(fault: CallFault) -> bool:
@@ -145,29 +143,8 @@ def is_outage(fault: CallFault) -> bool:
     return not (answered or isinstance(fault, BadRequest | RejectedParameter | _WrongAddress))
 
 
-def outage_of(error: ErrorReply, message: str) -> CallFault | None:
-    """The fault, if it lies with the service or the account. None if it lies with the request."""
-    status, hint = error.status, error.headers.get("x-should-retry")
-    if error.filtered:
-        return None
-    if error.kinds & _SPENT_QUOTA or (status == 400 and _SPENT_QUOTA_WORDS.search(error.said)):
-        return FatalFault(f"{message} The quota is spent; raise it with the provider.")
-    if error.kinds & _RETIRED_MODEL or (status in (404, 410) and "model" in error.said.lower()):
-        return FatalFault(f"{message} Check the model's name, and that it is still served.")
-    if status == 429 and _can_never_fit(error.said):
-        return TrialFault(message, status=status)
-    # OpenRouter's 402 names a wait when the credit is only held by calls under way.
-    limited = status == 429 or (status == 402 and error.retry_after is not None)
-    passing = limited or status in (408, 409) or status >= 500
-    if hint == "true" or (passing and hint != "false"):
-        return TransientFault(message, retry_after=error.retry_after, rate_limited=limited)
-    if status in _NO_ACCESS:
-        return FatalFault(f"{message} {_NO_ACCESS[status]}")
-    return TrialFault(message, status=status) if passing else None
-
-
 def untrusted_certificate(message: str) -> FatalFault | None:
-    """The fault, if this message about a failed connection shows that its certificate is why."""
+    """Return a fault if this message shows that a connection failed for its certificate."""
     if "CERTIFICATE_VERIFY_FAILED" not in message:
         return None
     return FatalFault(
@@ -176,16 +153,15 @@ def untrusted_certificate(message: str) -> FatalFault | None:
     )
 
 
-def _details(fields: dict[str, Any]) -> list[dict[str, Any]]:
-    details = fields.get("details")
-    listed = details if isinstance(details, list) else [details]
-    return [detail for detail in listed if isinstance(detail, dict)]
-
-
-def _inner_status(code: object, kinds: set[str]) -> int:
-    if re.fullmatch(r"[45]\d\d", str(code)):
-        return int(str(code))
-    return next((status for kind, status in _STATUS_OF_KIND.items() if kind in kinds), 500)
+def _status_meant(status: int, code: str, kinds: set[str]) -> int:
+    """Return the status that an error stands for. AWS throttles with a 400."""
+    if any("throttl" in kind or kind == "toomanyrequestsexception" for kind in kinds):
+        return 429
+    if not 200 <= status < 300:
+        return status
+    if re.fullmatch(r"[45]\d\d", code):
+        return int(code)
+    return next((meant for kind, meant in _STATUS_OF_KIND.items() if kind in kinds), 500)
 
 
 def _can_never_fit(said: str) -> bool:
@@ -194,13 +170,16 @@ def _can_never_fit(said: str) -> bool:
     return "request too large" in said.lower() and not (sizes and int(sizes[2]) <= int(sizes[1]))
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _retry_after(details: list[dict[str, Any]], headers: Mapping[str, str]) -> float | None:
+    for detail in details:
+        if delay := re.fullmatch(r"(\d+(?:\.\d+)?)s", str(detail.get("retryDelay"))):
+            return float(delay[1])
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        try:
+        with suppress(KeyError, ValueError):
             return max(0.0, float(headers[name]) * unit)
-        except (KeyError, ValueError):
-            continue
+    if "retry-after" not in headers:
+        return None
     from email.utils import mktime_tz, parsedate_tz
 
-    date = parsedate_tz(headers.get("retry-after", ""))
+    date = parsedate_tz(headers["retry-after"])
     return max(0.0, mktime_tz(date) - time.time()) if date else None

@@ -7,7 +7,9 @@ from collections import deque
 from collections.abc import Callable
 
 from evalgate.errors import CallFault, FatalFault, TransientFault
+from evalgate.progress import Progress
 from evalgate.records.trials import Usage
+from evalgate.redaction import redact
 
 _CUT = 0.85
 _SLOWEST = 0.5
@@ -16,6 +18,7 @@ _CALM_SECONDS = 10.0
 _OUTAGE_SECONDS = 60.0
 # Two failures far apart are no sign that every attempt between them would have failed.
 _FEWEST_FAILURES = 3
+_SECONDS_BEFORE_SAYING, _SECONDS_BETWEEN_SAYING = 5, 15
 
 
 class BudgetSpent(FatalFault):
@@ -46,7 +49,7 @@ class Budget:
         return None if self._max_calls is None else "--max-calls"
 
     def admit(self, calls: int = 1) -> None:
-        """Every admitted call is settled. Near the limit, calls wait to see what others cost."""
+        """Count calls that must then be settled. Near the limit, wait to see what others cost."""
         with self._changed:
             if self._max_cost is not None:
                 self._changed.wait_for(lambda: not self._under_way or self._affordable())
@@ -149,21 +152,15 @@ class Pace:
 class Outage:
     """How long every attempt at a service has failed in a way that is worth retrying."""
 
-    def __init__(self, *, is_hasty: bool = False) -> None:
+    def __init__(
+        self, service: str, give_up: Callable[[str], None], progress: Progress, is_hasty: bool
+    ) -> None:
         """If `is_hasty`, a service that has not answered once is given half the usual time."""
-        self._changed = threading.Condition()
+        self._service, self._give_up, self._progress = service, give_up, progress
         self._is_hasty = is_hasty
-        self._under_way = 0
-        self._failures = 0
-        self._since = self._last_failure = -math.inf
-
-    @property
-    def seconds(self) -> float:
-        return self._last_failure - self._since if self._failures else 0
-
-    @property
-    def patience(self) -> str:
-        return "half a minute" if self._is_hasty else "a minute"
+        self._changed = threading.Condition()
+        self._under_way = self._failures = 0
+        self._since = self._last_failure = self._said_at = -math.inf
 
     def await_the_last_attempts(self) -> None:
         """Once the time is up, no attempt starts until those under way have had their chance."""
@@ -175,7 +172,7 @@ class Outage:
         with self._changed:
             self._under_way += 1
 
-    def end_attempt(self, fault: CallFault | None, give_up: Callable[[], None]) -> None:
+    def end_attempt(self, fault: CallFault | None) -> None:
         with self._changed:
             self._under_way -= 1
             now = time.monotonic()
@@ -190,9 +187,21 @@ class Outage:
             else:
                 self._failures, self._is_hasty = 0, False
             if self._time_is_up() and not self._under_way:
-                give_up()
+                patience = "half a minute" if self._is_hasty else "a minute"
+                failed = f"Every call to the {self._service} has failed for {patience}."
+                self._give_up(f"{failed} The last: {fault}")
+            elif isinstance(fault, TransientFault):
+                self._say_what_is_awaited(fault, now)
             self._changed.notify_all()
+
+    def _say_what_is_awaited(self, fault: TransientFault, now: float) -> None:
+        seconds = fault.retry_after or now - self._since
+        if seconds >= _SECONDS_BEFORE_SAYING and now - self._said_at >= _SECONDS_BETWEEN_SAYING:
+            self._said_at = now
+            why = "asks for" if fault.retry_after else "has failed every call for"
+            waiting = f"Waiting for the {self._service}, which {why} {seconds:.0f} s: {fault}"
+            self._progress.waiting(redact(waiting))
 
     def _time_is_up(self) -> bool:
         longest = _OUTAGE_SECONDS / 2 if self._is_hasty else _OUTAGE_SECONDS
-        return self._failures >= _FEWEST_FAILURES and self.seconds >= longest
+        return self._failures >= _FEWEST_FAILURES and self._last_failure - self._since >= longest

@@ -29,7 +29,7 @@ class Launch(LaunchCalls):
         self.slows_others = True
 
     def attempt(self, service: str, attempt: Callable[[float], B], seconds: float, size: int) -> B:
-        """One try at a target or a check. It is the call itself if its requests cannot be seen."""
+        """Try a target or a check once. That is the call itself if its requests cannot be seen."""
         first, self.service = len(self.calls), service
         try:
             if not self.suite.sees_requests_of(service):
@@ -65,7 +65,7 @@ class Launch(LaunchCalls):
         return ProxiedRoute(self.suite, variables, folder)
 
     def settled_calls(self) -> Collection[Call]:
-        """The last relayed call of each request, once its outcome is noted.
+        """Return the last relayed call of each request, once its outcome is noted.
 
         An application may get an error and end its trial before the proxy has read that error.
         """
@@ -75,16 +75,16 @@ class Launch(LaunchCalls):
         return latest
 
     def outage(self) -> CallFault | None:
-        """One behind the proxy, which the application did not get over by asking again."""
+        """Return an outage behind the proxy that the application did not get over by retrying."""
         for call in self.settled_calls():
-            if not (call.ended or call.shared or call.dropped):
+            if call in self.suite.relaying and not (call.shared or call.dropped):
                 return TransientFault("A model call had no reply when the trial ended.")
             if call.fault and is_outage(call.fault):
                 return call.fault
         return None
 
     def _past_the_proxy(self, answer: B, trials: int) -> None:
-        """What the application says that it used is all that there is to go by."""
+        """Count an attempt that made no call through the proxy, by what it says that it used."""
         suite, reported = self.suite, answer.usage
         if not self.may_send:
             return

@@ -10,7 +10,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TypeVar
 
 from evalgate import deadlines
@@ -34,13 +33,14 @@ Read = Callable[[Received], ProviderReply]
 _ENDING_SECONDS = 2.0
 # An application that is held back for longer may run into its own time limit.
 _LONGEST_RELAYED_HOLD = 10.0
-_SECONDS_BEFORE_SAYING, _SECONDS_BETWEEN_SAYING = 5, 15
 _ID = re.compile(rb'"id": ?"([\w-]{4,})"')
 _NO_SUCH_ID = (400, 404, 410, 422)
 
 
 @dataclass
 class Coverage:
+    """What the proxy saw of a suite's calls, and what it missed."""
+
     settings: Suite
     # False where shards made every trial.
     has_trials: bool = False
@@ -72,7 +72,7 @@ class Coverage:
             yield f"Requests to {listed(sorted(self.passed_by))} were passed on, and not counted."
 
     def why_unseen(self) -> str | None:
-        """Why none of the application's calls can be counted or reused, if one would expect it."""
+        """Say why none of the application's calls is counted or reused, if one would expect it."""
         proxy, target = self.settings.proxy, self.settings.target
         if self.relayed or not (target.runs_code and self.has_trials):
             return None
@@ -124,7 +124,6 @@ class Call:
     dropped: bool = False
     # Seconds that it was held back, for the pace or the budget.
     held: float = 0
-    ended: bool = False
 
 
 @dataclass(eq=False)
@@ -167,13 +166,13 @@ class SuiteCalls:
         # A coding agent is slow to start and to fail, and an outage should be told within a minute.
         is_agent = bool(getattr(settings.target, "agent", None))
         self._outages = {
-            name: Outage(is_hasty=is_agent and name == "target") for name in self.paces
+            service: Outage(service, self.stop, progress, is_hasty=is_agent and service == "target")
+            for service in self.paces
         }
-        self._progress = progress
-        self._said_at = -float(_SECONDS_BETWEEN_SAYING)
         self._concurrency = concurrency or settings.concurrency
         self._lock = threading.Lock()
-        self._relaying: set[Call] = set()
+        # The relayed calls that have not ended.
+        self.relaying: set[Call] = set()
         self._relay_ended = threading.Condition()
 
     def sees_requests_of(self, service: str) -> bool:
@@ -191,7 +190,7 @@ class SuiteCalls:
         launches: Sequence[LaunchCalls],
         storable: bool = True,
     ) -> ProviderReply | StoredAnswer:
-        """What the model replied, or for a relayed call the stored answer if there is one.
+        """Return what the model replied, or for a relayed call the stored answer if there is one.
 
         `launches` are those that the caller is serving. Raises a CallFault if no reply came.
         """
@@ -268,7 +267,7 @@ class SuiteCalls:
         self.halt.set()
 
     def notes(self) -> list[str]:
-        """What a reader of the results should know of the calls."""
+        """Return what a reader of the results should know of the calls."""
         notes = [*self.coverage.notes()]
         if self.replays and (why := self.replays.store.failure):
             notes.append(f"Some answers could not be stored, and will be paid for again: {why}.")
@@ -316,23 +315,22 @@ class SuiteCalls:
 
     def relay_begins(self, call: Call) -> None:
         with self._relay_ended:
-            self._relaying.add(call)
+            self.relaying.add(call)
             self.coverage.relayed += 1
 
     def relay_ends(self, call: Call) -> None:
         with self._relay_ended:
-            call.ended = True
-            self._relaying.discard(call)
+            self.relaying.discard(call)
             self._relay_ended.notify_all()
 
     def let_end(self, calls: Collection[Call], seconds: float = _ENDING_SECONDS) -> None:
         """Waits a little for these relayed calls."""
         with deadlines.off_the_clock(), self._relay_ended:
-            self._relay_ended.wait_for(lambda: self._relaying.isdisjoint(calls), seconds)
+            self._relay_ended.wait_for(lambda: self.relaying.isdisjoint(calls), seconds)
 
     def let_all_end(self) -> None:
-        """A stream that the application dropped is read to its end, so that it can be stored."""
-        relaying = self._relaying.copy()
+        """Wait for the relayed calls, and longer for a dropped stream, so that it is stored."""
+        relaying = self.relaying.copy()
         self.let_end(relaying)
         self.let_end([call for call in relaying if call.dropped], self.settings.timeout)
 
@@ -395,21 +393,4 @@ class SuiteCalls:
             pause = 0.5 if fault.retry_after is None else fault.retry_after
             pace.refused(sent_at, pause if pause <= longest else _LONGEST_RELAYED_HOLD)
         # An application may be able to use a success that evalgate cannot read.
-        failure = None if call.relayed and call.status == 200 else fault
-        outage.end_attempt(failure, give_up=partial(self._give_up_after, call))
-        if isinstance(failure, TransientFault) and not self.stopped:
-            self._say_what_is_awaited(call.service, failure, outage.seconds)
-
-    def _give_up_after(self, last: Call) -> None:
-        service, patience = last.service, self._outages[last.service].patience
-        self.stop(f"Every call to the {service} has failed for {patience}. The last: {last.fault}")
-
-    def _say_what_is_awaited(self, service: str, fault: TransientFault, failing: float) -> None:
-        named, now = fault.retry_after or 0, time.monotonic()
-        is_long = max(failing, named) >= _SECONDS_BEFORE_SAYING
-        if is_long and now - self._said_at >= _SECONDS_BETWEEN_SAYING:
-            self._said_at = now
-            why = (
-                f"asks for {named:.0f} s" if named else f"has failed every call for {failing:.0f} s"
-            )
-            self._progress.waiting(redact(f"Waiting for the {service}, which {why}: {fault}"))
+        outage.end_attempt(None if call.relayed and call.status == 200 else fault)

@@ -221,11 +221,12 @@ def _framed(request: Request, seconds: float) -> httpcore.Request:
     needed = {"host": host} | ({"content-length": str(len(request.body))} if request.body else {})
     for name, _ in request.headers:
         needed.pop(name.lower(), None)
-    headers = [(n.encode(), v.encode("latin-1")) for n, v in (*needed.items(), *request.headers)]
     timeout = {"timeout": {"connect": min(seconds, _CONNECT_SECONDS)}}
-    return httpcore.Request(
-        request.method, target, headers=headers, content=request.body, extensions=timeout
-    )
+    framed = httpcore.Request(request.method, target, content=request.body, extensions=timeout)
+    # The constructor's check of each header's type would take a twentieth of a call's CPU.
+    sent = (*needed.items(), *request.headers)
+    framed.headers = [(name.encode(), value.encode("latin-1")) for name, value in sent]
+    return framed
 
 
 def _cause_of(error: Exception) -> str:

@@ -18,7 +18,7 @@ from evalgate.deadlines import Deadline, off_the_clock, set_trial_clock, trial_c
 from evalgate.environments.model_calls import DIRECT, Route, Router
 from evalgate.environments.processes import Process, end_of, how_it_ended
 from evalgate.errors import CallFault, FatalFault, TransientFault, UsageError, UserCodeCrash
-from evalgate.http_errors import ErrorReply, outage_of, untrusted_certificate
+from evalgate.http_errors import ErrorReply, untrusted_certificate
 from evalgate.records.trials import MAX_REPLY_BYTES
 from evalgate.redaction import excerpt
 
@@ -318,6 +318,6 @@ def fault_behind(summary: str, failed_calls: Sequence[Mapping[str, Any]]) -> Cal
             return untrusted
         if "connection" in call:
             outages.append(TransientFault(message, unreachable=call["connection"] == "not made"))
-        elif outage := outage_of(ErrorReply.read(**call["reply"]), message):
+        elif outage := ErrorReply(**call["reply"]).outage(message):
             outages.append(outage)
     return outages[0] if outages else UserCodeCrash(summary)

@@ -9,7 +9,7 @@ Message = tuple[str, str]
 
 
 def parts_of(message: dict[str, Any]) -> list[Any]:
-    """Empty for a message that is plain text."""
+    """Return a message's parts. One that is plain text has none."""
     return message["content"] if isinstance(message.get("content"), list) else []
 
 
@@ -19,8 +19,14 @@ def as_parts(content: Any) -> list[Any]:
     return [{"type": "text", "text": content}] if content else []
 
 
+def last_user_in(messages: Sequence[dict[str, Any]], otherwise: int = 0) -> int:
+    """Return the place of the user's last message."""
+    asked = (place for place, message in enumerate(messages) if message["role"] == "user")
+    return max(asked, default=otherwise)
+
+
 def image_in(part: object) -> str | None:
-    """The path or URL in a part, as OpenAI's two APIs and Inspect write it."""
+    """Return the path or URL in a part, as OpenAI's two APIs and Inspect write it."""
     match part:
         case {"image_url": {"url": str(source)} | str(source)} | {"image": str(source)}:
             return source.strip()
@@ -28,7 +34,7 @@ def image_in(part: object) -> str | None:
 
 
 def messages_of(value: Any) -> list[Message]:
-    """Empty for an input that is not a chat."""
+    """Return an input's messages as reports show them, or none if it is not a chat."""
     if isinstance(value, dict) and value.keys() == {"messages"}:
         value = value["messages"]
     if not (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
@@ -39,13 +45,13 @@ def messages_of(value: Any) -> list[Message]:
 
 
 def last_user_message(messages: Sequence[Message]) -> int:
-    """Its place; that of the last message, where no user speaks."""
+    """Return the place of the user's last message, or of the very last if no user speaks."""
     asked = (place for place, (role, _) in enumerate(messages) if role in ("user", "human"))
     return max(asked, default=len(messages) - 1)
 
 
 def shortened(messages: Sequence[Message], last: int) -> list[Message]:
-    """The first message, the user's last one, and the `last` few."""
+    """Keep only the first message, the user's last one, and the `last` few."""
     kept = {0, last_user_message(messages), *range(len(messages))[-last:]}
     shown: list[Message] = []
     for place, message in enumerate(messages):

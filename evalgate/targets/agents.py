@@ -57,9 +57,10 @@ class Agent(NamedTuple):
 
     def reply(self, finished: Finished, prompt: str, pricing: Pricing) -> Reply:
         """Raises a CallFault unless the agent worked to its end."""
-        events = list(_events(finished.stdout))
+        # Unlike splitlines, this does not split at the separators that JSON leaves unescaped.
+        printed = map(from_json, finished.stdout.split("\n"))
+        events = [event for event in printed if isinstance(event, dict) and "type" in event]
         ended = f"{self.name} {how_it_ended(finished.code)}"
-        said = " ".join(redact(finished.stderr or finished.stdout).split())[-600:]
         try:
             session = self.read(events, finished.code)
         except (LookupError, TypeError, AttributeError) as error:
@@ -70,6 +71,7 @@ class Agent(NamedTuple):
         if session is None and (events or finished.code < 0):
             raise TransientFault(f"{ended} before its last event, so its reply was cut off.")
         if session is None:
+            said = " ".join(redact(finished.stderr or finished.stdout).split())[-600:]
             raise RefusedSettings(
                 f"{ended} and printed no events. It said: {said or 'nothing.'} "
                 f"A command line that prints them is `{' '.join(self.argv)}`."
@@ -104,13 +106,6 @@ def description_of(skill: str) -> str:
     front = re.match(r"(?s)\s*---\s*\n(.*?\n)---", skill)
     found = front and re.search(r"(?m)^description:[ >|+\-]*(.*(?:\n(?:[ \t].*)?$)*)", front[1])
     return " ".join(found[1].split()).strip("\"'") if found else ""
-
-
-def _events(printed: str) -> Iterable[Event]:
-    # Unlike splitlines, this does not split at the separators that JSON leaves unescaped.
-    for line in printed.split("\n"):
-        if isinstance(event := from_json(line), dict) and "type" in event:
-            yield event
 
 
 def _last(events: list[Event], *types: str) -> Event:
@@ -195,7 +190,7 @@ def _read_gemini(events: list[Event], code: int) -> _Session | None:
 
 
 def _codex_home(variables: Variables) -> dict[str, str]:
-    """The retries of its own provider cannot be set, so the same one is defined again."""
+    """Define Codex's own provider again, as its retries cannot be switched off otherwise."""
     address = variables.get("OPENAI_BASE_URL") or PROVIDERS["openai"]
     key = "CODEX_API_KEY" if variables.get("CODEX_API_KEY") else "OPENAI_API_KEY"
     settings = f"""\

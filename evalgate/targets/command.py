@@ -11,7 +11,7 @@ from evalgate.calls.prices import Pricing
 from evalgate.config.targets import Argv, TargetSettings, path_in_workspace
 from evalgate.environments import workspaces
 from evalgate.environments.environment import Environment
-from evalgate.environments.processes import Finished, how_it_ended, run_program
+from evalgate.environments.processes import how_it_ended, run_program
 from evalgate.environments.workspaces import HOME, TrialWorkspace
 from evalgate.errors import MissingKeyError, TransientFault, TrialFault, UserCodeCrash
 from evalgate.records.cases import Case, Files
@@ -77,7 +77,6 @@ class CommandTarget(Target):
         self, settings: CommandSettings, environment: Environment, cases: Sequence[Case]
     ) -> None:
         self._settings, self._agent = settings, settings.agent
-        self._read = _as_json if settings.format == "json" else _as_text
         self._pricing = Pricing(settings.price)
         self._argv = environment.program(settings.argv)
         self._folder, self._variables = environment.folder, environment.variables()
@@ -99,7 +98,7 @@ class CommandTarget(Target):
     def reply(self, conversation: Conversation, seconds: float) -> Reply:
         argv = [word.replace(_SESSION, conversation.session) for word in self._argv]
         if self._settings.workspace is None:
-            return self._run(conversation, argv, seconds, None)
+            return self._run(conversation, argv, seconds)
         case, agent = conversation.case, self._agent
         if conversation not in self._workspaces:
             home = agent.home_files(self._variables) if agent else {}
@@ -107,7 +106,7 @@ class CommandTarget(Target):
             self._workspaces[conversation] = TrialWorkspace(self._place, files)
         workspace = self._workspaces[conversation]
         argv = workspaces.with_own_scripts(argv, self._folder, case, self._given)
-        reply = self._run(conversation, argv, seconds, workspace)
+        reply = self._run(conversation, argv, seconds)
         left = {"files": workspace.changes(), "workspace": workspace.folder}
         return reply.model_copy(update=left)
 
@@ -131,13 +130,8 @@ class CommandTarget(Target):
                 "or in CI pass it from a secret."
             )
 
-    def _run(
-        self,
-        conversation: Conversation,
-        argv: Sequence[str],
-        seconds: float,
-        workspace: TrialWorkspace | None,
-    ) -> Reply:
+    def _run(self, conversation: Conversation, argv: Sequence[str], seconds: float) -> Reply:
+        workspace = self._workspaces.get(conversation)
         stdin, agent = as_text(conversation.input), self._agent
         folder, variables = self._folder, self._variables
         if workspace:
@@ -149,21 +143,19 @@ class CommandTarget(Target):
             # An agent that hangs may be waiting for its provider, which is no failure of a skill.
             raise (TrialFault(str(crash)) if agent else crash) from None
         if workspace:
-            finished = Finished(finished.code, workspace.relative(finished.stdout), finished.stderr)
+            finished = finished._replace(stdout=workspace.relative(finished.stdout))
         if agent:
             return agent.reply(finished, stdin, self._pricing)
         if finished.code == 0:
+            printed = finished.stdout.removesuffix("\n")
+            value = _as_json(printed) if self._settings.format == "json" else printed
             reader = ReplyReader(conversation, self._pricing, "the command")
-            return reader.returned(self._read(finished.stdout), self._settings.output)
+            return reader.returned(value, self._settings.output)
         said = redact(finished.stderr).strip()[-600:]
         message = f"The command {how_it_ended(finished.code)}" + (f": {said}" if said else ".")
         if finished.code == os.EX_TEMPFAIL:
             raise TransientFault(message)
         raise UserCodeCrash(message)
-
-
-def _as_text(printed: str) -> Any:
-    return printed.removesuffix("\n")
 
 
 def _as_json(printed: str) -> Any:

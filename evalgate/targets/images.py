@@ -9,7 +9,7 @@ from typing import Any
 
 from evalgate.errors import TrialFault
 from evalgate.records.cases import Image
-from evalgate.records.chats import as_parts, parts_of
+from evalgate.records.chats import as_parts, last_user_in, parts_of
 from evalgate.templates import as_text, map_texts
 
 
@@ -24,7 +24,7 @@ def url_of(image: Image) -> str:
 
 
 def labelled(value: Any, images: Sequence[Image]) -> Any:
-    """`value` with a label wherever it names one of the images."""
+    """Return `value` with a label wherever it names one of the images."""
     if not images:
         return value
     labels = {image.source: label for label, image in _by_label(images).items()}
@@ -62,8 +62,7 @@ def with_images(
         for each in messages
     ]
     if unplaced and is_first:
-        users = (at for at, message in enumerate(messages) if message["role"] == "user")
-        at = max(users, default=len(messages) - 1)
+        at = last_user_in(messages, otherwise=len(messages) - 1)
         said = messages[at].get("content")
         rest = [] if as_text(said).strip() in by_label else as_parts(said)
         messages[at] = messages[at] | {"content": [*map(_part, unplaced.values()), *rest]}

@@ -15,7 +15,7 @@ from evalgate.files import module_paths
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
 from evalgate.targets.conversation import Conversation
-from evalgate.targets.returned import ReplyReader
+from evalgate.targets.returned import ReplyReader, with_known
 from evalgate.targets.target import Target
 
 
@@ -57,8 +57,7 @@ class PythonTarget(Target):
         latency = trial_clock() - started
         reader = ReplyReader(conversation, self._pricing, f"`{self._name}`")
         read = reader.streamed if answer.get("streamed") else reader.returned
-        reply = read(value_of(answer), self._output)
-        return reply.model_copy(update={"latency": latency})
+        return with_known(read(value_of(answer), self._output), latency=latency)
 
     def end(self, conversation: Conversation) -> None:
         if hold := _hold(conversation):

@@ -7,6 +7,7 @@ passage in the output, a wrong answer would pass on their words.
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from evalgate.calls.messages import Message, joined_messages, messages_in, reply_of
@@ -35,6 +36,7 @@ _PASSAGES = {
     *("chunks", "sources", "nodes", "snippets", "retrieved"),
 }
 _ABOUT_THE_ANSWER = {"output", "tool_calls", "reasoning", "model", "usage"}
+_OF_THE_TEXT = ("output", "raw", "whole_json")
 _NO_PART_OF_AN_ANSWER = {"error", "status", "code", "reasoning", "model", "usage"}
 # Where LangChain puts a structured answer, beside the messages that led to it.
 _STRUCTURED_ANSWERS = ("structured_response", "parsed")
@@ -64,13 +66,14 @@ class ReplyReader:
         self._input = given = conversation.newest
         sent = messages_in(given.get("messages") if isinstance(given, dict) else given)
         asked_at = max((at for at, each in enumerate(sent) if each.role == "user"), default=None)
-        texts = _texts(given) if asked_at is None else [sent[asked_at].text]
-        self._questions = {_plain(text) for text in texts} - {""}
+        fields = given.values() if isinstance(given, dict) else [given]
+        texts = fields if asked_at is None else [sent[asked_at].text]
+        self._questions = {_plain(text) for text in texts if isinstance(text, str)} - {""}
         # An input of messages may go on past the user's last one.
         self._sent_after = [] if asked_at is None else sent[asked_at + 1 :]
 
     def returned(self, value: Any, path: str | None = None) -> Reply:
-        """What a function returned, or a command printed. `path` is the target's `output`."""
+        """Read what a function returned, or a command printed. `path` is the target's `output`."""
         if value is None:
             raise UserCodeCrash(f"{self._source} returned None. Return text, or a dict.")
         if path is None:
@@ -84,7 +87,7 @@ class ReplyReader:
         return self.named(found[0], path, self._described(value, self.chat(value)))
 
     def streamed(self, chunks: list[Any], path: str | None = None) -> Reply:
-        """What a generator gave. As in a service's stream, `path` is one within a chunk."""
+        """Read what a generator gave. As in a service's stream, `path` is one within a chunk."""
         if path is None:
             return self.streamed_chat(chunks) or self._read(self._merged(chunks))
         if not (found := at_path(chunks, path)):
@@ -92,7 +95,7 @@ class ReplyReader:
         return self.named_in_stream(found, path, self.streamed_chat(chunks))
 
     def chat(self, value: Any) -> Reply | None:
-        """The assistant's reply, if `value` is a chat or holds one."""
+        """Return the assistant's reply, if `value` is a chat or holds one."""
         chat = self._chat_in(value)
         return chat.reply if chat else None
 
@@ -115,16 +118,14 @@ class ReplyReader:
         return chat.reply
 
     def named(self, answer: Any, path: str, around: Reply | None) -> Reply:
-        """The `answer` found at `path`, with the calls and usage of the reply `around` it."""
-        if path == _WHOLE or not isinstance(answer, dict | list):
-            inner = reply_from("" if answer is None else as_text(answer))
-        else:
-            inner = self._answer(answer)
-        return _with_answer(around or _NOTHING, inner)
+        """Read the `answer` found at `path`, with the calls and usage of the reply `around` it."""
+        if path != _WHOLE and isinstance(answer, dict | list):
+            return _with_answer(around, self._answer(answer))
+        return _with_answer(around, _as_text("" if answer is None else answer))
 
     def named_in_stream(self, pieces: list[Any], path: str, around: Reply | None) -> Reply:
         if path != _WHOLE and (chat := self.streamed_chat(pieces)):
-            return _with_answer(around or chat, chat)
+            return _with_answer(around, chat)
         text = "".join(as_text(piece) for piece in pieces if piece is not None)
         return self.named(text, path, around)
 
@@ -133,7 +134,7 @@ class ReplyReader:
             # Text is the answer, unless it is a chat written out as JSON.
             written = self._chat_in(unpacked := _unpacked(value))
             if not (written and written.has_answer):
-                return reply_from(value, usage=Usage())
+                return _as_text(value)
             value = unpacked
         is_described = isinstance(value, dict) and value.keys() & {"output", "tool_calls"}
         if not is_described or _is_one_reply(value):
@@ -147,11 +148,11 @@ class ReplyReader:
         elif chat or any(part and _kind(key) in _ANSWERS | _TEXTS for key, part in rest.items()):
             answer = self._answer(rest)
         else:
-            answer = Reply()
+            answer = _NOTHING
         return _with_answer(self._described(value, chat), answer)
 
     def _described(self, value: Any, chat: Reply | None) -> Reply:
-        """What the documented keys beside `output` say, and otherwise what a chat there does."""
+        """Read the documented keys beside `output`. A chat there fills in what they leave out."""
         reply = chat or _NOTHING
         if not isinstance(value, dict) or _is_one_reply(value):
             return reply
@@ -166,20 +167,20 @@ class ReplyReader:
         )
 
     def _answer(self, value: Any, *, keeps_passages: bool = False) -> Reply:
-        """A chat's last message, or else the JSON of all but the question and the passages."""
+        """Read a chat's last message, or else the JSON of all but the question and passages."""
         chat = self._chat_in(value)
         around = chat.reply if chat else _NOTHING
         if self._is_expected_whole(value, chat):
-            return _with_answer(around, reply_from(as_text(value)))
+            return _with_answer(around, _as_text(value))
         if not isinstance(value, dict) or _is_one_reply(value):
-            return chat.reply if chat else _as_json(self._without_echoes(value), value)
+            return chat.reply if chat else _as_text(self._without_echoes(value), value)
         has_text = chat or any(_kind(key) in _ANSWERS | _TEXTS for key in value)
         retrieved = [k for k in value if has_text and not keeps_passages and _kind(k) in _PASSAGES]
         context = tuple(passage for key in retrieved for passage in context_from(value[key]))
         around = with_known(around, context=context)
         for key in _STRUCTURED_ANSWERS if chat else ():
             if value.get(key) is not None:
-                return _with_answer(around, reply_from(as_text(value[key])))
+                return _with_answer(around, _as_text(value[key]))
         if chat and chat.has_answer:
             return around
         rest = {
@@ -191,7 +192,7 @@ class ReplyReader:
             self._refuse_an_error(rest)
         # Where every field repeats the input, repeating it is the answer.
         answer = self._without_echoes(rest) or ({} if chat else rest)
-        return _with_answer(around, _as_json(answer, value) if answer or not chat else Reply())
+        return _with_answer(around, _as_text(answer, value) if answer or not chat else _NOTHING)
 
     def _is_expected_whole(self, value: Any, chat: _Chat | None) -> bool:
         """A case that expects an object may mean any of its keys, unless a message has the JSON."""
@@ -233,12 +234,12 @@ class ReplyReader:
             return _Chat(_NOTHING, has_answer=False)
         is_beside = any(_kind(k) in _ANSWERS and value[k] and k not in chats for k in value)
         is_sure = chat.reply.output and (chat.has_question or _kind(key) in _ANSWERS)
-        if chat.reply.usage == Usage() and (usage := value.get("usage")):
+        if chat.reply.usage == _NOTHING.usage and (usage := value.get("usage")):
             chat = chat._replace(reply=with_known(chat.reply, usage=self._pricing.reported(usage)))
         return chat._replace(has_answer=False) if is_beside and not is_sure else chat
 
     def _this_turn(self, messages: list[Message]) -> _Chat | None:
-        """None where the assistant says nothing and the user is not ours, as that is no chat."""
+        """Read what follows the question. With no question and no assistant, it is no chat."""
         users = {at: _plain(each.text) for at, each in enumerate(messages) if each.role == "user"}
         # An agent may go on to write messages in the user's name, such as a critic's.
         ours = [at for at, text in users.items() if text in self._questions]
@@ -254,7 +255,7 @@ class ReplyReader:
         return _Chat(reply, bool(ours), any(each.role == "assistant" for each in turn))
 
     def _merged(self, chunks: list[Any]) -> Any:
-        """The one value that a stream with no messages adds up to."""
+        """Return the one value that a stream with no messages adds up to."""
         if all(isinstance(chunk, str) for chunk in chunks):
             return "".join(chunks)
         parts = [{"output": chunk} if isinstance(chunk, str) else chunk for chunk in chunks]
@@ -339,19 +340,19 @@ def at_path(values: list[Any], path: str | None) -> list[Any]:
     return found
 
 
-def _as_json(answer: Any, whole: Any) -> Reply:
-    """`answer` is what is left of `whole`. Text stays as it is."""
-    whole_json = None if answer == whole else as_text(whole)
-    return reply_from(as_text(answer), whole_json=whole_json, usage=Usage())
+def _as_text(answer: Any, whole: Any = None) -> Reply:
+    """Return a reply of this text or JSON, which may be what is left of `whole`."""
+    whole_json = None if whole in (None, answer) else as_text(whole)
+    return reply_from(as_text(answer), whole_json=whole_json, usage=_NOTHING.usage)
 
 
-def _with_answer(around: Reply, answer: Reply) -> Reply:
-    """`answer` gives the output, and whatever else `around` does not know."""
-    known = {name: part for name, part in around if part and part != Usage()}
-    own = {name: getattr(answer, name) for name in ("output", "raw", "whole_json")}
+def _with_answer(around: Reply | None, answer: Reply) -> Reply:
+    """Return `answer`, with the calls, usage and the like of the reply `around` it."""
+    if around is None or around is _NOTHING:
+        return answer
+    known = {name: part for name, part in around if part != _NOTHING.usage}
     reasoning = "\n".join(dict.fromkeys(filter(None, [around.reasoning, answer.reasoning])))
-    own |= {"reasoning": reasoning or None, "usage": known.get("usage") or answer.usage or Usage()}
-    return answer.model_copy(update=known | own)
+    return with_known(answer, **known | dict.fromkeys(_OF_THE_TEXT) | {"reasoning": reasoning})
 
 
 def _is_one_reply(value: dict[str, Any]) -> bool:
@@ -365,14 +366,10 @@ def _unpacked(value: Any) -> Any:
     return value
 
 
-def _texts(value: Any) -> Iterator[str]:
-    parts = value.values() if isinstance(value, dict) else [value]
-    return (part for part in parts if isinstance(part, str))
-
-
 def _plain(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
+@lru_cache(maxsize=1024)
 def _kind(key: str) -> str:
     return re.split(r"[\W_]|(?<=[a-z])(?=[A-Z])", key)[-1].lower()

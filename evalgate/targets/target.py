@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 from evalgate import templates
 from evalgate.config.suites import Suite
@@ -64,17 +64,14 @@ def open_target(
     # A prompt, which no process reads, may be carried or built too.
     if suite.carry or suite.setup:
         environment.make_ready()
-    target = _class_of(suite)(settings, environment, cases)
+    target: Target = target_class(settings.type)(settings, environment, cases)
     target.load(router)
     return target
 
 
 def prompts_of(suite: Suite, environment: Environment, cases: Sequence[Case]) -> list[str]:
-    return _class_of(suite).prompts(suite.target, environment, cases)
-
-
-def _class_of(suite: Suite) -> type[Target]:
-    return cast("type[Target]", target_class(suite.target.type))
+    kind: type[Target] = target_class(suite.target.type)
+    return kind.prompts(suite.target, environment, cases)
 
 
 def require_fields(
@@ -82,6 +79,7 @@ def require_fields(
     names: Sequence[str],
     template: str,
     values_of: Callable[[Case], dict[str, Any]] = Case.variables,
+    remedy: str = "",
 ) -> None:
     """Refuse, before any call, a template that a case cannot fill."""
     for case in cases if set(names) - {"input"} else ():
@@ -92,5 +90,5 @@ def require_fields(
             except templates.MissingField:
                 raise UsageError(
                     f"{case.where} has no field `{name}`, which {template} uses. "
-                    f"{nearest(name, values)}"
+                    f"{nearest(name, values)}{remedy}"
                 ) from None

@@ -230,11 +230,13 @@ def test_a_wait_that_the_provider_names_is_no_part_of_that_minute(skip_ahead):
 
 @pytest.mark.parametrize(("last", "ends"), [(None, False), (BUSY, True)])
 def test_an_attempt_that_is_under_way_at_the_end_of_the_minute_decides(skip_ahead, last, ends):
-    outage, ended = Outage(), []
+    ended = []
+    outage = Outage("target", ended.append, Progress(), is_hasty=False)
     outage.begin_attempt()
     for _ in range(8):
         outage.begin_attempt()
-        outage.end_attempt(BUSY, lambda: ended.append("early"))
+        outage.end_attempt(BUSY)
         skip_ahead(10)
-    outage.end_attempt(last, lambda: ended.append("at last"))
-    assert ended == ["at last"] * ends
+    assert not ended
+    outage.end_attempt(last)
+    assert len(ended) == ends
