@@ -84,7 +84,7 @@ def add(tree: Tree, path: Path | None, options: AddOptions, progress: Progress) 
 
 
 def _saved_result(path: Path) -> Result | None:
-    """None for any other file, which is then read as outputs."""
+    """Return the result that the file holds, or None if it is to be read as outputs."""
     try:
         data = path.read_bytes() if path.suffix.lower() == ".json" and path.is_file() else b""
         document = json.loads(data)
@@ -109,7 +109,7 @@ def _destination(suite: LoadedSuite, chosen: Path | None) -> Path:
 
 
 def _failures(suite: LoadedSuite, result: Result, options: AddOptions) -> list[Case]:
-    """A result holds long inputs cut short, so the rows are read again from their file."""
+    """Read the failed rows again from their file, since a result cuts long inputs short."""
     rows = result.suites[0].cases
     failed = [row for row in rows if row.failure]
     chosen: set[str] = set()
@@ -160,7 +160,7 @@ def _typed_check(text: str) -> AnyCheck:
 
 
 def _new(case: Case, fields: set[str], options: AddOptions, checks: tuple[AnyCheck, ...]) -> Case:
-    """Traffic also carries user ids and the like. Only fields that the dataset has are kept."""
+    """Apply the flags, and keep only the dataset's fields, as traffic carries user ids too."""
     kept = {key: value for key, value in case.extra.items() if key in fields}
     parts = redact_json({"input": case.input, "expected": case.expected, "extra": kept})
     new = case.model_copy(
@@ -182,7 +182,7 @@ def _new(case: Case, fields: set[str], options: AddOptions, checks: tuple[AnyChe
 
 
 def _require_runnable(suite: LoadedSuite, cases: list[Case]) -> None:
-    """One case that cannot be run or graded would stop the whole suite."""
+    """Refuse a case that cannot be run or graded, since it would stop the whole suite."""
     taken = {case.id for case in suite.cases}
     if repeated := next((case.id for case in cases if case.id in taken), None):
         raise UsageError(f"The suite has a case `{repeated}` already. Choose another `--id`.")

@@ -50,7 +50,7 @@ def decode(data: bytes, name: str | PurePath) -> str:
 
 
 def read_text(folder: Path, name: str) -> str:
-    """A text file that the configuration names, with one kind of line end on every system."""
+    """Read a file that the configuration names, with one kind of line end on every system."""
     try:
         return decode((folder / name).read_bytes(), name).replace("\r\n", "\n")
     except OSError as error:
@@ -60,7 +60,7 @@ def read_text(folder: Path, name: str) -> str:
 
 
 def parse_config(data: bytes, name: str) -> Config | None:
-    """None for a pyproject.toml that says nothing about evalgate."""
+    """Return the configuration, or None for a pyproject.toml that says nothing about evalgate."""
     in_pyproject = PurePath(name).name == "pyproject.toml"
     if in_pyproject and b"evalgate" not in data:
         return None
@@ -80,14 +80,14 @@ def parse_config(data: bytes, name: str) -> Config | None:
 
 
 def _remedy(text: str) -> str:
-    """Pasting from a web page or a chat brings characters that look right and are not."""
+    """Give the next step, and name any pasted characters that look right and are not."""
     pasted = {"\xa0": "a no-break space", "\u201c": "curly quotes", "```": "a code fence"}
     found = [name for mark, name in pasted.items() if mark in text]
     return f"Fix it there; the file holds {' and '.join(found)}." if found else "Fix it there."
 
 
 def find_project(start: Path) -> Project | None:
-    """`start` is a configuration file, or a folder from which to walk up the repository."""
+    """Read a configuration file, or the nearest one at or above a folder of the repository."""
     start = start.resolve()
     if start.is_file():
         return _read(start)

@@ -48,7 +48,7 @@ class Limit(Settings):
         return self.share * abs(base) if isinstance(self.amount, str) else self.amount
 
     def excess(self, base: float, now: float) -> float:
-        """Above zero when the limit is passed."""
+        """Return how far the change goes beyond the limit. Within it, that is zero or less."""
         excess = self.worse * (now - base) - self.allowed(base)
         # A fall from 0.9 to 0.85 is 0.05, though not in binary.
         return excess if abs(excess) > 1e-9 * max(abs(base), abs(now)) else 0

@@ -62,17 +62,7 @@ def _is_variable(name: Any) -> bool:
     return bool(is_name) and name not in ("true", "false")
 
 
-class TrafficSettings(Settings):
-    proxy: Annotated[
-        bool | tuple[str, ...],
-        BeforeValidator(_variables, json_schema_input_type=bool | str | list[str]),
-    ] = False
-    reuse: Annotated[str | None, BeforeValidator(_age)] = None
-
-    @property
-    def reuse_seconds(self) -> float:
-        age = _AGE.fullmatch(self.reuse or "")
-        return float(age[1]) * _SECONDS[age[2]] if age else 0
+_Proxy = BeforeValidator(_variables, json_schema_input_type=bool | str | list[str])
 
 
 class Gate(Settings):
@@ -107,9 +97,11 @@ class Fields(Settings):
     data: Names | None = None
 
 
-class Suite(EnvironmentSettings, TrafficSettings):
+class Suite(EnvironmentSettings):
     """It has either a `dataset` and a `target`, or a `runner`."""
 
+    proxy: Annotated[bool | tuple[str, ...], _Proxy] = False
+    reuse: Annotated[str | None, BeforeValidator(_age)] = None
     runner: AnyRunner | None = None
     dataset: Names = Field((), min_length=1)
     # The system under test. A runner's settings stand here too, as they say how it is run.
@@ -143,6 +135,11 @@ class Suite(EnvironmentSettings, TrafficSettings):
     variants: dict[str, dict[str, Any]] = {}
 
     @property
+    def reuse_seconds(self) -> float:
+        age = _AGE.fullmatch(self.reuse or "")
+        return float(age[1]) * _SECONDS[age[2]] if age else 0
+
+    @property
     def reuses_trials(self) -> bool:
         """Whether `reuse` stores whole trials, as it does where no request can be seen."""
         return bool(self.reuse and self.watch and self.target.runs_code and not self.proxy)
@@ -162,12 +159,14 @@ class Suite(EnvironmentSettings, TrafficSettings):
             raise ValueError(f"in `variants.{name}`, {cause}") from None
 
     @model_validator(mode="after")
-    def _judge_has_no_keys_of_a_target(self) -> Self:
+    def _has_a_usable_judge_and_variants(self) -> Self:
         for key in _TOOL_KEYS:
             if self.judge and key in self.judge.model_fields_set:
                 raise ValueError(f"a judge calls no tools. Move `{key}` to the target.")
         if self.judge and self.judge.template:
             raise ValueError("a judge has no prompt to render. Move `template` to the target.")
+        for name in self.variants:
+            self.variant(name)
         return self
 
     @model_validator(mode="before")
@@ -187,12 +186,6 @@ class Suite(EnvironmentSettings, TrafficSettings):
                     f"a `runner` has its own cases, calls and checks. Remove `{key}`, or `runner`."
                 )
         return LAUNCH_DEFAULTS | table
-
-    @model_validator(mode="after")
-    def _variants_are_targets(self) -> Self:
-        for name in self.variants:
-            self.variant(name)
-        return self
 
 
 class Config(Settings):

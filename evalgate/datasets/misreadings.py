@@ -116,6 +116,10 @@ class Review:
             self._review_fields()
         if self._wants_checks:
             self._review_shared(self._row.shared or {})
+        # Other files are called evals.json too, so only the place where a skill has it is a sign.
+        is_in_a_skill = self._lacks_a_skill and self._file.name.endswith("evals/evals.json")
+        if is_in_a_skill and self._file.fields.expected is None and self._row.shared is not None:
+            self._report(_NO_SKILL_NAME, refused=False)
 
     @cached_property
     def _checked(self) -> Mapping[str, Collection[str]]:

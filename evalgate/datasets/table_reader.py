@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import warnings
+from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, time
@@ -26,6 +27,8 @@ _SPLIT = (
 _OTHER_SHEETS = "only one sheet is read: {value}. Give each sheet of cases a file of its own."
 _PICTURES = "pictures in a workbook are not read. Save each as a file, and name it under `image`."
 _FORMATTED = "cell {value} is read as its plain number, not as Excel shows it. Store it as text."
+_MERGED = "cells {value} are merged, and only the first row has the value. Fill in each row."
+_MERGED_RANGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 # Without its format, 50% is 0.5 and 007 is 7. An amount without its currency is the same number.
 _ALTERS_THE_VALUE = re.compile(r"%|^00")
 _CURRENCY = re.compile(r"[$€£¥]")
@@ -261,8 +264,9 @@ def rows_of_workbook(data: bytes, name: str, wanted: Collection[str]) -> Iterato
         return
     yield from sheet.doubts + _titles(rows[:_ROWS_SEARCHED], header, wanted)
     yield from _under(header, (row for row in rows if row[0] > header.line))
-    for cell in (cell for cell in sheet.altered if cell.row > header.line):
-        yield Doubt(cell.row, _FORMATTED, cell.coordinate, (header.cells[cell.column - 1],))
+    for column, doubt in sheet.misread:
+        if doubt.line > header.line and column <= width:
+            yield doubt._replace(path=(header.cells[column - 1],))
 
 
 class _Sheet:
@@ -274,8 +278,8 @@ class _Sheet:
         from openpyxl import load_workbook
 
         self.rows: list[_Cells] = []
-        # The cells whose format alters their value.
-        self.altered: list[Any] = []
+        # The doubts that stop a test which depends on the cell, each with its column, from 1.
+        self.misread: list[tuple[int, Doubt]] = []
         parts = ZipFile(io.BytesIO(data)).infolist()
         documents.check_size(sum(part.file_size for part in parts), name)
         has_pictures = any(part.filename.startswith("xl/media/") for part in parts)
@@ -294,12 +298,23 @@ class _Sheet:
             view.reset_dimensions()
         for line, (row, sources) in enumerate(zip(*(view.rows for view in views), strict=True), 1):
             self._add(line, row, sources)
+        self._doubt_merged_cells(first)
+
+    def _doubt_merged_cells(self, sheet: Any) -> None:
+        from openpyxl.utils import range_boundaries
+
+        lines = [line for line, _ in self.rows]
+        # A sheet that is opened only for reading does not list its merged cells.
+        for merged in map(bytes.decode, _MERGED_RANGE.findall(sheet._get_source().read())):
+            column, top, _, bottom = range_boundaries(merged)
+            if bisect_right(lines, top) < bisect_right(lines, bottom):
+                self.misread.append((column, Doubt(top, _MERGED, merged)))
 
     def _add(self, line: int, row: Sequence[Any], sources: Sequence[Any]) -> None:
         cells = [_text(*pair) for pair in zip(row, sources, strict=True)]
         for cell in (cell for cell in row if type(cell.value) in (int, float)):
             if _ALTERS_THE_VALUE.search(cell.number_format or ""):
-                self.altered.append(cell)
+                self.misread.append((cell.column, Doubt(line, _FORMATTED, cell.coordinate)))
             elif _CURRENCY.search(cell.number_format or ""):
                 self.doubts.append(Doubt(line, _FORMATTED, cell.coordinate))
         while cells and not cells[-1].strip():

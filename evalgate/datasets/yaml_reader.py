@@ -19,6 +19,7 @@ from evalgate.datasets.documents import (
     ListPlace,
     Malformed,
     Unquoted,
+    as_list,
     line_at,
     repeated_key,
 )
@@ -101,7 +102,7 @@ class _Builder:
         # Each anchor's value, size and height.
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.document = Document(0, None, {})
-        # With every alias written out.
+        # The size of what has been read, with every alias written out.
         self.size = 0
         self.deepest = 0
         self.end = 0
@@ -119,7 +120,7 @@ class _Builder:
         return event
 
     def node(self, event: Any, depth: int, ceiling: int = 0, key: str | None = None) -> Any:
-        """`ceiling` is the size at which the record around this node is too large, or else 0."""
+        """Build a value. `ceiling` is the size at which its record is too large, or else 0."""
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 cause = f"`*{event.anchor:.60}` is an alias of nothing that is complete above it."
@@ -179,7 +180,7 @@ class _Builder:
             if key != "<<" or event.style:
                 members[key] = value
                 continue
-            for source in value if isinstance(value, list) else [value]:
+            for source in as_list(value):
                 if not isinstance(source, dict):
                     raise self._refuse(event, "`<<` merges mappings only. Name one, as `*base`.")
                 merged = source | merged

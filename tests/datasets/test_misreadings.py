@@ -249,6 +249,14 @@ def test_a_skills_evals_without_its_name_are_refused_for_that(read, skill, key):
     assert "has no `skill_name`" in refusal(read, skill | {"evals": evals}, "evals.json")
 
 
+def test_a_description_is_not_silently_taken_for_a_skills_answer(read, tmp_path):
+    (tmp_path / "evals").mkdir()
+    evals = {"evals": [{"prompt": "Go", "expected_output": "It goes."}]}
+    assert "has no `skill_name`" in read(evals, "evals/evals.json").warnings[0]
+    assert read(evals, "evals/evals.json", fields={"expected": "expected_output"}).warnings == ()
+    assert read(evals, "evals.json").warnings == ()
+
+
 def test_a_pattern_that_finds_no_answer_among_options_names_its_case(read):
     record = {"id": "x", "input": "q", "choices": ["a", "b"], "answer": "-"}
     fields = {"expected": {"field": "answer", "pattern": r"\w"}}

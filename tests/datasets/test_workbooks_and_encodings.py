@@ -58,6 +58,17 @@ def test_a_format_that_alters_a_value_is_refused_where_the_test_uses_it(load, re
     assert "cell C2" in load("a.xlsx", saved("C2")).warnings[0]
 
 
+def test_a_merged_cell_does_not_leave_the_rows_below_it_unchecked(load, refusal):
+    def saved(cells):
+        rows = [["Cases"], ["input", "expected", "note"], ["p", "a", "n"], ["q", "a", "n"]]
+        return workbook(*rows, change=lambda book: book.active.merge_cells(cells))
+
+    assert "cells B3:B4 are merged" in refusal("a.xlsx", saved("B3:B4"))
+    assert "cells C3:C4 are merged" in load("a.xlsx", saved("C3:C4")).warnings[0]
+    assert load("a.xlsx", saved("A1:C1")).warnings == ()
+    assert load("a.xlsx", saved("B4:B6")).warnings == ()
+
+
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
