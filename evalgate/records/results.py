@@ -155,6 +155,31 @@ class CaseResult(MeasuredCase):
     # The trials that confirmed the cause, or why the search could not tell.
     cause_note: str | None = None
 
+    @property
+    def state(self) -> str:
+        """Its verdict. With no gate, it failed or passed, or `baseline` recorded it as stable."""
+        if self.verdict:
+            return self.verdict
+        if self.candidate is None or self.candidate.unmeasured:
+            return "unmeasured"
+        return "stable" if self.stable else "failed" if self.candidate.failures else "passed"
+
+    @property
+    def rate(self) -> float:
+        return (self.candidate and self.candidate.rate) or 0
+
+    @property
+    def outputs(self) -> tuple[str | None, str | None]:
+        """The output before and the one now. Where it can, it sets a pass against a failure."""
+        failed_before, failed_now = (
+            failure.output if failure and failure.has_output else None
+            for failure in (self.baseline_failure, self.failure)
+        )
+        passed_before = self.baseline_output
+        if self.failure:
+            return failed_before if passed_before is None else passed_before, failed_now
+        return failed_before if self.baseline_failure else passed_before, self.passing_output
+
 
 class TagSummary(Record):
     total: int
@@ -270,10 +295,19 @@ class SuiteResult(Record):
         """Suites of several configurations may share a name."""
         return f"{self.name} ({self.config})" if self.config else self.name
 
+    def having(self, *states: str) -> list[CaseResult]:
+        """Lists the cases in any of these states, the lowest pass rate first."""
+        return sorted((case for case in self.cases if case.state in states), key=lambda c: c.rate)
+
     @property
-    def worse_together(self) -> set[str]:
-        """The ids of the cases in the group that is confirmed worse as a whole."""
-        return set(self.diff.group.cases if self.diff and self.diff.group else ())
+    def worse_together(self) -> list[CaseResult]:
+        """The cases of the group that is confirmed worse as a whole, the worst first."""
+        members = set(self.diff.group.cases if self.diff and self.diff.group else ())
+        return sorted((case for case in self.cases if case.id in members), key=lambda c: c.rate)
+
+    @property
+    def broken(self) -> list[CaseResult]:
+        return self.having("regressed") + self.worse_together
 
 
 class Origin(Record):

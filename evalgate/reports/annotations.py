@@ -1,12 +1,12 @@
 """GitHub Actions annotations: each warning and block, and each regressed case on its line."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from evalgate.prose import clip
-from evalgate.records.results import CaseResult, Cause, Result, SuiteResult
+from evalgate.records.results import Result
 from evalgate.reports import cards, commands
-from evalgate.reports.cards import with_verdict
 from evalgate.reports.comparing import difference_of
 from evalgate.reports.escaping import inert
 from evalgate.reports.figures import names
@@ -20,71 +20,48 @@ _MOST_PARTS = 3
 
 
 def annotations(result: Result) -> list[str]:
-    level = "warning" if result.report_only else "error"
-    regressed = [
-        (suite, case) for suite in result.suites for case in with_verdict(suite, "regressed")
-    ]
     warnings = [
-        _command("warning", {"title": f"{suite}: {each.kind}"}, [each.text])
+        _command("warning", f"{suite}: {each.kind}", [each.text])
         for suite, each in named_warnings(result)[:_MOST]
     ]
-    room = _MOST - len(warnings) * result.report_only
-    errors = [_of_suite(level, suite) for suite in result.suites if _blocks_as_a_whole(suite)]
-    errors += [
-        _of_cause(level, suite, case, cause)
-        for suite, case in regressed
-        for cause in case.cause or ()
-    ]
-    errors += [_annotation(level, result.project, suite, case) for suite, case in regressed[:room]]
-    return warnings + errors[:room]
+    if result.report_only:
+        return [*warnings, *islice(_blocks(result, "warning"), _MOST - len(warnings))]
+    return [*warnings, *islice(_blocks(result, "error"), _MOST)]
 
 
-def _blocks_as_a_whole(suite: SuiteResult) -> bool:
-    return TONES[suite.result] == "bad" and not with_verdict(suite, "regressed")
+def _blocks(result: Result, level: str) -> Iterator[str]:
+    """Gives the suites that block as a whole, then the edits at fault, and then the cases."""
+    regressed = [(suite, case) for suite in result.suites for case in suite.having("regressed")]
+    for suite in result.suites:
+        if TONES[suite.result] == "bad" and not suite.having("regressed"):
+            group = names([case.id for case in suite.worse_together], _MOST)
+            yield _command(level, f"{suite.full_name}: {suite.result}", [suite.reason, group])
+    for suite, case in regressed:
+        for cause in case.cause or ():
+            title = f"{suite.full_name}: this edit broke {case.id}"
+            lines = [cards.why(case.failure), case.cause_note, cause.diff]
+            path, end = posixpath.normpath(cause.path), cause.line + max(cause.lines - 1, 0)
+            yield _command(level, title, lines, file=path, line=cause.line, endLine=end)
+    for suite, case in regressed:
+        lines = [
+            f"{cards.counts(case)}{cards.edits(case)}. {cards.why(case.failure)}",
+            to_text(cards.replies(case, difference_of(case), _MOST_PARTS)).rstrip(),
+            case.evidence and f"Evidence: {case.evidence}",
+            f"Rerun: {commands.rerun(suite, [case.id]).text}",
+        ]
+        path = posixpath.join(result.project, posixpath.dirname(suite.config or ""), case.file)
+        place = {"file": posixpath.normpath(path), "line": max(case.line, 0)} if case.file else {}
+        yield _command(level, f"{suite.full_name}: {case.id} regressed", lines, **place)
 
 
-def _of_suite(level: str, suite: SuiteResult) -> str:
-    group = [case.id for case in cards.in_the_group(suite)]
-    title = f"{suite.full_name}: {suite.result}"
-    return _command(level, {"title": title}, [suite.reason, names(group, _MOST)])
-
-
-def _of_cause(level: str, suite: SuiteResult, case: CaseResult, cause: Cause) -> str:
-    properties = {
-        "file": posixpath.normpath(cause.path),
-        "line": str(cause.line),
-        "endLine": str(cause.line + max(cause.lines - 1, 0)),
-        "title": f"{suite.full_name}: this edit broke {case.id}",
-    }
-    return _command(level, properties, [cards.why(case.failure), case.cause_note, cause.diff])
-
-
-def _annotation(level: str, folder: str, suite: SuiteResult, case: CaseResult) -> str:
-    properties = {}
-    if case.file:
-        path = posixpath.join(folder, posixpath.dirname(suite.config or ""), case.file)
-        properties["file"] = posixpath.normpath(path)
-        if case.line > 0:
-            properties["line"] = str(case.line)
-    properties["title"] = f"{suite.full_name}: {case.id} regressed"
-    difference = difference_of(case)
-    lines = (
-        f"{cards.movement(case)}{cards.edits(case)}. {cards.why(case.failure)}",
-        to_text(cards.side_by_side(difference, case, None, _MOST_PARTS)).rstrip(),
-        case.evidence and f"Evidence: {case.evidence}",
-        f"Rerun: {commands.rerun(suite, [case.id]).text}",
-    )
-    return _command(level, properties, lines)
-
-
-def _command(level: str, properties: dict[str, str], lines: Sequence[str | None]) -> str:
-    properties["title"] = clip(properties["title"], 200)
+def _command(level: str, title: str, lines: Sequence[str | None], **place: object) -> str:
     message = "\n".join(clip(line, _LONGEST_LINE) for line in lines if line)
-    listed = ",".join(
-        f"{name}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}"
-        for name, value in properties.items()
+    properties = ",".join(
+        f"{name}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}"
+        for name, value in {**place, "title": clip(title, 200)}.items()
+        if value
     )
-    return f"::{level} {listed}::{_escaped(message)}"
+    return f"::{level} {properties}::{_escaped(message)}"
 
 
 def _escaped(text: str) -> str:

@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from evalgate.records.results import CaseResult, Result, SuiteResult
-from evalgate.reports.cards import with_verdict
 from evalgate.reports.document import Block, Command, Prose
 from evalgate.reports.escaping import inert
 from evalgate.reports.figures import commit
@@ -17,7 +16,7 @@ _MOST_SUITES = 20
 
 
 def quote(argument: str) -> str:
-    """One shell word on one line, which no renderer has to alter to make it safe."""
+    """Makes one shell word on one line, which no renderer has to alter to make it safe."""
     argument = argument[:_LONGEST_ARGUMENT]
     if inert(argument) == argument and "\n" not in argument and "```" not in argument:
         return shlex.quote(argument)
@@ -28,35 +27,11 @@ def _as_bytes(match: re.Match[str]) -> str:
     return "".join(f"\\{byte:03o}" for byte in match[0].encode(errors="replace"))
 
 
-def rerun(suite: SuiteResult, ids: Sequence[str] = ()) -> Command:
-    base = f" --base {quote(suite.base[:12])}" if suite.base else ""
-    # Under the default policy, what `--policy strict` found might not show again.
-    strict = suite.diff and suite.diff.confirmed and suite.diff.policy == "strict"
-    policy = " --policy strict" if strict else ""
-    return Command(f"evalgate check {_selection(suite, ids)}{base}{policy}")
-
-
-def record(suite: SuiteResult, ids: Sequence[str] = ()) -> Command:
-    return Command(f"evalgate baseline {_selection(suite, ids)}")
-
-
-def is_to_record(case: CaseResult) -> bool:
-    """Whether the case can block no change until it is recorded. A new one needs no record."""
-    return (case.verdict == "fixed" or case.unguarded) and not case.newly_recorded
-
-
-def accept(suite: SuiteResult, ids: Sequence[str] = ()) -> Command:
-    options = _sign_off(suite)
-    named = [quote(id) for id in _nameable(ids)]
-    if named and any(id.startswith("-") for id in ids):
-        return Command(" ".join(["evalgate accept", options, "--", *named]))
-    return Command(" ".join(["evalgate accept", *named, options]))
-
-
-def _sign_off(suite: SuiteResult) -> str:
-    reverted = suite.diff and suite.diff.reverts
-    reason = quote(f"Reverts {reverted[:7]}") if reverted else '"…"'
-    return f"{_selection(suite, ())} --reason {reason}"
+def _command(verb: str, suite: SuiteResult, *options: str, ids: Sequence[str] = ()) -> Command:
+    config = f"--config {quote(suite.config)}" if suite.config else ""
+    cases = (f"--case {quote(id)}" for id in _nameable(ids))
+    words = ["evalgate", verb, config, f"--suite {quote(suite.name)}", *cases, *options]
+    return Command(" ".join(filter(None, words)))
 
 
 def _nameable(ids: Sequence[str]) -> Sequence[str]:
@@ -65,10 +40,29 @@ def _nameable(ids: Sequence[str]) -> Sequence[str]:
     return ids if fits else ()
 
 
-def _selection(suite: SuiteResult, ids: Sequence[str]) -> str:
-    cases = (f"--case {quote(id)}" for id in _nameable(ids))
-    config = [f"--config {quote(suite.config)}"] if suite.config else []
-    return " ".join([*config, f"--suite {quote(suite.name)}", *cases])
+def rerun(suite: SuiteResult, ids: Sequence[str] = ()) -> Command:
+    base = f"--base {quote(suite.base[:12])}" if suite.base else ""
+    # Under the default policy, what `--policy strict` found might not show again.
+    strict = suite.diff and suite.diff.confirmed and suite.diff.policy == "strict"
+    return _command("check", suite, base, "--policy strict" if strict else "", ids=ids)
+
+
+def record(suite: SuiteResult, ids: Sequence[str] = ()) -> Command:
+    return _command("baseline", suite, ids=ids)
+
+
+def is_to_record(case: CaseResult) -> bool:
+    """Whether the case can block no change until it is recorded. A new one needs no record."""
+    return (case.verdict == "fixed" or case.unguarded) and not case.newly_recorded
+
+
+def accept(suite: SuiteResult, ids: Sequence[str] = (), metrics: Sequence[str] = ()) -> Command:
+    reverted = suite.diff and suite.diff.reverts
+    reason = quote(f"Reverts {reverted[:7]}") if reverted else '"…"'
+    named = [*map(quote, _nameable(ids)), *(f"--metric {quote(name)}" for name in metrics)]
+    if named and any(id.startswith("-") for id in ids):
+        return _command("accept", suite, "--reason", reason, "--", *named)
+    return _command(" ".join(["accept", *named]), suite, "--reason", reason)
 
 
 def next_step(result: Result) -> Iterator[Block]:
@@ -79,9 +73,9 @@ def next_step(result: Result) -> Iterator[Block]:
     if not result.compares:
         verb = "baseline" if result.command == "baseline" else "run"
         # Only the very same run can be taken up where it stopped.
-        resume = " --resume" * (verb == result.command and not result.flags)
+        resume = "--resume" * (verb == result.command and not result.flags)
         said = "Once the cause is fixed, run it again:"
-        steps = [Command(f"evalgate {verb} {_selection(suite, ())}{resume}") for suite in stuck]
+        steps = [_command(verb, suite, resume) for suite in stuck]
     elif steps := [step for suite in stuck for step in _sign_offs(suite)]:
         named = (s.diff.to_sign_off for s in stuck if s.diff and s.diff.to_sign_off is not None)
         what = "sign it off" if all(map(_nameable, named)) else "sign off the whole suite"
@@ -101,17 +95,17 @@ def next_step(result: Result) -> Iterator[Block]:
 
 def _lacks_only_a_baseline(suite: SuiteResult) -> bool:
     has_none = suite.diff is not None and suite.diff.baseline_from == "nowhere"
-    return has_none and suite.result == "inconclusive" and not with_verdict(suite, "unmeasured")
+    return has_none and suite.result == "inconclusive" and not suite.having("unmeasured")
 
 
 def _sign_offs(suite: SuiteResult) -> Iterator[Command]:
     ids = suite.diff.to_sign_off if suite.diff else None
     if suite.diff and suite.diff.reverts and ids != ():
         # `fail_on` might block a revert's edited and removed cases next.
-        ids = (*(ids or ()), *(c.id for c in with_verdict(suite, "changed", "removed"))) or None
+        ids = (*(ids or ()), *(c.id for c in suite.having("changed", "removed"))) or None
     if ids is not None:
         yield accept(suite, ids)
     # In an outage no metric is measured either, and no sign-off excuses that.
-    stuck = ("blocked",) if with_verdict(suite, "unmeasured") else ("blocked", "unmeasured")
-    if limits := [f"--metric {quote(m.name)}" for m in suite.metrics if m.verdict in stuck]:
-        yield Command(" ".join(["evalgate accept", *limits[:_MOST_NAMED], _sign_off(suite)]))
+    stuck = ("blocked",) if suite.having("unmeasured") else ("blocked", "unmeasured")
+    if limits := [metric.name for metric in suite.metrics if metric.verdict in stuck]:
+        yield accept(suite, metrics=limits[:_MOST_NAMED])

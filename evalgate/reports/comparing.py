@@ -3,10 +3,11 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby, zip_longest
-from typing import Any, NamedTuple, TypeVar
+from math import fsum
+from typing import Any, NamedTuple
 
 from evalgate.records.results import CaseResult, Change, Difference, Moment, ReplyPart, Span
 from evalgate.records.runs import Failure
@@ -31,12 +32,8 @@ _GAP = " … "
 _QUOTED = re.compile(r'"[^"]+"|“[^”]+”')
 # Unless it is quoted or has a digit, a word may be the reason's grammar and not its subject.
 _UNQUOTED = 0.25
-# Clues this many words apart count together.
-_NEAR = 8
-
-# How much each word says about where the failure is.
-Clues = Mapping[str, float]
-_T = TypeVar("_T")
+# A long text is searched for the reason's words in stretches of this many, which overlap.
+_STRETCH = 8
 
 _MOST_OF_A_TURN = 40
 _MOST_TURNS = 20
@@ -58,81 +55,63 @@ def changed_words(before: str, now: str, reason: str = "") -> tuple[Span, ...]:
     spans = [(before, now)] if before == now else _joined(_aligned(before, now))
     if all(len(text) <= _WHOLE and text.count("\n") < _WHOLE_LINES for text in (before, now)):
         return tuple(spans)
-    clues = _clues_in(reason, [*_words_of(before), *_words_of(now)] if reason else ())
     if before == now:
-        return ((_around_clues(before, clues),) * 2,)
-    kept, shown, start = _most_telling(spans, clues), list[Span](), 0
-    for end in (*kept, len(spans)):
+        return ((_excerpt(before, reason),) * 2,)
+    shown, start = list[Span](), 0
+    for end in (*_most_telling(spans, reason), len(spans)):
         if start < end:
             shown.append((_context(spans[start:end], start > 0, end < len(spans)),) * 2)
-        shown += [
-            (_around_clues(old, clues), _around_clues(new, clues))
-            for old, new in spans[end : end + 1]
-        ]
+        shown += [(_excerpt(old, reason), _excerpt(new, reason)) for old, new in spans[end:][:1]]
         start = end + 1
     return tuple(shown)
 
 
-def _words_of(text: str) -> list[str]:
-    return [word.strip().casefold() for word in _WORD.findall(text)]
+def _words_of(text: str) -> set[str]:
+    return {word.strip().casefold() for word in _WORD.findall(text)}
 
 
-def _clues_in(reason: str, searched: Iterable[str]) -> Clues:
-    """Weighs each word of `reason` by how rare it is among the `searched` words."""
-    counts, quoted = Counter(searched), {*_words_of(" ".join(_QUOTED.findall(reason)))}
-    return {
-        word: (1 if word in quoted or not word.isalpha() else _UNQUOTED) / counts[word]
-        for word in _words_of(reason)
-        if counts[word] and word[:1].isalnum()
+def _relevance(reason: str, candidates: Sequence[set[str]]) -> list[float]:
+    """Weighs how much a failure's reason speaks of each set of words. Rare words count most."""
+    quoted = _words_of(" ".join(_QUOTED.findall(reason)))
+    clues = {word for word in _words_of(reason) if word[:1].isalnum()}
+    counts = Counter(word for each in candidates for word in each & clues)
+    weights = {
+        word: (1 if word in quoted or not word.isalpha() else _UNQUOTED) / count
+        for word, count in counts.items()
     }
+    return [fsum(weights[word] for word in each & clues) for each in candidates]
 
 
-def _weight(words: Iterable[str], clues: Clues) -> float:
-    return sum(clues.get(word, 0) for word in sorted(clues.keys() & words))
-
-
-def _differing_words(before: str, now: str) -> set[str]:
-    return {*_words_of(before)} ^ {*_words_of(now)}
-
-
-def _most_telling(spans: Sequence[Span], clues: Clues) -> list[int]:
+def _most_telling(spans: Sequence[Span], reason: str) -> list[int]:
     """Returns the places of the changes to keep, in order."""
     changed = [place for place, (old, new) in enumerate(spans) if old != new]
     if len(changed) <= _MOST_CHANGES:
         return changed
-    weights = {place: _weight(_differing_words(*spans[place]), clues) for place in changed}
-    if most := max(weights.values()):
-        ranked = sorted((p for p in changed if 2 * weights[p] >= most), key=lambda p: -weights[p])
-    else:
-        # An answer so often stands at the end.
-        ranked = sorted(changed, key=lambda p: (p != changed[-1], -max(map(len, spans[p]))))
-    return sorted(ranked[:_MOST_CHANGES])
+    weights = _relevance(reason, [_words_of(old) ^ _words_of(new) for old, new in spans])
+    # An answer so often stands at the end.
+    last = changed[-1]
+    changed.sort(key=lambda n: (-weights[n], n != last, -max(map(len, spans[n]))))
+    return sorted(changed[:_MOST_CHANGES])
 
 
 def _context(spans: Sequence[Span], follows: bool, precedes: bool) -> str:
     """Shortens what lies between two kept changes. Any change within it is passed over."""
     if len(spans) == 1 and spans[0][0] == spans[0][1]:
         return _ends(spans[0][0], _CONTEXT * follows, _CONTEXT * precedes)
-    start = _start(spans[0][0], _CONTEXT) if follows else ""
-    end = _end(spans[-1][0], _CONTEXT) if precedes else ""
+    start, end = _start(spans[0][0], _CONTEXT * follows), _end(spans[-1][0], _CONTEXT * precedes)
     return f"{start}{_GAP}{end}"
 
 
-def _around_clues(text: str, clues: Clues) -> str:
-    """Cuts a text to its ends, and to the place between them where the clues lie thickest."""
+def _excerpt(text: str, reason: str) -> str:
+    """Cuts a text to its ends, and to the stretch between them that `reason` speaks of most."""
     ends = _ends(text, _CHANGED, _CHANGED)
-    if ends == text or not clues:
+    if ends == text or not reason:
         return ends
-    pieces, words = _WORD.findall(text), _words_of(text)
-    weights = {
-        place: _weight(words[place : place + _NEAR], clues)
-        for place, word in enumerate(words)
-        if word in clues
-    }
-    if not weights:
-        return ends
-    at = len("".join(pieces[: max(weights, key=weights.__getitem__)]))
-    if text[at : at + _CONTEXT].strip() in ends:
+    words = _WORD.findall(text)
+    starts = range(0, len(words), _STRETCH // 2)
+    weights = _relevance(reason, [_words_of("".join(words[n : n + _STRETCH])) for n in starts])
+    at = len("".join(words[: starts[weights.index(max(weights))]]))
+    if text[at : at + _CHANGED].strip() in ends or not any(weights):
         return ends
     return _ends(text[:at], _CONTEXT, _CONTEXT) + _ends(text[at:], _CHANGED, _CONTEXT)
 
@@ -168,7 +147,7 @@ def _alike_at_start(old: Sequence[str], new: Sequence[str]) -> int:
 
 
 def _next_window(old: Sequence[str], new: Sequence[str]) -> tuple[list[Span], int, int]:
-    """Its spans, and how many words of each side they cover."""
+    """Returns the next window's spans, and how many words of each side they cover."""
     bare = [[word.lstrip() for word in side[:_WINDOW]] for side in (old, new)]
     steps = SequenceMatcher(None, bare[0], bare[1], autojunk=False).get_opcodes()
     if max(len(old), len(new)) > _WINDOW:
@@ -188,7 +167,7 @@ def _next_window(old: Sequence[str], new: Sequence[str]) -> tuple[list[Span], in
 
 
 def _joined(spans: Sequence[Span]) -> list[Span]:
-    """Equal and changed spans in turn. The space that leads up to a change is not part of it."""
+    """Makes equal and changed spans alternate. The space before a change is no part of it."""
     pieces: list[Span] = []
     for old, new in spans:
         shared = old[: _alike_at_start(old, new)]
@@ -207,7 +186,7 @@ def _ends(text: str, first: int, last: int) -> str:
 
 
 def _start(text: str, length: int) -> str:
-    """At most `length` characters and a few lines, in whole words where it has spaces."""
+    """Keeps at most `length` characters and a few lines, in whole words where it can."""
     if len(text) > length:
         text = re.sub(r"(?<=\S)\s+\S{0,20}\Z", "", text[:length])
     return "\n".join(text.split("\n")[:_LINES])
@@ -227,7 +206,7 @@ class _Pair(NamedTuple):
 
 
 def compare(before: Reply | None, now: Reply | None, failure: Failure | None = None) -> Difference:
-    """With one reply, its parts. What failed comes first, and a conversation ends at its turn."""
+    """Lists the parts that differ, what failed first. A conversation ends at the failed turn."""
     replies: dict[Moment, Reply | None] = {"before": before, "now": now}
     reason, failed_turn = (failure.reason, failure.turn) if failure else ("", None)
     conversation = any(reply and reply.turns for reply in replies.values())
@@ -250,15 +229,13 @@ def compare(before: Reply | None, now: Reply | None, failure: Failure | None = N
 
 def _kept(pairs: Sequence[_Pair], reason: str) -> list[_Pair]:
     """Puts the question first, and then the parts that the failure's reason speaks of most."""
-    words = [
-        {*_words_of(pair.name), *_differing_words(pair.before or "", pair.now or "")}
-        for pair in (pairs if reason and len(pairs) > 1 else ())
-    ]
-    clues = _clues_in(reason, (word for each in words for word in each))
-    weights = [_weight(each, clues) for each in words] or [0] * len(pairs)
-    order = sorted(range(len(pairs)), key=lambda n: (pairs[n].part != "user", -weights[n]))
-    spared = sorted(order, key=lambda n: pairs[n].part not in ("user", "output"))
-    return [pairs[n] for n in order if n in spared[:_MOST_OF_A_TURN]]
+    if len(pairs) < 2:
+        return [*pairs]
+    words = [_words_of(p.name) | _words_of(p.before or "") ^ _words_of(p.now or "") for p in pairs]
+    weights = dict(zip(pairs, _relevance(reason, words), strict=True))
+    pairs = sorted(pairs, key=lambda pair: (pair.part != "user", -weights[pair]))
+    spared = sorted(range(len(pairs)), key=lambda n: pairs[n].part not in ("user", "output"))
+    return [pairs[place] for place in sorted(spared[:_MOST_OF_A_TURN])]
 
 
 def _change(pair: _Pair, turn: int | None, reason: str) -> Change:
@@ -279,28 +256,20 @@ def _of_turn(old: TurnReply | None, new: TurnReply | None, conversation: bool) -
     yield from _tool_calls(old.tool_calls if old else (), new.tool_calls if new else ())
     turns = [turn for turn in (old, new) if turn]
     if any(turn.output for turn in turns) or not any(turn.tool_calls for turn in turns):
-        yield from _output(old.output if old else None, new.output if new else None)
+        texts = old.output if old else None, new.output if new else None
+        was, is_now = map(_document, texts)
+        is_json = isinstance(was, dict | list) and type(was) is type(is_now)
+        fields = [*_fields("field", "$", was, is_now)] if is_json else []
+        yield from fields or [_Pair("output", "", *texts)]
 
 
-def _output(before: str | None, now: str | None) -> Iterator[_Pair]:
-    old, new = _document(before), _document(now)
-    fields = list(_fields("$", old, new)) if old is not None and type(old) is type(new) else []
-    for path, was, is_now in fields:
-        yield _Pair("field", path, was, is_now)
-    if not fields:
-        yield _Pair("output", "", before, now)
-
-
-def _document(text: str | None) -> dict[str, Any] | list[Any] | None:
+def _document(text: str | None) -> Any:
     fenced = _FENCED.fullmatch(text or "")
-    value = from_json(fenced[1] if fenced else text or "")
-    return value if isinstance(value, dict | list) else None
+    return from_json(fenced[1] if fenced else text or "")
 
 
-def _fields(
-    path: str, old: Any, new: Any, depth: int = 0
-) -> Iterator[tuple[str, str | None, str | None]]:
-    """Each path whose value differs, with both values as JSON."""
+def _fields(part: ReplyPart, path: str, old: Any, new: Any, depth: int = 0) -> Iterator[_Pair]:
+    """Gives each path whose value differs, with both values as JSON."""
     if _json(old, sort_keys=True) == _json(new, sort_keys=True):
         return
     opens = type(old) is type(new) and depth < _DEEPEST_PATH
@@ -308,38 +277,35 @@ def _fields(
         for key in old | new:
             step = f".{key}" if key.isidentifier() else f"[{_json(key)}]"
             pair = old.get(key, _MISSING), new.get(key, _MISSING)
-            yield from _fields(path + step, *pair, depth + 1)
+            yield from _fields(part, path + step, *pair, depth + 1)
     elif opens and isinstance(old, list):
-        for was, is_now in _differing(old, new, lambda item: _json(item, sort_keys=True)):
+        for was, is_now in _differing(old, new):
             for a, b in zip_longest(was, is_now):
                 pair = _MISSING if a is None else old[a], _MISSING if b is None else new[b]
-                yield from _fields(f"{path}[{a if b is None else b}]", *pair, depth + 1)
+                yield from _fields(part, f"{path}[{a if b is None else b}]", *pair, depth + 1)
     else:
-        yield path, _json(old), _json(new)
+        yield _Pair(part, path, _json(old), _json(new))
 
 
 def _json(value: Any, sort_keys: bool = False) -> str | None:
-    if value is _MISSING:
-        return None
-    return json.dumps(value, ensure_ascii=False, sort_keys=sort_keys)
+    return None if value is _MISSING else json.dumps(value, ensure_ascii=False, sort_keys=sort_keys)
 
 
-def _differing(
-    old: Sequence[_T], new: Sequence[_T], key: Callable[[_T], object]
-) -> Iterator[tuple[range, range]]:
-    """The places of each run that differs, so that one item put in does not shift the rest."""
-    steps = SequenceMatcher(None, list(map(key, old)), list(map(key, new))).get_opcodes()
+def _differing(old: Sequence[Any], new: Sequence[Any]) -> Iterator[tuple[range, range]]:
+    """Gives the places of each run that differs, so that an item put in does not shift the rest."""
+    was, now = ([_json(item, sort_keys=True) for item in side] for side in (old, new))
+    steps = SequenceMatcher(None, was, now).get_opcodes()
     return ((range(a, b), range(c, d)) for step, a, b, c, d in steps if step != "equal")
 
 
 def _tool_calls(old: Sequence[ToolCall], new: Sequence[ToolCall]) -> Iterator[_Pair]:
-    for was, is_now in _differing(old, new, lambda call: (call.name, _json(call.arguments, True))):
+    asked = ([(call.name, call.arguments) for call in side] for side in (old, new))
+    for was, is_now in _differing(*asked):
         gone, came = [], [new[place] for place in is_now]
         for call in (old[place] for place in was):
             if again := next((each for each in came if each.name == call.name), None):
                 came.remove(again)
-                for path, before, now in _fields(call.name, call.arguments, again.arguments):
-                    yield _Pair("tool call", path, before, now)
+                yield from _fields("tool call", call.name, call.arguments, again.arguments)
             else:
                 gone.append(call)
         for (before, now), alike in groupby(zip_longest(map(_written, gone), map(_written, came))):
@@ -371,43 +337,28 @@ def _passages(old: Sequence[str], new: Sequence[str]) -> Iterator[_Pair]:
         yield _Pair("passage", "order", *ranks)
 
 
-def outputs_of(case: CaseResult) -> tuple[str | None, str | None]:
-    """Before and now, as the summary has them. Where it can, it sets a pass against a failure."""
-    failed_before = _kept_output(case.baseline_failure)
-    if case.failure:
-        before = failed_before if case.baseline_output is None else case.baseline_output
-        return before, _kept_output(case.failure)
-    return failed_before if case.baseline_failure else case.baseline_output, case.passing_output
-
-
-def difference_of(case: CaseResult) -> Difference:
-    return case.difference or of_summary(case)
-
-
-def is_unreported(case: CaseResult) -> bool:
-    """Its runner said that it failed, but not what was answered."""
-    failure = case.failure or case.baseline_failure
-    return bool(failure and failure.check == "runner" and not any(outputs_of(case)))
-
-
-def of_summary(case: CaseResult) -> Difference:
-    if is_unreported(case):
+def difference_of(
+    case: CaseResult, before: Reply | None = None, now: Reply | None = None
+) -> Difference:
+    """Compares a case's whole replies where they are given, and else the outputs that it keeps."""
+    if case.difference:
+        return case.difference
+    failure, texts = case.failure or case.baseline_failure, case.outputs
+    if failure and failure.check == "runner" and not any(texts):
         return Difference(note=_UNREPORTED)
-    texts = outputs_of(case)
-    before, now = (None if text is None else Reply(output=text) for text in texts)
-    if now and any(each and each.turn for each in (case.failure, case.baseline_failure)):
-        # One is a single turn's reply, and the other need not answer that turn.
-        before = None
+    # A whole reply beside a cut one would show the cut as a change.
+    are_whole = [before is None, now is None] == [text is None for text in texts]
+    # The outputs have no transcript, so such a reply says more even with nothing beside it.
+    steps = now and (now.turns or now.files or any(c.result is not None for c in now.tool_calls))
+    if_same = "The reply is the same as before, so the grading is what differs."
+    if not (are_whole or steps):
+        before, now = (None if text is None else Reply(output=text) for text in texts)
+        if now and any(each and each.turn for each in (case.failure, case.baseline_failure)):
+            # One is a single turn's reply, and the other need not answer that turn.
+            before = None
+        is_cut = len(texts[1] or "") >= TEXT_KEPT
+        what = f"The first {TEXT_KEPT:,} characters are" if is_cut else "The output is"
+        if_same = f"{what} the same as before. The whole replies are not stored here."
     difference = compare(before, now, case.failure)
-    cut = len(texts[1] or "") >= TEXT_KEPT
-    same = f"The first {TEXT_KEPT:,} characters are" if cut else "The output is"
-    return noted(difference, f"{same} the same as before. The whole replies are not stored here.")
-
-
-def noted(difference: Difference, if_same: str) -> Difference:
-    same = len(difference.moments) == 2 and all(change.same for change in difference.changes)
-    return difference.model_copy(update={"note": if_same}) if same else difference
-
-
-def _kept_output(failure: Failure | None) -> str | None:
-    return failure.output if failure and failure.has_output else None
+    is_same = before and now and all(change.same for change in difference.changes)
+    return difference.model_copy(update={"note": if_same}) if is_same else difference

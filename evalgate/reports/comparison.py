@@ -5,38 +5,37 @@ from collections.abc import Iterator, Sequence
 
 from evalgate.config.metrics import SPEND
 from evalgate.prose import clip, counted
-from evalgate.records.comparison import Comparison, Contrast, Variant
+from evalgate.records.comparison import Comparison, Variant
 from evalgate.records.metrics import written
-from evalgate.records.results import CaseResult, Spend
-from evalgate.reports import cards, figures, measures
-from evalgate.reports.cards import with_verdict
+from evalgate.records.results import CaseResult, Spend, SuiteResult
+from evalgate.reports import cards, document, figures, measures
 from evalgate.reports.commands import quote
-from evalgate.reports.document import (
-    ABSENT,
-    FULL,
-    Block,
-    Command,
-    Detail,
-    Heading,
-    Prose,
-    code,
-)
+from evalgate.reports.document import ABSENT, FULL, Bar, Block, Detail, Heading, Prose, Row, code
 from evalgate.reports.figures import fraction, percent, points
 
 _SCORES_IN_A_CELL = 3
 
 
-def compose(comparison: Comparison) -> Iterator[Block]:
-    yield headline(comparison)
-    yield from standings(comparison)
-    yield from contrasts(comparison)
-    yield from tags(comparison, FULL)
-    yield from _cases(comparison)
-    yield from spend(comparison)
-    yield from remarks(comparison)
+def compose(comparison: Comparison, detail: Detail = FULL) -> Iterator[Block]:
+    variants = comparison.variants
+    yield verdict(comparison)
+    yield from _standings(comparison)
+    if comparison.result == "inconclusive":
+        yield Prose("Once the cause is fixed, compare again:")
+        yield document.Command(f"evalgate compare --suite {quote(comparison.suite)}")
+    yield from _contrasts(comparison)
+    yield from _tags(variants, detail)
+    if not detail.is_page:
+        yield from _cases(variants)
+    spent = {f" of {code(each.name)}": each.run.summary.spend or Spend() for each in variants}
+    yield from measures.spend_table(spent)
+    if notes := [f"{code(each.name)}: {note}" for each in variants for note in _notes(each.run)]:
+        yield from (Heading("Notes"), detail.bullets(notes))
+    commit = figures.commit(variants[0].run.commit)
+    yield Prose(f"evalgate compare · suite {code(comparison.suite)} · commit {commit}", "quiet")
 
 
-def headline(comparison: Comparison) -> Heading:
+def verdict(comparison: Comparison) -> Heading:
     reason = clip(comparison.reason, 600)
     if comparison.flags:
         reason += f" (with {figures.names(comparison.flags, 10)})"
@@ -45,24 +44,16 @@ def headline(comparison: Comparison) -> Heading:
     return Heading(f"COMPARED: {reason}", 1)
 
 
-def standings(comparison: Comparison) -> Iterator[Block]:
-    names = scores(comparison.variants)
-    rows = [
-        (
-            code(variant.name) + (" (winner)" if variant.name == comparison.winner else ""),
-            *(ABSENT if (mean := means.get(n)) is None else written(n, mean) for n in names),
-            measures.covered_rate(summary),
-            figures.rate_interval(summary.interval) if summary.interval else ABSENT,
-            f"{len(with_verdict(variant.run, 'passed')):,} of {summary.total:,}",
-        )
-        for variant in comparison.variants
-        for summary, means in [(variant.run.summary, {m.name: m.now for m in variant.run.metrics})]
-    ]
+def _standings(comparison: Comparison) -> Iterator[Block]:
+    names, rows = scores(comparison.variants), []
+    for variant in comparison.variants:
+        summary, means = variant.run.summary, {each.name: each.now for each in variant.run.metrics}
+        name = code(variant.name) + " (winner)" * (variant.name == comparison.winner)
+        rates = measures.covered_rate(summary), figures.interval(summary.interval, percent)
+        passed = f"{len(variant.run.having('passed')):,} of {summary.total:,}"
+        rows.append([name, *(figures.score(n, means.get(n)) for n in names), *rates, passed])
     header = ("Variant", *map(code, names), "Pass rate", "95% interval", "Cases passed")
-    yield from Detail(rows=len(rows)).table(header, rows, "lr")
-    if comparison.result == "inconclusive":
-        yield Prose("Once the cause is fixed, compare again:")
-        yield Command(f"evalgate compare --suite {quote(comparison.suite)}")
+    return Detail(rows=len(rows)).table(header, rows, "lr")
 
 
 def scores(variants: Sequence[Variant]) -> list[str]:
@@ -70,9 +61,17 @@ def scores(variants: Sequence[Variant]) -> list[str]:
     return [name for name in dict.fromkeys(names) if name not in SPEND]
 
 
-def contrasts(comparison: Comparison) -> Iterator[Block]:
+def _contrasts(comparison: Comparison) -> Iterator[Block]:
+    pairs = [
+        (
+            f"{code(each.first)} → {code(each.second)}",
+            points(each.change.value if each.change else None),
+            figures.interval(each.change, points),
+            "no clear winner" if each.winner is None else code(each.winner),
+        )
+        for each in comparison.contrasts
+    ]
     header = ("Pair", "Change (points)", "95% interval", "Better")
-    pairs = [_contrast(contrast) for contrast in comparison.contrasts]
     yield from Detail(rows=len(pairs)).table(header, pairs, "lrrl", "Paired by case")
     moves = [
         (
@@ -87,27 +86,17 @@ def contrasts(comparison: Comparison) -> Iterator[Block]:
     yield from Detail(rows=len(moves)).table(header, moves, "llrl")
 
 
-def _contrast(contrast: Contrast) -> Sequence[str]:
-    change = contrast.change
-    return (
-        f"{code(contrast.first)} → {code(contrast.second)}",
-        points(change.value if change else None),
-        figures.change_interval(change) if change else ABSENT,
-        "no clear winner" if contrast.winner is None else code(contrast.winner),
-    )
-
-
-def tags(comparison: Comparison, detail: Detail) -> Iterator[Block]:
-    columns = [variant.run.summary.by_tag for variant in comparison.variants]
-    rows = [
-        [code(tag), *(percent(each[tag].pass_rate) if tag in each else ABSENT for each in columns)]
-        for tag in sorted({tag for column in columns for tag in column})
-    ]
-    return detail.table(_header("Tag", comparison), rows, "lr", "By tag")
+def _tags(variants: Sequence[Variant], detail: Detail) -> Iterator[Block]:
+    columns = [variant.run.summary.by_tag for variant in variants]
+    rows: list[Row] = []
+    for tag in sorted({tag for column in columns for tag in column}):
+        rates = [column[tag].pass_rate if tag in column else None for column in columns]
+        rows.append([code(tag), *(ABSENT if r is None else Bar(percent(r), r) for r in rates)])
+    return detail.table(["Tag", *(code(each.name) for each in variants)], rows, "lr", "By tag")
 
 
 def matrix(variants: Sequence[Variant]) -> dict[str, list[CaseResult | None]]:
-    """Each case under each variant, those on which the variants differ most first."""
+    """Lists each case under each variant, those on which the variants differ most first."""
     rows: dict[str, list[CaseResult | None]] = {}
     for column, variant in enumerate(variants):
         for case in variant.run.cases:
@@ -133,34 +122,16 @@ def standing(case: CaseResult | None, names: Sequence[str]) -> str:
     return " · ".join([fraction(case.candidate if case else None), *means])
 
 
-def _cases(comparison: Comparison) -> Iterator[Block]:
-    cases, names = matrix(comparison.variants), scores(comparison.variants)[:_SCORES_IN_A_CELL]
+def _cases(variants: Sequence[Variant]) -> Iterator[Block]:
+    cases, names = matrix(variants), scores(variants)[:_SCORES_IN_A_CELL]
     differing = sum(any(spread(row)) for row in cases.values())
     rows = [[code(id), *(standing(case, names) for case in row)] for id, row in cases.items()]
     title = f"By case: the variants differ on {differing:,} of {counted(len(rows), 'case')}"
     first = f"Case ({' · '.join(['passes', *map(code, names)])})" if names else "Case"
-    return FULL.table(_header(first, comparison), rows, "lr", title)
+    return FULL.table([first, *(code(each.name) for each in variants)], rows, "lr", title)
 
 
-def spend(comparison: Comparison) -> Iterator[Block]:
-    sides = {f" of {code(v.name)}": v.run.summary.spend or Spend() for v in comparison.variants}
-    return measures.spend_table(sides)
-
-
-def remarks(comparison: Comparison) -> Iterator[Block]:
-    notes = []
-    for variant in comparison.variants:
-        if missed := with_verdict(variant.run, "unmeasured"):
-            count, cause = counted(len(missed), "case"), cards.reason(missed[0])
-            notes.append(f"{code(variant.name)}: {count} unmeasured: {cause}")
-        notes += [f"{code(variant.name)}: {note}" for note in variant.run.notes]
-    if notes:
-        yield Heading("Notes")
-        yield FULL.bullets(notes)
-    commits = [f"commit {figures.commit(each.run.commit)}" for each in comparison.variants[:1]]
-    facts = ["evalgate compare", f"suite {code(comparison.suite)}", *commits]
-    yield Prose(" · ".join(facts), "quiet")
-
-
-def _header(first: str, comparison: Comparison) -> list[str]:
-    return [first, *(code(variant.name) for variant in comparison.variants)]
+def _notes(run: SuiteResult) -> Iterator[str]:
+    if missed := run.having("unmeasured"):
+        yield f"{counted(len(missed), 'case')} unmeasured: {cards.reason(missed[0])}"
+    yield from run.notes

@@ -5,10 +5,9 @@ summaries are one line each, in which backticks mark code; `code` adds them. Not
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from evalgate.prose import clip
 from evalgate.reports.escaping import visible
@@ -22,8 +21,7 @@ _CODE_OR_QUOTE = re.compile(r'(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)|(?<!\S)"[^"]*"')
 _MOST_LINES = 14
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(NamedTuple):
     """Level 1 is the verdict line, 2 a section, 3 an item within one."""
 
     text: str
@@ -31,23 +29,35 @@ class Heading:
     tone: Tone | None = None
 
 
-@dataclass(frozen=True)
-class Prose:
+class Prose(NamedTuple):
     text: str
     tone: Tone | None = None
 
 
-@dataclass(frozen=True)
-class Bullets:
+class Bullets(NamedTuple):
     items: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Table:
-    """Without rows, it is left out."""
+class Bar(NamedTuple):
+    """A table's cell that holds a pass rate, which the HTML page also draws."""
+
+    text: str
+    rate: float
+    baseline: float | None = None
+    has_fallen: bool = False
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Row = Sequence[str | Bar]
+
+
+class Table(NamedTuple):
+    """A table with no rows is left out."""
 
     header: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Row]
     # "l" or "r" for each column; the last letter goes for the columns past its end.
     align: str = ""
 
@@ -58,57 +68,45 @@ class Table:
         return self.align.ljust(columns, self.align[-1:] or "l")[:columns]
 
 
-@dataclass(frozen=True)
-class Quote:
-    """Texts shown word for word, such as an input and outputs, each under its label."""
-
-    texts: dict[str, str]
-
-
 # A text in pieces, each with whether it is what changed.
 Words = Sequence[tuple[str, bool]]
 
 
-@dataclass(frozen=True)
-class Part:
-    """One part of a reply, with a cell for each column, or a single one that goes for both."""
+class Quote(NamedTuple):
+    """Texts shown word for word, each under its label. None is a text that does not exist."""
 
-    label: str
-    # None where that reply has no such part.
-    cells: Sequence[Words | None]
+    texts: Mapping[str, str | Words | None]
+    # The part of a reply that they are, such as "Turn 2, tool call".
+    part: str = ""
     # The changed words spelt out, for a format that cannot mark them.
     swaps: str = ""
 
 
-@dataclass(frozen=True)
-class Sides:
-    """An input, and one or two replies to it side by side. All of it is shown word for word."""
+class Replies(NamedTuple):
+    """An input and the replies to it, part by part, in columns that line up."""
 
-    input: str | None
-    columns: Sequence[str]
-    parts: Sequence[Part]
-
-    @property
-    def only_outputs(self) -> bool:
-        return all(part.label == "Output" for part in self.parts)
+    given: Quote
+    parts: Sequence[Quote]
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(NamedTuple):
     """A shell command to copy; see `commands.quote` for its arguments."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class Fold:
-    """Closed until the reader opens it. Text shows it only with `--verbose`."""
+class Fold(NamedTuple):
+    """A fold is closed until the reader opens it. Text shows it only with `--verbose`."""
 
     summary: str
     blocks: Sequence["Block"]
 
 
-Block = Heading | Prose | Bullets | Table | Quote | Sides | Command | Fold
+Block = Heading | Prose | Bullets | Table | Quote | Replies | Command | Fold
+
+
+def unmarked(words: str | Words) -> str:
+    return words if isinstance(words, str) else "".join(text for text, _ in words)
 
 
 def code(text: str) -> str:
@@ -139,8 +137,7 @@ def spans(line: str) -> Iterator[tuple[str, bool]]:
     yield line[start:], False
 
 
-@dataclass(frozen=True)
-class Detail:
+class Detail(NamedTuple):
     """How much a report shows. `SHORTER` gives the order in which it gives things up."""
 
     # Cases shown with their input and outputs, in each suite.
@@ -154,6 +151,11 @@ class Detail:
     # The fold that ends the report, with all that does not explain the verdict.
     background: bool = True
     suites: int = 50
+    # The HTML page has a list of all the cases, and plots, in place of the text's own.
+    is_page: bool = False
+
+    def prose(self, text: str, tone: Tone | None = None) -> Prose:
+        return Prose(clip(text, 2 * self.characters), tone)
 
     def excerpt(self, text: str) -> str:
         lines = clip(text.strip("\r\n"), self.characters).split("\n")
@@ -162,11 +164,11 @@ class Detail:
         return "\n".join(lines)
 
     def brief(self, text: str) -> str:
-        """For a table's cell."""
+        """Shortens a text to fit a table's cell."""
         return clip(text, self.characters // 4)
 
     def table(
-        self, header: Sequence[str], rows: Sequence[Sequence[str]], align: str = "", title: str = ""
+        self, header: Sequence[str], rows: Sequence[Row], align: str = "", title: str = ""
     ) -> Iterator[Block]:
         """Leaves out every column that has nothing in it, and a table that has no row."""
         if not rows:
@@ -175,8 +177,8 @@ class Detail:
             yield Heading(title)
         kept = [n for n in range(len(header)) if any(row[n] not in ("", ABSENT) for row in rows)]
         sides = Table(header, rows, align).sides
-        names, *cells = ([row[n] for n in kept] for row in (header, *rows[: self.rows]))
-        yield Table(names, cells, "".join(sides[n] for n in kept))
+        cells = [[row[n] for n in kept] for row in rows[: self.rows]]
+        yield Table([header[n] for n in kept], cells, "".join(sides[n] for n in kept))
         if len(rows) > self.rows:
             yield Prose(f"… and {len(rows) - self.rows:,} more.")
 
@@ -187,6 +189,7 @@ class Detail:
 
 
 FULL = Detail()
+PAGE = Detail(cards=0, rows=500, is_page=True)
 SHORTER = (
     Detail(rows=15),
     Detail(rows=15, background=False),

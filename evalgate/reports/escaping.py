@@ -1,6 +1,5 @@
 """Keeps untrusted text as text in terminals, logs and XML."""
 
-import html
 import re
 
 # C0 and C1 controls but tab and newline, line separators, bidi overrides and isolates, lone
@@ -24,11 +23,12 @@ def inert(text: str) -> str:
     return _LEADING_COMMAND.sub(r"\1\\:", _INLINE_COMMAND.sub(r"\1\\[", visible(text)))
 
 
-def escape_html(text: str) -> str:
-    return html.escape(inert(text))
+def inert_html(document: str) -> str:
+    """Does the same for HTML, by character references, so that a browser shows it unchanged."""
+    return _LEADING_COMMAND.sub(r"\1&#58;", _INLINE_COMMAND.sub(r"\1&#91;", visible(document)))
 
 
 def inert_json(document: str) -> str:
-    """The same for JSON text, by JSON's own escapes, so that it reads back unchanged."""
+    """Does the same for JSON text, by JSON's own escapes, so that it reads back unchanged."""
     spelt = _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", document)
     return _INLINE_COMMAND.sub(r"\1\\u005b", spelt)

@@ -7,43 +7,27 @@ replies are read back from the stored trials, for these few cases only.
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import chain
-from typing import NamedTuple
 
 from evalgate.checks.probes import at_turn
 from evalgate.errors import UsageError
 from evalgate.history.earlier_runs import runs_before
-from evalgate.records.results import CaseResult, Difference, SuiteResult
+from evalgate.records.results import CaseResult, SuiteResult
 from evalgate.records.run_files import StoredRun
-from evalgate.records.runs import Failure, MeasuredCase
+from evalgate.records.runs import Failure
 from evalgate.records.trials import Reply, Side, Trial
 from evalgate.repo.tree import Tree
-from evalgate.reports.comparing import compare, is_unreported, noted, of_summary, outputs_of
+from evalgate.reports.cards import NOISE
 from evalgate.trials.totals import shown_output
 
 _MOST_CASES = 200
 _MOST_BYTES = 32 * 2**20
 
-
-class _Wanted(NamedTuple):
-    """What the summary has of one trial."""
-
-    # None is a pass.
-    failure: Failure | None
-    output: str | None
-
-    def is_of(self, trial: Trial, reply: Reply) -> bool:
-        if self.failure is None:
-            return trial.status == "pass" and shown_output(reply) == self.output
-        if trial.status != "fail" or (self.failure.turn or 0) > len(reply.turns):
-            return False
-        if self.output is None:
-            # A crash has no output, but it may have cut a conversation or a tool loop short.
-            return trial.error == self.failure.reason
-        return shown_output(at_turn(reply, self.failure.turn)) == self.output
+# What the summary has of a trial: its failure, which is None for a pass, and its output.
+_Summed = tuple[Failure | None, str | None]
 
 
 def explained(tree: Tree, suite: SuiteResult) -> SuiteResult:
-    """For a check or a run, whose earlier replies are the control's or the base's stored ones."""
+    """Compares a check's or a run's replies with the control's, or the base's stored ones."""
     own = tree.runs.run_of(suite) if _shown_in_full(suite) else None
     if own is None:
         return suite
@@ -54,47 +38,42 @@ def with_differences(
     suite: SuiteResult, own: StoredRun, earlier: Iterable[StoredRun]
 ) -> SuiteResult:
     """`earlier` are the runs that the outputs from before were taken from, the nearest first."""
-    chosen = {case.id: case for case in _shown_in_full(suite)}
-    wanted = {id: _Wanted(case.failure, outputs_of(case)[1]) for id, case in chosen.items()}
+    if not (chosen := {case.id: case for case in _shown_in_full(suite)}):
+        return suite
+    from evalgate.reports.comparing import difference_of
+
+    wanted = {id: (case.failure, case.outputs[1]) for id, case in chosen.items()}
     now = _whole_replies([(own, "candidate")], wanted)
     sources: Iterable[tuple[StoredRun, Side]] = ((run, "candidate") for run in earlier)
     if suite.diff and suite.diff.confirmed:
         sources = chain([(own, "control")], sources)
-    wanted = {id: _wanted_before(case) for id, case in chosen.items()}
-    before = _whole_replies(sources, {id: w for id, w in wanted.items() if w.output is not None})
-    cases = (
-        case.model_copy(update={"difference": _compared(case, before, now)})
-        if case.id in chosen
-        else case
-        for case in suite.cases
-    )
-    return suite.model_copy(update={"cases": tuple(cases)})
+    wanted = {id: _before(case) for id, case in chosen.items() if case.outputs[0] is not None}
+    before = _whole_replies(sources, wanted)
+    for id, case in chosen.items():
+        difference = difference_of(case, before.get(id), now.get(id))
+        chosen[id] = case.model_copy(update={"difference": difference})
+    return suite.model_copy(update={"cases": tuple(chosen.get(c.id, c) for c in suite.cases)})
 
 
 def _shown_in_full(suite: SuiteResult) -> list[CaseResult]:
-    """Regressions first, and the worst of them first."""
-    group = suite.worse_together
+    """Lists the regressions first, and the worst of them first."""
+    group = {case.id for case in suite.worse_together}
     cases = [
         case
         for case in suite.cases
         if (case.verdict == "fixed" and case.baseline_failure)
-        or (case.failure and (case.verdict not in ("flaky", "unchanged") or case.id in group))
+        or (case.failure and (case.verdict not in NOISE or case.id in group))
     ]
-    cases.sort(key=lambda case: (case.verdict != "regressed", _rate(case)))
-    return cases[:_MOST_CASES]
+    return sorted(cases, key=lambda case: (case.verdict != "regressed", case.rate))[:_MOST_CASES]
 
 
-def _rate(case: MeasuredCase) -> float:
-    return (case.candidate and case.candidate.rate) or 0
-
-
-def _wanted_before(case: CaseResult) -> _Wanted:
+def _before(case: CaseResult) -> _Summed:
     passed = case.baseline_output is not None and bool(case.failure or not case.baseline_failure)
-    return _Wanted(None if passed else case.baseline_failure, outputs_of(case)[0])
+    return None if passed else case.baseline_failure, case.outputs[0]
 
 
 def _whole_replies(
-    sources: Iterable[tuple[StoredRun, Side]], wanted: Mapping[str, _Wanted]
+    sources: Iterable[tuple[StoredRun, Side]], wanted: Mapping[str, _Summed]
 ) -> dict[str, Reply]:
     missing = set(wanted)
     found, room = {}, _MOST_BYTES
@@ -103,9 +82,7 @@ def _whole_replies(
         for run, side in sources if missing else ():
             for trial in run.examples(missing):
                 reply = trial.reply
-                if not reply or trial.side != side or trial.status == "error":
-                    continue
-                if wanted[trial.case].is_of(trial, reply):
+                if reply and trial.side == side and _matches(trial, reply, *wanted[trial.case]):
                     found[trial.case] = reply
                     missing.discard(trial.case)
                     room -= len(reply.model_dump_json())
@@ -114,16 +91,12 @@ def _whole_replies(
     return found
 
 
-def _compared(case: CaseResult, before: dict[str, Reply], now: dict[str, Reply]) -> Difference:
-    replies = before.get(case.id), now.get(case.id)
-    # A whole reply beside a cut one would show the cut as a change.
-    cut = [reply is None for reply in replies] != [text is None for text in outputs_of(case)]
-    # The summary has no transcript, so the whole reply says more even with nothing beside it.
-    whole = replies[1] or Reply()
-    has_steps = (
-        whole.turns or whole.files or any(call.result is not None for call in whole.tool_calls)
-    )
-    if (cut and not has_steps) or is_unreported(case):
-        return of_summary(case)
-    difference = compare(*replies, case.failure)
-    return noted(difference, "The reply is the same as before, so the grading is what differs.")
+def _matches(trial: Trial, reply: Reply, failure: Failure | None, output: str | None) -> bool:
+    if failure is None:
+        return trial.status == "pass" and shown_output(reply) == output
+    if trial.status != "fail" or (failure.turn or 0) > len(reply.turns):
+        return False
+    if output is None:
+        # A crash has no output, but it may have cut a conversation or a tool loop short.
+        return trial.error == failure.reason
+    return shown_output(at_turn(reply, failure.turn)) == output

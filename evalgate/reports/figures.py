@@ -1,12 +1,13 @@
 """How reports write numbers, counts and values. What is not known is never written as zero."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from evalgate.environments.git import NO_COMMIT
 from evalgate.prose import counted
 from evalgate.records.chats import Message, messages_of
+from evalgate.records.metrics import written
 from evalgate.records.results import Estimate
 from evalgate.records.runs import Rate
 from evalgate.reports.document import ABSENT, code
@@ -20,20 +21,16 @@ def percent(rate: float | None) -> str:
 
 
 def points(change: float | None) -> str:
-    """A difference of two rates, in percentage points."""
+    """Writes a difference of two rates, in percentage points."""
     return ABSENT if change is None else f"{change * 100:+z.1f}".replace("+0.0", "0")
 
 
-def rate_interval(estimate: Estimate) -> str:
-    return f"{percent(estimate.low)} to {percent(estimate.high)}"
-
-
-def change_interval(estimate: Estimate) -> str:
-    return f"{points(estimate.low)} to {points(estimate.high)}"
+def interval(estimate: Estimate | None, write: Callable[[float], str]) -> str:
+    return f"{write(estimate.low)} to {write(estimate.high)}" if estimate else ABSENT
 
 
 def fraction(counts: Rate | None) -> str:
-    """Passes over measured trials, such as `4/5` or `0/3 (2 errors)`."""
+    """Writes passes over measured trials, such as `4/5` or `0/3 (2 errors)`."""
     if counts is None:
         return ABSENT
     errors = counts.trials - counts.measured
@@ -62,12 +59,16 @@ def duration(seconds: float | None) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
 
 
+def score(name: str, value: float | None) -> str:
+    return ABSENT if value is None else written(name, value)
+
+
 def commit(sha: str) -> str:
     return "(none yet)" if sha == NO_COMMIT else code(sha[:7])
 
 
 def names(ids: Sequence[str], limit: int) -> str:
-    """Such as "`a`, `b` and 3 more". Long ids end the list sooner."""
+    """Lists ids, as in "`a`, `b` and 3 more". Long ids end the list sooner."""
     shown: list[str] = []
     for name in ids[: max(limit, 1)]:
         if sum(map(len, shown)) > 600:
@@ -78,7 +79,7 @@ def names(ids: Sequence[str], limit: int) -> str:
 
 
 def as_text(value: Any) -> str:
-    """A case's input or expectation: text as it is, chat as a transcript, the rest as JSON."""
+    """Writes text as it is, a chat as a transcript, and any other value as JSON."""
     if isinstance(value, str):
         return value
     if chat := messages_of(value):

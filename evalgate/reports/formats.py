@@ -1,39 +1,41 @@
-"""The way in: a record and a format's name give the report."""
+"""The way in: a record and a format's name give the report. Each loads only what it needs."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 from evalgate.errors import UsageError
-from evalgate.records.comparison import Comparison
-from evalgate.records.history import History
 from evalgate.records.record import Record
 from evalgate.records.results import CaseResult, Result, SuiteResult
 from evalgate.records.runs import MeasuredCase
 from evalgate.records.trials import Trial
-from evalgate.reports import comparison, history, result
-from evalgate.reports.document import SHORTER, Block, Prose
 from evalgate.reports.escaping import inert_json
-from evalgate.reports.markdown import to_markdown
-from evalgate.reports.text import to_text
 
-Subject = Result | History | Comparison
+if TYPE_CHECKING:
+    from evalgate.records.comparison import Comparison
+    from evalgate.records.history import History
+
+    Subject = Result | History | Comparison
+
 TrialSource = Callable[[SuiteResult], Iterable[Trial]]
 
-_SHORTENED = Prose("Shortened to fit. The saved result has every case.", "quiet")
-_SUITE_COMPARISON = {
+# The fields that the JSON of a command with no gate leaves out.
+_OF_A_SUITE = {
     "base": True,
     "diff": True,
     "summary": {"by_tag": {"__all__": {"baseline_pass_rate", "change"}}},
     "cases": {"__all__": CaseResult.model_fields.keys() - MeasuredCase.model_fields.keys()},
 }
-_COMPARISON: dict[str, Any] = {"base_note": True, "suites": {"__all__": _SUITE_COMPARISON}}
+_COMPARISON: dict[str, Any] = {"base_note": True, "suites": {"__all__": _OF_A_SUITE}}
 # Lists that may be thousands long, written one item a line.
 _LONG_LISTS = ("cases", "points", "changes")
+_line = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def render(
-    subject: Subject,
+    subject: "Subject",
     format: str,
     *,
     color: bool = False,
@@ -41,13 +43,20 @@ def render(
     trials: TrialSource | None = None,
 ) -> str:
     """`color` and `verbose` are for text. `trials` gives a suite's stored trials, for HTML."""
+    if format == "json":
+        return to_json(subject)
+    # Each kind of record is composed by the module of its name.
+    kind = type(subject).__name__.lower()
+    blocks = import_module(f"evalgate.reports.{kind}").compose(subject)
     match format:
         case "text":
-            return to_text(_compose(subject), color, verbose=verbose)
+            from evalgate.reports.text import to_text
+
+            return to_text(blocks, color, verbose=verbose)
         case "markdown":
-            return to_markdown(_compose(subject))
-        case "json":
-            return to_json(subject)
+            from evalgate.reports.markdown import to_markdown
+
+            return to_markdown(blocks)
         case "html":
             from evalgate.reports.html_page import to_page
 
@@ -56,7 +65,6 @@ def render(
             from evalgate.reports.junit import to_junit
 
             return to_junit(subject)
-    kind = type(subject).__name__.lower()
     junit = "junit, " if isinstance(subject, Result) else ""
     raise UsageError(
         f"A {kind} has no `{format}` format. Use text, markdown, json, {junit}or html."
@@ -64,22 +72,20 @@ def render(
 
 
 def fit_markdown(subject: Result, limit: int) -> str:
-    """The fullest report within `limit` characters. The verdict and the counts always stay."""
-    fitting = (text for text in map(to_markdown, _ever_shorter(subject)) if len(text) <= limit)
-    return next(fitting, None) or to_markdown(result.headline(subject, 20))
+    """Gives the fullest report within `limit` characters. The verdict and counts always stay."""
+    from evalgate.reports import document, markdown, result
 
-
-def _ever_shorter(subject: Result) -> Iterator[Iterable[Block]]:
-    yield result.compose(subject)
-    yield from ([*result.compose(subject, detail), _SHORTENED] for detail in SHORTER)
-    yield [*result.headline(subject), _SHORTENED]
-    yield from (result.headline(subject, reason_limit) for reason_limit in (300, 100))
-
-
-def _compose(subject: Subject) -> Iterable[Block]:
-    if isinstance(subject, Result):
-        return result.compose(subject)
-    return history.compose(subject) if isinstance(subject, History) else comparison.compose(subject)
+    shortened = document.Prose("Shortened to fit. The saved result has every case.", "quiet")
+    reports = [
+        result.compose(subject),
+        *(chain(result.compose(subject, detail), [shortened]) for detail in document.SHORTER),
+        chain(result.headline(subject), [shortened]),
+        *(result.headline(subject, reason_limit) for reason_limit in (300, 100, 20)),
+    ]
+    for text in map(markdown.to_markdown, reports):
+        if len(text) <= limit:
+            break
+    return text
 
 
 def to_json(subject: Record) -> str:
@@ -94,12 +100,9 @@ def _indented(value: Any, margin: str, key: str = "") -> str:
     if value and isinstance(value, dict):
         items = [f"{_line(name)}: {_indented(item, inner, name)}" for name, item in value.items()]
     elif value and isinstance(value, list):
-        items = [_line(item) if key in _LONG_LISTS else _indented(item, inner) for item in value]
+        items = [_line(each) if key in _LONG_LISTS else _indented(each, inner) for each in value]
     else:
         return _line(value)
     start, end = "{}" if isinstance(value, dict) else "[]"
     body = f",\n{inner}".join(items)
     return f"{start}\n{inner}{body}\n{margin}{end}"
-
-
-_line = json.JSONEncoder(ensure_ascii=False).encode

@@ -1,25 +1,14 @@
 """The reports that look back along a branch: its stored runs, and the search for a bad commit."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import filterfalse
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from evalgate.prose import clip, counted
-from evalgate.records.history import Culprit, History, Point, StateChange, SuiteHistory
-from evalgate.records.metrics import written
+from evalgate.records.history import Culprit, History, Point, SuiteHistory
 from evalgate.reports.cards import cause_of_break
-from evalgate.reports.document import (
-    ABSENT,
-    FULL,
-    Block,
-    Command,
-    Detail,
-    Heading,
-    Prose,
-    Table,
-    code,
-)
-from evalgate.reports.figures import commit, dollars, duration, fraction, names, percent
+from evalgate.reports.document import FULL, Block, Command, Detail, Heading, Prose, Table, code
+from evalgate.reports.figures import commit, dollars, duration, fraction, names, percent, score
 
 _BARS = "▁▂▃▄▅▆▇█"
 _GAP = "·"
@@ -27,8 +16,7 @@ _STRIP_WIDTH = 100
 _MOST_SCORES, _SCORES_IN_A_ROW = 20, 3
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(NamedTuple):
     name: str
     values: Sequence[float | None]
     write: Callable[[float | None], str]
@@ -41,55 +29,47 @@ class Series:
 
 
 def series(points: Sequence[Point]) -> list[Series]:
-    tokens = replace(_of_metric("tokens", points), name="Tokens per trial")
+    def of_metric(name: str, title: str) -> Series:
+        return Series(title, [point.metrics.get(name) for point in points], partial(score, name))
+
     every = [
         Series("Pass rate", [point.pass_rate for point in points], percent, ceiling=1),
-        *(_of_metric(name, points) for name in _scores(points)),
+        *(of_metric(name, name) for name in _scores(points)),
         Series("Cost per trial", [point.cost for point in points], dollars),
         Series("Latency", [point.latency for point in points], duration),
-        tokens,
+        of_metric("tokens", "Tokens per trial"),
     ]
     return [line for line in every if line.known]
 
 
 def _scores(points: Sequence[Point]) -> list[str]:
-    """Those of the latest runs first."""
+    """Lists the names of the scores, those of the latest runs first."""
     names = (name for point in reversed(points) for name in point.metrics if name != "tokens")
     return [*dict.fromkeys(names)][:_MOST_SCORES]
 
 
-def _of_metric(name: str, points: Sequence[Point]) -> Series:
-    values = [point.metrics.get(name) for point in points]
-    return Series(name, values, lambda value: ABSENT if value is None else written(name, value))
-
-
 def compose(history: History) -> Iterator[Block]:
     if not history.suites:
-        yield Prose("There is no history to show.")
+        yield Heading("There is no history to show.", 1)
     for suite in history.suites:
-        yield heading(suite)
-        if not _measured(suite):
-            yield Prose("`evalgate run` stores a run, and `evalgate sync` fetches other people's.")
-            continue
+        yield from of_suite(suite, FULL)
+
+
+def of_suite(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
+    measured = [point for point in suite.points if point.pass_rate is not None]
+    case = "" if suite.case is None else f"{code(suite.case)} in "
+    tags = f", cases tagged {names(suite.tags, 10)}" if suite.tags else ""
+    extent = f"{len(measured):,} of {counted(len(suite.points), suite.by)} measured"
+    yield Heading(f"History of {case}{code(suite.name)}{tags}: {extent}", 1)
+    if not measured:
+        yield Prose("`evalgate run` stores a run, and `evalgate sync` fetches other people's.")
+        return
+    if not detail.is_page:
         yield from _strips(suite.points[-_STRIP_WIDTH:], suite.by)
-        yield from falls(suite, FULL)
-        yield from recoveries(suite, FULL)
-        yield from flakiest(suite, FULL)
-        yield from runs(suite, FULL if suite.by == "run" else Detail(rows=10))
-
-
-def heading(suite: SuiteHistory) -> Heading:
-    subject = (
-        code(suite.name) if suite.case is None else f"{code(suite.case)} in {code(suite.name)}"
-    )
-    if suite.tags:
-        subject += f", cases tagged {names(suite.tags, 10)}"
-    extent = f"{len(_measured(suite)):,} of {counted(len(suite.points), suite.by)} measured"
-    return Heading(f"History of {subject}: {extent}", 1)
-
-
-def _measured(suite: SuiteHistory) -> list[Point]:
-    return [point for point in suite.points if point.pass_rate is not None]
+    yield from _changes(suite, detail)
+    yield from _flakiest(suite, detail)
+    is_long = detail.is_page or suite.by == "run"
+    yield from _runs(suite, measured, detail if is_long else Detail(rows=10))
 
 
 def _strips(points: Sequence[Point], step: str) -> Iterator[Block]:
@@ -117,51 +97,27 @@ def _strip(line: Series) -> str:
     return "".join(_GAP if v is None else _BARS[round((v - low) / step)] for v in line.values)
 
 
-def falls(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
-    rows = _changes(suite, filter(_is_a_fall, suite.changes))
-    return detail.table(
-        ("Case", "State", "Passes", "Last good", "First bad"), rows, "llrl", "Got worse"
-    )
-
-
-def recoveries(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
-    rows = _changes(suite, filterfalse(_is_a_fall, suite.changes))
-    return detail.table(
-        ("Case", "State", "Passes", "Last bad", "First good"), rows, "llrl", "Got better"
-    )
-
-
-def _is_a_fall(change: StateChange) -> bool:
-    return change.before == "passing" or change.after == "failing"
-
-
-def _changes(suite: SuiteHistory, changes: Iterable[StateChange]) -> list[tuple[str, ...]]:
+def _changes(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
     places = {(point.commit, point.run): place for place, point in enumerate(suite.points)}
-
-    def row(change: StateChange) -> tuple[str, ...]:
-        last_before = places.get((change.after_commit, change.after_run), 0)
-        first_after = places.get((change.commit, change.run), 0)
-        point = suite.points[first_after]
-        seen_at = f"{_when(point)}, on {commit(point.commit)}" if point.run else _when(point)
-        return (
-            code(change.case),
-            f"{change.before} → {change.after}",
-            fraction(change.counts),
-            _when(suite.points[last_before]),
-            f"{seen_at} {clip(point.subject, 60)}"
-            + ("" if point.run else _between(last_before, first_after)),
-        )
-
-    newest_first = sorted(changes, key=lambda each: -places.get((each.commit, each.run), 0))
-    return [*map(row, newest_first)]
-
-
-def _between(last_before: int, first_after: int) -> str:
-    skipped = first_after - last_before - 1
-    return f" (or in the {counted(skipped, 'unmeasured commit')} before it)" if skipped > 0 else ""
+    falls: list[Sequence[str]] = []
+    recoveries: list[Sequence[str]] = []
+    for change in sorted(suite.changes, key=lambda each: -places.get((each.commit, each.run), 0)):
+        last = places.get((change.after_commit, change.after_run), 0)
+        first = places.get((change.commit, change.run), 0)
+        point, skipped = suite.points[first], first - last - 1
+        seen = f"{_when(point)}, on {commit(point.commit)}" if point.run else _when(point)
+        seen += f" {clip(point.subject, 60)}"
+        if skipped > 0 and not point.run:
+            seen += f" (or in the {counted(skipped, 'unmeasured commit')} before it)"
+        rows = falls if change.before == "passing" or change.after == "failing" else recoveries
+        states, passes = f"{change.before} → {change.after}", fraction(change.counts)
+        rows.append((code(change.case), states, passes, _when(suite.points[last]), seen))
+    header = ("Case", "State", "Passes")
+    yield from detail.table((*header, "Last good", "First bad"), falls, "llrl", "Got worse")
+    yield from detail.table((*header, "Last bad", "First good"), recoveries, "llrl", "Got better")
 
 
-def flakiest(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
+def _flakiest(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
     rows = [
         (
             code(case.id),
@@ -175,29 +131,22 @@ def flakiest(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
     return detail.table(header, rows, "lr", "Flakiest cases")
 
 
-def runs(suite: SuiteHistory, detail: Detail) -> Iterator[Block]:
+def _runs(suite: SuiteHistory, measured: Sequence[Point], detail: Detail) -> Iterator[Block]:
     scores = _scores(suite.points)[:_SCORES_IN_A_ROW]
     rows = [
         (
             commit(point.commit) + (" (synced)" if point.synced else ""),
             _when(point) if point.run else point.date[:10],
             fraction(point.counts) if suite.case and point.counts else percent(point.pass_rate),
-            *(written(n, point.metrics[n]) if n in point.metrics else ABSENT for n in scores),
+            *(score(name, point.metrics.get(name)) for name in scores),
             dollars(point.cost),
             duration(point.latency),
             clip(point.subject, 60),
         )
-        for point in reversed(_measured(suite))
+        for point in reversed(measured)
     ]
-    header = (
-        "Commit",
-        "Date",
-        "Passes",
-        *map(code, scores),
-        "Cost per trial",
-        "Latency",
-        "Subject",
-    )
+    header = ["Commit", "Date", "Passes", *map(code, scores)]
+    header += ["Cost per trial", "Latency", "Subject"]
     return detail.table(header, rows, f"llrrr{'r' * len(scores)}l", "Latest runs")
 
 

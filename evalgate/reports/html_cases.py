@@ -1,98 +1,124 @@
-"""The data behind the list of cases. cases.js draws it, as text only."""
+"""The page's list of cases. Each has a line, which opens to show its replies and every trial."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from html import escape
 from typing import Any
 
 from evalgate.checks.probes import at_turn
 from evalgate.prose import clip, counted
-from evalgate.records.chats import last_user_message
+from evalgate.records.chats import last_user_message, messages_of
 from evalgate.records.comparison import Comparison
 from evalgate.records.metrics import written
 from evalgate.records.results import CaseResult, Result, SuiteResult
-from evalgate.records.trials import CheckResult, Reply, ToolCall, Trial
-from evalgate.reports import cards, commands, figures
-from evalgate.reports.cards import marked, parts_of
-from evalgate.reports.comparing import changed_words, compare, difference_of, outputs_of
-from evalgate.reports.comparison import matrix, scores, spread, standing
-from evalgate.reports.document import ABSENT, Words
-from evalgate.reports.escaping import visible
+from evalgate.records.trials import Reply, ToolCall, Trial, Usage
+from evalgate.reports import cards, commands, comparison, figures
+from evalgate.reports.comparing import changed_words, compare, difference_of
+from evalgate.reports.document import ABSENT, Block, Fold, Prose, Quote, Words
+from evalgate.reports.formats import TrialSource
+from evalgate.reports.html_blocks import Markup, as_written, pane, to_html
 from evalgate.reports.measures import needs_its_cases
+from evalgate.reports.result import name_of
 from evalgate.trials.totals import whole_output
-
-TrialSource = Callable[[SuiteResult], Iterable[Trial]]
 
 # Aligning words takes time, so the cases after these show their outputs unmarked.
 _MOST_MARKED = 500
-Row = dict[str, Any]
-
 _LONGEST_TEXT = 20_000
+_LONGEST_PREVIEW = 200
 
 
-def key_of(result: Result, suite: SuiteResult, id: str) -> str:
-    """How the page, and its address, name a case."""
-    several = len(result.suites) > 1
-    return _text_of(f"{suite.full_name} / {id}" if several else id)
-
-
-def of_result(result: Result, trials: TrialSource) -> list[Row]:
+def of_result(result: Result, trials: TrialSource) -> Iterator[str]:
     found = []
     for suite in result.suites:
         # The base of a stored run's own check is not the run that `diff` compares it with.
-        own = (t for t in trials(suite) if result.command != "diff" or t.side == "candidate")
-        stored = _by_case(own)
-        moved = _moves(suite)
-        found += [(suite, case, stored[case.id], moved[case.id]) for case in suite.cases]
-    found.sort(key=lambda each: (cards.VERDICTS.index(cards.verdict(each[1])), not each[3]))
-    return [
-        _row(case, key_of(result, suite, case.id), cards.verdict(case))
-        | {
-            "suite": _text_of(suite.full_name) if len(result.suites) > 1 else None,
-            "counts": " · ".join([*moves, cards.counts(case)]),
-            "moved": bool(moves),
-            "remarks": _remarks(case) + _on_earlier_output(suite, case),
-            "sides": _sides(case, made) if place < _MOST_MARKED else None,
-            "outputs": _outputs(case),
-            "commands": _commands(suite, case),
-            "trials": [_trial_row(trial, _role_of(trial)) for trial in made],
-        }
-        for place, (suite, case, made, moves) in enumerate(found)
-    ]
-
-
-def _moves(suite: SuiteResult) -> defaultdict[str, list[str]]:
-    """Says for each case how its metrics moved, such as "f1 0.9 → 0.5"."""
-    moves = defaultdict(list)
-    for metric in filter(needs_its_cases, suite.metrics):
-        for case in metric.moved_most:
-            before, now = (written(metric.name, value) for value in (case.base, case.now))
-            moves[case.id].append(_text_of(f"{metric.name} {before} → {now}"))
-    return moves
-
-
-def of_comparison(comparison: Comparison, trials: TrialSource) -> list[Row]:
-    names = [_text_of(variant.name) for variant in comparison.variants]
-    stored = {
-        name: _by_case(trials(variant.run))
-        for name, variant in zip(names, comparison.variants, strict=True)
-    }
-    rows, score = [], scores(comparison.variants)[:1]
-    for place, (id, columns) in enumerate(matrix(comparison.variants).items()):
-        cases = {name: case for name, case in zip(names, columns, strict=True) if case}
-        made = {name: stored[name][id] for name in cases}
-        state = "differing" if any(spread(columns)) else "same"
-        cells = [_cell(case, score) for case in columns]
-        if any(tone == "unmeasured" for _, tone in cells):
-            state = "unmeasured"
-        rows.append(
-            _row(next(iter(cases.values())), _text_of(id), state)
-            | {
-                "cells": cells,
-                "variants": _variants(cases, made, mark=place < _MOST_MARKED),
-                "trials": [_trial_row(trial, name) for name in cases for trial in made[name]],
-            }
+        sides = ("candidate",) if result.command == "diff" else ("candidate", "control")
+        own = _by_case(trial for trial in trials(suite) if trial.side in sides)
+        moves = defaultdict(list)
+        for metric in filter(needs_its_cases, suite.metrics):
+            for each in metric.moved_most:
+                before, now = (written(metric.name, value) for value in (each.base, each.now))
+                moves[each.id].append(f"{metric.name} {before} → {now}")
+        found += [(suite, case, own[case.id], moves[case.id]) for case in suite.cases]
+    found.sort(key=lambda each: (cards.STATES.index(each[1].state), not each[3]))
+    for place, (suite, case, made, moved) in enumerate(found):
+        compared = suite.diff if case.verdict == "regressed" or result.command == "diff" else None
+        yield _case(
+            case,
+            name=name_of(result, suite, case.id),
+            facets=f'data-suite="{escape(suite.full_name)}" '
+            f'data-state="{case.state}{" moved" * bool(moved)}"',
+            badge=_badge(case.state),
+            counts=_span("facts", " · ".join([*moved, cards.counts(case)])),
+            above=_remarks(case, cards.why_no_earlier_output(case, compared)),
+            replies=to_html([*_replies(case, made, place < _MOST_MARKED), *_commands(suite, case)]),
+            trials=[_trial(trial, _role_of(trial)) for trial in made],
         )
-    return rows
+
+
+def of_comparison(subject: Comparison, trials: TrialSource) -> Iterator[str]:
+    stored = {variant.name: _by_case(trials(variant.run)) for variant in subject.variants}
+    score = comparison.scores(subject.variants)[:1]
+    names = "".join(_span("", name) for name in stored)
+    yield f'<div class="columns"><span class="cells">{names}</span></div>'
+    for place, (id, columns) in enumerate(comparison.matrix(subject.variants).items()):
+        cases = {name: case for name, case in zip(stored, columns, strict=True) if case}
+        made = {name: stored[name][id] for name in cases}
+        state = "differing" if any(comparison.spread(columns)) else "same"
+        if not all(case and case.state != "unmeasured" for case in columns):
+            state = "unmeasured"
+        panes = _variants(cases, made, place < _MOST_MARKED)
+        yield _case(
+            next(iter(cases.values())),
+            name=id,
+            facets=f'data-state="{state}"',
+            counts=f'<span class="cells">{"".join(_cell(each, score) for each in columns)}</span>',
+            replies=f'<div class="sides">{"".join(panes)}</div>',
+            trials=[_trial(trial, name) for name in cases for trial in made[name]],
+        )
+
+
+def _case(
+    case: CaseResult,
+    *,
+    name: str,
+    facets: str,
+    counts: str,
+    replies: str,
+    trials: Sequence[str],
+    badge: str = "",
+    above: str = "",
+) -> str:
+    """All but `case` and `name` are HTML. `facets` are the attributes that the filters read."""
+    chat = case.chat or messages_of(case.input)
+    asked = figures.transcript(chat) if chat else case.input
+    given = _texts({"Input": asked, "Expected": case.expected})
+    preview = chat[last_user_message(chat)][1] if chat else next(iter(given.values()), "")
+    line = f"<strong>{escape(name)}</strong>{_span('preview', preview[:_LONGEST_PREVIEW])}"
+    tags = "".join(_span("tag", tag) for tag in case.tags)
+    made = f'<h4>Trials ({len(trials):,})</h4><div class="trials">{"".join(trials)}</div>'
+    if not trials:
+        made = '<p class="quiet">No trials are stored here.</p>'
+    source = f'<p class="quiet">{escape(case.file)}:{case.line}</p>' if case.file else ""
+    # A browser takes what is in `noscript` for mere text, so that thousands of cases load quickly.
+    # The script has it parsed when the case is opened or searched.
+    return (
+        f'<details class="case" {facets}><summary>{badge}{line}{tags}{counts}</summary><noscript>'
+        f'<div class="body">{above}{to_html([Quote(given)])}{replies}{made}{source}</div>'
+        "</noscript></details>"
+    )
+
+
+def _span(kind: str, text: str) -> str:
+    return f'<span class="{kind}">{escape(text)}</span>'
+
+
+def _badge(state: str) -> str:
+    return _span(f"badge {state}", state)
+
+
+def _texts(values: Mapping[str, Any]) -> dict[str, str]:
+    given = ((label, value) for label, value in values.items() if value is not None)
+    return {label: clip(figures.as_text(value), _LONGEST_TEXT) for label, value in given}
 
 
 def _by_case(trials: Iterable[Trial]) -> defaultdict[str, list[Trial]]:
@@ -102,142 +128,82 @@ def _by_case(trials: Iterable[Trial]) -> defaultdict[str, list[Trial]]:
     return grouped
 
 
-def _row(case: CaseResult, key: str, state: str) -> Row:
-    chat = cards.chat_of(case)
-    asked = figures.transcript(chat) if chat else case.input
-    return {
-        "key": key,
-        "state": state,
-        "tags": [_text_of(tag) for tag in case.tags],
-        "preview": _text_of(chat[last_user_message(chat)][1])[:200] if chat else None,
-        "given": _labelled({"Input": asked, "Expected": case.expected}),
-        "source": _text_of(f"{case.file}:{case.line}") if case.file else "",
-    }
+def _remarks(case: CaseResult, last: str | None = None) -> str:
+    causes = [f"Caused by {cards.place_of(each)}:\n{each.diff}" for each in case.cause or ()]
+    lines = [*cards.failures(case), cards.edits(case).strip(), *causes, case.cause_note]
+    lines += [*cards.remarks(case, case.difference), last]
+    return "".join(f"<p>{as_written(clip(line, _LONGEST_TEXT))}</p>" for line in lines if line)
 
 
-def _remarks(case: CaseResult) -> list[str]:
-    lines = (
-        cards.why(case.failure),
-        case.baseline_failure and f"Before: {cards.why(case.baseline_failure)}",
-        cards.edits(case).strip(),
-        *(f"Caused by {cards.place_of(each)}:\n{each.diff}" for each in case.cause or ()),
-        case.cause_note,
-        cards.reason(case) and f"Evidence: {cards.reason(case)}",
-        case.judge_note,
-        case.difference and case.difference.note,
-    )
-    return [_text_of(line) for line in lines if line]
-
-
-def _on_earlier_output(suite: SuiteResult, case: CaseResult) -> list[str]:
-    if not (suite.diff and (case.verdict == "regressed" or not suite.diff.confirmed)):
-        return []
-    reason = cards.why_no_earlier_output(case, confirmed=suite.diff.confirmed)
-    return [reason] if reason else []
-
-
-def _varies(case: CaseResult) -> bool:
-    """Its own trials differ from each other, and that is all that there is to compare."""
-    both = case.failure and case.passing_output is not None
-    return bool(both) and (case.verdict == "flaky" or outputs_of(case)[0] is None)
-
-
-def _outputs(case: CaseResult) -> list[tuple[str, str]]:
-    before, now = outputs_of(case)
-    if _varies(case):
-        return _labelled({"A passing output": case.passing_output, "A failing output": now})
-    return _labelled({"Before": before, "Now" if before is not None else "Output": now})
-
-
-def _sides(case: CaseResult, trials: Sequence[Trial]) -> Row | None:
-    """None where the outputs alone say all."""
-    outputs = _outputs(case)
-    if _varies(case):
-        replies = {t.status: t.reply for t in reversed(trials) if t.side == "candidate"}
-        pair = [replies.get("pass"), replies.get("fail")]
+def _replies(case: CaseResult, trials: Sequence[Trial], marks: bool) -> list[Block]:
+    before, now = case.outputs
+    labels = "Before", "Output" if before is None else "Now"
+    passing = case.passing_output
+    varies = case.failure and passing is not None and (case.verdict == "flaky" or before is None)
+    if varies:
+        # Its own trials differ from each other, and that is all that there is to compare.
+        before, labels = passing, ("A passing output", "A failing output")
+    whole = Quote(_texts(dict(zip(labels, (before, now), strict=True))))
+    has_parts = case.difference and any(c.part != "output" for c in case.difference.changes)
+    if not (marks and (len(whole.texts) == 2 or has_parts)):
+        return [whole]
+    if varies:
+        stored = {each.status: each.reply for each in reversed(trials) if each.side == "candidate"}
+        pair = [stored.get("pass"), stored.get("fail")]
         if not all(pair):
-            pair = [Reply(output=text) for _, text in outputs]
-        difference = compare(pair[0], pair[1], case.failure)
-    elif case.difference or len(outputs) == 2:
-        difference = difference_of(case)
+            pair = [None if text is None else Reply(output=text) for text in (before, now)]
+        compared = cards.replies(case, compare(pair[0], pair[1], case.failure), labels=labels)
     else:
-        return None
-    parts = parts_of(difference, case, len(difference.changes))
-    if len(outputs) < 2 and all(part.label == "Output" for part in parts):
-        return None
-    drawn = [{"label": _text_of(part.label), "cells": [*map(_safe, part.cells)]} for part in parts]
-    # A crash has no output, though the turns before it are there to compare.
-    moments = [moment.capitalize() for moment in difference.moments]
-    columns = [label for label, _ in outputs] if _varies(case) else moments
-    return {"columns": columns, "parts": drawn, "more": difference.left_out}
+        compared = cards.replies(case, difference_of(case))
+    return [*compared, Fold("Outputs, unmarked", [whole])]
 
 
-def _safe(words: Words | None) -> Words | None:
-    return words and [(visible(text), changed) for text, changed in words]
-
-
-def _commands(suite: SuiteResult, case: CaseResult) -> list[tuple[str, str]]:
+def _commands(suite: SuiteResult, case: CaseResult) -> Iterator[Block]:
     if case.verdict == "regressed":
-        rerun, accept = commands.rerun(suite, [case.id]), commands.accept(suite, [case.id])
-        return [("To rerun it", rerun.text), ("If the change is intended", accept.text)]
-    if commands.is_to_record(case) and suite.diff and suite.diff.baseline_from != "nowhere":
-        return [("To record it in the baseline", commands.record(suite, [case.id]).text)]
-    return []
+        yield from (Prose("To rerun it", "quiet"), commands.rerun(suite, [case.id]))
+        yield from (Prose("If the change is intended", "quiet"), commands.accept(suite, [case.id]))
+    elif commands.is_to_record(case) and suite.diff and suite.diff.baseline_from != "nowhere":
+        yield Prose("To record it in the baseline", "quiet")
+        yield commands.record(suite, [case.id])
 
 
-def _cell(case: CaseResult | None, score: Sequence[str]) -> tuple[str, str]:
-    counts = case.candidate if case else None
-    if counts is None or counts.unmeasured:
-        return ABSENT, "unmeasured"
-    tone = "fail" if not counts.passes else "flaky" if counts.failures else "pass"
-    return standing(case, score), tone
+def _cell(case: CaseResult | None, score: Sequence[str]) -> str:
+    if case is None or case.state == "unmeasured":
+        return _span("cell unmeasured", ABSENT)
+    tone = {0.0: "fail", 1.0: "pass"}.get(case.rate, "flaky")
+    return _span(f"cell {tone}", comparison.standing(case, score))
 
 
 def _variants(
-    cases: dict[str, CaseResult], trials: dict[str, list[Trial]], *, mark: bool
-) -> list[dict[str, Any]]:
-    """Each variant's usual output. The first is marked against the second, the rest against it."""
+    cases: dict[str, CaseResult], trials: dict[str, list[Trial]], marks: bool
+) -> Iterator[str]:
+    """Draws each variant's usual output, marked against the first's, or it against the second's."""
     failure = next((case.failure for case in cases.values() if case.failure), None)
     turn = failure.turn if failure else None
     usual = {name: _usual(case, trials[name], turn) for name, case in cases.items()}
     texts = [text for _, text in usual.values() if text is not None]
-    panes = []
     for place, (name, (status, text)) in enumerate(usual.items()):
-        words: Words = [(_text_of(text or ""), False)]
+        words: str | Words = clip(text or "", _LONGEST_TEXT)
         other = texts[1 if place == 0 else 0] if len(texts) > 1 else text
-        if mark and text and other and other != text:
-            words = marked(changed_words(other, text, failure.reason if failure else ""), 1)
+        if marks and text and other and other != text:
+            words = cards.marked(changed_words(other, text, failure.reason if failure else ""), 1)
         counts = figures.fraction(cases[name].candidate) + (f", turn {turn}" if turn else "")
-        pane = {"name": name, "status": status, "counts": counts}
-        remarks = _remarks(cases[name])
-        if status == "pass" and cases[name].failure:
-            remarks[0] = f"In another trial: {remarks[0]}"
-        panes.append(pane | {"words": _safe(words), "remarks": remarks})
-    return panes
+        aside = "In another trial:" if status == "pass" and cases[name].failure else ""
+        title = Markup(f"{_badge(status)} {_span('quoted', name)} {counts}")
+        yield pane(title, words, f"<div>{_span('quiet', aside)}{_remarks(cases[name])}</div>")
 
 
 def _usual(case: CaseResult, trials: Sequence[Trial], turn: int | None) -> tuple[str, str | None]:
-    """The outcome that most trials had, and a reply of that kind: whole, where it is stored.
+    """Gives the outcome that most trials had, and a reply of that kind: whole, if it is stored.
 
     Of a conversation it is the reply in `turn`, where one of the variants failed.
     """
-    mostly_passes = case.candidate and case.candidate.passes > case.candidate.failures
     status, kept = "pass", case.passing_output
-    if case.failure and not mostly_passes:
+    if case.failure and case.rate <= 0.5:
         status, kept = "fail", case.failure.output
-    replies = (t.reply for t in trials if t.reply and t.status == status)
-    whole = (
-        whole_output(at_turn(each, turn)) for each in replies if len(each.turns) >= (turn or 0)
-    )
+    replies = (each.reply for each in trials if each.reply and each.status == status)
+    whole = (whole_output(at_turn(r, turn)) for r in replies if len(r.turns) >= (turn or 0))
     return "unmeasured" if kept is None else status, next(whole, kept)
-
-
-def _text_of(value: Any) -> str:
-    return visible(clip(figures.as_text(value), _LONGEST_TEXT))
-
-
-def _labelled(texts: dict[str, Any]) -> list[tuple[str, str]]:
-    return [(label, _text_of(text)) for label, text in texts.items() if text is not None]
 
 
 def _role_of(trial: Trial) -> str:
@@ -247,59 +213,55 @@ def _role_of(trial: Trial) -> str:
     return side + ("" if trial.step == "screen" else ", further trial") + version + stored
 
 
-def _trial_row(trial: Trial, role: str) -> Row:
-    reply = trial.reply or Reply()
-    texts: dict[str, str | None] = {"Error": trial.error}
+def _trial(trial: Trial, role: str) -> str:
+    texts = _texts({"Error": trial.error, **(_parts(trial, trial.reply) if trial.reply else {})})
+    preview = _span("preview", next(iter(texts.values()), "")[:_LONGEST_PREVIEW])
+    facts = _span("facts", " · ".join([role, *(_facts(trial.reply) if trial.reply else ())]))
+    checks = ""
+    for check in trial.checks:
+        name = (f"turn {check.turn}: " if check.turn else "") + escape(check.check)
+        score = "" if check.score is None else f" {check.score:.3g}"
+        reason = as_written(clip(check.reason, _LONGEST_TEXT))
+        checks += f"<li>{_badge(check.status)}<code>{name}{score}</code>{reason}</li>"
+    body = f'{"".join(map(pane, texts, texts.values()))}<ul class="checks">{checks}</ul>'
+    return (
+        f'<details class="trial"><summary>{_badge(trial.status)}{preview}{facts}</summary>'
+        f'<div class="body">{body}</div></details>'
+    )
+
+
+def _parts(trial: Trial, reply: Reply) -> dict[str, str | None]:
+    texts = {} if reply.turns else {"Output": reply.output, "Tool calls": _calls(reply.tool_calls)}
     failed = {check.turn for check in trial.checks if check.status == "fail"}
     if trial.status == "fail" and not trial.checks:
         failed.add(len(reply.turns))
     for number, turn in enumerate(reply.turns, 1):
-        said = [
-            ("user", turn.user),
-            ("tool calls", _calls(turn.tool_calls)),
-            ("reply", turn.output),
-        ]
+        said = {"user": turn.user, "tool calls": _calls(turn.tool_calls), "reply": turn.output}
         label = f"Turn {number}{' (failed)' * (number in failed)}"
-        texts[label] = figures.transcript((who, text) for who, text in said if text)
-    if trial.reply and not reply.turns:
-        texts |= {"Output": reply.output, "Tool calls": _calls(reply.tool_calls) or None}
+        texts[label] = figures.transcript((who, text) for who, text in said.items() if text)
     texts["Reasoning"] = reply.reasoning
-    texts |= {
-        f"File {visible(f.path)}": "(deleted)" if f.left is None else f.left for f in reply.files
-    }
-    texts |= {f"Passage {rank}": passage for rank, passage in enumerate(reply.context, 1)}
-    return {
-        "status": trial.status,
-        "facts": " · ".join([role, *_facts(reply)]),
-        "texts": _labelled(texts),
-        "checks": [
-            (each.status, _check_name(each), _text_of(each.reason)) for each in trial.checks
-        ],
-    }
+    texts |= {f"File {f.path}": "(deleted)" if f.left is None else f.left for f in reply.files}
+    return texts | {f"Passage {rank}": passage for rank, passage in enumerate(reply.context, 1)}
 
 
-def _calls(calls: Sequence[ToolCall]) -> str:
-    return "\n".join(
+def _calls(calls: Sequence[ToolCall]) -> str | None:
+    lines = [
         f"{call.name} {figures.as_text(call.arguments)}"
         + ("" if call.result is None else f" → {call.result}")
         for call in calls
-    )
+    ]
+    return "\n".join(lines) or None
 
 
-def _check_name(check: CheckResult) -> str:
-    turn = f"turn {check.turn}: " if check.turn else ""
-    return turn + _text_of(check.check) + ("" if check.score is None else f" {check.score:.3g}")
-
-
-def _facts(reply: Reply) -> Iterable[str]:
+def _facts(reply: Reply) -> Iterator[str]:
     if reply.latency is not None:
         yield figures.duration(reply.latency)
-    if usage := reply.usage:
-        for way, used in (("in", usage.input_tokens), ("out", usage.output_tokens)):
-            if used is not None:
-                yield f"{counted(used, 'token')} {way}"
-        if usage.cost is not None:
-            yield figures.dollars(usage.cost)
+    usage = reply.usage or Usage()
+    for way, used in (("in", usage.input_tokens), ("out", usage.output_tokens)):
+        if used is not None:
+            yield f"{counted(used, 'token')} {way}"
+    if usage.cost is not None:
+        yield figures.dollars(usage.cost)
     if reply.refused:
         yield "refused"
     if reply.truncated:

@@ -1,22 +1,16 @@
 """A result as JUnit XML: one test a case, red only for what blocks."""
 
-from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evalgate.gate.conclusion import why_limits_block, why_limits_unmeasured
-from evalgate.records.metrics import MetricResult
-from evalgate.records.results import CaseResult, GateWarning, Outcome, Result, SuiteResult
+from evalgate.records.results import CaseResult, Outcome, Result, SuiteResult
 from evalgate.reports import cards, commands
 from evalgate.reports.document import FULL
 from evalgate.reports.escaping import inert
 from evalgate.reports.text import to_text
 
-_ELEMENTS: dict[Outcome, str] = {
-    "regressed": "failure",
-    "blocked": "failure",
-    "inconclusive": "error",
-    "skipped": "skipped",
-}
+_FAILURES = dict.fromkeys(("regressed", "blocked"), "failure")
+_MARKS = _FAILURES | {"inconclusive": "error", "skipped": "skipped"}
 _FIGURES = {"base", "now", "base_interval", "now_interval"}
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -24,17 +18,10 @@ _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 def to_junit(result: Result) -> str:
     root = Element("testsuites", name="evalgate")
     for suite in result.suites:
-        element = SubElement(root, "testsuite", name=inert(suite.full_name))
-        _add_figures(element, suite.metrics)
-        for case in suite.cases:
-            _add_case(element, case, suite, result)
-        for metric in suite.metrics:
-            _add_limit(element, metric)
-        for warning in suite.warnings:
-            _add_warning(element, warning)
-        _add_gate(element, suite.result, suite.reason or result.reason)
-    if _unexplained(root, result.result):
-        _add_gate(SubElement(root, "testsuite", name="evalgate"), result.result, result.reason)
+        _add_suite(SubElement(root, "testsuite", name=inert(suite.full_name)), suite, result)
+    if _is_unexplained(root, result.result):
+        whole = SubElement(root, "testsuite", name="evalgate")
+        _add_test(whole, "(gate)", _MARKS[result.result], f"{result.result}: {result.reason}")
     next_step = to_text(commands.next_step(result))
     for failure in root.iter("failure"):
         failure.text = f"{failure.text or ''}\n{next_step}"
@@ -51,66 +38,57 @@ def to_junit(result: Result) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _add_case(parent: Element, case: CaseResult, suite: SuiteResult, result: Result) -> None:
-    test = SubElement(parent, "testcase", classname=parent.attrib["name"], name=inert(case.id))
-    if case.latency is not None:
-        test.set("time", f"{case.latency:.3f}")
-    verdict = cards.verdict(case)
-    counts, why = f"{verdict} {cards.counts(case)}", cards.why(case.failure)
-    if verdict == "regressed":
-        card = [*cards.card(case, FULL), commands.rerun(suite, [case.id])]
-        _mark(test, "failure", f"{counts}{cards.edits(case)}. {why}").text = to_text(
-            card, verbose=True
-        )
-    elif verdict == "unmeasured":
-        blocks = case.stable or not result.compares
-        _mark(test, "error" if blocks else "skipped", f"{verdict}: {cards.reason(case)}")
-    elif case.candidate is None:
-        _mark(test, "skipped", verdict)
-    elif case.candidate.failures:
-        # As with an expected failure: it does not block, and it did not pass.
-        said = f"{counts}, which does not block alone. {why}"
-        _mark(test, "skipped", f"{said} ({reason})" if (reason := cards.reason(case)) else said)
+def _add_suite(parent: Element, suite: SuiteResult, result: Result) -> None:
+    properties = SubElement(parent, "properties") if suite.metrics else parent
+    for case in suite.cases:
+        test = _add_test(parent, case.id, *_mark_of(case, result))
+        if case.latency is not None:
+            test.set("time", f"{case.latency:.3f}")
+        if case.state == "regressed":
+            card = [*cards.card(case, FULL), commands.rerun(suite, [case.id])]
+            test[0].text = to_text(card, verbose=True)
+    for metric in suite.metrics:
+        figures = metric.model_dump(mode="json", include=_FIGURES, exclude_none=True)
+        for key, value in figures.items():
+            SubElement(properties, "property", name=inert(f"{metric.name}.{key}"), value=str(value))
+        name = f"(metric: {metric.name})"
+        # A limit's other verdicts are warnings.
+        if metric.verdict == "blocked":
+            said = f"blocked: {why_limits_block([metric])}, over {metric.evidence}"
+            _add_test(parent, name, "failure", said)
+        elif missing := why_limits_unmeasured([metric]):
+            _add_test(parent, name, "error", missing)
+        elif metric.verdict == "within":
+            _add_test(parent, name)
+    for warning in suite.warnings:
+        # JUnit has no amber, and CI systems draw a skipped test in it.
+        _add_test(parent, f"(warning: {warning.kind})", "skipped", f"warning: {warning.text}")
+    if _is_unexplained(parent, suite.result):
+        said = f"{suite.result}: {suite.reason or result.reason}"
+        _add_test(parent, "(gate)", _MARKS[suite.result], said)
 
 
-def _add_figures(parent: Element, metrics: Sequence[MetricResult]) -> None:
-    properties = SubElement(parent, "properties") if metrics else parent
-    for metric in metrics:
-        for key, value in metric.model_dump(mode="json", include=_FIGURES).items():
-            if value is not None:
-                name = inert(f"{metric.name}.{key}")
-                SubElement(properties, "property", name=name, value=str(value))
+def _mark_of(case: CaseResult, result: Result) -> tuple[str, str]:
+    counts, why = f"{case.state} {cards.counts(case)}", cards.why(case.failure)
+    reason = cards.reason(case)
+    if case.state == "regressed":
+        return "failure", f"{counts}{cards.edits(case)}. {why}"
+    if case.state == "unmeasured":
+        return "error" if case.stable or not result.compares else "skipped", f"unmeasured: {reason}"
+    if case.candidate is None:
+        return "skipped", case.state
+    # As with an expected failure: it does not block, and it did not pass.
+    said = f"{counts}, which does not block alone. {why}{reason and f' ({reason})'}"
+    return "skipped" if case.candidate.failures else "", said
 
 
-def _add_limit(parent: Element, metric: MetricResult) -> None:
-    """Its other verdicts are warnings."""
-    if metric.verdict not in ("within", "blocked", "unmeasured"):
-        return
-    name = inert(f"(metric: {metric.name})")
-    test = SubElement(parent, "testcase", classname=parent.attrib["name"], name=name)
-    if metric.blocked:
-        _mark(test, "failure", f"blocked: {why_limits_block([metric])}, over {metric.evidence}")
-    elif missing := why_limits_unmeasured([metric]):
-        _mark(test, "error", missing)
+def _is_unexplained(parent: Element, outcome: Outcome) -> bool:
+    """Whether no test carries the outcome, as when a group of cases got worse."""
+    return outcome in _MARKS and parent.find(f".//{_MARKS[outcome]}") is None
 
 
-def _add_warning(parent: Element, warning: GateWarning) -> None:
-    """JUnit has no amber, and CI systems draw a skipped test in it."""
-    name = f"(warning: {warning.kind})"
-    test = SubElement(parent, "testcase", classname=parent.attrib["name"], name=name)
-    _mark(test, "skipped", f"warning: {warning.text}")
-
-
-def _add_gate(parent: Element, outcome: Outcome, reason: str) -> None:
-    """A test for an outcome that no one case carries, such as a group that got worse."""
-    if _unexplained(parent, outcome):
-        test = SubElement(parent, "testcase", classname=parent.attrib["name"], name="(gate)")
-        _mark(test, _ELEMENTS[outcome], f"{outcome}: {reason}")
-
-
-def _unexplained(parent: Element, outcome: Outcome) -> bool:
-    return outcome in _ELEMENTS and parent.find(f".//{_ELEMENTS[outcome]}") is None
-
-
-def _mark(test: Element, kind: str, message: str) -> Element:
-    return SubElement(test, kind, message=inert(message.strip()))
+def _add_test(parent: Element, name: str, mark: str = "", message: str = "") -> Element:
+    test = SubElement(parent, "testcase", classname=parent.attrib["name"], name=inert(name))
+    if mark:
+        SubElement(test, mark, message=inert(message.strip()))
+    return test

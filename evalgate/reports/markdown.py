@@ -1,24 +1,13 @@
 """Blocks as GitHub's markdown, in which no text is fetched, linked or notified."""
 
+import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from evalgate.reports.document import (
-    Block,
-    Bullets,
-    Command,
-    Fold,
-    Heading,
-    Prose,
-    Quote,
-    Sides,
-    Table,
-    Words,
-    backticked,
-    spans,
-)
-from evalgate.reports.escaping import escape_html, inert, visible
+from evalgate.reports import document
+from evalgate.reports.document import Block, Quote, Words, backticked, spans
+from evalgate.reports.escaping import inert, visible
 
 _ICONS = {"good": "✅ ", "bad": "❌ ", "warning": "⚠️ "}
 _MARKUP = re.compile(r"[\\`*\[\]<>&~#]|(?<![^\W_])_|_(?![^\W_])")
@@ -29,7 +18,7 @@ _LINKABLE = re.compile(r"@|#\d|[a-z]-\d|://|www\.|[0-9a-f]{7}|:[\w+-]+:", re.IGN
 # cmark stops counting a fence's backticks at 255, so a longer run would close any fence.
 _LONG_RUN = re.compile(r"(`{20})`+")
 _RIGHT_TO_LEFT = re.compile(r"[\u0590-\u08ff\ufb1d-\ufefc]")
-_MOST_LINES_IN_A_CELL = 4
+_TALLEST_CELL = 4
 
 
 def to_markdown(blocks: Iterable[Block]) -> str:
@@ -38,25 +27,26 @@ def to_markdown(blocks: Iterable[Block]) -> str:
 
 def _draw(block: Block) -> str:
     match block:
-        case Heading():
+        case document.Heading():
             icon = _ICONS.get(block.tone or "", "") if block.level == 1 else ""
             return f"{'#' * (block.level + 1)} {icon}{_inline(block.text)}"
-        case Prose():
+        case document.Prose():
             text = _inline(block.text)
             icon = _ICONS["warning"] if block.tone == "warning" else ""
             return f"<sub>{text}</sub>" if block.tone == "quiet" else icon + text
-        case Bullets():
+        case document.Bullets():
             return "\n".join(f"- {_inline(item)}" for item in block.items)
-        case Table():
-            rows = [[_inline(cell) for cell in row] for row in block.rows]
-            return _table([_inline(cell) for cell in block.header], rows, block.sides)
-        case Quote():
+        case document.Table():
+            rows = [[_inline(str(cell)) for cell in row] for row in block.rows]
+            return _table(block.header, rows, block.sides)
+        case document.Quote():
             return _quote(block)
-        case Sides():
-            return _sides(block)
-        case Command():
+        case document.Replies():
+            asked = [f"Input: {cell}" for cell in _cells(block.given)]
+            return "\n\n".join([*asked, _parts(block.parts)]).strip()
+        case document.Command():
             return _fenced(block.text, "sh")
-        case Fold():
+        case document.Fold():
             summary = f"<summary>{_summary(block.summary)}</summary>"
             return f"<details>\n{summary}\n\n{to_markdown(block.blocks)}\n</details>"
 
@@ -90,7 +80,7 @@ def _after(name: str) -> str:
 
 def _summary(line: str) -> str:
     """A summary is HTML, where markdown is not read."""
-    escaped = ((escape_html(piece), is_code) for piece, is_code in _pieces(line))
+    escaped = ((html.escape(inert(piece)), is_code) for piece, is_code in _pieces(line))
     return "".join(f"<code>{piece}</code>" if is_code else piece for piece, is_code in escaped)
 
 
@@ -104,50 +94,48 @@ def _fenced(text: str, language: str) -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]], sides: str) -> str:
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]], sides: str = "") -> str:
+    """The rows' cells are markdown already, and the header's are not."""
     if not rows or not header:
         return ""
-    rule = ["--:" if side == "r" else ":--" for side in sides]
+    rule = ["--:" if side == "r" else ":--" for side in sides.ljust(len(header))]
+    every = ([_inline(name) for name in header], rule, *rows)
     # A bar splits a cell even inside a code span.
-    lines = (" | ".join(cell.replace("|", "\\|") for cell in row) for row in (header, rule, *rows))
+    lines = (" | ".join(cell.replace("|", "\\|") for cell in row) for row in every)
     return "\n".join(f"| {line} |" for line in lines)
 
 
 def _quote(quote: Quote) -> str:
-    """Short texts stand side by side, where they wrap; longer ones keep their shape in fences."""
-    labels = [_inline(label) for label in quote.texts]
-    texts = [visible(text) for text in quote.texts.values()]
-    if any(text.count("\n") >= _MOST_LINES_IN_A_CELL for text in texts):
-        pairs = zip(labels, texts, strict=True)
-        return "\n\n".join(f"{label}:\n\n{_fenced(text, 'text')}" for label, text in pairs)
-    return _table(labels, [[_cell([(text, False)]) for text in texts]], "l" * len(texts))
+    """Texts stand side by side, where they wrap. Long ones with no marks keep their shape."""
+    plain = {label: text for label, text in quote.texts.items() if isinstance(text, str)}
+    if plain == quote.texts and any(text.count("\n") >= _TALLEST_CELL for text in plain.values()):
+        fences = (f"{_inline(label)}:\n\n{_fenced(text, 'text')}" for label, text in plain.items())
+        return "\n\n".join(fences)
+    return _table([*quote.texts], [_cells(quote)])
 
 
-def _sides(sides: Sides) -> str:
-    columns = [_inline(column) for column in sides.columns]
-    rows = []
-    for part in sides.parts:
-        tags = ("del", "ins")
-        cells = [_cell(words, tag) for words, tag in zip(part.cells, tags, strict=False)]
-        rows.append([_inline(part.label), *cells, *["(the same)"] * (len(columns) - len(cells))])
-    asked = None if sides.input is None else _cell([(sides.input, False)])
-    if sides.only_outputs:
-        header, row = columns, rows[0][1:] if rows else []
-        if asked:
-            header, row = ["Input", *header], [asked, *row]
-        return _table(header, [row], "l" * len(header))
-    header = ["", *columns]
-    table = _table(header, rows, "l" * len(header))
-    return f"Input: {asked}\n\n{table}" if asked else table
+def _parts(quotes: Sequence[Quote]) -> str:
+    columns = max(([*quote.texts] for quote in quotes), key=len, default=[])
+    rows = [
+        [_inline(quote.part), *_cells(quote), *[""] * (len(columns) - len(quote.texts))]
+        for quote in quotes
+    ]
+    return _table(["", *columns], rows)
 
 
-def _cell(words: Words | None, tag: str = "") -> str:
+def _cells(quote: Quote) -> list[str]:
+    return [
+        _cell(text, "del" if label == "Before" else "ins") for label, text in quote.texts.items()
+    ]
+
+
+def _cell(words: str | Words | None, tag: str) -> str:
     if words is None:
         return "(none)"
     drawn = ""
-    for text, changed in words:
+    for text, changed in [(words, False)] if isinstance(words, str) else words:
         lines = "<br>".join(line and _code(line) for line in visible(text).split("\n"))
         drawn += f"<{tag}>{lines}</{tag}>" if changed else lines
-    if any(_RIGHT_TO_LEFT.search(text) for text, _ in words):
+    if _RIGHT_TO_LEFT.search(drawn):
         return f'<span dir="auto">{drawn}</span>'
     return drawn or "(empty)"

@@ -2,25 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from math import ceil
 
 from evalgate.config.metrics import SPEND
 from evalgate.environments.git import NO_COMMIT
 from evalgate.gate.conclusion import movement
 from evalgate.prose import clip, counted
-from evalgate.records.metrics import Basis, Interval, MetricResult, written
+from evalgate.records.metrics import Interval, MetricResult, written
 from evalgate.records.results import EarlierRun, Spend, SuiteResult, Summary
 from evalgate.records.trials import Usage, total_usage
 from evalgate.reports import figures
-from evalgate.reports.cards import with_verdict
-from evalgate.reports.document import ABSENT, Block, Bullets, Detail, Heading, Prose, code
+from evalgate.reports.document import ABSENT, Bar, Block, Bullets, Detail, Heading, Prose, Row, code
 from evalgate.reports.figures import dollars, duration, percent, points, tokens
 
-_BASES: dict[Basis | None, str] = {
-    "control": "the base just now",
-    "baseline": "the baseline",
-    "run": "a stored run",
-}
-_HOW = {"blocked": "is past its limit, as shown by", "not applied": "was not held to its limit:"}
+_BASES = {"control": "the base just now", "baseline": "the baseline", "run": "a stored run"}
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 # Anything quicker is the time of no model.
 _LEAST_LATENCY = 0.001
@@ -62,34 +57,35 @@ def _spent(usage: Usage) -> list[str]:
 
 def _age(seconds: float) -> str:
     unit, length = next((each for each in _UNITS if seconds >= 2 * each[1]), _UNITS[-1])
-    return counted(max(-int(-seconds // length), 1), unit)
+    return counted(max(ceil(seconds / length), 1), unit)
 
 
 def tags(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
-    by_tag = suite.summary.by_tag
-    header = ["Tag", "Cases", "Failing", "Pass rate"]
-    if has_moved(suite) and any(tag.change is not None for tag in by_tag.values()):
-        header += ["Baseline", "Change (points)"]
-    missed = Counter(tag for case in with_verdict(suite, "unmeasured") for tag in case.tags)
-    rows = [
+    missed = Counter(tag for case in suite.having("unmeasured") for tag in case.tags)
+    # Any other tag that is lower than before may be so by chance.
+    fallen = {tag for case in (*suite.broken, *suite.having("drifted")) for tag in case.tags}
+    by_tag, is_clear = sorted(suite.summary.by_tag.items()), has_moved(suite)
+    by_tag.sort(key=lambda item: (item[1].change or 0, item[1].pass_rate or 0))
+    rows: list[Row] = [
         (
             code(name),
             f"{tag.total:,}" + f" ({missed[name]:,} unmeasured)" * bool(missed[name]),
             f"{tag.failed:,}",
-            percent(tag.pass_rate),
-            percent(tag.baseline_pass_rate),
-            points(tag.change),
-        )[: len(header)]
-        for name, tag in sorted(
-            by_tag.items(), key=lambda item: (item[1].change or 0, item[1].pass_rate or 0, item[0])
+            Bar(percent(tag.pass_rate), tag.pass_rate, tag.baseline_pass_rate, name in fallen),
+            percent(tag.baseline_pass_rate if is_clear else None),
+            points(tag.change if is_clear else None),
         )
+        for name, tag in by_tag
         if tag.pass_rate is not None
     ]
-    return detail.table(header, rows, "lr", "By tag")
+    header = ("Tag", "Cases", "Failing", "Pass rate", "Baseline", "Change (points)")
+    yield from detail.table(header, rows, "lr", "By tag")
+    if rows and detail.is_page and suite.diff:
+        yield Prose("A tick marks the baseline. A red bar has a case that got worse.", "quiet")
 
 
 def covered_rate(summary: Summary) -> str:
-    """The pass rate, with how much of the suite it stands for where that is not all."""
+    """Gives the pass rate, with how much of the suite it stands for where that is not all."""
     covered = f" ({summary.measured:,} of {counted(summary.total, 'case')} measured)"
     return percent(summary.pass_rate) + covered * (summary.measured < summary.total)
 
@@ -107,10 +103,10 @@ def overall(suite: SuiteResult) -> Iterator[Block]:
 def _rate_lines(suite: SuiteResult) -> Iterator[str]:
     summary, diff = suite.summary, suite.diff
     if summary.pass_rate is not None:
-        interval = summary.interval and f", 95% interval {figures.rate_interval(summary.interval)}"
-        yield f"Pass rate {covered_rate(summary)}{interval or ''}."
+        interval = f", 95% interval {figures.interval(summary.interval, percent)}"
+        yield f"Pass rate {covered_rate(summary)}{interval if summary.interval else ''}."
     if diff and diff.change and (diff.better or diff.worse):
-        interval = f"95% interval {figures.change_interval(diff.change)}"
+        interval = f"95% interval {figures.interval(diff.change, points)}"
         paired = f"paired over {counted(diff.change.cases, 'case')}"
         if has_moved(suite):
             yield f"Change {points(diff.change.value)} points ({interval}, {paired})."
@@ -139,27 +135,23 @@ def _when(recorded: EarlierRun) -> str:
 
 def spend_table(sides: dict[str, Spend]) -> Iterator[Block]:
     """Each key of `sides` ends the names of its two rows, the target's and the judge's."""
-    columns = ("Trials", "Tokens in", "Tokens out", "Cost", "Cost per trial", "Latency", "p95")
     rows = []
     for side, spent in sides.items():
-        latencies = _latency(spent.latency), _latency(spent.latency_p95)
-        rows.append([f"Target{side}", *_usage_cells(spent.usage, spent.trials), *latencies])
-        rows.append(
-            [f"Judge{side}", *_usage_cells(spent.judge_usage, spent.trials), ABSENT, ABSENT]
-        )
-    known = [row for row in rows if {*row[2:]} != {ABSENT}]
-    return Detail().table(("", *columns), known, "lr", "Cost and latency")
+        latencies = [_latency(spent.latency), _latency(spent.latency_p95)]
+        roles = ("Target", spent.usage, latencies), ("Judge", spent.judge_usage, [ABSENT] * 2)
+        for role, usage, times in roles:
+            used = usage or Usage()
+            each = used.cost / spent.trials if used.cost is not None and spent.trials else None
+            counts = tokens(used.input_tokens), tokens(used.output_tokens)
+            cells = [*counts, dollars(used.cost), dollars(each), *times]
+            if {*cells} != {ABSENT}:
+                rows.append([role + side, f"{spent.trials:,}", *cells])
+    header = ("", "Trials", "Tokens in", "Tokens out", "Cost", "Cost per trial", "Latency", "p95")
+    return Detail().table(header, rows, "lr", "Cost and latency")
 
 
 def _latency(seconds: float | None) -> str:
     return duration(seconds) if seconds and seconds >= _LEAST_LATENCY else ABSENT
-
-
-def _usage_cells(usage: Usage | None, trials: int) -> list[str]:
-    usage = usage or Usage()
-    each = usage.cost / trials if usage.cost is not None and trials else None
-    used = [tokens(usage.input_tokens), tokens(usage.output_tokens)]
-    return [f"{trials:,}", *used, dollars(usage.cost), dollars(each)]
 
 
 def _is_notable(metric: MetricResult) -> bool:
@@ -174,19 +166,11 @@ def needs_its_cases(metric: MetricResult) -> bool:
 
 
 def _says_something(metric: MetricResult) -> bool:
-    """With no limit and nothing to compare with, what a run spent has a table already."""
+    """Whether it needs a row. Spend with no limit and no comparison has a table already."""
     is_compared = metric.change_interval is not None or (metric.name != "latency" and metric.base)
     return bool(
         metric.limit or (metric.now is not None and (metric.name not in SPEND or is_compared))
     )
-
-
-def limits_not_applied(suite: SuiteResult) -> list[str]:
-    return [_how(each) for each in suite.metrics if each.verdict == "not applied"]
-
-
-def _how(metric: MetricResult) -> str:
-    return f"{code(metric.name)} {_HOW[metric.verdict or '']} {metric.evidence}."
 
 
 def metrics(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
@@ -200,9 +184,15 @@ def metrics(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     header = ("Metric", "Before", "Now", "Change", "Limit")
     yield from detail.table(header, [*map(_row, shown)], "lrrrl")
     yield Prose(f"Means per trial, with 95% intervals. {_what_before_is(shown)}".strip(), "quiet")
-    yield from (Prose(clip(_how(each), detail.characters)) for each in blocked[: detail.rows])
+    for each in blocked[: detail.rows]:
+        yield detail.prose(f"{code(each.name)} is past its limit, as shown by {each.evidence}.")
+    moved = [
+        (code(case.id), code(m.name), written(m.name, case.base), written(m.name, case.now))
+        for m in (blocked or [*filter(needs_its_cases, shown)])[:_MOST_METRICS_BY_CASE]
+        for case in m.moved_most[:_MOST_CASES_BY_METRIC]
+    ]
     if detail.cards:
-        yield from _moved_most(blocked or [*filter(needs_its_cases, shown)], detail)
+        yield from detail.table(("Moved most", "Metric", "Before", "Now"), moved, "llr")
 
 
 def _row(metric: MetricResult) -> Sequence[str]:
@@ -224,7 +214,7 @@ def _with_interval(name: str, value: float | None, interval: Interval | None) ->
 
 
 def metric_change(metric: MetricResult) -> str:
-    """Spend changes by a share, as its limits do."""
+    """Gives a metric's change with its interval. Spend changes by a share, as its limits do."""
     base, now = metric.base, metric.now
     if base is None or now is None or metric.change_interval is None:
         return ABSENT
@@ -239,19 +229,9 @@ def metric_change(metric: MetricResult) -> str:
 
 
 def _what_before_is(metrics: Sequence[MetricResult]) -> str:
-    bases = {
-        words: [code(each.name) for each in metrics if each.basis == basis][:10]
-        for basis, words in _BASES.items()
-    }
-    used = {words: names for words, names in bases.items() if names}
-    parts = [words + f" for {', '.join(names)}" * (len(used) > 1) for words, names in used.items()]
-    return f"Before is {', and '.join(parts)}." if parts else ""
-
-
-def _moved_most(metrics: Sequence[MetricResult], detail: Detail) -> Iterator[Block]:
-    rows = [
-        (code(case.id), code(m.name), written(m.name, case.base), written(m.name, case.now))
-        for m in metrics[:_MOST_METRICS_BY_CASE]
-        for case in m.moved_most[:_MOST_CASES_BY_METRIC]
+    used = {_BASES[each.basis]: each.basis for each in metrics if each.basis}
+    parts = [
+        f"{words} for {figures.names([m.name for m in metrics if m.basis == basis], 10)}"
+        for words, basis in used.items()
     ]
-    return detail.table(("Moved most", "Metric", "Before", "Now"), rows, "llr")
+    return f"Before is {', and '.join(parts if len(used) > 1 else used)}." if used else ""

@@ -4,12 +4,12 @@ Whatever does not explain the verdict goes in one fold at the end.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from evalgate.prose import clip, counted
 from evalgate.records.results import CaseResult, GateWarning, Outcome, Result, SuiteResult
 from evalgate.reports import cards, commands, measures
-from evalgate.reports.cards import NOISE, VERDICTS, with_verdict
+from evalgate.reports.cards import NOISE, STATES
 from evalgate.reports.document import FULL, Block, Detail, Fold, Heading, Prose, Tone, code
 from evalgate.reports.figures import commit, names, points
 
@@ -28,50 +28,40 @@ TONES: dict[Outcome, Tone] = {
 
 
 def compose(result: Result, detail: Detail = FULL) -> Iterator[Block]:
-    suites = evaluated(result)
-    is_plain = result.command == "check" and result.result == "pass" and not result.warnings
+    pressing, background = findings(result, detail)
     yield from headline(result)
-    yield from _broken_names(result, detail)
+    broken = [name_of(result, s, case.id) for s in evaluated(result) for case in s.broken]
+    if len(broken) > 1:
+        # All are named before any one of them takes up the screen.
+        yield Prose(f"Broken: {names(broken, min(detail.rows, _MOST_NAMED))}", "bad")
     yield from warnings(result, detail)
-    folded: list[Block] = []
-    for suite in suites[: detail.suites]:
-        title = (_suite_heading(suite), Prose(_tally([suite]))) if len(suites) > 1 else ()
-        pressing, rest = _sections(suite, result, detail)
-        if pressing:
-            yield from (*title, *pressing)
-        folded += (*title, *rest, *measures.tags(suite, detail), *measures.overall(suite))
-    if more := len(suites[detail.suites :]):
-        yield Prose(f"… and {counted(more, 'more suite')}.")
+    yield from pressing
     yield from commands.next_step(result)
-    said = [Prose(f"Note: {clip(note, 2 * detail.characters)}") for note in notes(result)]
+    said = [detail.prose(f"Note: {note}") for note in notes(result)]
+    is_plain = result.command == "check" and result.result == "pass" and not result.warnings
     room = _NOTES_ON_A_PLAIN_PASS if is_plain else max(detail.rows, _FEWEST_LINES)
     yield from said[:room]
-    spent = measures.cost_line(suites)
+    spent = measures.cost_line(evaluated(result))
     if spent and result.result == "pass":
         yield Prose(spent)
-    if detail.background and (folded := [*said[room : room + detail.rows], *folded]):
+    if detail.background and (folded := [*said[room : room + detail.rows], *background]):
         yield Fold("Other cases, pass rates and cost", folded)
     yield footer(result, len(said[room:]), spent * (result.result != "pass"))
 
 
+def name_of(result: Result, suite: SuiteResult, id: str) -> str:
+    """Names a case, with its suite where the result has several."""
+    return f"{suite.full_name} / {id}" if len(result.suites) > 1 else id
+
+
 def evaluated(result: Result) -> list[SuiteResult]:
-    """The suites that were not skipped, the worst first."""
+    """Lists the suites that were not skipped, the worst first."""
     suites = (suite for suite in result.suites if suite.result != "skipped")
     return sorted(suites, key=lambda suite: list(TONES).index(suite.result))
 
 
-def outcome(result: Result) -> str:
-    """The verdict line's first words. A run has no gate, so it does not "pass"."""
-    word = "DONE" if result.result == "pass" and not result.compares else result.result.upper()
-    if result.report_only:
-        word += " (report-only, does not block)"
-    elif any(suite.diff and not suite.diff.confirmed for suite in result.suites):
-        word += " (unconfirmed)"
-    return word + with_warnings(result.warnings)
-
-
 def with_warnings(warnings: Sequence[GateWarning]) -> str:
-    """Such as " with 2 warnings (removed, weaker)"."""
+    """Counts the warnings, as in " with 2 warnings (removed, weaker)"."""
     kinds = ", ".join(dict.fromkeys(warning.kind for warning in warnings))
     return kinds and f" with {counted(len(warnings), 'warning')} ({kinds})"
 
@@ -81,23 +71,22 @@ def _tone(of: Result | SuiteResult) -> Tone:
 
 
 def headline(result: Result, reason_limit: int = 600) -> Iterator[Block]:
-    """The verdict and the counts, which every report keeps."""
-    line = f"{outcome(result)}: {clip(result.reason, reason_limit)}".removesuffix(": ")
-    gated = result.compares or result.result != "pass" or result.warnings
-    yield Heading(line, 1, _tone(result) if gated else None)
+    """Gives the verdict and the counts, which every report keeps."""
+    yield verdict(result, reason_limit)
     if suites := evaluated(result):
         yield Prose(_tally(suites))
 
 
-def _broken_names(result: Result, detail: Detail) -> Iterator[Block]:
-    """Names them all before any one of them takes up the screen."""
-    named = [
-        f"{suite.full_name}/{case.id}" if len(result.suites) > 1 else case.id
-        for suite in evaluated(result)
-        for case in cards.broken(suite)
-    ]
-    if len(named) > 1:
-        yield Prose(f"Broken: {names(named, min(detail.rows, _MOST_NAMED))}", "bad")
+def verdict(result: Result, reason_limit: int = 600) -> Heading:
+    # A run has no gate, so it does not "pass".
+    word = "DONE" if result.result == "pass" and not result.compares else result.result.upper()
+    if result.report_only:
+        word += " (report-only, does not block)"
+    elif any(suite.diff and not suite.diff.confirmed for suite in result.suites):
+        word += " (unconfirmed)"
+    line = f"{word}{with_warnings(result.warnings)}: {clip(result.reason, reason_limit)}"
+    gated = result.compares or result.result != "pass" or result.warnings
+    return Heading(line.removesuffix(": "), 1, _tone(result) if gated else None)
 
 
 def warnings(result: Result, detail: Detail) -> Iterator[Block]:
@@ -105,14 +94,13 @@ def warnings(result: Result, detail: Detail) -> Iterator[Block]:
     shown = every[: max(detail.rows, _FEWEST_LINES)]
     for suite, warning in shown:
         where = f" in {code(suite)}" if len(result.suites) > 1 else ""
-        text = clip(warning.text, 2 * detail.characters)
-        yield Prose(f"Warning{where} ({warning.kind}): {text}", "warning")
+        yield detail.prose(f"Warning{where} ({warning.kind}): {warning.text}", "warning")
     if more := len(every) - len(shown):
         yield Prose(f"… and {counted(more, 'more warning')}.")
 
 
 def named_warnings(result: Result) -> list[tuple[str, GateWarning]]:
-    """Each with its suite's full name."""
+    """Lists each warning with its suite's full name."""
     named = [(suite.full_name, each) for suite in result.suites for each in suite.warnings]
     placed = {each for _, each in named}
     return named + [(each.suite, each) for each in result.warnings if each not in placed]
@@ -126,8 +114,8 @@ def _suite_heading(suite: SuiteResult) -> Heading:
 
 
 def _tally(suites: Sequence[SuiteResult]) -> str:
-    found = Counter(cards.verdict(case) for suite in suites for case in suite.cases)
-    order = sorted(VERDICTS, key=lambda verdict: verdict not in ("stable", "passed"))
+    found = Counter(case.state for suite in suites for case in suite.cases)
+    order = sorted(STATES, key=lambda verdict: verdict not in ("stable", "passed"))
     parts = [f"{found[each]:,} {each}" for each in order if found[each]] or ["No case was run"]
     if left_out := sum(suite.left_out for suite in suites):
         parts.append(f"{left_out:,} left out")
@@ -139,41 +127,59 @@ def _tally(suites: Sequence[SuiteResult]) -> str:
     return " · ".join(parts)
 
 
+def findings(result: Result, detail: Detail) -> tuple[list[Block], list[Block]]:
+    """Returns the blocks that explain the suites' outcomes, and then all the others."""
+    suites = evaluated(result)
+    pressing: list[Block] = []
+    background: list[Block] = []
+    for suite in suites[: detail.suites]:
+        title = (_suite_heading(suite), Prose(_tally([suite]))) if len(suites) > 1 else ()
+        sections = _sections(suite, result, detail)
+        if shown := [block for is_shown, blocks in sections if is_shown for block in blocks]:
+            pressing += (*title, *shown)
+        background += title
+        background += (block for is_shown, blocks in sections if not is_shown for block in blocks)
+    if more := len(suites[detail.suites :]):
+        pressing.append(Prose(f"… and {counted(more, 'more suite')}."))
+    return pressing, background
+
+
 def _sections(
     suite: SuiteResult, result: Result, detail: Detail
-) -> tuple[list[Block], list[Block]]:
-    """Returns the blocks that explain the suite's outcome, and then all the others."""
+) -> list[tuple[bool, Iterable[Block]]]:
+    """Lists a suite's sections, each after whether it is shown in the open."""
     warned = {warning.kind for warning in suite.warnings}
     is_limited = any(each.verdict in ("blocked", "unmeasured") for each in suite.metrics)
-    is_open = suite.result == "inconclusive"
-    in_full = with_verdict(suite, "regressed", "failed")
-    in_full += [case for case in with_verdict(suite, "unmeasured") if is_open and case.failure]
-    listed = {case.id for case in (*in_full, *cards.in_the_group(suite))}
+    in_full = suite.having("regressed", "failed")
+    if suite.result == "inconclusive":
+        in_full += [case for case in suite.having("unmeasured") if case.failure]
+    listed = {case.id for case in (*in_full, *suite.worse_together)}
+    others = [each for each in STATES if each not in ("unmeasured", "accepted")]
+    if detail.is_page:
+        in_full, listed, others = [], set(), []
 
-    def of(*verdicts: str) -> list[Block]:
-        return [block for each in verdicts for block in _of_verdict(suite, each, listed, detail)]
+    def of(*states: str) -> Iterator[Block]:
+        return (block for each in states for block in _of_state(suite, each, listed, detail))
 
     needs_a_look = suite.result != "pass" or bool(warned) or result.command == "diff"
     # A floor on the pass rate, or `fail_on`, blocks for cases that did not regress.
     is_about_others = result.command == "diff" or (suite.result == "blocked" and not is_limited)
-    others = [each for each in VERDICTS if each not in ("unmeasured", "accepted")]
-    # Each section, after whether it is shown in the open.
-    every = (
-        (True, [*_failures(suite, in_full, detail), *group(suite, detail)]),
+    # The page has room for any metric that has a limit or has moved.
+    has_room = detail.is_page and any(m.limit or measures.needs_its_cases(m) for m in suite.metrics)
+    return [
+        (True, _failures(suite, in_full, detail)),
+        (True, _group(suite, detail)),
         (suite.result != "pass" or not result.compares, of("unmeasured")),
-        (is_limited or result.command != "check", measures.metrics(suite, detail)),
+        (is_limited or has_room or result.command != "check", measures.metrics(suite, detail)),
         (is_about_others, of(*others)),
         (True, _weaker(suite, detail) if "weaker" in warned else ()),
         (needs_a_look, of("accepted")),
         # That warning has already named the edits that matter.
-        (needs_a_look and "loosened" not in warned, edits(suite, detail)),
+        (needs_a_look and "loosened" not in warned, _edits(suite, detail)),
         (False, _other_commands(suite, detail)),
-    )
-    pressing: list[Block] = []
-    rest: list[Block] = []
-    for is_shown, blocks in every:
-        (pressing if is_shown else rest).extend(blocks)
-    return pressing, rest
+        (False, measures.tags(suite, detail)),
+        (False, measures.overall(suite)),
+    ]
 
 
 def _failures(suite: SuiteResult, cases: Sequence[CaseResult], detail: Detail) -> Iterator[Block]:
@@ -182,17 +188,16 @@ def _failures(suite: SuiteResult, cases: Sequence[CaseResult], detail: Detail) -
     for alike in shown[:_OPEN_CARDS]:
         yield from cards.shared_card(alike, detail)
     rest = [block for alike in shown[_OPEN_CARDS:] for block in cards.shared_card(alike, detail)]
-    listed = [case for alike in sets[len(shown) :] for case in alike]
-    rest += [cards.bullets(listed, detail)] if listed else []
+    if listed := [case for alike in sets[len(shown) :] for case in alike]:
+        rest.append(cards.bullets(listed, detail))
     if more := sum(map(len, sets[min(len(shown), _OPEN_CARDS) :])):
         yield from [Fold(counted(more, "more case"), rest)] if shown else rest
-    confirmed = bool(suite.diff and suite.diff.confirmed)
-    lacking = (cards.why_no_earlier_output(alike[0], confirmed=confirmed) for alike in shown)
-    if suite.diff and (reason := next(filter(None, lacking), None)):
+    lacking = (cards.why_no_earlier_output(alike[0], suite.diff) for alike in shown)
+    if reason := next(filter(None, lacking), None):
         yield Prose(reason, "quiet")
 
 
-def group(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+def _group(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     if not (found := suite.diff and suite.diff.group):
         return
     before = f"{found.control.passes} of {found.control.measured}"
@@ -205,33 +210,25 @@ def group(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
         )
     yield Heading(f"Worse as a group: {counted(len(found.cases), 'stable case')}", tone="bad")
     yield Prose(f"No one case is confirmed worse. Over all of them, {evidence}.")
-    cases = cards.in_the_group(suite)
+    cases = suite.worse_together
     for case in [case for case in cases if case.failure][: min(detail.cards, 1)]:
         yield from cards.card(case, detail)
     yield Fold(f"All {counted(len(cases), 'case')}", [cards.bullets(cases, detail)])
 
 
-def _of_verdict(
-    suite: SuiteResult, verdict: str, listed: set[str], detail: Detail
-) -> Iterator[Block]:
-    """Lists the cases with this verdict, but for those that pass as they always have."""
-    is_usual = verdict in ("unchanged", "stable", "passed")
-    cases = [
-        case
-        for case in with_verdict(suite, verdict)
-        if case.id not in listed and (not is_usual or case.failure or cards.edits(case))
-    ]
+def _of_state(suite: SuiteResult, state: str, listed: set[str], detail: Detail) -> Iterator[Block]:
+    cases = [c for c in suite.having(state) if c.id not in listed and not cards.is_routine(c)]
     if cases:
-        yield Heading(f"{verdict.capitalize()}: {counted(len(cases), 'case')}")
+        yield Heading(f"{state.capitalize()}: {counted(len(cases), 'case')}")
         yield cards.bullets(cases, detail)
-    mended = [case for case in cases if case.baseline_failure and verdict == "fixed"]
+    mended = [case for case in cases if case.baseline_failure and state == "fixed"]
     for case in mended[: min(detail.cards, _OPEN_CARDS)]:
         yield from cards.card(case, detail)
 
 
 def _weaker(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     """Says where to look. Only the whole was confirmed, so no one case is called broken."""
-    fallen = sorted(filter(_fall, with_verdict(suite, *NOISE)), key=_fall, reverse=True)
+    fallen = sorted(filter(_fall, suite.having(*NOISE)), key=_fall, reverse=True)
     if cases := fallen[: min(detail.rows, _FEWEST_LINES)]:
         yield Heading("Weaker: the cases that fell most", tone="warning")
         yield cards.bullets(cases, detail)
@@ -240,12 +237,10 @@ def _weaker(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
 
 
 def _fall(case: CaseResult) -> float:
-    if not (case.baseline and case.candidate and case.failure):
-        return 0
-    return max((case.baseline.rate or 0) - (case.candidate.rate or 0), 0)
+    return max((case.baseline.rate or 0) - case.rate, 0) if case.baseline and case.failure else 0
 
 
-def edits(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
+def _edits(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     if suite.diff and suite.diff.edits:
         yield Heading("For the reviewer: this change edits its own tests or gate")
         yield detail.bullets(suite.diff.edits, at_least=_FEWEST_EDITS)
@@ -254,25 +249,28 @@ def edits(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
 def _other_commands(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
     if not suite.diff:
         return
-    if suite.diff.confirmed and (broken := [case.id for case in cards.broken(suite)]):
+    if suite.diff.confirmed and (broken := [case.id for case in suite.broken]):
         yield Heading("To rerun what broke")
         yield commands.rerun(suite, broken)
-    if done := [case.id for case in suite.cases if case.newly_recorded]:
-        recorded = names(done, detail.rows)
-        yield Prose(f"Recorded in this change, which counts once merged: {recorded}.")
+    if done := names([case.id for case in suite.cases if case.newly_recorded], detail.rows):
+        yield Prose(f"Recorded in this change, which counts once merged: {done}.")
+    steady = suite.diff.recorded.steady if suite.diff.recorded else ()
+    ids = [*dict.fromkeys([*(c.id for c in suite.cases if commands.is_to_record(c)), *steady])]
     # A team that keeps no baseline has nothing to bring up to date.
-    if suite.diff.baseline_from != "nowhere":
-        steady = suite.diff.recorded.steady if suite.diff.recorded else ()
-        ids = [*dict.fromkeys([*(c.id for c in suite.cases if commands.is_to_record(c)), *steady])]
-        if ids:
-            yield Heading("Proposed for the baseline")
-            yield Prose(f"Recording would let these block a change: {names(ids, detail.rows)}.")
-            yield commands.record(suite, ids)
+    if ids and suite.diff.baseline_from != "nowhere":
+        yield Heading("Proposed for the baseline")
+        yield Prose(f"Recording would let these block a change: {names(ids, detail.rows)}.")
+        yield commands.record(suite, ids)
 
 
 def notes(result: Result) -> list[str]:
     suites = evaluated(result)
     said = [*result.notes]
+    # It comes first, as a plain pass has room for only a few notes.
+    failing = [name_of(result, s, c.id) for s in suites for c in s.having("new") if not c.rate]
+    if failing and result.command == "check":
+        count = counted(len(failing), "new case")
+        said.insert(0, f"{count} failed every trial, without blocking: {names(failing, 5)}.")
     if any(suite.diff and not suite.diff.confirmed for suite in suites):
         said.append("This compares two stored runs and made no call, so a regression may be noise.")
     for suite in suites:
@@ -282,7 +280,9 @@ def notes(result: Result) -> list[str]:
 
 
 def _notes_on(suite: SuiteResult) -> Iterator[str]:
-    yield from measures.limits_not_applied(suite)
+    for metric in suite.metrics:
+        if metric.verdict == "not applied":
+            yield f"{code(metric.name)} was not held to its limit: {metric.evidence}."
     yield from suite.notes
     if suite.diff and suite.diff.baseline_from == "working tree":
         yield "The base has no baseline, so the working tree's was used."

@@ -3,19 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
-from evalgate.reports.document import (
-    Block,
-    Bullets,
-    Command,
-    Fold,
-    Heading,
-    Prose,
-    Quote,
-    Sides,
-    Table,
-    Words,
-    spans,
-)
+from evalgate.reports import document
+from evalgate.reports.document import Block, Bullets, Command, Fold, Heading, Prose, Quote, Table
 from evalgate.reports.escaping import inert, visible
 
 _BOLD, _CYAN = "1", "36"
@@ -86,55 +75,38 @@ def _draw(block: Block) -> str:
         case Table() if block.rows:
             return _table(block)
         case Quote():
-            return "\n".join(_quoted([*block.texts.items()]))
-        case Sides():
-            return "\n".join(_quoted([*_sides(block)]))
+            return "\n".join(_quoted([block]))
+        case document.Replies():
+            return "\n".join(_quoted([block.given, *block.parts]))
         case Command():
             return f"  {block.text}"
     return ""
 
 
 def _line(text: str, mark: str = "`") -> str:
-    return "".join(f"{mark}{piece}{mark}" if is_code else piece for piece, is_code in spans(text))
+    spans = document.spans(text)
+    return "".join(f"{mark}{piece}{mark}" if is_code else piece for piece, is_code in spans)
 
 
 def _table(table: Table) -> str:
     from tabulate import tabulate
 
     header, *rows = (
-        [inert(_line(cell, mark="")) for cell in row] for row in (table.header, *table.rows)
+        [inert(_line(str(cell), mark="")) for cell in row] for row in (table.header, *table.rows)
     )
     sides = ["right" if side == "r" else "left" for side in table.sides]
     drawn = tabulate(rows, header, disable_numparse=True, colalign=sides)
     return "\n".join(f"  {line}".rstrip() for line in drawn.split("\n"))
 
 
-def _sides(sides: Sides) -> Iterator[tuple[str, str | None]]:
-    if sides.input is not None:
-        yield "Input", sides.input
-    for part in sides.parts:
-        if len(part.cells) == 1 and not (sides.only_outputs and len(sides.columns) == 1):
-            same = " (the same)" if len(sides.columns) == 2 and "user" not in part.label else ""
-            yield f"{part.label}{same}", None
-            yield "", _plain(part.cells[0])
-            continue
-        if not sides.only_outputs:
-            yield part.label, None
-        yield from zip(sides.columns, map(_plain, part.cells), strict=True)
-        if part.swaps:
-            yield "Diff", part.swaps
-
-
-def _plain(words: Words | None) -> str:
-    return "(none)" if words is None else "".join(text for text, _ in words)
-
-
-def _quoted(texts: Sequence[tuple[str, str | None]]) -> Iterator[str]:
-    """A label with no text is a heading. The bar keeps a quoted line from passing for one."""
-    width = max((len(label) for label, text in texts if text is not None), default=0)
-    for label, text in texts:
-        if text is None:
-            yield f"  {_line(label)}:"
-            continue
-        for number, line in enumerate(visible(text or "(empty)").split("\n")):
-            yield f"  {'' if number else _line(label):<{width}} │ {line}".rstrip()
+def _quoted(quotes: Sequence[Quote]) -> Iterator[str]:
+    """The bar before each quoted line keeps it from passing for one of the report's own."""
+    width = max((len(label) for quote in quotes for label in quote.texts), default=0)
+    for quote in quotes:
+        if quote.part:
+            yield f"  {_line(quote.part)}:"
+        texts = {**quote.texts, "Diff": quote.swaps} if quote.swaps else quote.texts
+        for label, words in texts.items():
+            text = "(none)" if words is None else document.unmarked(words) or "(empty)"
+            for number, line in enumerate(visible(text).split("\n")):
+                yield f"  {'' if number else _line(label):<{width}} │ {line}".rstrip()

@@ -26,7 +26,7 @@ def report(visit):
 
 
 def ids(page):
-    return page.locator(".case > summary strong").all_inner_texts()
+    return page.locator(".case:visible > summary strong").all_inner_texts()
 
 
 def marked(page, side):
@@ -127,7 +127,7 @@ def test_five_thousand_cases_are_drawn_a_page_at_a_time_and_all_searched(report)
 def test_hostile_text_stays_text_and_inside_the_page(report, make):
     page = report(make(HOSTILE), lambda suite: samples.trials(suite, HOSTILE))
     page.evaluate("document.querySelectorAll('.case').forEach((each) => (each.open = true))")
-    expect(page.locator(".case > .body")).to_have_count(len(ids(page)))
+    expect(page.locator(".case > .body")).to_have_count(page.locator(".case").count())
     if make is not samples.history:
         assert visible(HOSTILE) in page.locator(".trial pre").all_text_contents()
     assert page.evaluate("window.hacked") is None
@@ -141,7 +141,7 @@ def test_the_policy_stops_a_script_that_is_not_the_reports_own(browser):
     html = render(samples.passing(), "html")
     page = browser.new_page(offline=True)
     page.set_content(html.replace("<main>", "<main><script>window.hacked = 1</script>"))
-    expect(page.locator(".case")).to_have_count(20)
+    expect(page.locator(".case:visible")).to_have_count(20)
     assert page.evaluate("window.hacked") is None
     page.close()
 
@@ -242,7 +242,10 @@ def test_five_variants_are_a_matrix_at_any_width(report):
     expect(page.locator(".case").first.locator(".cell")).to_have_count(5)
     for width in (1280, 390):
         page.set_viewport_size({"width": width, "height": 800})
-        names, cells = page.locator(".columns .cells > *"), page.locator(".case:first-child .cell")
+        names, cells = (
+            page.locator(".columns .cells > *"),
+            page.locator(".case:first-of-type .cell"),
+        )
         lefts = [[each.bounding_box()["x"] for each in row.all()] for row in (names, cells)]
         assert lefts[0] == pytest.approx(lefts[1], abs=2)
         assert cells.evaluate_all(CUT_OFF) == []
@@ -274,7 +277,7 @@ def test_a_page_blocked_by_a_metric_names_its_cases_and_sorts_them(report):
     fell, rose = [f"ok-{n}" for n in range(8)], [f"ok-{n}" for n in range(10, 20)]
     expect(page.locator("header a")).to_have_text(fell + rose)
     expect(page.locator("header a").last).to_be_in_viewport()
-    rows = page.locator(".sortable tbody tr")
+    rows = page.locator("section", has_text="Cases that moved").locator("tbody tr")
     expect(rows.first.locator("td")).to_have_text(["ok-0", "f1", "0.9", "0.1", "-0.8"])
 
     page.get_by_role("button", name="Now").click()
@@ -294,7 +297,7 @@ def test_a_conversation_that_crashes_has_panes_for_before_and_now(report):
         for said in ("Done", "")
     )
     page = report(result(suite([regressed("a", failure=crash, difference=compare(before, now))])))
-    expect(page.locator(".difference .sides h4")).to_have_text(
+    expect(page.locator(".body > .sides h4", has_text="output ·")).to_have_text(
         ["Turn 2 (failed), output · Before", "Turn 2 (failed), output · Now"]
     )
 

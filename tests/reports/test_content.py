@@ -125,9 +125,18 @@ def test_a_plain_pass_has_six_lines_however_much_there_is_to_say():
 
     assert len(text.splitlines()) == len([*filter(None, comment.splitlines())]) == 6
     assert "7 left out" in text
-    assert "had to be recorded" in text and "4 more notes · `--verbose` shows more" in text
+    assert "Note: 2 new cases failed every trial, without blocking: `a / n`, `b / n`.\n" in text
+    assert "had to be recorded" in text and "5 more notes · `--verbose` shows more" in text
     everything = render(subject, "text", verbose=True)
     assert all(said in everything for said in ("In `b`: Three.", "New: 1 case", "X."))
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "html"])
+def test_only_a_new_case_that_failed_every_trial_is_named_in_a_plain_pass(format):
+    cases = [case("never", "new", None, 0), case("once", "new", None, 1), case("ok", "new", None)]
+    report = render(result(suite(cases)), format).replace("<code>", "`").replace("</code>", "`")
+    assert "1 new case failed every trial, without blocking: `never`." in report
+    assert "every trial" not in render(result(suite(cases[1:])), format)
 
 
 LIMITED = MetricResult(name="f1", base=0.9, now=0.5, blocked=True, verdict="blocked", limit="0.1")
@@ -325,6 +334,18 @@ def test_a_comparison_leads_with_the_cases_that_differ_most():
 def test_junit_is_only_for_results():
     with pytest.raises(UsageError, match="A history has no `junit` format"):
         render(samples.history(), "junit")
+
+
+def test_a_plain_pass_in_a_terminal_loads_no_other_report():
+    script = (
+        "import sys, evalgate.reports.examples; from evalgate.reports.formats import render;"
+        "from evalgate.records.results import Result;"
+        "render(Result.model_validate_json(sys.stdin.read()), 'text'); print(*sys.modules)"
+    )
+    passed = samples.passing().model_dump_json()
+    loaded = subprocess.check_output([sys.executable, "-c", script], input=passed, text=True)
+    others = ("comparing", "comparison", "history", "markdown", "junit", "html_blocks")
+    assert not {"tabulate", *(f"evalgate.reports.{name}" for name in others)} & {*loaded.split()}
 
 
 def test_only_a_text_table_loads_tabulate():

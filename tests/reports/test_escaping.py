@@ -191,7 +191,8 @@ def test_an_annotation_is_one_command(text):
 def test_html_gains_no_element_from_its_data(text):
     for subject, harmless in zip(subjects(text), subjects("a"), strict=True):
         document = render(subject, "html", trials=lambda suite: samples.trials(suite, text))
-        page, expected = Outline(document), Outline(render(harmless, "html"))
+        plain = render(harmless, "html", trials=lambda suite: samples.trials(suite, "a"))
+        page, expected = Outline(document), Outline(plain)
         assert set(page.layout) <= set(expected.layout)
         assert page.tags.count("script") == expected.tags.count("script")
         assert page.attributes == expected.attributes

@@ -2,7 +2,6 @@
 
 import pytest
 
-from evalgate.reports import formats
 from evalgate.reports.document import Table
 from evalgate.reports.markdown import to_markdown
 from evalgate.reports.text import to_text
@@ -38,7 +37,7 @@ def test_a_broken_table_is_noticed(markdown):
 
 def test_a_broken_table_fails_the_test_that_renders_it():
     with pytest.raises(AssertionError, match="differ in width"):
-        formats.to_markdown([Table(["a"], [["1", "lost"]])])
+        to_markdown([Table(["a"], [["1", "lost"]])])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.reports.gfm import outline
+from tests.reports.gfm import Outline, outline
 from tests.support.model_server import Raw
 from tests.support.project import Project
 
@@ -93,7 +93,7 @@ def test_the_difference_is_in_view_in_every_format(project):
     assert len(ran.stdout) < len(TERMS)
     assert "│ user: Where is parcel 7?\n" in ran.stdout and "assistant: track({})" in ran.stdout
     assert "<ins>`refused`</ins>" in project.read("out.md")
-    assert '"preview":"Where is parcel 7?"' in project.read("out.html")
+    assert '"preview">Where is parcel 7?<' in project.read("out.html")
     long = json.loads(project.read("out.json"))["suites"][0]["cases"][0]
     assert long["baseline_output"] == long["failure"]["output"] == TERMS[:3999] + "…"
 
@@ -110,7 +110,7 @@ def test_diff_shows_the_first_commits_reply_and_why_it_failed(project):
     ran = project.evalgate("diff", first, "HEAD", "--output", "out.html", expect=0)
 
     assert re.search(r"Before: Failed .*thirty.*\n(.*\n)*  Before │ no idea\n", ran.stdout)
-    assert '["Before","In Hull"]' in project.read("out.html")
+    assert "BeforeIn Hull" in Outline(project.read("out.html")).text.replace("\n", "")
     assert "In Leeds" not in project.read("out.html")
 
 
@@ -186,7 +186,7 @@ def test_variants_whose_replies_part_late_show_where(scripted):
 
     page = scripted.evalgate("compare", "--trials", 1, "--format", "html", expect=0).stdout
 
-    assert '["scripted",true]' in page and '["other",true]' in page
+    assert "<mark>scripted</mark>" in page and "<mark>other</mark>" in page
 
 
 def test_a_rate_says_what_it_covers_for_a_tag_and_a_variant(scripted):
