@@ -73,6 +73,7 @@ class Invocation:
     def send(self, subject: Any, blocks: "Iterable[Block] | None" = None) -> None:
         """Writes a report to stdout and to each file. `blocks` are those of a plain report."""
         from evalgate.files import replace_file
+        from evalgate.reports.formats import render
 
         formats = [self._format, *(_ENDINGS[file.suffix.lower()] for file in self.files)]
         written = None if blocks is None else [*blocks]
@@ -80,22 +81,13 @@ class Invocation:
             raise UsageError(
                 f"This report has no `{min(lacking)}` format. Use text, markdown or json."
             )
+        trials = self._opened.runs.trials_of if self._opened else None
+        draw = functools.partial(render, verbose=self._verbose, trials=trials, blocks=written)
         try:
-            show(self._render(subject, written, self._format, wants_color()))
+            show(draw(subject, self._format, color=wants_color()))
         finally:
             for file, format in zip(self.files, formats[1:], strict=True):
-                text = self._render(subject, written, format, False)
-                replace_file(file, [text.encode(errors="replace")])
-
-    def _render(self, subject: Any, blocks: "list[Block] | None", format: str, color: bool) -> str:
-        from evalgate.reports.formats import render
-        from evalgate.reports.markdown import to_markdown
-        from evalgate.reports.text import to_text
-
-        if blocks is None or format == "json":
-            trials = self._opened.runs.trials_of if self._opened else None
-            return render(subject, format, color=color, verbose=self._verbose, trials=trials)
-        return to_text(blocks, color, verbose=True) if format == "text" else to_markdown(blocks)
+                replace_file(file, [draw(subject, format).encode(errors="replace")])
 
 
 class _NumberRange(click.FloatRange):

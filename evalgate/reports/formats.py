@@ -1,25 +1,19 @@
 """The way in: a record and a format's name give the report. Each loads only what it needs."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from evalgate.errors import UsageError
 from evalgate.records.record import Record
 from evalgate.records.results import CaseResult, Result, SuiteResult
 from evalgate.records.runs import MeasuredCase
 from evalgate.records.trials import Trial
+from evalgate.reports.document import SHORTER, Block, Prose
 from evalgate.reports.escaping import inert_json
-
-if TYPE_CHECKING:
-    from evalgate.records.comparison import Comparison
-    from evalgate.records.history import History
-
-    Subject = Result | History | Comparison
-
-TrialSource = Callable[[SuiteResult], Iterable[Trial]]
+from evalgate.reports.text import to_text
 
 # The fields that the JSON of a command with no gate leaves out.
 _OF_A_SUITE = {
@@ -35,28 +29,30 @@ _line = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def render(
-    subject: "Subject",
+    subject: Any,
     format: str,
     *,
     color: bool = False,
     verbose: bool = False,
-    trials: TrialSource | None = None,
+    trials: Callable[[SuiteResult], Iterable[Trial]] | None = None,
+    blocks: Sequence[Block] | None = None,
 ) -> str:
-    """`color` and `verbose` are for text. `trials` gives a suite's stored trials, for HTML."""
-    if format == "json":
-        return to_json(subject)
-    # Each kind of record is composed by the module of its name.
-    kind = type(subject).__name__.lower()
-    blocks = import_module(f"evalgate.reports.{kind}").compose(subject)
-    match format:
-        case "text":
-            from evalgate.reports.text import to_text
+    """`color` and `verbose` are for text. `trials` gives a suite's stored trials, for HTML.
 
-            return to_text(blocks, color, verbose=verbose)
+    A result, a comparison and a history are each composed by the module of that name. Any other
+    record comes with its `blocks`.
+    """
+    kind = type(subject).__name__.lower()
+    composed = blocks or import_module(f"evalgate.reports.{kind}").compose(subject)
+    match format:
+        case "json":
+            return to_json(subject)
+        case "text":
+            return to_text(composed, color, verbose=verbose or bool(blocks))
         case "markdown":
             from evalgate.reports.markdown import to_markdown
 
-            return to_markdown(blocks)
+            return to_markdown(composed)
         case "html":
             from evalgate.reports.html_page import to_page
 
@@ -73,12 +69,12 @@ def render(
 
 def fit_markdown(subject: Result, limit: int) -> str:
     """Gives the fullest report within `limit` characters. The verdict and counts always stay."""
-    from evalgate.reports import document, markdown, result
+    from evalgate.reports import markdown, result
 
-    shortened = document.Prose("Shortened to fit. The saved result has every case.", "quiet")
+    shortened = Prose("Shortened to fit. The saved result has every case.", "quiet")
     reports = [
         result.compose(subject),
-        *(chain(result.compose(subject, detail), [shortened]) for detail in document.SHORTER),
+        *(chain(result.compose(subject, detail), [shortened]) for detail in SHORTER),
         chain(result.headline(subject), [shortened]),
         *(result.headline(subject, reason_limit) for reason_limit in (300, 100, 20)),
     ]

@@ -1,7 +1,7 @@
 """The page's list of cases. Each has a line, which opens to show its replies and every trial."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -15,11 +15,12 @@ from evalgate.records.trials import Reply, ToolCall, Trial, Usage
 from evalgate.reports import cards, commands, comparison, figures
 from evalgate.reports.comparing import changed_words, compare, difference_of
 from evalgate.reports.document import ABSENT, Block, Fold, Prose, Quote, Words
-from evalgate.reports.formats import TrialSource
 from evalgate.reports.html_blocks import Markup, as_written, pane, to_html
 from evalgate.reports.measures import needs_its_cases
 from evalgate.reports.result import name_of
 from evalgate.trials.totals import whole_output
+
+TrialSource = Callable[[SuiteResult], Iterable[Trial]]
 
 # Aligning words takes time, so the cases after these show their outputs unmarked.
 _MOST_MARKED = 500

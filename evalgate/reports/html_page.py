@@ -17,8 +17,8 @@ from evalgate.records.results import Result, SuiteResult
 from evalgate.reports import cards, commands, comparison, history, html_cases, measures, result
 from evalgate.reports.document import PAGE, Block, Bullets, Detail, Prose, code
 from evalgate.reports.escaping import inert_html, visible
-from evalgate.reports.formats import TrialSource
 from evalgate.reports.html_blocks import Markup, as_written, plain, sections, to_html
+from evalgate.reports.html_cases import TrialSource
 
 _MOST_REASONS, _MOST_LINKS = 8, 12
 _COLOURS = 6
