@@ -1,7 +1,8 @@
 """A Chat Completions server that costs next to nothing, for timing its clients.
 
 The path says how it behaves: /<milliseconds>/<output bytes>/<limiter>/v1/chat/completions. Each
-limiter allows 50 requests a second. It prints its port, and ends when its stdin closes.
+limiter allows 50 requests a second. It prints its port, and ends when its stdin closes. It answers
+"right", except to a judge, and to question 7 under a prompt that says BROKEN.
 """
 
 import asyncio
@@ -50,8 +51,8 @@ REFUSAL = response("429 Too Many Requests", {"error": {"message": "slow"}}, "ret
 
 
 @cache
-def completion(size):
-    message = {"role": "assistant", "content": "right".ljust(size, ".")}
+def completion(text, size):
+    message = {"role": "assistant", "content": text.ljust(size, ".")}
     body = {
         "id": "c",
         "object": "chat.completion",
@@ -61,6 +62,12 @@ def completion(size):
         "usage": {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15},
     }
     return response("200 OK", body)
+
+
+def answer_to(body):
+    if b"verdict" in body:
+        return '{"reason": "It is right.", "verdict": "PASS"}'
+    return "wrong" if b"BROKEN" in body and b"question 7?" in body else "right"
 
 
 class Connection(asyncio.Protocol):
@@ -80,7 +87,7 @@ class Connection(asyncio.Protocol):
             self.transport.write(REFUSAL)
         else:
             later = asyncio.get_running_loop().call_later
-            later(int(delay) / 1000, self.transport.write, completion(int(size)))
+            later(int(delay) / 1000, self.transport.write, completion(answer_to(body), int(size)))
 
 
 async def serve():

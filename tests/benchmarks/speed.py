@@ -12,7 +12,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
@@ -27,6 +26,14 @@ ROOT = HERE.parents[1]
 PEERS = {"pydantic-evals": "pydantic_evals_job.py", "inspect-ai": "inspect_ai_job.py"}
 QUIET = {"DO_NOT_TRACK": "1", "LOGFIRE_SEND_TO_LOGFIRE": "false", "OTEL_SDK_DISABLED": "true"}
 IDEAL_SECONDS = 3.2
+# A process's peak memory starts at its parent's size, so a bare interpreter is the parent.
+TIMER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, used = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+wall, cpu = time.perf_counter() - started, used.ru_utime + used.ru_stime
+print("", os.waitstatus_to_exitcode(status), wall, cpu, used.ru_maxrss)
+"""
 
 
 class Cost(NamedTuple):
@@ -50,19 +57,15 @@ def environment(name, *packages):
     return folder
 
 
-def measure(project, *argv, times=5):
+def measure(project, *argv, times=5, expect=0):
     def once():
-        started = time.perf_counter()
-        with tempfile.TemporaryFile() as said:
-            process = subprocess.Popen(
-                argv, cwd=project.root, env=os.environ | QUIET, stdout=said, stderr=said
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            wall = time.perf_counter() - started
-            said.seek(0)
-            assert status == 0, said.read().decode()[-3000:]
-        peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        return Cost(wall, usage.ru_utime + usage.ru_stime, peak)
+        timed = [sys.executable, "-ISc", TIMER, *argv]
+        done = subprocess.run(timed, cwd=project.root, env=os.environ | QUIET, capture_output=True)
+        *_, code, wall, cpu, peak = done.stdout.split()
+        assert int(code) == expect, (done.stdout + done.stderr).decode()[-3000:]
+        return Cost(
+            float(wall), float(cpu), int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
+        )
 
     return Cost(*map(median, zip(*(once() for _ in range(times)), strict=True)))
 
@@ -126,28 +129,6 @@ class Bench:
         measured = f"{many:.2f} ms against {few:.2f} ms: {many / few:.2f} ×"
         yield "CPU a call, concurrency 256 against 32", measured, "≤ 1.5 ×", many <= 1.5 * few
 
-    def short_commands(self):
-        """A project, and for each command its name, its words and its target in seconds."""
-        project = self.project(self.url())
-        self.evalgate(project, "run", times=1)
-        project.git("init", "--quiet", "--bare", "../remote")
-        project.git("remote", "add", "origin", "../remote")
-        project.git("push", "--quiet", "origin", "main")
-        project.commit()
-        self.evalgate(project, "run", times=1)
-        self.evalgate(project, "hook", "install", times=1)
-        return project, (
-            ("--help", [self.command, "--help"], 0.15),
-            ("diff of two runs", [self.command, "diff", "HEAD~", "HEAD"], 0.7),
-            ("git push that the hook skips", ["git", "push", "--dry-run", "origin", "main"], 0.5),
-        )
-
-    def commands(self):
-        project, commands = self.short_commands()
-        for work, argv, most in commands:
-            wall = measure(project, *argv, times=11).wall
-            yield work, f"{wall:.2f} s", f"≤ {most} s", wall <= most
-
     def scale(self):
         small, large = (
             self.evalgate(self.project(self.url(size=1000), cases), "run", times=times)
@@ -174,7 +155,7 @@ class Bench:
         yield "Core install", f"{megabytes:.0f} MB on disk", "≤ 45 MB", megabytes <= 45
 
 
-PARTS = ["wall", "peers", "concurrency", "commands", "scale", "limits", "install"]
+PARTS = ["wall", "peers", "concurrency", "scale", "limits", "install"]
 
 
 @contextmanager

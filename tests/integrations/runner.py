@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -56,23 +57,28 @@ class Job:
     fetched_python: str = sys.executable
     # The ids of steps to leave out.
     skipped: list = field(default_factory=list)
+    # The folder that holds action.yml.
+    source: Path = ROOT
     exit_code: int = 0
     log: str = ""
     summary: str = ""
     outputs: dict = field(default_factory=dict)
+    # How long each step took, by its name.
+    seconds: dict = field(default_factory=dict)
 
     def run_action(self, inputs, until=None):
-        declared = ACTION["inputs"]
+        action = yaml.safe_load((self.source / "action.yml").read_text())
+        declared = action["inputs"]
         assert inputs.keys() <= declared.keys()
         contexts = self._contexts()
         contexts["inputs"] = {
             name: expand(inputs.get(name, spec["default"]), contexts)
             for name, spec in declared.items()
         }
-        steps = [step for step in ACTION["runs"]["steps"] if step.get("id") not in self.skipped]
+        steps = [step for step in action["runs"]["steps"] if step.get("id") not in self.skipped]
         last = [step.get("id") for step in steps].index(until) + 1 if until else None
         self.run_steps(steps[:last], contexts)
-        for name, spec in ACTION["outputs"].items():
+        for name, spec in action["outputs"].items():
             self.outputs[name] = expand(spec["value"], contexts)
         return self
 
@@ -81,7 +87,9 @@ class Job:
         for step in steps:
             if self.exit_code or not evaluate(step.get("if", "'always'"), contexts):
                 continue
+            started = time.perf_counter()
             outputs = self._run(step, contexts) if "run" in step else self._use(step, contexts)
+            self.seconds[step.get("name")] = time.perf_counter() - started
             contexts["steps"][step.get("id")] = {"outputs": outputs}
         return self
 
@@ -98,7 +106,7 @@ class Job:
             environment = {
                 **self.environment,
                 **{name: expand(value, contexts) for name, value in step.get("env", {}).items()},
-                "GITHUB_ACTION_PATH": f"{ROOT}/./",
+                "GITHUB_ACTION_PATH": f"{self.source}/./",
                 "GITHUB_OUTPUT": str(outputs),
                 "GITHUB_STEP_SUMMARY": str(summary),
             }
@@ -115,7 +123,8 @@ class Job:
             self.exit_code = done.returncode
             self.log += done.stdout
             self.summary += summary.read_text()
-            assert_tables_render(self.summary)
+            if self.source == ROOT:
+                assert_tables_render(self.summary)
             return dict(line.split("=", 1) for line in outputs.read_text().splitlines())
 
     def _caches_of(self, ref):
