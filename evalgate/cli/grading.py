@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
-from evalgate.cli import options, output
+from evalgate.cli import options
 from evalgate.cli.options import Invocation
-from evalgate.cli.output import progress, show, warn
+from evalgate.cli.output import progress, say, show, warn
 from evalgate.errors import UsageError
+from evalgate.prose import counted
 from evalgate.redaction import redact
 from evalgate.reports.escaping import inert, inert_json
 
@@ -26,12 +27,11 @@ _output_field = click.option(
     metavar="NAME",
     help="Apply this suite's `fields`. Default: those of the first suite that uses FILE.",
 )
-@click.option(
+@options.repeatable(
     "--field",
     "choices",
     metavar="NAME=COLUMN",
-    multiple=True,
-    help="Try COLUMN as the id, input, expected, tags, checks, images or data. Repeatable.",
+    help="Try COLUMN as the id, input, expected, tags, checks, images or data.",
 )
 @click.option(
     "--encoding", metavar="NAME", help="Try this encoding. Default: the suite's, or UTF-8."
@@ -124,9 +124,7 @@ def add_command(file: Path | None, config: Path | None, **flags: Any) -> int:
     FILE is a JSON result of `evalgate grade`, or recorded outputs, which are graded first.
     """
     from evalgate.commands.add import AddOptions, add
-    from evalgate.prose import counted
     from evalgate.repo.tree import Tree
-    from evalgate.reports.escaping import inert
 
     added = add(Tree.open(config), file, AddOptions(**flags), progress())
     lines = [f"Added {counted(len(added.ids), 'case')} to {added.file}."]
@@ -137,7 +135,7 @@ def add_command(file: Path | None, config: Path | None, **flags: Any) -> int:
         lines.append(f"Once they pass, `evalgate baseline --suite {added.suite}` guards them.")
     elif not added.skipped:
         lines.append("No output failed.")
-    output.show(inert("\n".join(lines)))
+    show(inert("\n".join(lines)))
     return 0
 
 
@@ -171,13 +169,12 @@ def calibrate_command(
     from evalgate.commands import labels
     from evalgate.commands.calibrate import calibrate
     from evalgate.commands.outputs import open_suite
-    from evalgate.prose import counted
     from evalgate.reports.calibration import compose
 
     asked = Invocation(**flags)
     if export and not file and min_agreement is None:
         rows = labels.export(open_suite(asked.tree(), suite), export, run, limit)
-        output.say(
+        say(
             f"Wrote {counted(rows, 'row')} to {export}. Under `label`, write pass or fail as the "
             "rubric says, then give the file to `evalgate calibrate`."
         )

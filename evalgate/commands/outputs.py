@@ -84,9 +84,8 @@ def read_outputs(path: Path, suite: LoadedSuite, output_field: str | None) -> li
         if seen[case.id] > 1:
             while f"{case.id}#{seen[case.id]}" in taken:
                 seen[case.id] += 1
-            outputs[at] = Output(
-                case.model_copy(update={"id": f"{case.id}#{seen[case.id]}"}), reply
-            )
+            renamed = case.model_copy(update={"id": f"{case.id}#{seen[case.id]}"})
+            outputs[at] = Output(renamed, reply)
     return outputs
 
 
