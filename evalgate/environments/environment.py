@@ -50,11 +50,11 @@ class Environment:
         self.make_ready()
         return dict(self._variables)
 
-    def workers(self, python: str | None) -> "WorkerPool":
+    def workers(self, python: str | None, shared: int = 0) -> "WorkerPool":
         from evalgate.environments.workers import WorkerPool
 
         variables = self.variables()
-        return WorkerPool(self._pythons(python), self.folder, variables)
+        return WorkerPool(self._pythons(python), self.folder, variables, shared)
 
     def python_with(self, program: str, python: str | None) -> str:
         """Find the named Python, or else one with `program`: the project's before our own."""

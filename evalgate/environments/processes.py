@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
-from typing import IO, Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from evalgate.deadlines import Deadline
 from evalgate.environments import janitor
@@ -121,47 +121,40 @@ def _send(descriptor: int, unsent: bytes) -> bytes:
         return b""
 
 
-def end_of(log: IO[bytes]) -> str:
-    """Quote a log's last lines on one line, so that they can stand in any note or reason."""
-    offset = max(0, os.fstat(log.fileno()).st_size - _READ_BYTES)
-    text = redact(os.pread(log.fileno(), _READ_BYTES, offset).decode(errors="replace"))
-    lines = _COLOUR_OR_RULE.sub("", text).splitlines()
-    lines = [line.strip() for line in lines if not _STACK_NOISE.fullmatch(line)]
-    shown = " | ".join(lines[-_SHOWN_LINES:])[-_SHOWN_CHARACTERS:]
-    return f"Its log ends: {shown}" if shown else "It printed nothing."
-
-
-class LoggedProcess:
+class LoggedProcess(Process):
     """A program whose output matters only when it fails, such as a build or a service."""
 
-    def __init__(self, argv: Sequence[str], folder: Path, variables: Mapping[str, str]) -> None:
-        log = self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed on exit
-        variables = {**variables, "PYTHONUNBUFFERED": "1"}
-        self._process = Process(argv, folder, variables, stdin=DEVNULL, stdout=log, stderr=log)
-
-    def __enter__(self) -> Self:
-        return self
+    def __init__(
+        self, argv: Sequence[str], folder: Path, variables: Mapping[str, str], **how: Any
+    ) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed in finish()
+        how = {"stdin": DEVNULL, "stdout": self._log, "stderr": self._log} | how
+        super().__init__(argv, folder, {**variables, "PYTHONUNBUFFERED": "1"}, **how)
 
     def __exit__(self, *_: object) -> None:
         """End it, with all that it started and all that still prints to its log."""
+        log = os.fstat(self._log.fileno())
+        printing = janitor.groups_where(lambda each: os.path.samestat(log, (each / "fd/2").stat()))
+        janitor.stop({self.pid, *printing}, reap=self.poll)
+        self.finish()
+
+    def finish(self) -> int:
         with self._log:
-            log = os.fstat(self._log.fileno())
-            printing = janitor.groups_where(lambda it: os.path.samestat(log, (it / "fd/2").stat()))
-            janitor.stop({self._process.pid, *printing}, reap=self._process.poll)
-            self._process.finish()
+            return super().finish()
 
     def exit_code(self, wait: float = 0) -> int | None:
         """Return None if it is still running after so many seconds."""
         try:
-            return self._process.wait(wait)
+            return self.wait(wait)
         except TimeoutExpired:
             return None
 
-    def wait(self, seconds: float) -> int | None:
-        """Return its exit code, or None if it had to be killed at the deadline or an interrupt."""
-        with Deadline(seconds, self._process.kill) as deadline:
-            code = self._process.wait()
-        return None if deadline.expired else code
-
     def end_of_log(self) -> str:
-        return end_of(self._log)
+        """Quote the last lines on one line, so that they can stand in any note or reason."""
+        descriptor = self._log.fileno()
+        offset = max(0, os.fstat(descriptor).st_size - _READ_BYTES)
+        text = redact(os.pread(descriptor, _READ_BYTES, offset).decode(errors="replace"))
+        lines = _COLOUR_OR_RULE.sub("", text).splitlines()
+        lines = [line.strip() for line in lines if not _STACK_NOISE.fullmatch(line)]
+        shown = " | ".join(lines[-_SHOWN_LINES:])[-_SHOWN_CHARACTERS:]
+        return f"Its log ends: {shown}" if shown else "It printed nothing."

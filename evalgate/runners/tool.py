@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from evalgate.deadlines import Deadline
 from evalgate.environments import janitor
 from evalgate.environments.environment import Environment
 from evalgate.environments.model_calls import DIRECT, Route, Router
@@ -81,10 +82,11 @@ class Tool(ABC):
         with (
             launch.router.routed(variables, self.folder) as launch.route,
             LoggedProcess(argv, self.folder, launch.route.variables) as process,
+            Deadline(launch.seconds, process.kill) as deadline,
         ):
-            code = process.wait(launch.seconds)
+            code = process.wait()
             launch.end_of_log = process.end_of_log()
-        if code is None:
+        if deadline.expired:
             raise Hung(f"{self.name} did not finish within the suite's `timeout`.")
         if code < 0:
             raise BrokenLaunch(f"{self.name} {how_it_ended(code)}.")

@@ -10,7 +10,7 @@ from evalgate.config.targets import FunctionName, TargetSettings
 from evalgate.deadlines import trial_clock
 from evalgate.environments.environment import Environment
 from evalgate.environments.model_calls import Router
-from evalgate.environments.workers import Lease, Message, SharedWorkers, value_of
+from evalgate.environments.workers import Lease, Message, value_of
 from evalgate.files import module_paths
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
@@ -41,12 +41,10 @@ class PythonTarget(Target):
     ) -> None:
         self._name, self._output = settings.function, settings.output
         self._pricing = Pricing(settings.price)
-        self._pool = pool = environment.workers(settings.python)
-        self._workers = SharedWorkers(pool, settings.processes) if settings.processes else pool
+        self._workers = environment.workers(settings.python, settings.processes or 0)
 
     def load(self, router: Router) -> None:
-        self._pool.load(self._name, router)
-        self.keeps_state = "session" in self._pool.parameters(self._name, router)[1:]
+        self.keeps_state = "session" in self._workers.load(self._name, router)[1:]
 
     def reply(self, conversation: Conversation, seconds: float) -> Reply:
         request: Message = {"function": self._name, "args": [conversation.input]}
