@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from evalgate.calls.caller import B, Caller
 from evalgate.checks.fingerprints import judge_fingerprint
 from evalgate.checks.planning import CasePart, FieldsRead, needs_expected, parts_of, turns_covered
-from evalgate.checks.probes import Context, Probe, Resources, Ruling, Unusable, at_turn, refusing
+from evalgate.checks.probes import Context, Probe, Resources, Ruling, Unusable, refusing
 from evalgate.config.checks import AnyCheck, Judge
 from evalgate.config.metrics import SPEND
 from evalgate.config.suites import Suite
@@ -154,7 +154,7 @@ class Grader:
                 results.append(step.result("skipped"))
                 continue
             try:
-                result = step.apply(at_turn(reply, step.turn), metered)
+                result = step.apply(reply.at_turn(step.turn), metered)
             except CallFault as fault:
                 result = step.result("unknown", str(fault))
                 error = error or f"`{result.check}` check: {result.reason}"
@@ -194,7 +194,7 @@ class Grader:
         """
         cut_off, empty = [], []
         for turn in range(1, len(reply.turns) + 1) or [None]:
-            seen = at_turn(reply, turn)
+            seen = reply.at_turn(turn)
             if seen.output.strip() or seen.tool_calls or seen.files:
                 continue
             failure = partial(CheckResult, check="reply", status="fail", turn=turn)

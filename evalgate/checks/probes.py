@@ -157,14 +157,6 @@ def quote_all(values: list[Any]) -> str:
     return ", ".join(map(quote, values[:_MOST_VALUES])) + more
 
 
-def at_turn(reply: Reply, turn: int | None) -> Reply:
-    """Return one turn's own reply, with the turns up to it. None stands for the whole."""
-    if turn is None:
-        return reply
-    own = {name: value for name, value in reply.turns[turn - 1] if name != "user"}
-    return Reply(**own, turns=reply.turns[:turn], model=reply.model, workspace=reply.workspace)
-
-
 def transcript(case: Case, reply: Reply) -> list[dict[str, Any]]:
     """Return the chat that ends with the reply. In a conversation, turns have their tool calls."""
     if not reply.turns:

@@ -121,6 +121,13 @@ class Reply(Record):
     # The trial's folder, which lasts only until its checks have run.
     workspace: str | None = Field(None, exclude=True)
 
+    def at_turn(self, turn: int | None) -> "Reply":
+        """Return one turn's own reply, with the turns up to it. None stands for the whole."""
+        if turn is None:
+            return self
+        own = {name: value for name, value in self.turns[turn - 1] if name != "user"}
+        return Reply(**own, turns=self.turns[:turn], model=self.model, workspace=self.workspace)
+
     @property
     def spend(self) -> dict[str, float | None]:
         usage = self.usage or Usage()

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import chain
 
-from evalgate.checks.probes import at_turn
 from evalgate.errors import UsageError
 from evalgate.history.earlier_runs import runs_before
 from evalgate.records.results import CaseResult, SuiteResult
@@ -99,4 +98,4 @@ def _matches(trial: Trial, reply: Reply, failure: Failure | None, output: str | 
     if output is None:
         # A crash has no output, but it may have cut a conversation or a tool loop short.
         return trial.error == failure.reason
-    return shown_output(at_turn(reply, failure.turn)) == output
+    return shown_output(reply.at_turn(failure.turn)) == output

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
 
-from evalgate.checks.probes import at_turn
 from evalgate.prose import clip, counted
 from evalgate.records.chats import last_user_message, messages_of
 from evalgate.records.comparison import Comparison
@@ -203,7 +202,7 @@ def _usual(case: CaseResult, trials: Sequence[Trial], turn: int | None) -> tuple
     if case.failure and case.rate <= 0.5:
         status, kept = "fail", case.failure.output
     replies = (each.reply for each in trials if each.reply and each.status == status)
-    whole = (whole_output(at_turn(r, turn)) for r in replies if len(r.turns) >= (turn or 0))
+    whole = (whole_output(r.at_turn(turn)) for r in replies if len(r.turns) >= (turn or 0))
     return "unmeasured" if kept is None else status, next(whole, kept)
 
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalgate.checks.probes import at_turn
 from evalgate.gate.statistics import Running
 from evalgate.prose import clip
 from evalgate.records.cases import GRADING, Case
@@ -63,7 +62,7 @@ def _failure_of(trial: Trial) -> Failure:
     if not failed or not trial.reply:
         turns = trial.reply.turns if trial.reply else ()
         return Failure(check="crash", reason=trial.error or "", turn=len(turns) or None)
-    reply = at_turn(trial.reply, failed.turn)
+    reply = trial.reply.at_turn(failed.turn)
     cut_off = " (the token limit cut the output off)" if reply.truncated else ""
     return Failure(
         check=failed.check,
