@@ -27,9 +27,13 @@ class Measurement(NamedTuple):
 
 
 class _Seen(NamedTuple):
-    id_now: str
+    """A case as one run had it."""
+
     fingerprint: str
     grading: int | None
+    # What it goes by today. Another version of evalgate gives the same content another fingerprint.
+    id_now: str
+    fingerprint_now: str
 
 
 class Lineage:
@@ -41,10 +45,8 @@ class Lineage:
         # For each id and fingerprint that a case has had, its id now.
         self.ids = {name: name for name in today}
         self._fingerprints = {fingerprint: name for name, fingerprint in today.items()}
-        # Each case as the run after this one had it, by the id that it had there.
+        # Each case as the walk last met it, by the id that it had there.
         self._last_seen: dict[str, _Seen] = {}
-        # The fingerprint that a case's content has now, for one that another version gave it.
-        self._renewed: dict[str, str] = {}
         # Those that ran the same cases at the same commit as this suite.
         self._siblings: set[Place] = set()
 
@@ -53,7 +55,7 @@ class Lineage:
     ) -> Iterator[list[Measurement]]:
         """Gives each commit's best run of each suite, or every run. Both go newest first."""
         today = self._cases_at(self._place)
-        self._last_seen = {name: _Seen(name, each, GRADING) for name, each in today.items()}
+        self._last_seen = {name: _Seen(each, GRADING, name, each) for name, each in today.items()}
         store = RunStore(self._tree.repository.storage, None)
         for commit in commits:
             places: dict[Place, list[StoredRun]] = defaultdict(list)
@@ -77,15 +79,17 @@ class Lineage:
         taken = {seen.id_now for seen in (*matched.values(), *later.values())}
         for case in cases:
             # A case that has been removed may have lost its id to another.
-            unused = f"{case.id} (earlier)" if case.id in taken else case.id
-            name, fingerprint, grading = matched.get(case.id, (unused, "", case.grading))
-            if grading != case.grading:
-                self._renewed[case.fingerprint] = self._renewed.get(fingerprint, fingerprint)
-            later[case.id] = _Seen(name, case.fingerprint, case.grading)
+            name = f"{case.id} (earlier)" if case.id in taken else case.id
+            fingerprint = case.fingerprint
+            if seen := matched.get(case.id):
+                is_edited = seen.grading == case.grading and seen.fingerprint != fingerprint
+                name, fingerprint = seen.id_now, fingerprint if is_edited else seen.fingerprint_now
+            later[case.id] = _Seen(case.fingerprint, case.grading, name, fingerprint)
             self.ids.setdefault(case.id, name)
             self._fingerprints.setdefault(case.fingerprint, name)
-            now = {"id": name, "fingerprint": self._renewed.get(case.fingerprint, case.fingerprint)}
-            renamed.append(case.model_copy(update=now))
+            if (name, fingerprint) != (case.id, case.fingerprint):
+                case = case.model_copy(update={"id": name, "fingerprint": fingerprint})
+            renamed.append(case)
         return Measurement(run, renamed)
 
     def _inherited(self, place: Place, run: StoredRun, held: set[str]) -> Measurement:

@@ -24,11 +24,9 @@ def has_conflict(data: bytes) -> bool:
 
 
 def parse_baseline(data: bytes, name: str) -> Baseline:
-    remedy = "Run `evalgate baseline --merge`."
-    if not has_conflict(data):
-        remedy = (
-            "Restore it from git or, during a merge or rebase, run `evalgate baseline --merge`."
-        )
+    remedy = "Restore it from git or, during a merge or rebase, run `evalgate baseline --merge`."
+    if has_conflict(data):
+        remedy = "Run `evalgate baseline --merge`."
     stored = parse_stored(Baseline, data, name, remedy)
     cases = {case: _joined(entry) for case, entry in stored.cases.items()}
     return stored.model_copy(update={"cases": cases})
@@ -40,7 +38,7 @@ def read_baseline(folder: Path, suite: str) -> Baseline | None:
 
 
 def write_baseline(folder: Path, suite: str, baseline: Baseline) -> None:
-    """Sorted, and a few lines a case, so that branches which update different cases merge."""
+    """Sorts the cases, a few lines each, so that branches which update different ones merge."""
     in_order = {case: _split(baseline.cases[case]) for case in sorted(baseline.cases)}
     _write(folder / baseline_path(suite), baseline.model_copy(update={"cases": in_order}))
 

@@ -27,7 +27,7 @@ class BaselineCase(Rate):
 
     @property
     def retired(self) -> bool:
-        """Out of the stable set until it is recorded again."""
+        """Whether it is out of the stable set until it is recorded again."""
         return self.accepted is not None and not self.accepted.recorded
 
     def is_same_test(self, other: "BaselineCase") -> bool:
@@ -35,7 +35,7 @@ class BaselineCase(Rate):
 
 
 class BaselineMetric(Record):
-    """Over the whole suite. With no `mean`, it only holds a sign-off."""
+    """A metric over the whole suite. With no `mean`, it only holds a sign-off."""
 
     mean: Value | None = None
     # The standard deviation of one case's trials.
@@ -49,7 +49,7 @@ class BaselineMetric(Record):
 
     @property
     def retired(self) -> bool:
-        """Its figures do not hold until it is recorded again."""
+        """Whether its figures are set aside until it is recorded again."""
         return self.accepted is not None and not self.accepted.recorded
 
 

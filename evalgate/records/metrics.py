@@ -70,7 +70,7 @@ class MetricResult(Record):
 
 
 def written(name: str, value: float) -> str:
-    """Three significant digits, in the metric's unit."""
+    """Writes a value to three significant digits, in the metric's unit."""
     in_milliseconds = name == "latency" and abs(value) < 0.9995
     size = abs(value) * (1000 if in_milliseconds else 1)
     places = max(2 - int(f"{size:.2e}".partition("e")[2]), 0)

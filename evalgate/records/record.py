@@ -19,7 +19,7 @@ R = TypeVar("R", bound=Record)
 
 
 def parse_stored(kind: type[R], data: bytes, name: str, remedy: str) -> R:
-    """A record that carries a `format`. A newer format is refused, never guessed at."""
+    """Reads a record that carries a `format`. A newer format is refused, never guessed at."""
     try:
         document = json.loads(data)
     except (ValueError, RecursionError) as error:

@@ -99,7 +99,7 @@ class RunWriter:
         replace_file(self.folder / HEADER, [header.model_dump_json().encode()])
 
     def append(self, trial: Trial) -> None:
-        """Unbuffered: once this returns, killing the process cannot lose the trial."""
+        """It is not buffered: once this returns, killing the process cannot lose the trial."""
         line = trial.model_dump_json(exclude_defaults=True).encode() + b"\n"
         with writing(self._path):
             try:
@@ -137,7 +137,7 @@ def best_first(runs: Iterable[StoredRun]) -> list[StoredRun]:
 
 
 def id_at(time: datetime) -> str:
-    """What the id of a run that began then starts with. Ids sort by time."""
+    """Gives what the id of a run that began then starts with. Ids sort by time."""
     return f"{time:%Y%m%dT%H%M%S%f}"
 
 
@@ -153,7 +153,7 @@ class RunStore:
             return RunWriter(self.storage / LOCAL / header.folder)
 
     def runs(self, commit: str = "*", suite: str = "*", *, synced: bool = True) -> list[StoredRun]:
-        """Newest first. A run that is both local and synced is given once, as local."""
+        """Lists runs, the newest first. One that is both local and synced is given as local."""
         found: dict[str, StoredRun] = {}
         for source in (LOCAL, SYNCED) if synced else (LOCAL,):
             for folder in self._folders(source, commit, suite):
@@ -188,7 +188,7 @@ class RunStore:
         return own + [each for each in damaged + self._folders(SYNCED) if each.name < id_at(time)]
 
     def remove(self, folder: Path) -> bool:
-        """False for a run that is still going, or that another process has removed."""
+        """Gives False for a run that is still going, or that another process has removed."""
         with locked(self.storage / LOCAL):
             if not folder.exists():
                 return False

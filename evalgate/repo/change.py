@@ -1,10 +1,10 @@
 """A change cut into parts, any choice of which can be laid over a checkout of its base."""
 
+import os
 import re
 import shutil
 import stat
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 from io import BytesIO
 from pathlib import Path
@@ -33,10 +33,6 @@ class ChangePart(NamedTuple):
     old: range = range(0)
     new: range = range(0)
 
-    @property
-    def has_lines(self) -> bool:
-        return bool(self.old or self.new)
-
 
 # Lines that were changed together, with one part for each.
 Hunk = tuple[ChangePart, ...]
@@ -51,23 +47,24 @@ class _Text(NamedTuple):
         return [line.rstrip(b"\r\n") for line in self.lines]
 
 
-@dataclass
 class _EditedFile:
-    path: str
-    # Where it was, which differs after a rename. None for a new file.
-    old_path: str | None
-    before: _Text
-    after: _Text
-    hunks: list[Hunk] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        old, new, whole = self.before.bare, self.after.bare, ChangePart(self.path)
-        for kind, start, end, first, last in SequenceMatcher(None, old, new).get_opcodes():
-            if kind != "equal":
-                self.hunks.append((*self._by_line(range(start, end), range(first, last)),))
+    def __init__(self, path: str, old_path: str | None, before: _Text, after: _Text) -> None:
+        """`old_path` differs after a rename, and is None for a new file."""
+        self.path, self.old_path, self.before, self.after = path, old_path, before, after
+        self.hunks: list[Hunk] = []
+        self._whole = ChangePart(path)
+        # Each stretch of the file, after the part that decides which side it is taken from.
+        self._stretches: list[tuple[ChangePart, range, range]] = []
+        for kind, *ends in SequenceMatcher(None, before.bare, after.bare).get_opcodes():
+            old, new = range(*ends[:2]), range(*ends[2:])
+            if kind == "equal":
+                self._stretches.append((self._whole, old, new))
+            else:
+                self.hunks.append((*self._by_line(old, new),))
+                self._stretches += [(part, part.old, part.new) for part in self.hunks[-1]]
         edited = self._varied({part for hunk in self.hunks for part in hunk})
-        if self.old_path and (self.old_path != self.path or edited != self.after):
-            self.hunks.insert(0, (whole,))
+        if old_path and (old_path != path or edited != after):
+            self.hunks.insert(0, (self._whole,))
 
     def _by_line(self, old: range, new: range) -> Iterator[ChangePart]:
         """Pairs each line of the shorter side with the line most like it, and keeps their order."""
@@ -89,32 +86,29 @@ class _EditedFile:
         return _shared_words(self.before.lines[pair[0]], self.after.lines[pair[1]])
 
     def _varied(self, chosen: Collection[ChangePart]) -> _Text:
-        before, after = self.before.lines, self.after.lines
-        as_now = ChangePart(self.path) in chosen or not self.old_path
         lines: list[bytes] = []
-        old_at = new_at = 0
-        for part in (part for hunk in self.hunks for part in hunk if part.has_lines):
-            lines += after[new_at : part.new.start] if as_now else before[old_at : part.old.start]
-            old_at, new_at = part.old.stop, part.new.stop
-            is_in = part in chosen
-            lines += after[part.new.start : new_at] if is_in else before[part.old.start : old_at]
-        lines += after[new_at:] if as_now else before[old_at:]
+        for part, old, new in self._stretches:
+            side, taken = (self.after, new) if part in chosen else (self.before, old)
+            lines += side.lines[taken.start : taken.stop]
         # What was the last line of one side may have no ending.
         ended = [line if line.endswith(b"\n") else line + b"\n" for line in lines[:-1]]
-        return _Text(ended + lines[-1:], self.after.mode if as_now else self.before.mode)
+        return _Text(
+            ended + lines[-1:], (self.after if self._whole in chosen else self.before).mode
+        )
 
     def write(self, chosen: Collection[ChangePart], root: Path) -> None:
         """A renamed file is edited under both names, so that it works whichever is read."""
-        if any(part in chosen for hunk in self.hunks for part in hunk):
-            text, paths = self._varied(chosen), {self.path}
-            if self.old_path and self.old_path != self.path:
-                # One part makes the new file, and another deletes the old one.
-                paths = {self.path} if ChangePart(self.path) in chosen else set()
-                paths |= set() if ChangePart(self.old_path) in chosen else {self.old_path}
-            for path in paths:
-                file = _cleared(root, path)
-                file.write_bytes(b"".join(text.lines))
-                file.chmod(text.mode)
+        if not any(part in chosen for hunk in self.hunks for part in hunk):
+            return
+        text, paths = self._varied(chosen), {self.path}
+        if self.old_path and self.old_path != self.path:
+            # One part makes the new file, and another deletes the old one.
+            paths = {self.path} if self._whole in chosen else set()
+            paths |= set() if ChangePart(self.old_path) in chosen else {self.old_path}
+        for path in paths:
+            file = _cleared(root, path)
+            file.write_bytes(b"".join(text.lines))
+            file.chmod(text.mode)
 
     def diff(self, old: range, new: range) -> str:
         lines = [b"-" + line for line in self.before.bare[old.start : old.stop]]
@@ -124,43 +118,34 @@ class _EditedFile:
 
 class SplitChange:
     def __init__(
-        self, before: Path, after: Path, paths: Iterable[str], is_fixed: Callable[[str], bool]
+        self, before: Path, after: Path, paths: Collection[str], is_fixed: Callable[[str], bool]
     ) -> None:
         """`paths` differ between the two trees. Those that are fixed are always as in `after`."""
-        paths = sorted(paths)
-        self._after, self._fixed = after, [*filter(is_fixed, paths)]
-        texts = {
-            path: (_text_of(before / path), _text_of(after / path))
-            for path in paths
-            if path not in self._fixed
-        }
-        added = {path for path in texts if not _exists(before / path)}
-        deleted = {path for path in texts if not _exists(after / path)}
-        gone = {path: old for path, (old, _) in texts.items() if old and path in deleted}
+        self._after, self._fixed = after, {*filter(is_fixed, paths)}
+        varied = sorted({*paths} - self._fixed)
+        added = {path for path in varied if not os.path.lexists(before / path)}
+        deleted = [path for path in varied if not os.path.lexists(after / path)]
+        gone = {path: old for path in deleted if (old := _text_of(before / path))}
         self._edited: dict[str, _EditedFile] = {}
-        for path, (old, new) in texts.items():
-            if new and old:
-                self._edited[path] = _EditedFile(path, path, old, new)
-            elif new and new.lines and path in added:
+        self.hunks: list[Hunk] = []
+        # New files come first and deletions last, so that the first few hunks mostly run.
+        for path in sorted(varied, key=lambda path: (path in deleted, path not in added)):
+            old, new = _text_of(before / path), _text_of(after / path)
+            was: str | None = path
+            if new and new.lines and path in added:
                 was = _renamed_from(gone, new)
                 old = gone.pop(was) if was else _Text([], new.mode)
+            if old and new:
                 self._edited[path] = _EditedFile(path, was, old, new)
-        # New files come first and deletions last, so that the first few hunks mostly run.
-        self.hunks: list[Hunk] = [
-            hunk
-            for path in sorted(texts, key=lambda path: (path in deleted) - (path in added))
-            for hunk in (
-                self._edited[path].hunks if path in self._edited else [(ChangePart(path),)]
-            )
-        ]
+            self.hunks += self._edited[path].hunks if old and new else [(ChangePart(path),)]
 
     def lay_over(self, root: Path, chosen: Collection[ChangePart]) -> None:
         """`root` is a checkout of the base."""
-        whole = [part.path for part in chosen if part.path not in self._edited]
-        for path in sorted(whole + self._fixed):
+        whole = {part.path for part in chosen if part.path not in self._edited}
+        for path in sorted(whole | self._fixed):
             source = self._after / path
-            if not _exists(source):
-                if _exists(root / path):
+            if not os.path.lexists(source):
+                if os.path.lexists(root / path):
                     _cleared(root, path)
             elif source.is_dir() and not source.is_symlink():
                 without_git = shutil.ignore_patterns(".git")
@@ -179,10 +164,6 @@ class SplitChange:
         line = min(new.start + 1, len(edited.after.lines) or 1) if edited else 1
         diff = edited.diff(old, new) if edited and not is_env_file(self._after / first.path) else ""
         return Cause(path=first.path, line=line, lines=len(new), diff=diff)
-
-
-def _exists(file: Path) -> bool:
-    return file.is_symlink() or file.exists()
 
 
 def _text_of(file: Path) -> _Text | None:

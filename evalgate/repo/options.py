@@ -46,7 +46,7 @@ class RunOptions:
         return bool(self.cases or self.tags or self.limit or self.shard)
 
     def flags(self) -> tuple[str, ...]:
-        """Those that bear on the result, as they would be typed."""
+        """Gives the flags that bear on the result, as they would be typed."""
         typed = []
         for flag, values in self._given().items():
             for value in values if isinstance(values, tuple) else [values]:
@@ -88,6 +88,7 @@ class CheckOptions(RunOptions):
     shards: tuple[Path, ...] = ()
 
     def over(self, gate: Gate) -> Gate:
+        """Lays the flags that were given over a configuration's `[gate]`."""
         given = {key: getattr(self, key, None) for key in Gate.model_fields}
         return gate.model_copy(update={key: given[key] for key in given if given[key] is not None})
 
@@ -103,7 +104,7 @@ class CheckOptions(RunOptions):
 
 
 def select(suites: Sequence[Sequence[C]], options: RunOptions) -> list[list[C]]:
-    """Each suite's chosen cases. A filter need only match in one of the suites."""
+    """Gives each suite's chosen cases. A filter need only match in one of the suites."""
     ids = matching_ids(options.cases, {case.id for cases in suites for case in cases})
     known_tags = {tag for cases in suites for case in cases for tag in case.tags}
     for tag in options.tags:
