@@ -75,3 +75,12 @@ def module_file(folder: Path, module: str) -> Path | None:
 def existing(folder: Path, paths: Iterable[str]) -> list[str]:
     # Unlike Path.is_file, this does not raise on a word too long to be a file name.
     return [path for path in paths if os.path.isfile(folder / path)]  # noqa: PTH113
+
+
+def readable_text(file: Path, most: int = -1) -> str:
+    """Read a file whose faults must stop nothing. One that cannot be read has no text."""
+    with contextlib.suppress(OSError):
+        if file.is_file():
+            with file.open(encoding="utf-8-sig", errors="replace") as opened:
+                return opened.read(most)
+    return ""

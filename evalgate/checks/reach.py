@@ -94,6 +94,8 @@ class _Walk:
             if isinstance(statement, ast.Import | ast.ImportFrom):
                 uses = {use} if use else {(name,) for name in names}
                 self.imported |= {ascii(each) for each in imports if use[:1] in ((), each[:1])}
+            elif index in self.reached[path]:
+                uses = {use}
             else:
                 self.reached[path][index] = _canonical(statement)
                 self.statements.append(statement)

@@ -13,11 +13,12 @@ from typing import Any
 from evalgate.commands.init_suite import STARTER, Draft
 from evalgate.config.suites import Config
 from evalgate.environments.env_files import readable_variables
+from evalgate.files import readable_text
 from evalgate.prose import listed
 from evalgate.redaction import names_a_secret
 from evalgate.repo.dependencies import Installer, missing_runners, python_version
 from evalgate.repo.model_use import Code
-from evalgate.repo.sources import sources_of, text_of
+from evalgate.repo.sources import sources_of
 from evalgate.targets.agents import AGENTS
 
 _OWN_STEPS = "# If the suites call your own code, set up its language and dependencies here.\n"
@@ -140,7 +141,7 @@ def _extras(config: Config) -> str:
 
 def _checkout(root: Path) -> Iterator[str]:
     yield "persist-credentials: false\n"
-    if "filter=lfs" in text_of(root / ".gitattributes"):
+    if "filter=lfs" in readable_text(root / ".gitattributes"):
         yield "lfs: true\n"
     if (root / ".gitmodules").is_file():
         yield "submodules: recursive\n"

@@ -10,6 +10,7 @@ from pathlib import Path
 from evalgate import redaction
 from evalgate.config.loading import Project, read_text
 from evalgate.errors import UsageError
+from evalgate.files import readable_text
 
 _TEMPLATES = {"example", "sample", "template", "dist"}
 # Linux starts no program with a longer variable, nor macOS with more in all.
@@ -33,11 +34,8 @@ def read_env_files(paths: Iterable[Path]) -> dict[str, str]:
 
 def readable_variables(path: Path) -> dict[str, str]:
     """Read a file that no suite asked for, and whose faults must therefore stop nothing."""
-    with contextlib.suppress(OSError):
-        if path.is_file():
-            with path.open(encoding="utf-8-sig", errors="replace") as file:
-                return _parse(file.read(_MOST_BYTES), {})
-    return {}
+    text = readable_text(path, _MOST_BYTES)
+    return _parse(text, {}) if text else {}
 
 
 def loaded_by_code(folder: Path) -> dict[str, str]:

@@ -11,7 +11,7 @@ from operator import getitem
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from evalgate.repo.sources import text_of
+from evalgate.files import readable_text
 
 
 class Installer(NamedTuple):
@@ -67,8 +67,9 @@ def missing_runners(
 ) -> Iterator[Installer]:
     """Gives those among these kinds of suite that the project's own files do not ask for."""
     files = (file for each in installers for name in _MANIFESTS for file in each.folder.glob(name))
+    text = "\n".join(map(readable_text, files))
     # A package's name starts a line or an item of a list, unlike that in `[tool.pytest]`.
-    declared = re.findall(r"""(?m)(?:^|[\[{,])\s*["']?(\w+)""", "\n".join(map(text_of, files)))
+    declared = re.findall(r"""(?m)(?:^|[\[{,])\s*["']?(\w+)""", text)
     if "pytest" in kinds and "pytest" not in declared:
         pip = "uv" if any(each.install.startswith("uv ") for each in installers) else "python -m"
         installed = folder.glob(".venv/lib/*/site-packages/pytest-[0-9]*.dist-info")
@@ -90,7 +91,7 @@ def python_version(folder: Path) -> str:
     files = (folder / name for name in (".venv/pyvenv.cfg", "Pipfile", "Pipfile.lock"))
     setting = r'(?m)^(?:version(?:_info)?| *"?python_(?:full_)?version"?) *[=:] *(.*)'
     declared = [
-        *re.findall(setting, "\n".join(map(text_of, files))),
+        *re.findall(setting, "\n".join(map(readable_text, files))),
         _setting(folder, "tool", "poetry", "dependencies", "python"),
         _setting(folder, "project", "requires-python"),
     ]
@@ -101,11 +102,11 @@ def python_version(folder: Path) -> str:
 def _promptfoo_version(folder: Path) -> str:
     """Gives the one that the project's scripts name, or else the one that is installed here."""
     scripts = [folder / "package.json", folder / "Makefile", *folder.glob(".github/workflows/*")]
-    found = re.findall(r"promptfoo@(\d[\w.]*)", " ".join(map(text_of, scripts)))
+    found = re.findall(r"promptfoo@(\d[\w.]*)", " ".join(map(readable_text, scripts)))
     program = shutil.which(folder / "node_modules/.bin/promptfoo") or shutil.which("promptfoo")
     for above in Path(program).resolve().parents if program else ():
         if above.name == "promptfoo":
-            found += re.findall(r'"version": *"(\d[\w.]*)"', text_of(above / "package.json"))
+            found += re.findall(r'"version": *"(\d[\w.]*)"', readable_text(above / "package.json"))
     return found[0] if found else _PROMPTFOO
 
 
@@ -147,5 +148,5 @@ def _package(folder: Path) -> list[str]:
 def _setting(folder: Path, *keys: str) -> Any:
     """Looks it up in the folder's pyproject.toml. It is None where that cannot be read."""
     with suppress(ValueError, LookupError, TypeError):
-        return reduce(getitem, keys, tomllib.loads(text_of(folder / "pyproject.toml")))
+        return reduce(getitem, keys, tomllib.loads(readable_text(folder / "pyproject.toml")))
     return None

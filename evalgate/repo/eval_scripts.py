@@ -32,9 +32,7 @@ _GOES_LIVE = re.compile(r"""["'](--(?:live|real|(?:with-|use-)?llm))["'],\s*acti
 # What the script is told to write, where it has no name of its own for that.
 _OUR_NAME = "evalgate-results"
 # These functions join their arguments into a path, or leave a single one as it is.
-_JOINS = re.compile(
-    r"Path|join(path)?|resolve|str|abs(olute|path)|realpath|expanduser|fileURLToPath"
-)
+_JOINS = r"Path|join|joinpath|resolve|str|absolute|abspath|realpath|expanduser|fileURLToPath"
 _NODE_WRITE = re.compile(r"\b(?:(?:write|append|output)(?:File|J[sS]\w+)\w*|createWriteStream)\(")
 # Common names have many values, so the search for one path is cut short.
 _MOST_STEPS = 150
@@ -48,16 +46,10 @@ class Script(NamedTuple):
     lacks: list[str]
 
 
-class _Option(NamedTuple):
-    flag: str
-    default: ast.expr | None
-    is_required: bool
-
-
 def script_at(code: Code, path: str) -> Script:
     paths = _Paths(code, path)
     argv = _python_argv(code, path) if path.endswith(".py") else _node_argv(code, path)
-    required = [each.flag for each in paths.options.values() if each.is_required]
+    required = paths.required
     needs_more = any(not _TAKES_A_PATH.match(flag) for flag in required)
     documented = _documented_arguments(code, path) if needs_more else []
     argv += documented
@@ -124,7 +116,9 @@ class _Paths:
     """Works out the expressions for paths in a script, and in the files that it imports."""
 
     def __init__(self, code: Code, script: str) -> None:
-        self.options: dict[str, _Option] = {}
+        # The flag of each option, by the name that gets its value, and those that must be given.
+        self._flags: dict[str, str] = {}
+        self.required: list[str] = []
         self._texts, self._script = code.texts, script
         # The value after each flag on the command line.
         self._given: dict[str, str] = {}
@@ -171,10 +165,10 @@ class _Paths:
         """A path of the script's own comes before one that it need not be given."""
         ending = ".csv" if re.search(r"to_csv|csv\.(Dict)?[wW]riter", text) else ".json"
         ways: list[list[str]] = [[]]
-        for name, (flag, _, is_required) in self.options.items():
+        for name, flag in self._flags.items():
             if _TAKES_A_PATH.match(flag) and flag not in argv:
                 path = _OUR_NAME if re.search("dir|folder", name) else _OUR_NAME + ending
-                ways.insert(0 if is_required else len(ways), [flag, path])
+                ways.insert(0 if flag in self.required else len(ways), [flag, path])
         return ways
 
     def _note_call(self, call: ast.Call) -> None:
@@ -208,12 +202,15 @@ class _Paths:
 
     def _note_option(self, args: Sequence[ast.expr], named: dict[str | None, ast.expr]) -> None:
         flag = max(map(_text_of, args), key=lambda word: word.count("-", 0, 2), default="")
-        if flag and not {"action", "is_flag"} & named.keys():
-            is_required = getattr(named.get("required"), "value", False) is True or (
-                flag[0] != "-" and _text_of(named.get("nargs")) not in ("?", "*")
-            )
-            name = _text_of(named.get("dest")) or flag.lstrip("-").replace("-", "_")
-            self.options[name] = _Option(flag, named.get("default"), is_required)
+        if not flag or {"action", "is_flag"} & named.keys():
+            return
+        name = _text_of(named.get("dest")) or flag.lstrip("-").replace("-", "_")
+        self._flags[name] = flag
+        if "default" in named:
+            self._values[name].append(named["default"])
+        is_positional = flag[0] != "-" and _text_of(named.get("nargs")) not in ("?", "*")
+        if is_positional or getattr(named.get("required"), "value", False) is True:
+            self.required.append(flag)
 
     def _value(self, node: ast.expr | None) -> str:
         self._steps += 1
@@ -240,7 +237,7 @@ class _Paths:
             case ast.Attribute(owner, "parent"):
                 return _folder_of(self._value(owner))
             case ast.Subscript(ast.Attribute(owner, "parents"), ast.Constant(int(steps))):
-                return posixpath.normpath(self._value(owner) + "/.." * (steps + 1))
+                return joined(self._value(owner), "../" * (steps + 1))
             case ast.Name(name) | ast.Attribute(_, name) as named:
                 return self._named(name, self._file_of[named])
             case ast.Call() as call:
@@ -250,15 +247,14 @@ class _Paths:
     def _named(self, name: str, file: str) -> str:
         if name in ("__file__", "__dirname"):
             return file if name == "__file__" else _folder_of(file)
-        option = self.options.get(name)
         # The name is set aside meanwhile, so that `out = Path(args.out)` does not lead to itself.
         held = self._values.pop(name, [])
         values = sorted(held, key=lambda value: self._file_of[value] != file)
-        found = self._first_known([*values[:5], option.default if option else None])
+        found = self._first_known(values[:5])
         self._values[name] = held
-        return self._given.get(option.flag, found) if option else found
+        return self._given.get(self._flags.get(name, ""), found)
 
-    def _first_known(self, choices: Iterable[ast.expr | None]) -> str:
+    def _first_known(self, choices: Iterable[ast.expr]) -> str:
         return next((value for value in map(self._value, choices) if value not in ("", "*")), "*")
 
     def _result_of(self, call: ast.Call) -> str:
@@ -280,7 +276,7 @@ class _Paths:
                 return re.sub(r"%\w", "*", text)
             case ("get", [_, _, default]) | ("getenv", [_, default]) | ("Option", [default, *_]):
                 return default
-            case _, [_, *_] if _JOINS.fullmatch(name):
+            case _, [_, *_] if re.fullmatch(_JOINS, name):
                 return "/".join(values)
         return self._named(name, self._file_of[call])
 
@@ -333,4 +329,4 @@ def _text_of(node: ast.AST | None) -> str:
 
 
 def _folder_of(path: str) -> str:
-    return posixpath.normpath(f"{path}/..") if path != "*" else path
+    return joined(path, "..") if path != "*" else path

@@ -4,7 +4,7 @@ import contextlib
 import os
 import posixpath
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeVar
 
@@ -49,7 +49,7 @@ def projects_at(start: Path | None) -> list[Project]:
 
 
 def one_project_at(start: Path | None) -> Project:
-    """For a command that works on one configuration, and must not guess which."""
+    """Serves a command that works on one configuration, and must not guess which."""
     projects = projects_at(start)
     if len(projects) > 1:
         below = listed(os.path.relpath(project.path) for project in projects)
@@ -76,28 +76,22 @@ def committed_config(repository: Repository, commit: str, path: str) -> Committe
 
 
 def configs_in(repository: Repository, commit: str, places: Sequence[str]) -> list[Committed]:
-    """`places` are configuration files or folders, within the repository."""
-    found = (each for where in places for each in committed_at(repository, commit, where))
+    """Finds what `projects_at` would at these places in the repository, as a commit has it."""
+    read = partial(committed_config, repository, commit)
+    found: list[Committed] = []
+    for place in map(PurePosixPath, map(posixpath.normpath, places)):
+        above = (str(folder / name) for folder in (place, *place.parents) for name in CONFIG_NAMES)
+        if place.suffix == ".toml":
+            found += filter(None, [read(str(place))])
+        elif nearest := next(filter(None, map(read, above)), None):
+            found.append(nearest)
+        else:
+            found += _below(str(place), (entry.path for entry in repository.entries(commit)), read)
     return [*{each.path: each for each in found}.values()]
 
 
-def committed_at(repository: Repository, commit: str, where: str) -> list[Committed]:
-    """What `projects_at` would find in a checkout of the commit. `where` is in the repository."""
-
-    def read(path: str) -> Committed | None:
-        return committed_config(repository, commit, path)
-
-    place = PurePosixPath(posixpath.normpath(where))
-    if place.suffix == ".toml":
-        return [*filter(None, [read(str(place))])]
-    above = (str(folder / name) for folder in (place, *place.parents) for name in CONFIG_NAMES)
-    if nearest := next(filter(None, map(read, above)), None):
-        return [nearest]
-    return _below(str(place), (entry.path for entry in repository.entries(commit)), read)
-
-
 def _below(folder: str, paths: Iterable[str], read: Callable[[str], T | None]) -> list[T]:
-    """One for each folder, where evalgate.toml comes before pyproject.toml."""
+    """Reads one for each folder, where evalgate.toml comes before pyproject.toml."""
     found: dict[PurePosixPath, T] = {}
     for path in sorted(PurePosixPath(each) for each in paths if each.endswith(CONFIG_NAMES)):
         wanted = path.name in CONFIG_NAMES and path.is_relative_to(folder)

@@ -138,8 +138,9 @@ class SuiteInputs:
 
     def may_shape_a_trial(self, untracked: str) -> bool:
         """Whether the suite may read this untracked or ignored file, and does not just write it."""
-        carried = (test(self.suite.carry, self.prefix)(untracked) for test in (matcher, entering))
-        if not (self.dependence(untracked) or any(carried)):
+        carry, prefix = self.suite.carry, self.prefix
+        is_carried = matcher(carry, prefix)(untracked) or entering(carry, prefix)(untracked)
+        if not (is_carried or self.dependence(untracked)):
             return False
         is_read = self._code_reads(untracked) and not self._sources.writes(untracked)
         return is_read or untracked in self.read_by_evalgate or not self._is_output(untracked)
@@ -322,26 +323,22 @@ class SuiteInputs:
         own = self.read_by_evalgate - {self._config, self._baseline}
         datasets = {*filter(self.in_dataset, own | files.tracked)}
         settings = {*filter(_NAMES_OTHERS.search, own | files.tracked)} - datasets
-        code = {
-            path for path in own - datasets if path.endswith(SOURCE_ENDINGS) or path in settings
-        }
-        code -= self._target_files
+        code = {path for path in own if path.endswith(SOURCE_ENDINGS) or path in settings}
+        code -= datasets | self._target_files
         mentions = Mentions([*sources.texts.values(), *map(files.text, code)])
         # Only whole names count in prompts and data, whose other words are no parts of paths.
-        mentions.add(map(files.text, own - code - datasets), whole_names_only=True)
+        data = own - code - datasets
         if self._runs_code:
             dotenvs = {".env", joined(self.prefix, ".env")}
             mentions.add([sources.command, *map(files.text, dotenvs)])
             target = json.dumps(self.suite.target.model_dump(), default=str, ensure_ascii=False)
-            # Where the code cannot be followed, any of the package's may be part of it.
-            unfollowed = [
-                path
-                for path in ([] if sources.complete else self._own_files)
-                if path.endswith(SOURCE_ENDINGS) and not re.fullmatch(_MANIFEST, path)
-            ]
-            mentions.add(
-                [target, *map(files.text, [*datasets, *unfollowed])], whole_names_only=True
-            )
+            mentions.add([target], whole_names_only=True)
+            data |= datasets
+        if not sources.complete:
+            # Any of the package's source files may be part of the application.
+            unfollowed = (path for path in self._own_files if path.endswith(SOURCE_ENDINGS))
+            data |= {path for path in unfollowed if not re.fullmatch(_MANIFEST, path)}
+        mentions.add(map(files.text, data), whole_names_only=True)
         unread = {p for p in settings - self.read_by_evalgate if not re.fullmatch(_MANIFEST, p)}
         while found := {p for p in unread if p in self._named or self._is_mentioned(p, mentions)}:
             mentions.add(map(files.text, found))

@@ -16,7 +16,8 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from evalgate.config.runners import NODE_ENDINGS
-from evalgate.repo.sources import Sources, text_of
+from evalgate.files import readable_text
+from evalgate.repo.sources import Sources
 from evalgate.syntax import Function, imports_in, names_bound, parse, reachable, root_of
 
 _PYTHON_SDK = re.compile(
@@ -95,7 +96,7 @@ class Code:
                 self.importers[other].append(path)
 
     def text(self, path: str) -> str:
-        return text_of(self.folder / path)
+        return readable_text(self.folder / path)
 
     def text_behind(self, paths: Iterable[str]) -> str:
         """Joins the text of these files with that of all that they import."""

@@ -4,7 +4,6 @@ Patterns are used rather than a parser: they serve any version of a language, ar
 the hook, and err only towards finding too much. All paths are as git names them.
 """
 
-import contextlib
 import fnmatch
 import glob
 import os
@@ -20,6 +19,7 @@ from pathlib import Path
 from evalgate.config.runners import NODE_ENDINGS, RunnerSettings
 from evalgate.config.targets import TargetSettings
 from evalgate.environments.git import LINK, Repository
+from evalgate.files import readable_text
 from evalgate.repo.globs import matching
 from evalgate.syntax import reachable
 
@@ -56,15 +56,6 @@ _ASSIGNED = r"\s*(?:(?:export|const|let|var)\s+)*([\w.]+)\s*(?::[^=]+)?="
 # Anything longer is data, in which no one has typed the name of a file.
 _LONGEST_TEXT = 2**20
 _MOST_LINKS = 10
-
-
-def text_of(file: Path, most: int = -1) -> str:
-    """Gives no text for anything but an ordinary file that can be read."""
-    with contextlib.suppress(OSError):
-        if file.is_file():
-            with file.open(encoding="utf-8-sig", errors="replace") as opened:
-                return opened.read(most)
-    return ""
 
 
 def joined(folder: str, name: str) -> str:
@@ -113,7 +104,7 @@ class TreeFiles:
                 yield link
 
     def text(self, path: str, most: int = _LONGEST_TEXT) -> str:
-        return text_of(self.root / path, most)
+        return readable_text(self.root / path, most)
 
 
 class Mentions:
@@ -289,7 +280,7 @@ class Sources:
             name: path.removesuffix("package.json")
             for path in self._files
             if path.endswith("/package.json")
-            for name in re.findall(r'"name"\s*:\s*"([^"]+)"', text_of(self._root / path))[:1]
+            for name in re.findall(r'"name"\s*:\s*"([^"]+)"', readable_text(self._root / path))[:1]
         }
 
 

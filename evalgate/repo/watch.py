@@ -43,7 +43,7 @@ def _skip_for(inputs: SuiteInputs, changed: Iterable[str]) -> Skip:
 
 
 def touches_nothing(repository: Repository, push: Push, committed: Committed) -> bool:
-    """True only where `check` would skip every suite of the pushed commit.
+    """Whether it is certain that `check` would skip every suite of the pushed commit.
 
     What a suite depends on is read from the working tree. That holds for the commit too as long as
     the two differ in nothing that it depends on, so those differences count as changes.
@@ -51,13 +51,12 @@ def touches_nothing(repository: Repository, push: Push, committed: Committed) ->
     suites = committed.config.suites if committed.config else {}
     if not (push.base.commit and suites) or any(each.watch is None for each in suites.values()):
         return False
-    changed = repository.changed_between(push.base.commit, push.commit)
     status = repository.status(untracked=False)
-    changed += status.changed
-    if (head := status.head) == NO_COMMIT:
+    if status.head == NO_COMMIT:
         return False
-    if head != push.commit:
-        changed += repository.changed_between(head, push.commit)
+    changed = status.changed + repository.changed_between(push.base.commit, push.commit)
+    if status.head != push.commit:
+        changed += repository.changed_between(status.head, push.commit)
     files = TreeFiles(repository, repository.root)
     try:
         return all(
@@ -70,7 +69,7 @@ def touches_nothing(repository: Repository, push: Push, committed: Committed) ->
 
 
 def idle_patterns(inputs: SuiteInputs) -> list[str]:
-    """Those that are mistyped or were left behind by a rename, and so cannot see their files."""
+    """Lists those of `watch` that match no file, as after a typing slip or a rename."""
     files = inputs.files
     # git does not list the files that are behind a link to a folder.
     linked_folders = [link for link in files.links if (files.root / link).is_dir()]
