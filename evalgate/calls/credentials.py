@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from evalgate import redaction
@@ -15,11 +14,6 @@ _SECRET_LABEL = re.compile(r"auth|key|token|secret|cookie|password|sig|^code$", 
 _ANTHROPIC_VERSION = "2023-06-01"
 # An environment's `own_variables`.
 Variables = Mapping[str, str]
-
-
-class Address(NamedTuple):
-    url: str
-    headers: Mapping[str, str]
 
 
 def base_url(settings: ModelSettings | Embeddings, variables: Variables) -> str:
@@ -37,8 +31,10 @@ def at_provider(settings: ModelSettings | Embeddings, variables: Variables) -> b
     return provider_at(base_url(settings, variables)) == settings.type
 
 
-def model_address(settings: ModelSettings | Embeddings, path: str, variables: Variables) -> Address:
-    """`path` is such as "/chat/completions". A query on the base URL, as Azure has, is kept."""
+def model_address(
+    settings: ModelSettings | Embeddings, path: str, variables: Variables
+) -> tuple[str, dict[str, str]]:
+    """Return the URL and headers for an API's `path`. A query, as Azure has, is kept."""
     parts = urlsplit(checked_url(base_url(settings, variables)))
     root = parts.path.rstrip("/").removesuffix(path)
     if path.startswith("/v1/"):
@@ -47,7 +43,7 @@ def model_address(settings: ModelSettings | Embeddings, path: str, variables: Va
     if variable is None and (settings.base_url is None or at_provider(settings, variables)):
         variable = f"{settings.type.upper()}_API_KEY"
     headers = headers_for(variable, settings.headers, variables, settings.type == "anthropic")
-    return Address(parts._replace(path=root + path).geturl(), headers)
+    return parts._replace(path=root + path).geturl(), headers
 
 
 def headers_for(

@@ -29,7 +29,7 @@ from evalgate.errors import TransientFault, TrialFault, UsageError
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, Usage
 from evalgate.redaction import excerpt
-from evalgate.targets.model import open_model
+from evalgate.targets.chat import open_model
 from evalgate.templates import as_text, placeholders
 
 _ATTEMPTS = 3

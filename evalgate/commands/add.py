@@ -24,7 +24,7 @@ from evalgate.redaction import HIDDEN, redact_json
 from evalgate.repo.loaded_suite import LoadedSuite
 from evalgate.repo.options import RunOptions
 from evalgate.repo.tree import Tree
-from evalgate.targets.target import prompts_of
+from evalgate.targets.model import prompts_of
 from evalgate.trials.totals import described
 
 

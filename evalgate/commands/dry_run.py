@@ -31,7 +31,7 @@ from evalgate.repo.loaded_suite import LoadedSuite, calls_for
 from evalgate.repo.options import CheckOptions, RunOptions
 from evalgate.repo.scope import Scope
 from evalgate.reports.figures import dollars
-from evalgate.targets.target import prompts_of
+from evalgate.targets.model import prompts_of
 from evalgate.targets.tools import call_count
 from evalgate.trials.reusing import LastRequests, trial_keys
 from evalgate.trials.summary import spend_of

@@ -157,9 +157,7 @@ class _Attempts:
             while not self.conversation.is_over:
                 # The call may begin a new conversation, so it must come first.
                 step = call("target", self._attempt)
-                self.conversation.steps.append(step)
-                if not self._target.answer_tools(self.conversation):
-                    self.conversation.end_turn()
+                self.conversation.add(step)
         except CallFault as fault:
             if not (self.conversation.case.turns or self.conversation.steps):
                 return None, fault

@@ -35,7 +35,7 @@ class ChatModel(ABC):
     path: ClassVar[str]
 
     def __init__(self, settings: ModelSettings, variables: Variables) -> None:
-        # Reading a configuration imports every target's file, and must not wait for httpx.
+        # Reading a configuration imports its target's file, and must not wait for httpx.
         from evalgate.calls.transport import JsonEndpoint
 
         self._name, self._params = settings.model, settings.params
@@ -228,3 +228,9 @@ class Anthropic(ChatModel):
                     source = {"type": "base64", "media_type": inline[1], "data": data}
                 return {"type": "image", "source": source}
         return part
+
+
+def open_model(settings: ModelSettings, variables: Variables) -> ChatModel:
+    if settings.type == "anthropic":
+        return Anthropic(settings, variables)
+    return (Responses if settings.api == "responses" else Completions)(settings, variables)

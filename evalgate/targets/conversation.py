@@ -56,7 +56,7 @@ class Conversation:
         return self.messages if self.case.turns else self.case.input
 
     def variables(self) -> dict[str, Any]:
-        """What a request's template sees. Outside `turns`, a case's own fields come first."""
+        """Return what a request's template sees. Outside `turns`, a case's own fields win."""
         so_far = {"input": self.newest, "messages": self.messages, "session": self.session}
         own = self.case.variables()
         if images := self.case.images:
@@ -66,12 +66,18 @@ class Conversation:
             own = own | {"messages": so_far["messages"]} if is_chat(self.case.input) else own
         return own | so_far if self.case.turns else so_far | own
 
+    def add(self, step: Reply) -> None:
+        """Note what the target said. The turn goes on only if its tool calls all got results."""
+        self.steps.append(step)
+        if not step.tool_calls or any(call.result is None for call in step.tool_calls):
+            self.end_turn()
+
     def end_turn(self) -> None:
         self.replies.append(_joined(self.steps or [Reply()]))
         self.steps = []
 
     def whole(self) -> Reply:
-        """The turns that are over, as one reply."""
+        """Return the turns that are over, as one reply."""
         if not self.case.turns:
             return self.replies[0]
         kept = set(TurnReply.model_fields) - {"user"}
@@ -83,7 +89,7 @@ class Conversation:
 
 
 def _joined(replies: Sequence[Reply]) -> Reply:
-    """The last one's answer, with what they all called, retrieved and took."""
+    """Return the last reply's answer, with what they all called, retrieved and took."""
     if len(replies) == 1:
         return replies[0]
     skills = [reply.skills for reply in replies if reply.skills is not None]

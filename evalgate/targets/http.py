@@ -107,7 +107,7 @@ class HttpTarget(Target):
                 )
                 service = stack.enter_context(service_of(environment, recipe))
                 url, self._answering = service.with_port(url), service.answering
-            # Variables go in first, so that `${NAME}` in a case's text stays text.
+            # Variables go in before a case's fields, so that `${NAME}` in its text stays text.
             self._headers = headers_for(settings.api_key_env, settings.headers, variables)
             url = checked_url(expand(url, variables))
             self._origin, self._path = re.split(r"(?<![:/])(?=[/?#]|$)", url, maxsplit=1)
@@ -223,7 +223,7 @@ class HttpTarget(Target):
         )
 
     def _with_named_parts(self, reply: Reply, sent: list[Any], reader: ReplyReader) -> Reply:
-        """`sent` is the body, or each event of a stream."""
+        """Add what the target's other paths name in `sent`, the body or a stream's events."""
         settings = self._settings
         usage = merged_usage(at_path(sent, settings.usage))
         found = at_path(sent, settings.tool_calls)
@@ -243,7 +243,7 @@ def _of_first_turn(case: Case) -> dict[str, Any]:
 
 
 def _require_history(cases: Sequence[Case], names: set[str], settings: HttpSettings) -> None:
-    """`names` are the placeholders in the request."""
+    """Refuse a request whose placeholders, `names`, would not carry a conversation."""
     if settings.session and "session" not in names:
         raise UsageError(
             "The target reads `session` from each reply, and never sends it back. "
@@ -258,7 +258,7 @@ def _require_history(cases: Sequence[Case], names: set[str], settings: HttpSetti
 
 
 def _without_session(template: Any) -> Any:
-    """The body of a first request, for a service that names the session itself."""
+    """Return the body of a first request, for a service that names the session itself."""
     if not isinstance(template, dict):
         return template
     return {
@@ -269,7 +269,7 @@ def _without_session(template: Any) -> Any:
 
 
 def _plain_text(events: list[Event]) -> list[Any]:
-    """The pieces of a stream whose events are the text itself, bare or as JSON strings."""
+    """Return the pieces of a stream whose events are the text itself, bare or as JSON strings."""
     bare = [event for event in events if not event.fields and event.name not in _SIGNALS]
     quoted = all(isinstance(event.value, str) for event in bare)
     return [event.value if quoted else event.text for event in bare]

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from evalgate.calls.credentials import Variables, base_url
+from evalgate.calls.credentials import base_url
 from evalgate.calls.replies import FILTERED
+from evalgate.config.suites import Suite
 from evalgate.config.targets import ModelSettings
 from evalgate.environments.environment import Environment
 from evalgate.errors import UsageError, UserCodeCrash
@@ -15,7 +16,7 @@ from evalgate.http_errors import ContentFiltered
 from evalgate.prose import counted, listed
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply, ToolCall
-from evalgate.targets.chat import Anthropic, ChatModel, Completions, Responses
+from evalgate.targets.chat import open_model
 from evalgate.targets.conversation import Conversation
 from evalgate.targets.images import with_images
 from evalgate.targets.prompt import Prompt
@@ -55,8 +56,14 @@ class ModelTarget(Target):
 
     def reply(self, conversation: Conversation, seconds: float) -> Reply:
         case, turn, asked = conversation.case, len(conversation.replies), []
+        if (steps := len(conversation.steps)) >= self._settings.max_steps:
+            names = listed(dict.fromkeys(call.name for call in conversation.steps[-1].tool_calls))
+            raise UserCodeCrash(
+                f"The model was still calling {names} after {counted(steps, 'step')}, which is "
+                "the target's `max_steps`."
+            )
         # The later steps of a turn send only the tools' results, which are in the history.
-        if not conversation.steps:
+        if not steps:
             asked = with_images(self._prompt.messages(case, turn), case.images, is_first=not turn)
         messages = [*conversation.history, *asked]
         try:
@@ -75,32 +82,17 @@ class ModelTarget(Target):
             conversation.history = [*messages, *self._model.follow_up(body, results)]
         return reply
 
-    def answer_tools(self, conversation: Conversation) -> bool:
-        calls, steps = conversation.steps[-1].tool_calls, len(conversation.steps)
-        goes_on = bool(calls) and all(call.result is not None for call in calls)
-        if goes_on and steps >= self._settings.max_steps:
-            raise UserCodeCrash(
-                f"The model was still calling {listed(dict.fromkeys(call.name for call in calls))} "
-                f"after {counted(steps, 'step')}, which is the target's `max_steps`."
-            )
-        return goes_on
-
     def close(self) -> None:
         self._model.close()
 
-    @staticmethod
-    def prompts(
-        settings: ModelSettings, environment: Environment, cases: Sequence[Case]
-    ) -> list[str]:
-        prompt = Prompt(settings, environment.folder, cases)
-        tools = with_tools(settings, environment.folder).params.get("tools", [])
-        return [as_text([*tools, *prompt.messages(case)]) for case in cases]
 
-
-def open_model(settings: ModelSettings, variables: Variables) -> ChatModel:
-    if settings.type == "anthropic":
-        return Anthropic(settings, variables)
-    return (Responses if settings.api == "responses" else Completions)(settings, variables)
+def prompts_of(suite: Suite, environment: Environment, cases: Sequence[Case]) -> list[str]:
+    """Return the text that a model target would first be sent for each case. It needs no key."""
+    if not isinstance(suite.target, ModelSettings):
+        return []
+    prompt = Prompt(suite.target, environment.folder, cases)
+    tools = with_tools(suite.target, environment.folder).params.get("tools", [])
+    return [as_text([*tools, *prompt.messages(case)]) for case in cases]
 
 
 def is_public_service(url: str) -> bool:

@@ -39,20 +39,11 @@ class Target(ABC):
     def reply(self, conversation: Conversation, seconds: float) -> Reply:
         """One attempt, over within `seconds`. Raises a CallFault. Safe to call from threads."""
 
-    def answer_tools(self, conversation: Conversation) -> bool:
-        """Whether the last step's tool calls got their results, so that the turn goes on."""
-        return False
-
     def end(self, conversation: Conversation) -> None:  # noqa: B027 - nor anything for a trial
         pass
 
     def close(self) -> None:  # noqa: B027 - not every target holds anything open
         pass
-
-    @staticmethod
-    def prompts(settings: Any, environment: Environment, cases: Sequence[Case]) -> list[str]:
-        """The text that a model would first be sent for each case, where known. Needs no key."""
-        return []
 
 
 def open_target(
@@ -67,11 +58,6 @@ def open_target(
     target: Target = target_class(settings.type)(settings, environment, cases)
     target.load(router)
     return target
-
-
-def prompts_of(suite: Suite, environment: Environment, cases: Sequence[Case]) -> list[str]:
-    kind: type[Target] = target_class(suite.target.type)
-    return kind.prompts(suite.target, environment, cases)
 
 
 def require_fields(

@@ -22,7 +22,7 @@ _FUNCTION_KEYS = ("type", "function", "name", "description", "strict", *_SCHEMA_
 
 
 def with_tools(settings: ModelSettings, folder: Path) -> ModelSettings:
-    """With the tools of `tools_file` added to `params`, in the format of the settings' API."""
+    """Return the settings with the tools of `tools_file` in `params`, in their API's format."""
     if settings.tools_file:
         tools = [*settings.params.get("tools", ()), *_read(settings, settings.tools_file, folder)]
         settings = settings.model_copy(update={"params": settings.params | {"tools": tools}})
@@ -40,7 +40,7 @@ def results_for(case: Case, settings: ModelSettings) -> dict[str, Any]:
 
 
 def require_known_tools(suite: Suite, folder: Path, cases: Sequence[Case]) -> None:
-    """A misspelt tool would get no result, and a `not_tool_call` of it could never fail."""
+    """Refuse a misspelt tool. It would get no result, and `not_tool_call` could never fail."""
     if not isinstance(suite.target, ModelSettings):
         return
     settings = with_tools(suite.target, folder)
@@ -58,7 +58,7 @@ def require_known_tools(suite: Suite, folder: Path, cases: Sequence[Case]) -> No
 
 
 def _named_by(check: ToolCalled) -> list[str]:
-    """Not those that a template fills in, or that are written as JSON text."""
+    """Return the tools that a check names outright, and not by a template or in JSON text."""
     items = check.value if isinstance(check.value, list) else [check.value]
     named = (item.get("name") if isinstance(item, dict) else item for item in (check.name, *items))
     return [name for name in named if isinstance(name, str) and re.fullmatch(r"[\w.-]+", name)]
@@ -72,7 +72,7 @@ def _require_defined(wanted: Iterable[str], settings: ModelSettings, source: str
 
 
 def _names(settings: ModelSettings) -> list[str]:
-    """A tool that the provider runs itself may have none."""
+    """Return the tools' names. One that the provider runs itself may have none."""
     names = []
     tools = settings.params.get("tools")
     for tool in tools if isinstance(tools, list) else ():

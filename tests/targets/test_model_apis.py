@@ -54,7 +54,7 @@ def test_the_providers_address_needs_its_key_and_the_environment_can_move_it(mon
 
     monkeypatch.setenv("ANTHROPIC_API_KEY", "a-key-for-tests")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", model.origin)
-    assert model_address(target, "/v1/messages", os.environ).url == f"{model.url}/messages"
+    assert model_address(target, "/v1/messages", os.environ)[0] == f"{model.url}/messages"
     assert not at_provider(target, os.environ)
 
 
