@@ -27,8 +27,8 @@ from evalgate.environments.env_files import loaded_by_code
 from evalgate.environments.git import NO_COMMIT, Repository
 from evalgate.errors import EvalgateError, MissingKeyError, UsageError
 from evalgate.gate.holds import is_stable
-from evalgate.integrations import hooks
 from evalgate.integrations.github_event import current_event
+from evalgate.integrations.hooks import Hook
 from evalgate.progress import Progress
 from evalgate.prose import clip, counted, listed
 from evalgate.records.baseline_files import baseline_path, read_baseline
@@ -428,10 +428,6 @@ def _blind_spots(suite: LoadedSuite) -> Iterator[Finding]:
 
 
 def _hook(repository: Repository) -> Finding:
-    script = hooks.hook_path(repository)
-    managers = hooks.managers_of(repository.root, script, script)
-    if hooks.installed(script) or any(
-        each.is_run_by(script) and "evalgate" in hooks.text_of(each.file) for each in managers
-    ):
+    if Hook(repository).runs_evalgate():
         return Finding.of("hook", "ok", "Pushes are checked.")
     return Finding.of("hook", "untried", "Pushes are not checked.", fix="evalgate hook install")

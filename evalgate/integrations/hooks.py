@@ -1,22 +1,24 @@
 """The pre-push hook: its script, and its place in husky, lefthook or pre-commit."""
 
 import json
+import os
 import re
 import shlex
 import sys
 import textwrap
 import tomllib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import yaml
 
 from evalgate.environments.git import Repository
 from evalgate.errors import UsageError
-from evalgate.files import replace_file, writing
+from evalgate.files import existing, replace_file, writing
 
 _MARKER = "# Written by `evalgate hook install`; `evalgate hook uninstall` removes it."
 _EARLIER = "pre-push.before-evalgate"
@@ -52,80 +54,69 @@ pushed | {{
 # In the clone's git configuration: the interpreter that has evalgate.
 PYTHON_SETTING = "evalgate.python"
 _PYTHON = f"$(git config {PYTHON_SETTING} || true)"
+_SHELL_SCRIPT = re.compile(r"#! *((?:/[\w/]+/env +|/[\w/]+/)(?:ba|da)?sh(?: -\w+)?)\s*$", re.M)
+_LEFTHOOK_FILES = [
+    f"{stem}.{ending}"
+    for ending in ("yml", "yaml", "toml", "json")
+    for stem in ("lefthook", ".lefthook", ".config/lefthook")
+]
 # A place in a YAML document: keys, and positions in lists.
 Place = Sequence[str | int]
 
 
-def hook_path(repository: Repository) -> Path:
-    """Where git looks, which heeds `core.hooksPath` and is shared by linked worktrees."""
-    return repository.root / repository.git("rev-parse", "--git-path", "hooks") / "pre-push"
+class Hook:
+    """The file that git runs before a push."""
 
+    def __init__(self, repository: Repository) -> None:
+        self._root = repository.root
+        # This heeds `core.hooksPath`, and is shared by linked worktrees.
+        self.path = self._root / repository.git("rev-parse", "--git-path", "hooks") / "pre-push"
+        self._earlier = self.path.with_name(_EARLIER)
+        places = (self.path, self.path.with_name(_UNDER_PRE_COMMIT))
+        start = f"#!/bin/sh\n{_MARKER}\nrefs="
+        # Where our script was found, if git or pre-commit runs it, and what it checks.
+        self.ours = next((place for place in places if _text_of(place).startswith(start)), None)
+        self.folders = _folders_in(_text_of(self.ours)) if self.ours else []
+        # What git would run if our script were not in the way.
+        self.theirs = self._earlier if self.ours == self.path else self.path
 
-def call(folders: Iterable[str], python: str) -> str:
-    """Shell lines that judge a push by the configurations in `folders`. `python` is shell too."""
-    configs = shlex.join(word for each in dict.fromkeys(folders) for word in ("--config", each))
-    return _CALL.format(configs=configs, python=python)
+    def managers(self) -> list["Manager"]:
+        """Those that the repository uses, starting with any that the user's own hook runs."""
+        root, near = self._root, (self.path.parent.parent, self.path.parent)
+        husky = next((each for each in near if (each / "_/husky.sh").exists()), root / ".husky")
+        found: list[Manager] = [Husky(husky / "pre-push")] if husky.is_dir() else []
+        found += [Lefthook(root / name, root) for name in existing(root, _LEFTHOOK_FILES)[:1]]
+        found += [PreCommit(root / name) for name in existing(root, [".pre-commit-config.yaml"])]
+        return sorted(found, key=lambda manager: not manager.is_run_by(self.theirs))
 
+    def runs_evalgate(self) -> bool:
+        active = (manager for manager in self.managers() if manager.is_run_by(self.path))
+        return bool(self.ours) or any("evalgate" in _text_of(each.file) for each in active)
 
-def folders_in(script: str) -> list[str]:
-    found = re.search(r"^ *set -- hook run (.*) -- ", script, re.MULTILINE)
-    return shlex.split(found[1])[1::2] if found else []
+    def install(self, folders: Sequence[str]) -> bool:
+        """Writes our script in place of any other hook, which is kept. True if there is one."""
+        hook, kept = self.path, self._earlier
+        if os.path.lexists(hook):
+            if kept.exists() and kept.read_bytes() != hook.read_bytes():
+                raise UsageError(f"Both {hook} and {kept} exist. Merge them into the first.")
+            hook.replace(kept)
+        run_earlier = f'"$hooks/{_EARLIER}"'
+        # A script may pick its job by its own name, so a shell script keeps that.
+        if shell := _SHELL_SCRIPT.match(_text_of(kept)):
+            run_earlier = f"""{shell[1]} -c '. "${{0%/*}}/{_EARLIER}"' "$hooks/pre-push\""""
+        call = _call(folders, shlex.quote(sys.executable))
+        script = _SCRIPT.format(
+            marker=_MARKER, earlier=_EARLIER, run_earlier=run_earlier, call=call
+        )
+        replace_file(hook, [script.encode(errors="surrogateescape")])
+        hook.chmod(0o755)
+        return kept.exists()
 
-
-def text_of(file: Path) -> str:
-    """Empty if there is none. Encoded the same way, it gives the very bytes back."""
-    return file.read_bytes().decode(errors="surrogateescape") if file.is_file() else ""
-
-
-def installed(hook: Path) -> Path | None:
-    """Where our script is, if git or pre-commit runs it."""
-    places = (hook, hook.with_name(_UNDER_PRE_COMMIT))
-    return next((place for place in places if _is_ours(text_of(place))), None)
-
-
-def earlier(hook: Path) -> Path:
-    """Where the hook that ours replaced is kept."""
-    return hook.with_name(_EARLIER)
-
-
-def install(hook: Path, folders: Iterable[str]) -> bool:
-    """In place of any other hook, which is kept. True if there is one."""
-    kept = earlier(hook)
-    if hook.exists() or hook.is_symlink():
-        if kept.exists() and kept.read_bytes() != hook.read_bytes():
-            raise UsageError(f"Both {hook} and {kept} exist. Merge them into the first.")
-        hook.replace(kept)
-    script = _SCRIPT.format(
-        marker=_MARKER,
-        earlier=_EARLIER,
-        run_earlier=_how_to_run(kept),
-        call=call(folders, shlex.quote(sys.executable)),
-    )
-    replace_file(hook, [script.encode(errors="surrogateescape")])
-    hook.chmod(0o755)
-    return kept.exists()
-
-
-def uninstall(ours: Path) -> None:
-    kept = earlier(ours)
-    if kept.exists() or kept.is_symlink():
-        kept.replace(ours)
-    else:
-        ours.unlink()
-
-
-def _is_ours(script: str) -> bool:
-    return script.startswith(f"#!/bin/sh\n{_MARKER}\nrefs=")
-
-
-def _how_to_run(earlier: Path) -> str:
-    # A script may pick its job by its own name, so a shell script keeps that.
-    first_line = earlier.read_bytes().partition(b"\n")[0] if earlier.is_file() else b""
-    if shell := re.fullmatch(
-        rb"#! *((?:/[\w/]+/env +|/[\w/]+/)(?:ba|da)?sh(?: -\w+)?)\s*", first_line
-    ):
-        return f"""{shell[1].decode()} -c '. "${{0%/*}}/{_EARLIER}"' "$hooks/pre-push\""""
-    return f'"$hooks/{_EARLIER}"'
+    def uninstall(self) -> None:
+        if self.ours and os.path.lexists(self._earlier):
+            self._earlier.replace(self.ours)
+        elif self.ours:
+            self.ours.unlink()
 
 
 @dataclass(frozen=True)
@@ -134,45 +125,38 @@ class Manager(ABC):
     # Words of the script that it gives git.
     signature: ClassVar[str]
 
-    root: Path
     # What it reads to know what to run before a push.
     file: Path
 
-    @classmethod
     @abstractmethod
-    def find(cls, root: Path, hook: Path) -> Self | None:
-        """If the repository uses it. `hook` is the file that git runs."""
-
-    @abstractmethod
-    def add(self, folders: Sequence[str]) -> None:
-        """Besides any that it checks already."""
+    def add(self, folders: Sequence[str]) -> list[Path]:
+        """Has it check these folders too, and returns the files that the user must commit."""
 
     @abstractmethod
     def remove(self) -> bool:
-        """False if evalgate was not there."""
-
-    def files(self) -> list[Path]:
-        return [self.file]
+        """Takes evalgate out, and returns whether it was there."""
 
     def is_run_by(self, hook: Path) -> bool:
-        return self.signature in text_of(hook)
+        return hook == self.file or self.signature in _text_of(hook)
 
-    def _edit(self, change: Callable[[str], str], wanted: Callable[[Any], bool], by: str) -> None:
+    def would_disable(self, hook: Path) -> bool:
+        """Whether adding evalgate to it would keep this hook of the user's from running."""
+        return False
+
+    def _edit(self, change: Callable[[str], str], wanted: Callable[[Any], Any], by: str) -> None:
         """The file is replaced only by text that says what was meant. `by` is the way by hand."""
         # A file that is invalid already is refused for that.
         self._settings()
-        try:
-            text = change(text_of(self.file))
-            worked = wanted(_parsed(self.file, text))
-        except (ValueError, LookupError, AttributeError, TypeError, yaml.YAMLError):
-            worked = False
-        if not worked:
-            raise UsageError(f"evalgate cannot edit {self.file} as it is written. By hand, {by}")
-        _write(self.file, text)
+        with suppress(ValueError, LookupError, AttributeError, TypeError, yaml.YAMLError):
+            text = change(_text_of(self.file))
+            if wanted(_parsed(self.file, text)):
+                _write(self.file, text)
+                return
+        raise UsageError(f"evalgate cannot edit {self.file} as it is written. By hand, {by}")
 
     def _settings(self) -> dict[str, Any]:
         try:
-            return dict(_parsed(self.file, text_of(self.file)))
+            return dict(_parsed(self.file, _text_of(self.file)))
         except (ValueError, TypeError, yaml.YAMLError) as error:
             cause = " ".join(str(error).split())
             raise UsageError(f"{self.file} cannot be read: {cause}. Correct it first.") from None
@@ -192,27 +176,17 @@ class Husky(Manager):
     _PREAMBLE = re.compile(r"(#!.*\n)?(\s*(\.|source) .*husky\.sh.*\n)?")
     _NEW = "#!/usr/bin/env sh\n"
 
-    @classmethod
-    def find(cls, root: Path, hook: Path) -> Self | None:
-        folders = [hook.parent.parent, hook.parent]
-        found = next((each for each in folders if (each / "_/husky.sh").exists()), root / ".husky")
-        return cls(root, found / "pre-push") if found.is_dir() else None
-
-    def is_run_by(self, hook: Path) -> bool:
-        return hook == self.file or super().is_run_by(hook)
-
-    def add(self, folders: Sequence[str]) -> None:
-        text = text_of(self.file) or self._NEW
-        lines = self._LINES.format(
-            marker=_MARKER, call=call([*folders_in(text), *folders], _PYTHON)
-        )
+    def add(self, folders: Sequence[str]) -> list[Path]:
+        text = _text_of(self.file) or self._NEW
+        lines = self._LINES.format(marker=_MARKER, call=_call([*_folders_in(text), *folders]))
         theirs = self._OURS.sub("", text)
         _write(self.file, self._PREAMBLE.sub(lambda start: start[0] + lines, theirs, count=1))
         if text == self._NEW:
             self.file.chmod(0o755)
+        return [self.file]
 
     def remove(self) -> bool:
-        theirs, found = self._OURS.subn("", text_of(self.file))
+        theirs, found = self._OURS.subn("", _text_of(self.file))
         if found and theirs == self._NEW:
             self.file.unlink()
         elif found:
@@ -220,8 +194,11 @@ class Husky(Manager):
         return bool(found)
 
 
+@dataclass(frozen=True)
 class Lefthook(Manager):
-    """A script, since it skips a command when the checked-out branch has nothing to push."""
+    """It gets a script, since it skips a command when the current branch has nothing to push."""
+
+    root: Path
 
     name = "lefthook"
     signature = "call_lefthook"
@@ -229,29 +206,18 @@ class Lefthook(Manager):
     _YAML = f"{_SCRIPT}:\n  runner: sh\n  use_stdin: true\n"
     _TOML = f'\n[pre-push.scripts."{_SCRIPT}"]\nrunner = "sh"\nuse_stdin = true\n'
 
-    @classmethod
-    def find(cls, root: Path, hook: Path) -> Self | None:
-        files = (
-            root / f"{stem}.{ending}"
-            for ending in ("yml", "yaml", "toml", "json")
-            for stem in ("lefthook", ".lefthook", ".config/lefthook")
-        )
-        return next((cls(root, file) for file in files if file.is_file()), None)
+    def would_disable(self, hook: Path) -> bool:
+        """Once it is told of pushes, it moves the user's own hook aside, and never runs it."""
+        return "pre-push" not in self._settings() and hook.exists() and not self.is_run_by(hook)
 
-    def files(self) -> list[Path]:
-        return [self.file, self._script()]
-
-    def handles_pushes(self) -> bool:
-        return "pre-push" in self._settings()
-
-    def add(self, folders: Sequence[str]) -> None:
-        script = self._script()
-        lines = call([*folders_in(text_of(script)), *folders], _PYTHON)
+    def add(self, folders: Sequence[str]) -> list[Path]:
         if not self._has_entry(self._settings()):
             by_hand = f"add this under `pre-push: scripts:`, and run this again:\n{self._YAML}"
             self._edit(self._with_entry, self._has_entry, by_hand)
-        _write(script, f"#!/bin/sh\n{_MARKER}\n{lines}")
+        script = self._script()
+        _write(script, f"#!/bin/sh\n{_MARKER}\n{_call([*_folders_in(_text_of(script)), *folders])}")
         script.chmod(0o755)
+        return [self.file, script]
 
     def remove(self) -> bool:
         if found := self._has_entry(self._settings()):
@@ -271,7 +237,7 @@ class Lefthook(Manager):
         if self.file.suffix == ".toml":
             return text + self._TOML
         if self.file.suffix != ".json":
-            return with_entry(text, ["pre-push", "scripts"], self._YAML)
+            return _yaml_with(text, ["pre-push", "scripts"], self._YAML)
         settings = json.loads(text)
         scripts = settings.setdefault("pre-push", {}).setdefault("scripts", {})
         scripts |= yaml.safe_load(self._YAML)
@@ -281,7 +247,7 @@ class Lefthook(Manager):
         if self.file.suffix == ".toml":
             return text.replace(self._TOML, "")
         if self.file.suffix != ".json":
-            return without_entry(text, ["pre-push", "scripts", self._SCRIPT])
+            return _yaml_without(text, ["pre-push", "scripts", self._SCRIPT])
         settings = json.loads(text)
         del settings["pre-push"]["scripts"][self._SCRIPT]
         return json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
@@ -305,31 +271,26 @@ class PreCommit(Manager):
         - |
 """
 
-    @classmethod
-    def find(cls, root: Path, hook: Path) -> Self | None:
-        file = root / ".pre-commit-config.yaml"
-        return cls(root, file) if file.is_file() else None
-
-    def add(self, folders: Sequence[str]) -> None:
-        text = text_of(self.file)
-        if re.search(r"\bid: [\"']?evalgate\b", text) and _MARKER not in text:
-            # The published hook, or one that the user wrote.
-            return
-        lines = f"{_MARKER}\n{call([*folders_in(text), *folders], _PYTHON)}"
-        entry = self._ENTRY + textwrap.indent(lines, " " * 10)
-        self._edit(
-            lambda text: with_entry(self._without_entry(text), ["repos"], entry),
-            lambda now: bool(self._place(now)),
-            f"add this under `repos:`\n{entry}",
-        )
+    def add(self, folders: Sequence[str]) -> list[Path]:
+        text = _text_of(self.file)
+        # The published hook, or one that the user wrote, is left as it is.
+        if _MARKER in text or not re.search(r"\bid: [\"']?evalgate\b", text):
+            lines = f"{_MARKER}\n{_call([*_folders_in(text), *folders])}"
+            entry = self._ENTRY + textwrap.indent(lines, " " * 10)
+            self._edit(
+                lambda text: _yaml_with(self._without_entry(text), ["repos"], entry),
+                self._place,
+                f"add this under `repos:`\n{entry}",
+            )
+        return [self.file]
 
     def remove(self) -> bool:
-        if found := _MARKER in text_of(self.file):
+        if found := _MARKER in _text_of(self.file):
             by_hand = "take out the hook `evalgate`."
             self._edit(self._without_entry, lambda now: not self._place(now), by_hand)
         return found
 
-    def _place(self, settings: Any) -> list[str | int] | None:
+    def _place(self, settings: Any) -> Place | None:
         for number, repo in enumerate(settings.get("repos") or ()):
             for position, hook in enumerate(repo.get("hooks") or ()):
                 if hook.get("id") == "evalgate":
@@ -339,14 +300,24 @@ class PreCommit(Manager):
 
     def _without_entry(self, text: str) -> str:
         if place := self._place(_parsed(self.file, text)):
-            text = without_entry(text, place)
+            text = _yaml_without(text, place)
         return text if "repos" in _parsed(self.file, text) else f"{text}repos: []\n"
 
 
-def managers_of(root: Path, hook: Path, theirs: Path) -> list[Manager]:
-    """Those that the repository uses, starting with any that the script `theirs` runs."""
-    found = filter(None, (kind.find(root, hook) for kind in (Husky, Lefthook, PreCommit)))
-    return sorted(found, key=lambda manager: not manager.is_run_by(theirs))
+def _call(folders: Sequence[str], python: str = _PYTHON) -> str:
+    """Shell lines that judge a push by the configurations in `folders`. `python` is shell too."""
+    configs = shlex.join(word for each in dict.fromkeys(folders) for word in ("--config", each))
+    return _CALL.format(configs=configs, python=python)
+
+
+def _folders_in(script: str) -> list[str]:
+    found = re.search(r"^ *set -- hook run (.*) -- ", script, re.MULTILINE)
+    return shlex.split(found[1])[1::2] if found else []
+
+
+def _text_of(file: Path) -> str:
+    """It is empty for a missing file. Encoded the same way, it gives the very bytes back."""
+    return file.read_bytes().decode(errors="surrogateescape") if file.is_file() else ""
 
 
 def _parsed(file: Path, text: str) -> Any:
@@ -355,16 +326,16 @@ def _parsed(file: Path, text: str) -> Any:
 
 
 def _write(file: Path, text: str) -> None:
-    """In place, as the file may be a link or have a mode of its own."""
+    """Writes in place, as the file may be a link or have a mode of its own."""
     with writing(file):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(text.encode(errors="surrogateescape"))
 
 
-def with_entry(text: str, keys: Sequence[str], entry: str) -> str:
+def _yaml_with(text: str, keys: Sequence[str], entry: str) -> str:
     """`entry` becomes the last of the mapping or list at `keys`, which are added as needed.
 
-    Every other line stays as it was typed. Like `without_entry`, it raises ValueError or YAMLError
+    Every other line stays as it was typed. Like `_yaml_without`, it raises ValueError or YAMLError
     for a file that is written in a way that it cannot follow.
     """
     lines = _lines(text)
@@ -388,8 +359,8 @@ def with_entry(text: str, keys: Sequence[str], entry: str) -> str:
     return "".join(lines)
 
 
-def without_entry(text: str, place: Place) -> str:
-    """What held nothing else goes with it."""
+def _yaml_without(text: str, place: Place) -> str:
+    """Takes out the entry at `place`, with any key above it that held nothing else."""
     lines = _lines(text)
     node, first, last = yaml.compose("".join(lines)), 0, 0
     for depth, step in enumerate(place):
@@ -408,7 +379,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _child(node: yaml.Node | None, step: str | int) -> tuple[yaml.Node, yaml.Node] | None:
-    """The node at which it starts, and its value."""
+    """The node at which an entry starts, and its value."""
     if isinstance(node, yaml.SequenceNode) and isinstance(step, int):
         return node.value[step], node.value[step]
     pairs = node.value if isinstance(node, yaml.MappingNode) else []
@@ -416,7 +387,7 @@ def _child(node: yaml.Node | None, step: str | int) -> tuple[yaml.Node, yaml.Nod
 
 
 def _end(node: yaml.Node, lines: list[str]) -> int:
-    """The line after its last. Its own mark is at whatever follows, past any comments."""
+    """The line after a node's last. Its own mark is at whatever follows, past any comments."""
     end = node.end_mark.line + bool(getattr(node, "flow_style", False))
     while not lines[end - 1].strip() or lines[end - 1].lstrip().startswith("#"):
         end -= 1

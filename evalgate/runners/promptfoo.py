@@ -15,9 +15,10 @@ from typing import Any, cast
 
 from evalgate.config.runners import PromptfooSettings
 from evalgate.config.suites import Suite
+from evalgate.datasets.documents import as_list
 from evalgate.environments.environment import Environment
 from evalgate.errors import UsageError
-from evalgate.runners.rows import ResultRow, as_list, digest
+from evalgate.runners.rows import ResultRow, digest
 from evalgate.runners.tool import BrokenLaunch, Tool, ToolLaunch, node_program
 from evalgate.templates import as_text
 

@@ -17,13 +17,13 @@ from pydantic import ValidationError
 from evalgate.config.runners import CommandRunnerSettings, ResultFields
 from evalgate.config.validation import explain
 from evalgate.datasets import names
-from evalgate.datasets.documents import Malformed, check_size
+from evalgate.datasets.documents import Malformed, as_list, check_size
 from evalgate.datasets.ids import derive_id
 from evalgate.datasets.rows import documents_in, format_of, is_table, read_rows, text_of
 from evalgate.errors import UsageError
 from evalgate.prose import listed
 from evalgate.redaction import excerpt
-from evalgate.runners.rows import ResultRow, as_list, from_properties, tells_of_an_outage
+from evalgate.runners.rows import ResultRow, from_properties, tells_of_an_outage
 from evalgate.runners.tool import BrokenLaunch, Mistake
 from evalgate.templates import MissingField, as_text, lookup
 

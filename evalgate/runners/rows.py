@@ -39,10 +39,6 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
 def tells_of_an_outage(exception: str) -> bool:
     return bool(_OUTAGE.search(exception))
 
