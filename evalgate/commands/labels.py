@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 from evalgate.checks.probes import quote
 from evalgate.checks.rubrics import SHIPPED, passages_for, read_rubric
-from evalgate.commands.outputs import OUTPUT_NAMES, key_among, name_of, outputs_in
+from evalgate.commands.outputs import OUTPUT_NAMES, columns_of, name_of, outputs_in
 from evalgate.config.checks import Judge
 from evalgate.datasets.documents import Row
 from evalgate.datasets.ids import digest
+from evalgate.datasets.names import key_among
 from evalgate.datasets.rows import DELIMITERS, format_of, read_rows
 from evalgate.errors import UsageError
 from evalgate.files import writing
@@ -141,7 +142,8 @@ def read_labels(
     rows = read_rows(path, name, [*OUTPUT_NAMES, *_LABEL_NAMES])
     if format_of(path) in DELIMITERS:
         rows = [replace(r, values={k: _as_exported(v) for k, v in r.values.items()}) for r in rows]
-    label_key = key_among(rows, _LABEL_NAMES)
+    columns = columns_of(rows)
+    label_key = key_among(columns, _LABEL_NAMES)
     if label_key is None:
         raise UsageError(
             f"{name}:{rows[0].line}: no field is known as the label among "
@@ -150,7 +152,7 @@ def read_labels(
     marked = [(row, mark) for row in rows if (mark := _label(row, label_key, name)) is not None]
     if not marked:
         raise UsageError(f"{name}: no row has a label. Write pass or fail under `{label_key}`.")
-    rubric_key, judge_key = key_among(rows, ["rubric"]), key_among(rows, ["judge"])
+    rubric_key, judge_key = key_among(columns, ["rubric"]), key_among(columns, ["judge"])
     ours = (label_key, rubric_key, judge_key)
     outputs = outputs_in([row for row, _ in marked], name, suite, output_field, ours)
     labelled = []

@@ -3,7 +3,7 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +23,7 @@ from evalgate.datasets.ids import derive_id
 from evalgate.datasets.json_reader import unpacked
 from evalgate.datasets.loading import cases_from_rows
 from evalgate.datasets.mapping import named_in, value_at
+from evalgate.datasets.names import key_among
 from evalgate.datasets.rows import read_rows
 from evalgate.errors import CallFault, UsageError
 from evalgate.progress import Progress
@@ -66,10 +67,8 @@ def name_of(path: Path, tree: Tree) -> str:
     return os.path.relpath(path.absolute(), tree.project.folder)
 
 
-def key_among(rows: Sequence[Row], wanted: Iterable[str]) -> str | None:
-    """Return the first of these names that the file uses, as the file spells it."""
-    keys = {names.plain(key): key for row in rows for key in row.values}
-    return next((keys[name] for name in map(names.plain, wanted) if name in keys), None)
+def columns_of(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(key for row in rows for key in row.values))
 
 
 def read_outputs(path: Path, suite: LoadedSuite, output_field: str | None) -> list[Output]:
@@ -97,8 +96,9 @@ def outputs_in(
     others: Collection[str | None] = (),
 ) -> list[Output]:
     """Read each row as a case and its reply. `others` are keys that belong to neither."""
-    keys = {part: key for part in _REPLY_PARTS if (key := key_among(rows, [part]))}
-    keys["output"] = _output_key(rows, name, output_field)
+    columns = columns_of(rows)
+    keys = {part: key for part in _REPLY_PARTS if (key := key_among(columns, [part]))}
+    keys["output"] = _output_key(rows, columns, name, output_field)
     taken = {*keys.values(), keys["output"].partition(".")[0], *others}
     rest = [
         replace(row, values={key: row.values[key] for key in row.values if key not in taken})
@@ -129,15 +129,16 @@ def work_through(
     return done
 
 
-def _output_key(rows: Sequence[Row], name: str, chosen: str | None) -> str:
-    if key := key_among(rows, [chosen] if chosen else OUTPUT_NAMES):
+def _output_key(rows: Sequence[Row], columns: list[str], name: str, chosen: str | None) -> str:
+    if key := key_among(columns, [names.plain(chosen)] if chosen else OUTPUT_NAMES):
         return key
     if chosen and any(value_at(row.values, chosen) is not None for row in rows):
         return chosen
     if chosen:
         raise UsageError(f"{name} has no field `{chosen}`. {nearest(chosen, rows[0].values)}")
     # Beside a reference, `answer` is what the system said.
-    if key_among(rows, set(names.EXPECTED) - {"answer"}) and (key := key_among(rows, ["answer"])):
+    key = key_among(columns, ["answer"])
+    if key and key_among(columns, set(names.EXPECTED) - {"answer"}):
         return key
     raise UsageError(
         f"{name}:{rows[0].line}: no field is known as the output among "
@@ -156,7 +157,7 @@ def _reply(row: Row, case: Case, keys: dict[str, str], target: TargetSettings) -
     latency = figures.pop("latency", None if milliseconds is None else milliseconds / 1000)
     usage = unpacked(given.get("usage"))
     usage = (usage if isinstance(usage, dict) else {}) | figures
-    passages = (key := key_among([row], CONTEXT_FIELDS)) and unpacked(row.values[key])
+    passages = (key := key_among(row.values, CONTEXT_FIELDS)) and unpacked(row.values[key])
     reply, pricing = _answer_in(parts["output"], case, target), Pricing(target.price)
     return reply.model_copy(
         update={
@@ -192,10 +193,13 @@ def _figure(key: str, value: Any) -> float:
 
 def _cases(rows: list[Row], name: str, suite: LoadedSuite) -> list[Case]:
     """A row that is one of the suite's cases, by id or by input, gets what it lacks from it."""
-    fields = _fields_in_use(rows, suite.settings.fields)
+    columns = columns_of(rows)
+    fields = _fields_in_use(rows[0], columns, suite.settings.fields)
     by_id = {case.id: case for case in suite.cases}
-    id_key = key_among(rows, [fields.id] if isinstance(fields.id, str) else names.ID)
-    if id_key and not fields.input and not key_among(rows, names.INPUT):
+    id_key = key_among(
+        columns, [names.plain(fields.id)] if isinstance(fields.id, str) else names.ID
+    )
+    if id_key and not fields.input and not key_among(columns, names.INPUT):
         rows = [_with_input(row, id_key, by_id, name) for row in rows]
     by_input = {_gist(case.input): case for case in reversed(suite.cases)}
     cases = []
@@ -208,7 +212,7 @@ def _cases(rows: list[Row], name: str, suite: LoadedSuite) -> list[Case]:
     return cases
 
 
-def _fields_in_use(rows: Sequence[Row], fields: Fields) -> Fields:
+def _fields_in_use(first: Row, columns: list[str], fields: Fields) -> Fields:
     """The suite's `fields` describe its dataset. Recorded outputs may use the usual names."""
 
     def applies(part: str) -> bool:
@@ -217,7 +221,8 @@ def _fields_in_use(rows: Sequence[Row], fields: Fields) -> Fields:
             return False
         wanted = named_in(Fields.model_construct(**{part: choice}))
         return all(
-            key_among(rows, [key]) or value_at(rows[0].values, key) is not None for key in wanted
+            key_among(columns, [names.plain(key)]) or value_at(first.values, key) is not None
+            for key in wanted
         )
 
     return fields.model_copy(update={p: None for p in Fields.model_fields if not applies(p)})
