@@ -263,7 +263,10 @@ def _call(block: dict[str, Any], kind: str) -> Any:
 
 
 def _first(fields: dict[str, Any], *keys: str) -> Any:
-    return next(filter(None, map(fields.get, keys)), None)
+    for key in keys:
+        if value := fields.get(key):
+            return value
+    return None
 
 
 def _first_text(fields: dict[str, Any], *keys: str) -> str:

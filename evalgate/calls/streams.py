@@ -16,19 +16,13 @@ LAST_OF_A_RESPONSE = ("response.completed", "response.incomplete", "response.fai
 _CLOSED_BY = {"message_start": ("message_stop",), "response.created": LAST_OF_A_RESPONSE}
 
 
-class Event(NamedTuple):
-    name: str
-    text: str
-    # The text as JSON, or None.
-    value: Any
-
-    @property
-    def fields(self) -> dict[str, Any]:
-        return self.value if isinstance(self.value, dict) else {}
-
-    @property
-    def kind(self) -> str:
-        return self.name or str(self.fields.get("type") or self.fields.get("event") or "")
+class Event:
+    def __init__(self, name: str, text: str) -> None:
+        self.name, self.text = name, text
+        # The text as JSON, or None.
+        self.value = from_json(text)
+        self.fields: dict[str, Any] = self.value if isinstance(self.value, dict) else {}
+        self.kind = name or str(self.fields.get("type") or self.fields.get("event") or "")
 
 
 class Stream(NamedTuple):
@@ -53,14 +47,14 @@ def read_stream(received: Received) -> Stream | None:
     kind = received.headers.get("content-type", "").lower()
     text = received.content.decode("utf-8-sig", errors="replace")
     # Not splitlines, which also splits at characters that JSON strings may hold.
-    lines = re.split(r"\r\n|\r|\n", text)
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     opens_with_an_object = len(lines) > 1 and isinstance(from_json(lines[0]), dict)
     if _FIELD.match(text) or ("event-stream" in kind and from_json(text) is None):
         events = [*_server_sent(lines)]
         # A last line with no line break may have been cut, unless it is plainly complete.
         is_whole = not lines[-1] or any(last.fields or last.text == _DONE for last in events[-1:])
     elif re.search("ndjson|jsonl", kind) or (opens_with_an_object and from_json(text) is None):
-        events = [Event("", line, from_json(line)) for line in lines if line.strip()]
+        events = [Event("", line) for line in lines if line.strip()]
         is_whole = all(event.value is not None or event.text == _DONE for event in events)
     else:
         return None
@@ -78,8 +72,7 @@ def _server_sent(lines: list[str]) -> Iterator[Event]:
         elif field == "data":
             data.append(value.removeprefix(" "))
         elif not line and (data or name):
-            text = "\n".join(data)
-            yield Event(name, text, from_json(text))
+            yield Event(name, "\n".join(data))
             name, data = "", []
 
 

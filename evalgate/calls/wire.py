@@ -1,6 +1,6 @@
 """What a provider replied: an answer, what it used, or a fault."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from evalgate.calls import messages
@@ -36,13 +36,11 @@ class ProviderReply(NamedTuple):
 def read_reply(
     received: Received, path: str, pricing: Pricing, *, streamed: bool = False
 ) -> ProviderReply:
-    """The request's `path` tells the format, and `streamed` is whether it asked for a stream."""
+    """Read the reply to a request for `path`, which tells the API, that may ask for a stream."""
     unwrap = next((unwrap for end, unwrap in _APIS.items() if path.endswith(end)), None)
     origin, body, fault = received.origin, None, None
-    parts: list[dict[str, Any]] = []
     try:
         body, stream = _body(received, must_be_json=bool(unwrap))
-        parts += _parts(body)
         if unwrap and bool(stream) != streamed:
             what = "a stream, which was not" if stream else "not the stream that was"
             raise TransientFault(f"The reply from {origin} is {what} asked for.")
@@ -55,10 +53,11 @@ def read_reply(
                 f"The reply from {origin} is not in the API's shape. Check the target's `type`, "
                 "`api` and `base_url`."
             )
-        for part in parts:
+        for part in _within(body, "message", "response", "choices", "candidates"):
             _require_finished(part)
     except CallFault as raised:
         fault = raised
+    parts = _within(body, "message", "response")
     model = next(filter(None, map(messages.model_in, reversed(parts))), None)
     used = merged_usage(map(messages.usage_in, parts))
     if path.endswith("/embeddings") and not fault:
@@ -93,20 +92,22 @@ def _body(received: Received, *, must_be_json: bool) -> tuple[Any, Stream | None
         raise
 
 
-def _parts(body: Any) -> Iterator[dict[str, Any]]:
-    """Yield each object that may describe the answer. Gemini can send a stream as a JSON array."""
-    for part in body if isinstance(body, list) else [body]:
-        if isinstance(part, dict):
-            choices = part.get("choices") or part.get("candidates")
-            inner = [part.get("message"), part.get("response")]
-            inner += choices if isinstance(choices, list) else []
-            yield from (each for each in (part, *inner) if isinstance(each, dict))
+def _within(body: Any, *keys: str) -> list[dict[str, Any]]:
+    """Return the body or its events, each followed by the objects under these keys."""
+    found = []
+    # Gemini can send a stream as one JSON array.
+    for event in body if isinstance(body, list) else [body]:
+        found.append(event)
+        for inner in filter(None, map(event.get, keys)) if isinstance(event, dict) else ():
+            found += inner if isinstance(inner, list) else [inner]
+    return [part for part in found if isinstance(part, dict)]
 
 
 def _require_finished(choice: dict[str, Any]) -> None:
     if choice.get("error"):
         raise fault_of(200, {}, choice, "the model")
-    messages.require_finished(messages.finish_in(choice))
+    if finish := messages.finish_in(choice):
+        messages.require_finished(finish)
 
 
 def _reply(unwrap: _Unwrap, body: Any, pricing: Pricing) -> Reply | None:
@@ -152,7 +153,7 @@ def _anthropic_message(body: Any) -> Message:
 
 
 def _require_blocks(blocks: Any) -> None:
-    """The reader of messages skips what it does not know, which would hide a damaged reply."""
+    """Refuse damaged content, which the reader of messages would take for an empty answer."""
     needed = (block[_NEEDED[block["type"]]] for block in blocks if block["type"] in _NEEDED)
     if not (isinstance(blocks, list) and all(isinstance(text, str) for text in needed)):
         raise TypeError

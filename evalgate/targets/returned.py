@@ -350,7 +350,7 @@ def _with_answer(around: Reply | None, answer: Reply) -> Reply:
     """Return `answer`, with the calls, usage and the like of the reply `around` it."""
     if around is None or around is _NOTHING:
         return answer
-    known = {name: part for name, part in around if part != _NOTHING.usage}
+    known = {name: part for name, part in vars(around).items() if part and part != _NOTHING.usage}
     reasoning = "\n".join(dict.fromkeys(filter(None, [around.reasoning, answer.reasoning])))
     return with_known(answer, **known | dict.fromkeys(_OF_THE_TEXT) | {"reasoning": reasoning})
 
