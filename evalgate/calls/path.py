@@ -10,14 +10,13 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from evalgate import deadlines
 from evalgate.calls.admission import Budget, Outage, Pace
 from evalgate.calls.answers import Entry, Replays, StoredAnswer
 from evalgate.calls.caller import NOTHING_USED, B
 from evalgate.calls.requests import holds_a_secret, key_of
-from evalgate.calls.wire import ProviderReply
 from evalgate.config.suites import Suite
 from evalgate.environments.model_calls import Received, Request, Router
 from evalgate.errors import CallFault, FatalFault, TransientFault, TrialFault
@@ -26,8 +25,11 @@ from evalgate.prose import counted, listed
 from evalgate.records.trials import Usage, total_usage
 from evalgate.redaction import redact
 
+if TYPE_CHECKING:
+    from evalgate.calls.wire import ProviderReply
+
 T = TypeVar("T")
-Read = Callable[[Received], ProviderReply]
+Read = Callable[[Received], "ProviderReply"]
 
 # An application may have read a stream's last event a moment before the proxy sees its end.
 _ENDING_SECONDS = 2.0
@@ -189,7 +191,7 @@ class SuiteCalls:
         read: Read,
         launches: Sequence[LaunchCalls],
         storable: bool = True,
-    ) -> ProviderReply | StoredAnswer:
+    ) -> "ProviderReply | StoredAnswer":
         """Return what the model replied, or for a relayed call the stored answer if there is one.
 
         `launches` are those that the caller is serving. Raises a CallFault if no reply came.
@@ -204,7 +206,7 @@ class SuiteCalls:
             call.fault = NotSent("This change did not make that request.")
             raise call.fault
 
-        def exchange() -> ProviderReply:
+        def exchange() -> "ProviderReply":
             received = send()
             said = read(received)
             if self.outdates(request, received, launches):
@@ -336,7 +338,7 @@ class SuiteCalls:
 
     def _stored(
         self, call: Call, read: Read, launches: Sequence[LaunchCalls]
-    ) -> ProviderReply | StoredAnswer | None:
+    ) -> "ProviderReply | StoredAnswer | None":
         replays = launches[0].replays if launches else None
         if not replays or any(launch.replays is not replays for launch in launches):
             return None
