@@ -6,8 +6,9 @@ from evalgate.config.metrics import SPEND, Limit
 from evalgate.gate.statistics import Mean, mean_of, over_cases, rounded
 from evalgate.records.baselines import Baseline, BaselineMetric, next_sign_off
 from evalgate.records.metrics import Figure
+from evalgate.records.record import digest
 from evalgate.records.runs import MeasuredCase
-from evalgate.repo.loaded_suite import LoadedSuite, digest
+from evalgate.repo.loaded_suite import LoadedSuite
 from evalgate.trials.metrics import figures_of, in_order
 
 # The chance, each way, that noise alone rewrites a figure.

@@ -1,5 +1,6 @@
 """What all records share, and how stored ones are read back."""
 
+import hashlib
 import json
 from typing import TypeVar
 
@@ -37,3 +38,9 @@ def parse_stored(kind: type[R], data: bytes, name: str, remedy: str) -> R:
         return kind.model_validate(document)
     except ValidationError as error:
         raise UsageError(f"{name}: {explain(error, document)} {remedy}") from None
+
+
+def digest(*parts: object, length: int = 16) -> str:
+    """A short hash of JSON values. Stored fingerprints are made with it, so it must not change."""
+    text = json.dumps(parts, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:length]

@@ -1,7 +1,6 @@
 """A suite with its cases loaded, and the state of the files that it reads."""
 
 import hashlib
-import json
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,6 +21,7 @@ from evalgate.progress import Progress
 from evalgate.prose import listed
 from evalgate.records.baseline_files import read_baseline
 from evalgate.records.cases import Case
+from evalgate.records.record import digest
 from evalgate.repo.inputs import Dependence, SuiteInputs
 from evalgate.repo.options import CheckOptions, RunOptions
 from evalgate.repo.tree import Tree
@@ -115,11 +115,6 @@ def content_digest(file: Path) -> str | None:
             return hashlib.file_digest(opened, "sha256").hexdigest()
     except OSError:
         return None
-
-
-def digest(*parts: object, length: int = 16) -> str:
-    text = json.dumps(parts, sort_keys=True, default=str)
-    return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
 @dataclass(frozen=True)

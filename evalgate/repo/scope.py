@@ -20,11 +20,12 @@ from evalgate.progress import Progress
 from evalgate.prose import listed
 from evalgate.records.baseline_files import read_baseline
 from evalgate.records.cases import GRADING, Case
+from evalgate.records.record import digest
 from evalgate.records.results import GateWarning, SuiteResult
 from evalgate.records.runs import Shard
 from evalgate.repo.base_commit import Base, find_base
 from evalgate.repo.finding import configs_in, holds_config, projects_at
-from evalgate.repo.loaded_suite import LoadedSuite, digest, load_suite
+from evalgate.repo.loaded_suite import LoadedSuite, load_suite
 from evalgate.repo.options import RunOptions, select
 from evalgate.repo.revision import Revision
 from evalgate.repo.tree import Tree, deleted_project

@@ -19,8 +19,9 @@ from evalgate.environments import janitor
 from evalgate.environments.environment import Environment
 from evalgate.errors import UsageError
 from evalgate.files import existing
+from evalgate.records.record import digest
 from evalgate.runners.results import NoOutcome, read_report, read_results
-from evalgate.runners.rows import ResultRow, digest
+from evalgate.runners.rows import ResultRow
 from evalgate.runners.tool import BrokenLaunch, Mistake, Tool, ToolLaunch
 
 _SCRIPT_ENDINGS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".go")

@@ -16,7 +16,8 @@ from evalgate.config.suites import Suite
 from evalgate.environments.environment import Environment
 from evalgate.environments.workers import fault_behind
 from evalgate.errors import UserCodeCrash
-from evalgate.runners.rows import ResultRow, digest, from_properties, tells_of_an_outage
+from evalgate.records.record import digest
+from evalgate.runners.rows import ResultRow, from_properties, tells_of_an_outage
 from evalgate.runners.sources import NodeTestFile
 from evalgate.runners.tool import BrokenLaunch, Mistake, Tool, ToolLaunch, node_program
 

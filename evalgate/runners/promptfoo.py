@@ -18,7 +18,8 @@ from evalgate.config.suites import Suite
 from evalgate.datasets.documents import as_list
 from evalgate.environments.environment import Environment
 from evalgate.errors import UsageError
-from evalgate.runners.rows import ResultRow, digest
+from evalgate.records.record import digest
+from evalgate.runners.rows import ResultRow
 from evalgate.runners.tool import BrokenLaunch, Tool, ToolLaunch, node_program
 from evalgate.templates import as_text
 

@@ -1,7 +1,5 @@
 """What a runner says of one case in one launch."""
 
-import hashlib
-import json
 import math
 import re
 from collections.abc import Iterable
@@ -12,7 +10,7 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 from evalgate.calls.prices import Pricing
 from evalgate.config.environments import Names
 from evalgate.records.cases import Case
-from evalgate.records.record import Record
+from evalgate.records.record import Record, digest
 from evalgate.records.trials import CheckResult, Reply, Trial, Usage, total_usage
 from evalgate.redaction import excerpt, redact, redact_json
 from evalgate.templates import as_text
@@ -33,10 +31,6 @@ _OUTAGE = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def tells_of_an_outage(exception: str) -> bool:

@@ -20,12 +20,12 @@ from evalgate.calls.path import Call, NotSent, SuiteCalls
 from evalgate.errors import EvalgateError
 from evalgate.gate.sampler import Member, TrialRequest
 from evalgate.records.cases import GRADING, Case
-from evalgate.records.record import Record
+from evalgate.records.record import Record, digest
 from evalgate.records.results import SuiteResult
 from evalgate.records.runs import MeasuredCase, Reuse
 from evalgate.records.trials import Reply, Trial, TurnReply, total_usage
 from evalgate.redaction import names_a_secret
-from evalgate.repo.loaded_suite import LoadedSuite, content_digest, digest
+from evalgate.repo.loaded_suite import LoadedSuite, content_digest
 from evalgate.repo.watch import idle_patterns
 from evalgate.trials.retries import Drawn, OpenSide, as_reused
 
