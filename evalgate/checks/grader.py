@@ -17,7 +17,6 @@ from evalgate.config.suites import Suite
 from evalgate.config.targets import TargetSettings, path_in_workspace
 from evalgate.environments.environment import Environment
 from evalgate.environments.model_calls import DIRECT, Router
-from evalgate.environments.workspaces import text_left
 from evalgate.errors import CallFault, UsageError, UserCodeCrash
 from evalgate.records.cases import Case
 from evalgate.records.trials import CheckResult, Reply, Trial, Usage, total_usage
@@ -259,6 +258,8 @@ class Grader:
         probe: Probe = make(check, context)
         if not _file_of(check):
             return probe
+        from evalgate.environments.workspaces import text_left
+
         if not target or target.workspace_paths is None:
             raise Unusable(
                 "`file` reads a trial's workspace. Give a `command` target a `workspace`."

@@ -26,7 +26,7 @@ from evalgate.environments.workspaces import with_own_scripts
 from evalgate.errors import TrialFault, UserCodeCrash
 from evalgate.records.cases import Case
 from evalgate.records.trials import Reply
-from evalgate.redaction import excerpt, hide_environment, holds_secret, redact
+from evalgate.redaction import excerpt, hide_environment, holds_secret, named_variables, redact
 from evalgate.templates import as_text, placeholders, render
 
 _LAST_WORDS = 300
@@ -92,11 +92,7 @@ def command(check: CommandCheck, context: Context) -> Probe:
 def _variables_without_keys(resources: Resources) -> dict[str, str]:
     """The program may be running what a model wrote, so it gets no key."""
     hide_environment()
-    tables = (resources.suite.target, resources.suite.judge, resources.suite.embeddings)
-    named = {getattr(table, "api_key_env", None) for table in tables}
-    for table in tables:
-        for header in getattr(table, "headers", {}).values():
-            named.update(re.findall(r"\$\{(\w+)\}", header))
+    named = set(named_variables(resources.suite))
     return {
         name: value
         for name, value in resources.environment.variables().items()

@@ -153,7 +153,7 @@ def _say_what_is_called(tree: Tree, progress: Progress) -> None:
 def _tree_for(own: Tree) -> Iterator[Tree]:
     clear_abandoned(own.repository)
     # The user's own tree, where it is the commit, has the ignored files that a checkout lacks.
-    if own.repository.head() == own.commit and not own.status.changed and _is_clean(own):
+    if own.status.head == own.commit and not own.status.changed and _is_clean(own):
         yield own
         return
     with Revision(own, own.commit) as pushed:

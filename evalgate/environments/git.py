@@ -166,9 +166,6 @@ class Repository:
             raise UsageError("This branch has no commit yet. Commit your files first.")
         raise UsageError(f"`{revision}` is not a commit here. Check the name, or fetch it.")
 
-    def head(self) -> str:
-        return self.resolve("HEAD") or NO_COMMIT
-
     def branch(self) -> str | None:
         return self.ask("branch", "--show-current") or None
 

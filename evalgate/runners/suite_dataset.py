@@ -13,7 +13,6 @@ from evalgate.datasets.loading import Dataset, load_dataset
 from evalgate.datasets.misreadings import Uses
 from evalgate.errors import UsageError
 from evalgate.records.cases import Case
-from evalgate.targets.http import HttpSettings
 from evalgate.targets.prompt import fields_sent
 from evalgate.templates import placeholders
 
@@ -42,7 +41,7 @@ def uses_of(suite: Suite, folder: Path) -> Uses:
 
 
 def _images_left_out(suite: Suite, cases: Sequence[Case]) -> Iterator[str]:
-    if not isinstance(suite.target, HttpSettings):
+    if suite.target.type != "http":
         return
     paths = placeholders(suite.target.model_dump_json(include={"body"}))
     case = next((case for case in cases if any(image.path for image in case.images)), None)

@@ -83,7 +83,7 @@ def test_newer_formats_are_read_from_many_threads(tmp_path, kind):
         read = [*pool.map(lambda number: repository.read(commit, f"{number}.txt"), range(8))]
 
     assert read == [b"%d\n" % number for number in range(8)]
-    assert (repository.head(), repository.branch()) == (commit, "main")
+    assert (repository.status().head, repository.branch()) == (commit, "main")
 
 
 def test_a_command_that_outlasts_its_limit_is_an_error(project):
