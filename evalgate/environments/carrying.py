@@ -191,6 +191,9 @@ class Carrier:
         else:
             _copy_contents(content, destination)
             yield path
+            # While an SQLite database is in use, its latest rows are in a file beside it.
+            if os.path.isfile(f"{source}-wal"):  # noqa: PTH113 - Path.is_file may raise
+                yield from self._copy(Path(f"{path}-wal"), record)
 
     def _point_links_here(self, files: Iterable[str]) -> None:
         for link in map(Path, filter(os.path.islink, files)):

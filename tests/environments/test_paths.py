@@ -152,6 +152,22 @@ def test_a_copy_that_nobody_vouched_for_excuses_nothing(
     assert (environment.why_not_independent() is None) is is_independent
 
 
+@pytest.mark.parametrize("carry", [[], ["dev.db"]])
+def test_a_database_that_is_in_use_is_copied_with_its_latest_rows(
+    app, in_checkout, monkeypatch, carry
+):
+    base = app.commit()
+    (app.root / "dev.db").unlink()
+    monkeypatch.setenv("DB", f"{app.root}/dev.db")
+    with closing(sqlite3.connect(app.root / "dev.db")) as in_use:
+        in_use.execute("pragma journal_mode = wal")
+        in_use.execute("create table orders as select 'tea'")
+        copy = in_checkout(base, carry=carry).variables()["DB"]
+
+    with closing(sqlite3.connect(copy)) as copied:
+        assert copied.execute("select * from orders").fetchall() == [("tea",)]
+
+
 def test_python_cannot_change_the_users_files_by_a_path_in_its_code(app, in_checkout):
     environment = in_checkout(app.commit())
     changes = [
