@@ -18,7 +18,6 @@ from evalgate.reports.escaping import inert
 
 if TYPE_CHECKING:
     from evalgate.environments.git import Repository
-    from evalgate.records.previews import Forecast
     from evalgate.repo.base_commit import Push
 
 # The same as `fail_on` takes. Importing them from the configuration would slow `--help` down.
@@ -39,13 +38,6 @@ def _verdicts(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> 
         if name not in _BLOCKABLE:
             raise click.BadParameter(f"{name!r} is not one of {', '.join(_BLOCKABLE)}.")
     return tuple(dict.fromkeys(names)) if given else None
-
-
-def _send_forecast(asked: Invocation, forecast: "Forecast", of: str = "Suite") -> int:
-    from evalgate.reports.previews import compose_forecast
-
-    asked.send(forecast, compose_forecast(forecast, of))
-    return 0
 
 
 @click.command("check")
@@ -98,7 +90,8 @@ def check_command(
     if asked.dry_run:
         from evalgate.commands.dry_run import forecast_check
 
-        return _send_forecast(asked, forecast_check(scope, chosen, asked.progress))
+        asked.send(forecast_check(scope, chosen, asked.progress))
+        return 0
     result = check(scope, chosen, asked.progress)
     asked.send(result)
     if github or comment:
@@ -145,7 +138,8 @@ def baseline_command(
     if asked.dry_run:
         from evalgate.commands.dry_run import forecast_baseline
 
-        return _send_forecast(asked, forecast_baseline(scope, chosen, asked.progress, policy))
+        asked.send(forecast_baseline(scope, chosen, asked.progress, policy))
+        return 0
     result = record(
         scope, chosen, asked.progress, demote=demote, stored_at=stored_at, policy=policy
     )
@@ -209,7 +203,8 @@ def run_command(**flags: Any) -> int:
     if asked.dry_run:
         from evalgate.commands.dry_run import forecast_run
 
-        return _send_forecast(asked, forecast_run(asked.scope(), asked.options, asked.progress))
+        asked.send(forecast_run(asked.scope(), asked.options, asked.progress))
+        return 0
     result = run(asked.scope(), asked.options, asked.progress)
     asked.send(result)
     return result.exit_code
@@ -231,7 +226,8 @@ def compare_command(variant: tuple[str, ...], **flags: Any) -> int:
     if asked.dry_run:
         from evalgate.commands.dry_run import forecast_variants
 
-        return _send_forecast(asked, forecast_variants(variants, asked.options), "Variant")
+        asked.send(forecast_variants(variants, asked.options))
+        return 0
     comparison = compare(variants, asked.options, asked.progress)
     asked.send(comparison)
     return 3 if comparison.result == "inconclusive" else 0

@@ -169,7 +169,6 @@ def calibrate_command(
     from evalgate.commands import labels
     from evalgate.commands.calibrate import calibrate
     from evalgate.commands.outputs import open_suite
-    from evalgate.reports.calibration import compose
 
     asked = Invocation(**flags)
     if export and not file and min_agreement is None:
@@ -187,5 +186,5 @@ def calibrate_command(
     _keep_intact(file, asked)
     loaded = open_suite(asked.tree(), suite)
     result = calibrate(loaded, file, asked.options, asked.progress, output_field, min_agreement)
-    asked.send(result, compose(result))
+    asked.send(result)
     return result.exit_code

@@ -6,7 +6,7 @@
 import functools
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,10 +16,10 @@ from evalgate.cli.output import progress, show, wants_color, warn
 from evalgate.errors import UsageError
 
 if TYPE_CHECKING:
+    from evalgate.records.record import Record
     from evalgate.repo.options import RunOptions
     from evalgate.repo.scope import Scope
     from evalgate.repo.tree import Tree
-    from evalgate.reports.document import Block
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -70,24 +70,18 @@ class Invocation:
         self._opened = tree
         return tree
 
-    def send(self, subject: Any, blocks: "Iterable[Block] | None" = None) -> None:
-        """Writes a report to stdout and to each file. `blocks` are those of a plain report."""
+    def send(self, subject: "Record") -> None:
+        """Writes a report to stdout, and to each file even if that fails."""
         from evalgate.files import replace_file
         from evalgate.reports.formats import render
 
-        formats = [self._format, *(_ENDINGS[file.suffix.lower()] for file in self.files)]
-        written = None if blocks is None else [*blocks]
-        if written and (lacking := {"junit", "html"}.intersection(formats)):
-            raise UsageError(
-                f"This report has no `{min(lacking)}` format. Use text, markdown or json."
-            )
         trials = self._opened.runs.trials_of if self._opened else None
-        draw = functools.partial(render, verbose=self._verbose, trials=trials, blocks=written)
+        draw = functools.partial(render, subject, verbose=self._verbose, trials=trials)
         try:
-            show(draw(subject, self._format, color=wants_color()))
+            show(draw(self._format, color=wants_color()))
         finally:
-            for file, format in zip(self.files, formats[1:], strict=True):
-                replace_file(file, [draw(subject, format).encode(errors="replace")])
+            for file in self.files:
+                replace_file(file, [draw(_ENDINGS[file.suffix.lower()]).encode(errors="replace")])
 
 
 class _NumberRange(click.FloatRange):

@@ -116,11 +116,10 @@ def doctor_command(suites: tuple[str, ...], base: str | None, **flags: Any) -> i
     It makes one trial here and one on the base, stores neither, and exits 0 if a check could run.
     """
     from evalgate.commands.doctor import doctor
-    from evalgate.reports.previews import compose_checkup
 
     asked = Invocation(**flags)
     checkup = doctor(asked.tree(), suites, base, asked.progress)
-    asked.send(checkup, compose_checkup(checkup))
+    asked.send(checkup)
     return checkup.exit_code
 
 

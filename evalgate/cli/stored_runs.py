@@ -86,7 +86,6 @@ def bisect_command(case: str, good: str | None, bad: str | None, hunks: bool, **
     """
     from evalgate.commands.bisect import bisect
     from evalgate.commands.explain import bisect_hunks
-    from evalgate.reports.history import of_bisection
 
     asked = Invocation(cases=(case,), **flags)
     if hunks:
@@ -97,7 +96,7 @@ def bisect_command(case: str, good: str | None, bad: str | None, hunks: bool, **
         raise click.UsageError(
             "Name a commit at which the case passes with --good, or add --hunks."
         )
-    asked.send(culprit, of_bisection(culprit))
+    asked.send(culprit)
     return 0 if culprit.result == "found" else 3
 
 

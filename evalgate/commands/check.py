@@ -430,7 +430,7 @@ def _explain(plan: Plan, source: TrialSource, found: Findings, past: Past) -> Su
             to_sign_off=to_sign_off,
         ),
     )
-    return explained(package.tree, result)
+    return explained(package.tree, result, past.runs)
 
 
 def _case_result(

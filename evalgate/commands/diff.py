@@ -8,18 +8,19 @@ from evalgate.gate.conclusion import Findings, conclude_check
 from evalgate.gate.holds import Hold, Reason, is_stable, why_held
 from evalgate.gate.sampler import Screened
 from evalgate.gate.verdicts import decide_without_trials
+from evalgate.history.earlier_runs import earlier_run
 from evalgate.history.lineage import Lineage, Measurement
 from evalgate.history.stored_runs import no_clean_run
 from evalgate.prose import listed
 from evalgate.records.matching import match
-from evalgate.records.results import EarlierRun, Result, SuiteResult
+from evalgate.records.results import Result, SuiteResult
 from evalgate.records.run_files import StoredRun
 from evalgate.records.runs import MeasuredCase, Rate
 from evalgate.repo.options import RunOptions, select
 from evalgate.repo.tree import Tree
 from evalgate.reports.examples import with_differences
 from evalgate.trials.metrics import describe
-from evalgate.trials.summary import pass_rate, spend_of, summarize
+from evalgate.trials.summary import summarize
 
 _REGRADED = "Different versions of evalgate graded the two runs, which may explain a difference."
 
@@ -88,12 +89,6 @@ def _compared(
         for case, held in zip(every, screened, strict=True)
     )
     regraded = any(earlier[case.id].grading != case.grading for case in now if case.id in earlier)
-    recorded = EarlierRun(
-        commit=before.header.commit,
-        synced=before.synced,
-        pass_rate=pass_rate(was),
-        spend=spend_of(was),
-    )
     return suite_result(
         after.header,
         conclude_check(Findings(after.header.suite, Gate(), cases, decision)),
@@ -109,7 +104,7 @@ def _compared(
             policy="strict",
             confirmed=False,
             baseline_from="run",
-            recorded=recorded,
+            recorded=earlier_run(before, was),
         ),
     )
 

@@ -68,7 +68,7 @@ def forecast_variants(variants: Variants, options: RunOptions) -> Forecast:
     return _total(
         _forecast(suite, cases, _of_run(suite, cases, options)).model_copy(update={"name": name})
         for name, (suite, cases) in variants.items()
-    )
+    ).model_copy(update={"of": "Variant"})
 
 
 def forecast_baseline(

@@ -85,14 +85,6 @@ def look_back(
     return past
 
 
-def runs_before(tree: Tree, base: str | None, own: RunHeader) -> Iterator[StoredRun]:
-    """Gives the runs that `look_back` takes its outputs from, in the same order."""
-    if base:
-        commits = tree.repository.first_parents(base, _COMMITS_SEARCHED)
-        yield from islice(_one_a_commit(tree, commits, own), _RUNS_READ)
-        yield from islice(_recordings(tree, commits[0], own.suite), _RECORDINGS_READ)
-
-
 def earlier_run(run: StoredRun, cases: Sequence[MeasuredCase]) -> EarlierRun:
     return EarlierRun(
         commit=run.header.commit,

@@ -1,13 +1,10 @@
-"""Finding the stored runs of a commit, and reading them again."""
+"""Finding the stored runs of a commit."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from evalgate.errors import UsageError
 from evalgate.records.run_files import StoredRun, best_first
-from evalgate.records.runs import MeasuredCase
 from evalgate.repo.tree import Tree
-from evalgate.trials.totals import CaseTotals
 
 
 def standing_run(tree: Tree, revision: str, suite: str) -> StoredRun:
@@ -24,17 +21,6 @@ def no_clean_run(tree: Tree, revision: str, suite: str | None) -> UsageError:
         f"{what} is stored for `{revision}`{why}. Run `evalgate run` on a clean checkout of that "
         "commit, or fetch your team's runs with `evalgate sync`."
     )
-
-
-def measured_cases(run: StoredRun) -> list[MeasuredCase]:
-    """A run that never finished has its counts in its trials alone."""
-    if run.header.finished:
-        return run.cases()
-    totals: dict[str, CaseTotals] = defaultdict(CaseTotals)
-    for trial in run.trials():
-        if trial.step == "screen":
-            totals[trial.case].add(trial)
-    return [totals[case.id].summed_up(case, "The run did not finish.") for case in run.cases()]
 
 
 def latest_runs(tree: Tree, revision: str | None, suites: Sequence[str]) -> list[StoredRun]:

@@ -2,6 +2,8 @@
 
 from typing import Literal, Self
 
+from pydantic import Field
+
 from evalgate.records.record import FORMAT, Record
 
 # "warning" is something to act on today. "broken" keeps a check from running at all.
@@ -71,3 +73,5 @@ class Forecast(Record):
     suites: tuple[SuiteForecast, ...]
     # Each suite that would make no trial, with the reason.
     not_run: dict[str, str] = {}
+    # What the report calls each of the `suites`.
+    of: str = Field("Suite", exclude=True)

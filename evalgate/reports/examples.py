@@ -9,7 +9,6 @@ from contextlib import suppress
 from itertools import chain
 
 from evalgate.errors import UsageError
-from evalgate.history.earlier_runs import runs_before
 from evalgate.records.results import CaseResult, SuiteResult
 from evalgate.records.run_files import StoredRun
 from evalgate.records.runs import Failure
@@ -25,12 +24,10 @@ _MOST_BYTES = 32 * 2**20
 _Summed = tuple[Failure | None, str | None]
 
 
-def explained(tree: Tree, suite: SuiteResult) -> SuiteResult:
+def explained(tree: Tree, suite: SuiteResult, earlier: Iterable[StoredRun] = ()) -> SuiteResult:
     """Compares a check's or a run's replies with the control's, or the base's stored ones."""
     own = tree.runs.run_of(suite) if _shown_in_full(suite) else None
-    if own is None:
-        return suite
-    return with_differences(suite, own, runs_before(tree, suite.base, own.header))
+    return with_differences(suite, own, earlier) if own else suite
 
 
 def with_differences(

@@ -1,9 +1,9 @@
 """The way in: a record and a format's name give the report. Each loads only what it needs."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
-from importlib import import_module
+from collections.abc import Callable, Iterable
 from itertools import chain
+from pkgutil import resolve_name
 from typing import Any
 
 from evalgate.errors import UsageError
@@ -11,10 +11,20 @@ from evalgate.records.record import Record
 from evalgate.records.results import CaseResult, Result, SuiteResult
 from evalgate.records.runs import MeasuredCase
 from evalgate.records.trials import Trial
-from evalgate.reports.document import SHORTER, Block, Prose
+from evalgate.reports.document import SHORTER, Prose
 from evalgate.reports.escaping import inert_json
 from evalgate.reports.text import to_text
 
+# What lays out each kind of record.
+_COMPOSERS = {
+    "result": "result:compose",
+    "comparison": "comparison:compose",
+    "history": "history:compose",
+    "culprit": "history:of_bisection",
+    "calibration": "calibration:compose",
+    "checkup": "previews:compose_checkup",
+    "forecast": "previews:compose_forecast",
+}
 # The fields that the JSON of a command with no gate leaves out.
 _OF_A_SUITE = {
     "base": True,
@@ -35,25 +45,21 @@ def render(
     color: bool = False,
     verbose: bool = False,
     trials: Callable[[SuiteResult], Iterable[Trial]] | None = None,
-    blocks: Sequence[Block] | None = None,
 ) -> str:
-    """`color` and `verbose` are for text. `trials` gives a suite's stored trials, for HTML.
-
-    A result, a comparison and a history are each composed by the module of that name. Any other
-    record comes with its `blocks`.
-    """
+    """`color` and `verbose` are for text. `trials` gives a suite's stored trials, for HTML."""
     kind = type(subject).__name__.lower()
-    composed = blocks or import_module(f"evalgate.reports.{kind}").compose(subject)
+    has_page = kind in ("result", "comparison", "history")
+    composed = resolve_name(f"evalgate.reports.{_COMPOSERS[kind]}")(subject)
     match format:
         case "json":
             return to_json(subject)
         case "text":
-            return to_text(composed, color, verbose=verbose or bool(blocks))
+            return to_text(composed, color, verbose=verbose or not has_page)
         case "markdown":
             from evalgate.reports.markdown import to_markdown
 
             return to_markdown(composed)
-        case "html":
+        case "html" if has_page:
             from evalgate.reports.html_page import to_page
 
             return to_page(subject, trials or (lambda _: ()))
@@ -61,10 +67,8 @@ def render(
             from evalgate.reports.junit import to_junit
 
             return to_junit(subject)
-    junit = "junit, " if isinstance(subject, Result) else ""
-    raise UsageError(
-        f"A {kind} has no `{format}` format. Use text, markdown, json, {junit}or html."
-    )
+    others = ", html" * has_page + ", junit" * isinstance(subject, Result)
+    raise UsageError(f"A {kind} has no `{format}` format. Use text, markdown{others} or json.")
 
 
 def fit_markdown(subject: Result, limit: int) -> str:

@@ -46,7 +46,7 @@ def _blocks(finding: Finding) -> Iterator[Block]:
         yield Command(finding.fix)
 
 
-def compose_forecast(forecast: Forecast, of: str = "Suite") -> list[Block]:
+def compose_forecast(forecast: Forecast) -> list[Block]:
     rows = [
         [
             code(f"{suite.name} ({suite.config})" if suite.config else suite.name),
@@ -59,7 +59,7 @@ def compose_forecast(forecast: Forecast, of: str = "Suite") -> list[Block]:
     ]
     blocks: list[Block] = [
         Heading(f"Dry run: usually {_outlay(forecast.usual)}. No call was made.", 1),
-        Table([of, "Cases × trials", "Usual", "Worst case", "Tokens from"], rows),
+        Table([forecast.of, "Cases × trials", "Usual", "Worst case", "Tokens from"], rows),
         Prose(
             "The worst case is every trial that the policy could ask for, without retries. "
             "`--max-cost` and `--max-calls` set a ceiling.",
