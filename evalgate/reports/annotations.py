@@ -7,7 +7,7 @@ from itertools import islice
 from evalgate.prose import clip
 from evalgate.records.results import Result
 from evalgate.reports import cards, commands
-from evalgate.reports.comparing import difference_of
+from evalgate.reports.comparing import difference_of, replies
 from evalgate.reports.escaping import inert
 from evalgate.reports.figures import names
 from evalgate.reports.result import TONES, named_warnings
@@ -45,7 +45,7 @@ def _blocks(result: Result, level: str) -> Iterator[str]:
     for suite, case in regressed:
         lines = [
             f"{cards.counts(case)}{cards.edits(case)}. {cards.why(case.failure)}",
-            to_text(cards.replies(case, difference_of(case), _MOST_PARTS)).rstrip(),
+            to_text(replies(case, difference_of(case), _MOST_PARTS)).rstrip(),
             case.evidence and f"Evidence: {case.evidence}",
             f"Rerun: {commands.rerun(suite, [case.id]).text}",
         ]

@@ -3,14 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 from evalgate.prose import clip, counted
 from evalgate.records.chats import last_user_message, messages_of, shortened
-from evalgate.records.results import CaseResult, Cause, Change, Diff, Difference, Moment, Span
+from evalgate.records.results import CaseResult, Cause, Diff, Difference
 from evalgate.records.runs import Failure
-from evalgate.reports import document
-from evalgate.reports.document import Block, Detail, Heading, Prose, Quote, Replies, Words, code
+from evalgate.reports.document import Block, Detail, Fold, Heading, Prose, Quote, code
 from evalgate.reports.figures import as_text, fraction, names, transcript
 
 # Whatever the counts of such a case did is within chance.
@@ -31,10 +29,6 @@ _NO_EARLIER_OUTPUT = (
 _NO_SHARED_OUTPUT = (
     "No earlier output to compare with: `evalgate sync` shares outputs only with `outputs = true`."
 )
-_SPACES = str.maketrans({" ": "␣", "\n": "↵", "\t": "⇥"})
-# In a text as short as this, the change is plain without being spelt out.
-_PLAIN_AT_A_GLANCE = 40
-_MOST_SWAPS = 4
 
 
 def is_routine(case: CaseResult) -> bool:
@@ -192,14 +186,14 @@ def cause_of_break(causes: Sequence[Cause], note: str | None, detail: Detail) ->
 
 def _example(case: CaseResult, detail: Detail) -> Iterator[Block]:
     # A report in which nothing failed compares no replies, and so need not load this.
-    from evalgate.reports.comparing import difference_of
+    from evalgate.reports.comparing import difference_of, most_telling, replies
 
     difference = difference_of(case)
     # A conversation has its input in its turns.
     asked = None if any(change.turn for change in difference.changes) else _input(case, detail)
     yield from replies(case, difference, detail.changes, asked)
     yield from map(detail.prose, remarks(case, difference))
-    shown = _most_telling(difference.changes, detail.changes)
+    shown = most_telling(difference.changes, detail.changes)
     others = [change for change in difference.changes if change not in shown][: detail.rows]
     folded = [*replies(case, Difference(moments=difference.moments, changes=tuple(others)))]
     if any(each.part == "output" and "…" in "".join(map("".join, each.spans)) for each in shown):
@@ -207,7 +201,7 @@ def _example(case: CaseResult, detail: Detail) -> Iterator[Block]:
         room = 2 * detail.characters
         folded.append(Quote({when: clip(text, room) for when, text in texts if text is not None}))
     if folded and detail.background:
-        yield document.Fold("The rest of the reply", folded)
+        yield Fold("The rest of the reply", folded)
 
 
 def _input(case: CaseResult, detail: Detail) -> str | None:
@@ -218,86 +212,3 @@ def _input(case: CaseResult, detail: Detail) -> str | None:
         (role, clip(" ".join(text.split()), detail.characters // (2 if place == asked else 6)))
         for place, (role, text) in enumerate(chat)
     )
-
-
-def replies(
-    case: CaseResult,
-    difference: Difference,
-    most: int | None = None,
-    asked: str | None = None,
-    labels: Sequence[str] = ("Before", "Now"),
-) -> Iterator[Block]:
-    """Sets the `most` telling parts of the replies side by side, after the input if it is given."""
-    given: dict[str, Words] = {} if asked is None else {"Input": [(asked, False)]}
-    # A run has only the one reply, which needs no moment for a label.
-    is_alone = len(difference.moments) == 1 and not case.verdict
-    columns = {each: "" if is_alone else labels[each == "now"] for each in difference.moments}
-    quotes = [_quote(each, columns, case) for each in _most_telling(difference.changes, most)]
-    if len(quotes) == 1 and quotes[0].part.startswith("Output"):
-        texts = {label or quotes[0].part: text for label, text in quotes[0].texts.items()}
-        yield Quote({**given, **texts}, swaps=quotes[0].swaps)
-    elif given or quotes:
-        yield Replies(Quote(given), quotes)
-    if more := len(difference.changes) - len(quotes) + difference.left_out:
-        yield Prose(f"… and {counted(more, 'more part')} of the reply.", "quiet")
-
-
-def _most_telling(changes: Sequence[Change], most: int | None) -> list[Change]:
-    """Picks the last turn, then tool calls, then the turns before it. They keep their order.
-
-    Within a turn, what failed already comes first. Its output is never crowded out.
-    """
-    last = max((change.turn or 0 for change in changes), default=0)
-
-    def rank(place: int) -> tuple[bool, int, bool]:
-        turns_ago, part = last - (changes[place].turn or last), changes[place].part
-        is_extra = place > 0 and part not in ("user", "output")
-        return turns_ago > 0 and part != "tool call", turns_ago, is_extra
-
-    return [changes[place] for place in sorted(sorted(range(len(changes)), key=rank)[:most])]
-
-
-def _quote(change: Change, columns: dict[Moment, str], case: CaseResult) -> Quote:
-    part = f"{change.part} {clip(change.name, 100)}".strip()
-    if change.turn:
-        has_failed = bool(case.failure and case.failure.turn == change.turn)
-        part = f"turn {change.turn}{' (failed)' * has_failed}, {part}"
-    part = part[0].upper() + part[1:]
-    if change.same:
-        return Quote({"": marked(change.spans, 0)}, part + " (the same)" * (change.part != "user"))
-    texts = {
-        label: marked(change.spans, moment == "now") if change.only in (None, moment) else None
-        for moment, label in columns.items()
-    }
-    return Quote(texts, part, _swaps(change.spans))
-
-
-def marked(spans: Sequence[Span], side: int) -> Words:
-    """Gives one side's text. Nothing is marked in a text that shares no word with the other."""
-    if not _shares_words(spans):
-        return [("".join(span[side] for span in spans), False)]
-    pieces = ((_visibly(span)[side], span[0] != span[1]) for span in spans)
-    runs = groupby((piece for piece in pieces if piece[0]), key=lambda piece: piece[1])
-    return [("".join(text for text, _ in run), changed) for changed, run in runs]
-
-
-def _shares_words(spans: Sequence[Span]) -> bool:
-    return any(before == now and any(map(str.isalnum, before)) for before, now in spans)
-
-
-def _visibly(span: Span) -> Span:
-    before, now = span
-    only_spaces = before != now and before.split() == now.split()
-    return (before.translate(_SPACES), now.translate(_SPACES)) if only_spaces else span
-
-
-def _swaps(spans: Sequence[Span]) -> str:
-    changed = [span for span in spans if span[0] != span[1]]
-    short = max(sum(len(span[side]) for span in spans) for side in (0, 1)) <= _PLAIN_AT_A_GLANCE
-    if not _shares_words(spans) or (short and all(_visibly(span) == span for span in changed)):
-        return ""
-    swaps = [
-        " → ".join(f"“{clip(' '.join(text.split()), 60)}”" for text in _visibly(span))
-        for span in changed[:_MOST_SWAPS]
-    ]
-    return "; ".join(swaps + ["…"] * (len(changed) > _MOST_SWAPS))

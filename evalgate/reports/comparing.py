@@ -1,42 +1,24 @@
-"""Two replies compared: words, JSON by path, tool calls, passages, files, and turns."""
+"""Two replies compared part by part: outputs, JSON paths, tool calls, passages, files, turns."""
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby, zip_longest
-from math import fsum
-from typing import Any, NamedTuple
+from math import inf
+from typing import Any, NamedTuple, TypeVar
 
-from evalgate.records.results import CaseResult, Change, Difference, Moment, ReplyPart, Span
+from evalgate.prose import clip, counted
+from evalgate.records.results import CaseResult, Change, Difference, Moment, ReplyPart
 from evalgate.records.runs import Failure
 from evalgate.records.trials import Reply, ToolCall, TurnReply
+from evalgate.reports.document import SAME, Block, Prose, Quote, Replies, Words
+from evalgate.reports.words import changed_words, marked, relevance, swaps, words_of
 from evalgate.templates import from_json
 from evalgate.trials.totals import TEXT_KEPT
 
-# Thai, Japanese and Chinese put no space between words, so each character stands alone.
-_ALONE = r"!-/:-@\[-`{-~\u060c\u061f\u0e00-\u0e7f\u2010-\u2027\u3001-\u9fff\uff00-\uff65"
-_WORD = re.compile(rf"\s*(?:\d+(?:[.,]\d+)+|[^\s{_ALONE}]{{1,40}}|\S)|\s+")
-# difflib takes quadratic time, so long texts are aligned a window of words at a time.
-_WINDOW, _MOST_WINDOWS = 300, 20
-# So many equal words in a row are no accident, and the next window can start after them.
-_ANCHOR = 4
-# Texts that share less than this were written anew, and the words that they share are chance.
-_LEAST_SHARED = 0.4
-
-_WHOLE, _WHOLE_LINES = 300, 8
-_CONTEXT, _CHANGED, _LINES = 50, 120, 3
-_MOST_CHANGES = 4
-_GAP = " … "
-_QUOTED = re.compile(r'"[^"]+"|“[^”]+”')
-# Unless it is quoted or has a digit, a word may be the reason's grammar and not its subject.
-_UNQUOTED = 0.25
-# A long text is searched for the reason's words in stretches of this many, which overlap.
-_STRETCH = 8
-
-_MOST_OF_A_TURN = 40
-_MOST_TURNS = 20
+# Each earlier turn makes room for its question and answer besides.
+_MOST_PARTS, _MOST_TURNS = 40, 20
 _DEEPEST_PATH = 20
 _FENCED = re.compile(r"\s*```(?:json)?\n(.*)```\s*", re.DOTALL)
 # JSON's null is a value, so it cannot stand for a missing one.
@@ -47,155 +29,6 @@ _UNREPORTED = (
 )
 
 
-def changed_words(before: str, now: str, reason: str = "") -> tuple[Span, ...]:
-    """Gives short texts whole, and of long ones a few changes in their context.
-
-    Those are the changes that `reason` speaks of, or else the largest and the last.
-    """
-    spans = [(before, now)] if before == now else _joined(_aligned(before, now))
-    if all(len(text) <= _WHOLE and text.count("\n") < _WHOLE_LINES for text in (before, now)):
-        return tuple(spans)
-    if before == now:
-        return ((_excerpt(before, reason),) * 2,)
-    shown, start = list[Span](), 0
-    for end in (*_most_telling(spans, reason), len(spans)):
-        if start < end:
-            shown.append((_context(spans[start:end], start > 0, end < len(spans)),) * 2)
-        shown += [(_excerpt(old, reason), _excerpt(new, reason)) for old, new in spans[end:][:1]]
-        start = end + 1
-    return tuple(shown)
-
-
-def _words_of(text: str) -> set[str]:
-    return {word.strip().casefold() for word in _WORD.findall(text)}
-
-
-def _relevance(reason: str, candidates: Sequence[set[str]]) -> list[float]:
-    """Weighs how much a failure's reason speaks of each set of words. Rare words count most."""
-    quoted = _words_of(" ".join(_QUOTED.findall(reason)))
-    clues = {word for word in _words_of(reason) if word[:1].isalnum()}
-    counts = Counter(word for each in candidates for word in each & clues)
-    weights = {
-        word: (1 if word in quoted or not word.isalpha() else _UNQUOTED) / count
-        for word, count in counts.items()
-    }
-    return [fsum(weights[word] for word in each & clues) for each in candidates]
-
-
-def _most_telling(spans: Sequence[Span], reason: str) -> list[int]:
-    """Returns the places of the changes to keep, in order."""
-    changed = [place for place, (old, new) in enumerate(spans) if old != new]
-    if len(changed) <= _MOST_CHANGES:
-        return changed
-    weights = _relevance(reason, [_words_of(old) ^ _words_of(new) for old, new in spans])
-    # An answer so often stands at the end.
-    last = changed[-1]
-    changed.sort(key=lambda n: (-weights[n], n != last, -max(map(len, spans[n]))))
-    return sorted(changed[:_MOST_CHANGES])
-
-
-def _context(spans: Sequence[Span], follows: bool, precedes: bool) -> str:
-    """Shortens what lies between two kept changes. Any change within it is passed over."""
-    if len(spans) == 1 and spans[0][0] == spans[0][1]:
-        return _ends(spans[0][0], _CONTEXT * follows, _CONTEXT * precedes)
-    start, end = _start(spans[0][0], _CONTEXT * follows), _end(spans[-1][0], _CONTEXT * precedes)
-    return f"{start}{_GAP}{end}"
-
-
-def _excerpt(text: str, reason: str) -> str:
-    """Cuts a text to its ends, and to the stretch between them that `reason` speaks of most."""
-    ends = _ends(text, _CHANGED, _CHANGED)
-    if ends == text or not reason:
-        return ends
-    words = _WORD.findall(text)
-    starts = range(0, len(words), _STRETCH // 2)
-    weights = _relevance(reason, [_words_of("".join(words[n : n + _STRETCH])) for n in starts])
-    at = len("".join(words[: starts[weights.index(max(weights))]]))
-    if text[at : at + _CHANGED].strip() in ends or not any(weights):
-        return ends
-    return _ends(text[:at], _CONTEXT, _CONTEXT) + _ends(text[at:], _CHANGED, _CONTEXT)
-
-
-def _aligned(before: str, now: str) -> list[Span]:
-    old, new = _WORD.findall(before), _WORD.findall(now)
-    # The start goes first, so that a sentence that was dropped takes its own full stop with it.
-    rest = min(len(old), len(new)) - _alike_at_start(old, new)
-    end = min(_alike_at_start(old[::-1], new[::-1]), rest)
-    closing = "".join(old[len(old) - end :])
-    old, new = old[: len(old) - end], new[: len(new) - end]
-    spans: list[Span] = []
-    for windows_left in range(_MOST_WINDOWS, -1, -1):
-        start = _alike_at_start(old, new)
-        spans.append(("".join(old[:start]),) * 2)
-        old, new = old[start:], new[start:]
-        window, old_end, new_end = _next_window(old, new)
-        if not (windows_left and window and _are_related([*spans, *window, (closing, closing)])):
-            break
-        spans += window
-        old, new = old[old_end:], new[new_end:]
-    return [*spans, ("".join(old), "".join(new)), (closing, closing)]
-
-
-def _are_related(spans: Sequence[Span]) -> bool:
-    shared = sum(len(old) for old, new in spans if old == new)
-    return shared >= _LEAST_SHARED * min(sum(len(span[side]) for span in spans) for side in (0, 1))
-
-
-def _alike_at_start(old: Sequence[str], new: Sequence[str]) -> int:
-    unlike = (place for place, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
-    return next(unlike, min(len(old), len(new)))
-
-
-def _next_window(old: Sequence[str], new: Sequence[str]) -> tuple[list[Span], int, int]:
-    """Returns the next window's spans, and how many words of each side they cover."""
-    bare = [[word.lstrip() for word in side[:_WINDOW]] for side in (old, new)]
-    steps = SequenceMatcher(None, bare[0], bare[1], autojunk=False).get_opcodes()
-    if max(len(old), len(new)) > _WINDOW:
-        while steps and (steps[-1][0] != "equal" or steps[-1][2] - steps[-1][1] < _ANCHOR):
-            steps.pop()
-    spans: list[Span] = []
-    old_end = new_end = 0
-    for step, old_start, old_end, new_start, new_end in steps:
-        was, now = old[old_start:old_end], new[new_start:new_end]
-        if step != "equal":
-            spans.append(("".join(was), "".join(now)))
-            continue
-        for first, second in zip(was, now, strict=True):
-            word = first.lstrip()
-            spans += [(first.removesuffix(word), second.removesuffix(word)), (word, word)]
-    return spans, old_end, new_end
-
-
-def _joined(spans: Sequence[Span]) -> list[Span]:
-    """Makes equal and changed spans alternate. The space before a change is no part of it."""
-    pieces: list[Span] = []
-    for old, new in spans:
-        shared = old[: _alike_at_start(old, new)]
-        space = shared[: len(shared) - len(shared.lstrip())]
-        pieces += [(space, space), (old[len(space) :], new[len(space) :])]
-    runs = groupby(filter(any, pieces), key=lambda span: span[0] == span[1])
-    sides = (zip(*run, strict=True) for _, run in runs)
-    return [("".join(old), "".join(new)) for old, new in sides]
-
-
-def _ends(text: str, first: int, last: int) -> str:
-    start, end = _start(text, first), _end(text, last)
-    if len(start + _GAP + end) >= len(text):
-        return text
-    return (f"{start} " if start else "") + "…" + (f" {end}" if end else "")
-
-
-def _start(text: str, length: int) -> str:
-    """Keeps at most `length` characters and a few lines, in whole words where it can."""
-    if len(text) > length:
-        text = re.sub(r"(?<=\S)\s+\S{0,20}\Z", "", text[:length])
-    return "\n".join(text.split("\n")[:_LINES])
-
-
-def _end(text: str, length: int) -> str:
-    return _start(text[::-1], length)[::-1]
-
-
 class _Pair(NamedTuple):
     """One part of the two replies, whole. None is a reply that lacks it."""
 
@@ -203,45 +36,56 @@ class _Pair(NamedTuple):
     name: str
     before: str | None
     now: str | None
+    turn: int | None = None
+
+
+_Part = TypeVar("_Part", _Pair, Change)
 
 
 def compare(before: Reply | None, now: Reply | None, failure: Failure | None = None) -> Difference:
     """Lists the parts that differ, what failed first. A conversation ends at the failed turn."""
-    replies: dict[Moment, Reply | None] = {"before": before, "now": now}
+    given: dict[Moment, Reply | None] = {"before": before, "now": now}
     reason, failed_turn = (failure.reason, failure.turn) if failure else ("", None)
-    conversation = any(reply and reply.turns for reply in replies.values())
-    turns = list(enumerate(zip_longest(_turns(before), _turns(now)), 1))
-    by_turn: dict[int | None, list[_Pair]] = {}
-    for number, (old, new) in turns[: failed_turn or None][-_MOST_TURNS:]:
-        by_turn[number if conversation else None] = [*_of_turn(old, new, conversation)]
-    passages = _passages(before.context if before else (), now.context if now else ())
-    by_turn[None] = [*_files(before, now), *by_turn.get(None, ()), *passages]
+    is_talk = any(reply and reply.turns for reply in given.values())
+    turns = [*enumerate(zip_longest(_turns(before), _turns(now)), 1)][:failed_turn][-_MOST_TURNS:]
+    pairs = [*_files(before, now)]
+    for number, (old, new) in turns:
+        if is_talk:
+            was, is_now = (turn.user if turn else None for turn in (old, new))
+            pairs.append(_Pair("user", "", was, is_now, number))
+        pairs += (pair._replace(turn=number if is_talk else None) for pair in _of_turn(old, new))
+    pairs += _passages(before.context if before else (), now.context if now else ())
+    words = (words_of(p.name) | words_of(p.before or "") ^ words_of(p.now or "") for p in pairs)
+    needs_order = reason and len(pairs) > 1
+    weights = dict(zip(pairs, relevance(reason, [*words]), strict=True)) if needs_order else {}
+    pairs.sort(key=lambda pair: (pair.turn or inf, pair.part != "user", -weights.get(pair, 0)))
+    kept = most_telling(pairs, _MOST_PARTS + 2 * len(turns[1:]))
     return Difference(
-        moments=tuple(moment for moment, reply in replies.items() if reply),
-        changes=tuple(
-            _change(pair, turn, reason)
-            for turn, pairs in by_turn.items()
-            for pair in _kept(pairs, reason)
-        ),
-        left_out=sum(len(pairs[_MOST_OF_A_TURN:]) for pairs in by_turn.values()),
+        moments=tuple(moment for moment, reply in given.items() if reply),
+        changes=tuple(_change(pair, reason) for pair in kept),
+        left_out=len(pairs) - len(kept),
     )
 
 
-def _kept(pairs: Sequence[_Pair], reason: str) -> list[_Pair]:
-    """Puts the question first, and then the parts that the failure's reason speaks of most."""
-    if len(pairs) < 2:
-        return [*pairs]
-    words = [_words_of(p.name) | _words_of(p.before or "") ^ _words_of(p.now or "") for p in pairs]
-    weights = dict(zip(pairs, _relevance(reason, words), strict=True))
-    pairs = sorted(pairs, key=lambda pair: (pair.part != "user", -weights[pair]))
-    spared = sorted(range(len(pairs)), key=lambda n: pairs[n].part not in ("user", "output"))
-    return [pairs[place] for place in sorted(spared[:_MOST_OF_A_TURN])]
+def most_telling(changes: Sequence[_Part], most: int | None) -> list[_Part]:
+    """Picks the last turn, then tool calls, then the turns before it. They keep their order.
+
+    Within a turn, what failed already comes first. Its output is never crowded out.
+    """
+    last = max((change.turn or 0 for change in changes), default=0)
+
+    def rank(place: int) -> tuple[bool, int, bool]:
+        turns_ago, part = last - (changes[place].turn or last), changes[place].part
+        is_extra = place > 0 and part not in ("user", "output")
+        return turns_ago > 0 and part != "tool call", turns_ago, is_extra
+
+    return [changes[place] for place in sorted(sorted(range(len(changes)), key=rank)[:most])]
 
 
-def _change(pair: _Pair, turn: int | None, reason: str) -> Change:
+def _change(pair: _Pair, reason: str) -> Change:
     only: Moment | None = "now" if pair.before is None else "before" if pair.now is None else None
     spans = changed_words(pair.before or "", pair.now or "", reason)
-    return Change(part=pair.part, name=pair.name, turn=turn, spans=spans, only=only)
+    return Change(part=pair.part, name=pair.name, turn=pair.turn, spans=spans, only=only)
 
 
 def _turns(reply: Reply | None) -> Sequence[TurnReply]:
@@ -250,9 +94,7 @@ def _turns(reply: Reply | None) -> Sequence[TurnReply]:
     return reply.turns or [TurnReply(user="", output=reply.output, tool_calls=reply.tool_calls)]
 
 
-def _of_turn(old: TurnReply | None, new: TurnReply | None, conversation: bool) -> Iterator[_Pair]:
-    if conversation:
-        yield _Pair("user", "", old.user if old else None, new.user if new else None)
+def _of_turn(old: TurnReply | None, new: TurnReply | None) -> Iterator[_Pair]:
     yield from _tool_calls(old.tool_calls if old else (), new.tool_calls if new else ())
     turns = [turn for turn in (old, new) if turn]
     if any(turn.output for turn in turns) or not any(turn.tool_calls for turn in turns):
@@ -308,12 +150,14 @@ def _tool_calls(old: Sequence[ToolCall], new: Sequence[ToolCall]) -> Iterator[_P
                 yield from _fields("tool call", call.name, call.arguments, again.arguments)
             else:
                 gone.append(call)
-        for (before, now), alike in groupby(zip_longest(map(_written, gone), map(_written, came))):
+        for (before, now), alike in groupby(
+            zip_longest(map(written_call, gone), map(written_call, came))
+        ):
             times = len(list(alike))
             yield _Pair("tool call", f"× {times}" if times > 1 else "", before, now)
 
 
-def _written(call: ToolCall) -> str:
+def written_call(call: ToolCall) -> str:
     return f"{call.name}({'' if call.arguments is None else _json(call.arguments)})"
 
 
@@ -333,8 +177,8 @@ def _passages(old: Sequence[str], new: Sequence[str]) -> Iterator[_Pair]:
     for (was_at, before), (rank, now) in zip_longest(gone, came, fillvalue=(0, None)):
         yield _Pair("passage", str(rank or was_at), before, now)
     if not (gone or came) and old != new:
-        ranks = [", ".join(str(old.index(text) + 1) for text in side) for side in (old, new)]
-        yield _Pair("passage", "order", *ranks)
+        was, is_now = (", ".join(str(old.index(text) + 1) for text in side) for side in (old, new))
+        yield _Pair("passage", "order", was, is_now)
 
 
 def difference_of(
@@ -362,3 +206,42 @@ def difference_of(
     difference = compare(before, now, case.failure)
     is_same = before and now and all(change.same for change in difference.changes)
     return difference.model_copy(update={"note": if_same}) if is_same else difference
+
+
+def replies(
+    case: CaseResult,
+    difference: Difference,
+    most: int | None = None,
+    asked: str | None = None,
+    labels: Sequence[str] = ("Before", "Now"),
+) -> Iterator[Block]:
+    """Sets the `most` telling parts of the replies side by side, after the input if it is given."""
+    given: dict[str, Words] = {} if asked is None else {"Input": [(asked, False)]}
+    # A run has only the one reply, which needs no moment for a label.
+    is_alone = len(difference.moments) == 1 and not case.verdict
+    columns = {each: "" if is_alone else labels[each == "now"] for each in difference.moments}
+    quotes = [_quote(each, columns, case) for each in most_telling(difference.changes, most)]
+    if len(quotes) == 1 and quotes[0].part.startswith("Output"):
+        texts = {label or quotes[0].part: text for label, text in quotes[0].texts.items()}
+        yield Quote({**given, **texts}, swaps=quotes[0].swaps)
+    elif given or quotes:
+        yield Replies(Quote(given), quotes)
+    if more := len(difference.changes) - len(quotes) + difference.left_out:
+        yield Prose(f"… and {counted(more, 'more part')} of the reply.", "quiet")
+
+
+def _quote(change: Change, columns: dict[Moment, str], case: CaseResult) -> Quote:
+    part = f"{change.part} {clip(change.name, 100)}".strip()
+    if change.turn:
+        has_failed = bool(case.failure and case.failure.turn == change.turn)
+        part = f"turn {change.turn}{' (failed)' * has_failed}, {part}"
+    part = part[0].upper() + part[1:]
+    if change.same:
+        return Quote(
+            {"": marked(change.spans, 0)}, part if change.part == "user" else f"{part} {SAME}"
+        )
+    texts = {
+        label: marked(change.spans, moment == "now") if change.only in (None, moment) else None
+        for moment, label in columns.items()
+    }
+    return Quote(texts, part, swaps(change.spans))

@@ -51,7 +51,7 @@ def _standings(comparison: Comparison) -> Iterator[Block]:
         name = code(variant.name) + " (winner)" * (variant.name == comparison.winner)
         rates = measures.covered_rate(summary), figures.interval(summary.interval, percent)
         passed = f"{len(variant.run.having('passed')):,} of {summary.total:,}"
-        rows.append([name, *(figures.score(n, means.get(n)) for n in names), *rates, passed])
+        rows.append([name, *(figures.measure(n, means.get(n)) for n in names), *rates, passed])
     header = ("Variant", *map(code, names), "Pass rate", "95% interval", "Cases passed")
     return Detail(rows=len(rows)).table(header, rows, "lr")
 

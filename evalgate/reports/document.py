@@ -15,6 +15,8 @@ from evalgate.reports.escaping import visible
 Tone = Literal["good", "bad", "warning", "quiet"]
 # A table's cell for a figure that is unknown, or does not apply.
 ABSENT = "–"
+# It follows the name of a part that is the same in both replies, and so is quoted once.
+SAME = "(the same)"
 
 _LONGEST_LINE = 2000
 _CODE_OR_QUOTE = re.compile(r'(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)|(?<!\S)"[^"]*"')

@@ -12,6 +12,8 @@ from evalgate.records.results import Estimate
 from evalgate.records.runs import Rate
 from evalgate.reports.document import ABSENT, code
 
+Writer = Callable[[float], str]
+
 
 def percent(rate: float | None) -> str:
     if rate is None:
@@ -25,7 +27,7 @@ def points(change: float | None) -> str:
     return ABSENT if change is None else f"{change * 100:+z.1f}".replace("+0.0", "0")
 
 
-def interval(estimate: Estimate | None, write: Callable[[float], str]) -> str:
+def interval(estimate: Estimate | None, write: Writer) -> str:
     return f"{write(estimate.low)} to {write(estimate.high)}" if estimate else ABSENT
 
 
@@ -35,10 +37,6 @@ def fraction(counts: Rate | None) -> str:
         return ABSENT
     errors = counts.trials - counts.measured
     return f"{counts.passes}/{counts.measured}" + (f" ({counted(errors, 'error')})" * bool(errors))
-
-
-def tokens(number: int | None) -> str:
-    return ABSENT if number is None else f"{number:,}"
 
 
 def dollars(cost: float | None) -> str:
@@ -51,15 +49,8 @@ def dollars(cost: float | None) -> str:
     return f"${cost:.{1 - exponent}f}"
 
 
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return ABSENT
-    if seconds < 0.001:
-        return "<1 ms"
-    return f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
-
-
-def score(name: str, value: float | None) -> str:
+def measure(name: str, value: float | None) -> str:
+    """Writes a score, a number of tokens or a latency, by the metric's name."""
     return ABSENT if value is None else written(name, value)
 
 

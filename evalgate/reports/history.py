@@ -1,6 +1,6 @@
 """The reports that look back along a branch: its stored runs, and the search for a bad commit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from evalgate.prose import clip, counted
 from evalgate.records.history import Culprit, History, Point, SuiteHistory
 from evalgate.reports.cards import cause_of_break
 from evalgate.reports.document import FULL, Block, Command, Detail, Heading, Prose, Table, code
-from evalgate.reports.figures import commit, dollars, duration, fraction, names, percent, score
+from evalgate.reports.figures import Writer, commit, dollars, fraction, measure, names, percent
 
 _BARS = "▁▂▃▄▅▆▇█"
 _GAP = "·"
@@ -19,7 +19,7 @@ _MOST_SCORES, _SCORES_IN_A_ROW = 20, 3
 class Series(NamedTuple):
     name: str
     values: Sequence[float | None]
-    write: Callable[[float | None], str]
+    write: Writer
     # The most that a value can be, where there is such a thing.
     ceiling: float | None = None
 
@@ -30,13 +30,13 @@ class Series(NamedTuple):
 
 def series(points: Sequence[Point]) -> list[Series]:
     def of_metric(name: str, title: str) -> Series:
-        return Series(title, [point.metrics.get(name) for point in points], partial(score, name))
+        return Series(title, [point.metrics.get(name) for point in points], partial(measure, name))
 
     every = [
         Series("Pass rate", [point.pass_rate for point in points], percent, ceiling=1),
         *(of_metric(name, name) for name in _scores(points)),
         Series("Cost per trial", [point.cost for point in points], dollars),
-        Series("Latency", [point.latency for point in points], duration),
+        Series("Latency", [point.latency for point in points], partial(measure, "latency")),
         of_metric("tokens", "Tokens per trial"),
     ]
     return [line for line in every if line.known]
@@ -138,9 +138,9 @@ def _runs(suite: SuiteHistory, measured: Sequence[Point], detail: Detail) -> Ite
             commit(point.commit) + (" (synced)" if point.synced else ""),
             _when(point) if point.run else point.date[:10],
             fraction(point.counts) if suite.case and point.counts else percent(point.pass_rate),
-            *(score(name, point.metrics.get(name)) for name in scores),
+            *(measure(name, point.metrics.get(name)) for name in scores),
             dollars(point.cost),
-            duration(point.latency),
+            measure("latency", point.latency),
             clip(point.subject, 60),
         )
         for point in reversed(measured)

@@ -104,7 +104,7 @@ def _table(table: Table) -> str:
 
 def _bar(bar: Bar) -> str:
     shapes = '<rect class="track" y="3" width="100%" height="12" rx="3"/>'
-    tone = "bad" if bar.has_fallen else "series-0"
+    tone = "bad" if bar.has_fallen else "rate"
     shapes += f'<rect class="{tone}" y="3" width="{bar.rate:.1%}" height="12" rx="3"/>'
     if bar.baseline is not None:
         shapes += f'<line class="tick" x1="{bar.baseline:.1%}" x2="{bar.baseline:.1%}" y2="18"/>'

@@ -12,11 +12,12 @@ from evalgate.records.metrics import written
 from evalgate.records.results import CaseResult, Result, SuiteResult
 from evalgate.records.trials import Reply, ToolCall, Trial, Usage
 from evalgate.reports import cards, commands, comparison, figures
-from evalgate.reports.comparing import changed_words, compare, difference_of
+from evalgate.reports.comparing import compare, difference_of, replies, written_call
 from evalgate.reports.document import ABSENT, Block, Fold, Prose, Quote, Words
 from evalgate.reports.html_blocks import Markup, as_written, pane, to_html
 from evalgate.reports.measures import needs_its_cases
 from evalgate.reports.result import name_of
+from evalgate.reports.words import changed_words, marked
 from evalgate.trials.totals import whole_output
 
 TrialSource = Callable[[SuiteResult], Iterable[Trial]]
@@ -50,7 +51,7 @@ def of_result(result: Result, trials: TrialSource) -> Iterator[str]:
             badge=_badge(case.state),
             counts=_span("facts", " · ".join([*moved, cards.counts(case)])),
             above=_remarks(case, cards.why_no_earlier_output(case, compared)),
-            replies=to_html([*_replies(case, made, place < _MOST_MARKED), *_commands(suite, case)]),
+            outputs=to_html([*_replies(case, made, place < _MOST_MARKED), *_commands(suite, case)]),
             trials=[_trial(trial, _role_of(trial)) for trial in made],
         )
 
@@ -72,7 +73,7 @@ def of_comparison(subject: Comparison, trials: TrialSource) -> Iterator[str]:
             name=id,
             facets=f'data-state="{state}"',
             counts=f'<span class="cells">{"".join(_cell(each, score) for each in columns)}</span>',
-            replies=f'<div class="sides">{"".join(panes)}</div>',
+            outputs=f'<div class="sides">{"".join(panes)}</div>',
             trials=[_trial(trial, name) for name in cases for trial in made[name]],
         )
 
@@ -83,7 +84,7 @@ def _case(
     name: str,
     facets: str,
     counts: str,
-    replies: str,
+    outputs: str,
     trials: Sequence[str],
     badge: str = "",
     above: str = "",
@@ -103,7 +104,7 @@ def _case(
     # The script has it parsed when the case is opened or searched.
     return (
         f'<details class="case" {facets}><summary>{badge}{line}{tags}{counts}</summary><noscript>'
-        f'<div class="body">{above}{to_html([Quote(given)])}{replies}{made}{source}</div>'
+        f'<div class="body">{above}{to_html([Quote(given)])}{outputs}{made}{source}</div>'
         "</noscript></details>"
     )
 
@@ -152,9 +153,9 @@ def _replies(case: CaseResult, trials: Sequence[Trial], marks: bool) -> list[Blo
         pair = [stored.get("pass"), stored.get("fail")]
         if not all(pair):
             pair = [None if text is None else Reply(output=text) for text in (before, now)]
-        compared = cards.replies(case, compare(pair[0], pair[1], case.failure), labels=labels)
+        compared = replies(case, compare(pair[0], pair[1], case.failure), labels=labels)
     else:
-        compared = cards.replies(case, difference_of(case))
+        compared = replies(case, difference_of(case))
     return [*compared, Fold("Outputs, unmarked", [whole])]
 
 
@@ -186,7 +187,7 @@ def _variants(
         words: str | Words = clip(text or "", _LONGEST_TEXT)
         other = texts[1 if place == 0 else 0] if len(texts) > 1 else text
         if marks and text and other and other != text:
-            words = cards.marked(changed_words(other, text, failure.reason if failure else ""), 1)
+            words = marked(changed_words(other, text, failure.reason if failure else ""), 1)
         counts = figures.fraction(cases[name].candidate) + (f", turn {turn}" if turn else "")
         aside = "In another trial:" if status == "pass" and cases[name].failure else ""
         title = Markup(f"{_badge(status)} {_span('quoted', name)} {counts}")
@@ -201,8 +202,8 @@ def _usual(case: CaseResult, trials: Sequence[Trial], turn: int | None) -> tuple
     status, kept = "pass", case.passing_output
     if case.failure and case.rate <= 0.5:
         status, kept = "fail", case.failure.output
-    replies = (each.reply for each in trials if each.reply and each.status == status)
-    whole = (whole_output(r.at_turn(turn)) for r in replies if len(r.turns) >= (turn or 0))
+    stored = (each.reply for each in trials if each.reply and each.status == status)
+    whole = (whole_output(r.at_turn(turn)) for r in stored if len(r.turns) >= (turn or 0))
     return "unmeasured" if kept is None else status, next(whole, kept)
 
 
@@ -245,17 +246,13 @@ def _parts(trial: Trial, reply: Reply) -> dict[str, str | None]:
 
 
 def _calls(calls: Sequence[ToolCall]) -> str | None:
-    lines = [
-        f"{call.name} {figures.as_text(call.arguments)}"
-        + ("" if call.result is None else f" → {call.result}")
-        for call in calls
-    ]
+    lines = (written_call(c) + ("" if c.result is None else f" → {c.result}") for c in calls)
     return "\n".join(lines) or None
 
 
 def _facts(reply: Reply) -> Iterator[str]:
     if reply.latency is not None:
-        yield figures.duration(reply.latency)
+        yield written("latency", reply.latency)
     usage = reply.usage or Usage()
     for way, used in (("in", usage.input_tokens), ("out", usage.output_tokens)):
         if used is not None:

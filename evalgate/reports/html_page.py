@@ -21,7 +21,6 @@ from evalgate.reports.html_blocks import Markup, as_written, plain, sections, to
 from evalgate.reports.html_cases import TrialSource
 
 _MOST_REASONS, _MOST_LINKS = 8, 12
-_COLOURS = 6
 _HEIGHT, _TOP, _BOTTOM = 170, 12, 28
 # A narrow page keeps every third label of a plot.
 _MOST_LABELS, _EVERY = 9, 3
@@ -78,8 +77,7 @@ def _of_history(subject: History) -> Iterator[str]:
         yield from sections(history.compose(subject))
     for suite in subject.suites:
         top, *tables = sections(history.of_suite(suite, PAGE))
-        lines = enumerate(history.series(suite.points))
-        plots = "".join(_plot(line, suite.points, number) for number, line in lines)
+        plots = "".join(_plot(line, suite.points) for line in history.series(suite.points))
         plots = plots and f'<section class="plots">{plots}</section>'
         yield f'<div data-suite="{escape(suite.name)}">{top}{plots}{"".join(tables)}</div>'
 
@@ -143,7 +141,7 @@ def _moved(subject: Result) -> Iterator[Block]:
     return Detail(rows=len(rows)).table(header, rows, "llr", "Cases that moved")
 
 
-def _plot(line: history.Series, points: Sequence[Point], number: int) -> str:
+def _plot(line: history.Series, points: Sequence[Point]) -> str:
     """Draws a line on an axis that holds zero, dashed across commits that have no figure."""
     name = escape(line.name)
     bottom = min(0, *line.known)
@@ -177,6 +175,6 @@ def _plot(line: history.Series, points: Sequence[Point], number: int) -> str:
         title = f"{line.write(value)} at {labels[place]} {escape(points[place].subject)}"
         shapes += [f'<circle cx="{x[place]}" cy="{y(value)}" r="4"><title>{title}</title></circle>']
     return (
-        f'<h2>{name}</h2><svg class="plot series-{number % _COLOURS}" height="{_HEIGHT}" '
+        f'<h2>{name}</h2><svg class="plot" height="{_HEIGHT}" '
         f'role="img" aria-label="{name} over commits">{"".join(shapes)}</svg>'
     )

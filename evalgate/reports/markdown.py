@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from evalgate.reports import document
-from evalgate.reports.document import Block, Quote, Words, backticked, spans
+from evalgate.reports.document import SAME, Block, Quote, Words, backticked, spans
 from evalgate.reports.escaping import inert, visible
 
 _ICONS = {"good": "✅ ", "bad": "❌ ", "warning": "⚠️ "}
@@ -116,11 +116,8 @@ def _quote(quote: Quote) -> str:
 
 def _parts(quotes: Sequence[Quote]) -> str:
     columns = max(([*quote.texts] for quote in quotes), key=len, default=[])
-    rows = [
-        [_inline(quote.part), *_cells(quote), *[""] * (len(columns) - len(quote.texts))]
-        for quote in quotes
-    ]
-    return _table(["", *columns], rows)
+    rows = [[_inline(quote.part.removesuffix(SAME)), *_cells(quote), SAME] for quote in quotes]
+    return _table(["", *columns], [row[: len(columns) + 1] for row in rows])
 
 
 def _cells(quote: Quote) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from math import ceil
 
 from evalgate.config.metrics import SPEND
@@ -13,7 +14,7 @@ from evalgate.records.results import EarlierRun, Spend, SuiteResult, Summary
 from evalgate.records.trials import Usage, total_usage
 from evalgate.reports import figures
 from evalgate.reports.document import ABSENT, Bar, Block, Bullets, Detail, Heading, Prose, Row, code
-from evalgate.reports.figures import dollars, duration, percent, points, tokens
+from evalgate.reports.figures import Writer, dollars, measure, percent, points
 
 _BASES = {"control": "the base just now", "baseline": "the baseline", "run": "a stored run"}
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
@@ -142,7 +143,7 @@ def spend_table(sides: dict[str, Spend]) -> Iterator[Block]:
         for role, usage, times in roles:
             used = usage or Usage()
             each = used.cost / spent.trials if used.cost is not None and spent.trials else None
-            counts = tokens(used.input_tokens), tokens(used.output_tokens)
+            counts = measure("tokens", used.input_tokens), measure("tokens", used.output_tokens)
             cells = [*counts, dollars(used.cost), dollars(each), *times]
             if {*cells} != {ABSENT}:
                 rows.append([role + side, f"{spent.trials:,}", *cells])
@@ -151,7 +152,7 @@ def spend_table(sides: dict[str, Spend]) -> Iterator[Block]:
 
 
 def _latency(seconds: float | None) -> str:
-    return duration(seconds) if seconds and seconds >= _LEAST_LATENCY else ABSENT
+    return written("latency", seconds) if seconds and seconds >= _LEAST_LATENCY else ABSENT
 
 
 def _is_notable(metric: MetricResult) -> bool:
@@ -196,21 +197,18 @@ def metrics(suite: SuiteResult, detail: Detail) -> Iterator[Block]:
 
 
 def _row(metric: MetricResult) -> Sequence[str]:
-    verdict = "BLOCKED" if metric.blocked else metric.verdict
-    return (
-        code(metric.name),
-        _with_interval(metric.name, metric.base, metric.base_interval),
-        _with_interval(metric.name, metric.now, metric.now_interval),
-        metric_change(metric),
-        f"{clip(metric.limit, 60)}: {verdict}" if metric.limit else "",
-    )
+    write, verdict = partial(written, metric.name), "BLOCKED" if metric.blocked else metric.verdict
+    before = _with_interval(write, metric.base, metric.base_interval)
+    now = _with_interval(write, metric.now, metric.now_interval)
+    limit = f"{clip(metric.limit, 60)}: {verdict}" if metric.limit else ""
+    return code(metric.name), before, now, metric_change(metric), limit
 
 
-def _with_interval(name: str, value: float | None, interval: Interval | None) -> str:
+def _with_interval(write: Writer, value: float | None, ends: Interval | None) -> str:
     if value is None:
         return ABSENT
-    low, high = (written(name, end) for end in interval or (value, value))
-    return written(name, value) + f" ({low} to {high})" * (low != high)
+    low, high = map(write, ends or (value, value))
+    return write(value) + f" ({low} to {high})" * (low != high)
 
 
 def metric_change(metric: MetricResult) -> str:
@@ -224,8 +222,7 @@ def metric_change(metric: MetricResult) -> str:
             return f"{amount / base:+z,.0%}".replace("+0%", "0%")
         return "+" * (amount > 0) + written(metric.name, amount)
 
-    low, high = map(signed, metric.change_interval)
-    return signed(now - base) + f" ({low} to {high})" * (low != high)
+    return _with_interval(signed, now - base, metric.change_interval)
 
 
 def _what_before_is(metrics: Sequence[MetricResult]) -> str:

@@ -14,7 +14,11 @@ _TONES = {"good": "32", "bad": "31", "warning": "33", "quiet": "2", None: ""}
 def to_text(blocks: Iterable[Block], color: bool = False, *, verbose: bool = False) -> str:
     lines = []
     previous: Block | None = None
-    shown = [*_unfolded(blocks)] if verbose else _without_folds([*blocks])
+    every = [*blocks]
+    shown = [*_unfolded(every)] if verbose else [b for b in every if not isinstance(b, Fold)]
+    if not verbose and len(shown) < len(every) and isinstance(last := shown[-1], Prose):
+        # The last line says where the report came from, and then how to see the rest.
+        shown[-1] = Prose(f"{last.text} · `--verbose` shows more", last.tone)
     for block, following in zip_longest(shown, shown[1:]):
         if not (text := inert(_draw(block))):
             continue
@@ -24,14 +28,6 @@ def to_text(blocks: Iterable[Block], color: bool = False, *, verbose: bool = Fal
         lines.append(f"\x1b[{style}m{text}\x1b[0m" if style else text)
         previous = block
     return "\n".join(lines) + "\n"
-
-
-def _without_folds(blocks: Sequence[Block]) -> list[Block]:
-    """The last line, which says where the report came from, then also says how to see the rest."""
-    shown: list[Block] = [block for block in blocks if not isinstance(block, Fold)]
-    if len(shown) < len(blocks) and isinstance(last := shown[-1], Prose):
-        shown[-1] = Prose(f"{last.text} · `--verbose` shows more", last.tone)
-    return shown
 
 
 def _unfolded(blocks: Iterable[Block]) -> Iterator[Block]:

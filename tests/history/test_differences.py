@@ -10,7 +10,8 @@ from evalgate.history.trends import state_changes
 from evalgate.records.chats import last_user_message, messages_of
 from evalgate.records.runs import Failure, Rate
 from evalgate.records.trials import Reply, ToolCall, TurnReply
-from evalgate.reports.comparing import changed_words, compare
+from evalgate.reports.comparing import compare
+from evalgate.reports.words import changed_words
 
 LONG = " ".join(f"Clause {n} of the policy applies to order {n * 7}." for n in range(2000))
 

@@ -108,6 +108,7 @@ def test_a_baseline_without_metrics_is_not_rewritten_for_its_spend(scripted):
         ("tokens", 1200.4, "1,200"),
         ("cost", 0.000123456, "$0.000123"),
         ("latency", 0.25, "250 ms"),
+        ("latency", 0.9999, "1 s"),
         ("latency", 10, "10 s"),
     ],
 )

@@ -345,3 +345,34 @@ def test_the_link_to_more_cases_scrolls_a_phone_to_them(report, count, alike):
     page.get_by_role("link", name="and 9 more").click()
     expect(page.locator(".case > summary").first).to_be_in_viewport()
     assert len(ids(page)) == min(count, 20)
+
+
+def test_every_case_and_trial_can_be_read_without_scripts(browser):
+    page = browser.new_page(offline=True, java_script_enabled=False)
+    page.set_content(render(samples.broken(1), "html", trials=samples.trials))
+    page.locator(".case > summary").first.click()
+    assert marked(page, "Now") == ["most items soon after", "store credit"]
+    expect(page.locator(".case:visible")).to_have_count(18)
+    page.close()
+
+
+def test_a_flaky_case_sets_a_pass_beside_a_failure(report):
+    page = report(samples.broken())
+    page.get_by_text("tone-1", exact=True).click()
+    assert marked(page, "A failing output") == ["most items soon after", "store credit"]
+
+
+def test_a_link_opens_its_case_again_after_a_filter_hid_it(report):
+    page = report(samples.broken())
+    for _ in range(2):
+        page.get_by_role("link", name="ret-2").click()
+        expect(page.locator(".case[open] > summary strong")).to_have_text("ret-2")
+        page.get_by_role("button", name="1 fixed").click()
+        assert ids(page) == ["ship-4"]
+
+
+@pytest.mark.parametrize("output", ['{"b": 1, "2": 2}', '{"a": 1, "a": 2}', '{"a": 1'])
+def test_json_that_indenting_would_alter_is_shown_as_it_came(report, output):
+    failure = samples.Failure(check="json", reason="", output=output)
+    page = report(result(suite([regressed("a", baseline_output=None, failure=failure)])), None)
+    expect(page.locator(".case .sides pre").last).to_have_js_property("textContent", output)

@@ -247,7 +247,6 @@ def test_unknown_spending_is_not_zero():
         (figures.points, -0.0001, "0"),
         (figures.points, 0.0004, "0"),
         (figures.points, 0.1, "+10.0"),
-        (figures.duration, 0.9999, "1.0 s"),
     ],
 )
 def test_figures(write, value, written):

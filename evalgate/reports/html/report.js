@@ -191,13 +191,7 @@ function setUpCases() {
     });
   }
   for (const [place, link] of links.entries()) {
-    link.addEventListener("click", (event) => {
-      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
-      event.preventDefault();
-      remember({ link: place });
-      history.pushState(null, "", link.hash);
-      followAddress();
-    });
+    link.addEventListener("click", () => remember({ link: place }));
   }
   more.addEventListener("click", () => {
     const shown = all(".case:not([hidden])").length;
