@@ -185,9 +185,10 @@ class _Commits(Versions[Commit]):
         }
         chosen -= {commit for commit in known if not known[commit].passes}
         chosen -= {commit for commit, tally in self.tallies.items() if tally.failures > 1}
+        newest_first = (commit for commit in reversed(later) if commit in chosen)
         # A spent budget takes nothing from the answer that is confirmed already.
         with suppress(InconclusiveError):
-            return next((c for c in reversed(later) if c in chosen and self._passes(c)), None)
+            return next(filter(self._passes, newest_first), None)
         return None
 
     def _passes(self, commit: Commit) -> bool:

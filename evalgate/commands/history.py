@@ -89,7 +89,8 @@ def _of_suite(
         cases = [case for case in tagged if asked.case in (None, case.id)]
         latest = latest or [case.id for case in cases]
         # The same stored answers, commit after commit, would look like a steady system.
-        points.insert(0, point if any(c.reused for c in cases) else _with_figures(point, cases))
+        is_reused = any(case.reused for case in cases)
+        points.insert(0, point if is_reused else _with_figures(point, cases))
         for case in cases:
             if (counts := case.fresh_counts) and not counts.unmeasured:
                 series[case.id].insert(0, _Measured(point, case.fingerprint, pooled([counts])))

@@ -121,7 +121,8 @@ class Bisection(Generic[V]):
             # For each version, the chance that it is bad.
             bad = list(accumulate(self._chances_of_first_bad()))
             inner = [at for at in range(1, self._last) if at not in self._skipped]
-            low, high = max(pairwise([0, *inner, self._last]), key=lambda g: bad[g[1]] - bad[g[0]])
+            gaps = pairwise([0, *inner, self._last])
+            low, high = max(gaps, key=lambda gap: bad[gap[1]] - bad[gap[0]])
             if steps and bad[high] - bad[low] < _SURE:
                 steps -= bool(self._try(self._most_telling(inner, bad), self.batch))
             elif untried := [at for at in (low, high) if at not in self._tallies]:

@@ -79,7 +79,8 @@ def look_back(
     if past.recorded:
         others = (name for name in series if name not in stable and name not in failing)
         steady = (name for name in others if is_steady([*reversed(series[name].values())]))
-        sliding = _sliding(tree, base, own.suite, {n: series[n] for n in series if n in stable})
+        held = {name: runs for name, runs in series.items() if name in stable}
+        sliding = _sliding(tree, base, own.suite, held)
         trends = {"steady": tuple(steady), "sliding": tuple(sliding)}
         past.recorded = past.recorded.model_copy(update=trends)
     return past

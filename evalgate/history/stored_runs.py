@@ -26,7 +26,8 @@ def no_clean_run(tree: Tree, revision: str, suite: str | None) -> UsageError:
 def latest_runs(tree: Tree, revision: str | None, suites: Sequence[str]) -> list[StoredRun]:
     """Gives each suite's newest run of HEAD. For a named commit, one that stands for it wins."""
     commit = tree.repository.require(revision) if revision else tree.commit
-    runs = [r for r in tree.runs.runs(commit) if r.header.command in ("run", "baseline", "check")]
+    commands = ("run", "baseline", "check")
+    runs = [run for run in tree.runs.runs(commit) if run.header.command in commands]
     preferred = best_first(runs) + runs if revision else runs
     chosen = {run.header.suite: run for run in reversed(preferred)}
     missing = next((name for name in suites if name not in chosen), None)

@@ -72,9 +72,9 @@ class Versions(ABC, Generic[V]):
             # A provider may refuse the settings that this version has.
             self.problems[version] = str(error).splitlines()[0]
             return None
-        problem = run.suite.environment.why_not_independent()
-        if problem:
-            problem = f"it {problem}"
+        problem = None
+        if why := run.suite.environment.why_not_independent():
+            problem = f"it {why}"
         elif {*seen} == {Status.CRASH} and version not in self.tallies:
             problem = self.excuse_for_crash(version, run)
         if self._options.budget.spent:
