@@ -113,26 +113,26 @@ runs:
         JOB_PYTHON: ${{ steps.found.outputs.python }}
         FETCHED_PYTHON: ${{ steps.python.outputs.python-path }}
         REPOSITORY_IS_PRIVATE: ${{ github.event.repository.private }}
-        INPUT_FOLDER: ${{ inputs.working-directory }}
-        INPUT_CONFIG: ${{ inputs.config }}
-        INPUT_SUITES: ${{ inputs.suites }}
-        INPUT_BASE: ${{ inputs.base }}
-        INPUT_FAIL_ON: ${{ inputs.fail-on }}
-        INPUT_FAIL_ON_INCONCLUSIVE: ${{ inputs.fail-on-inconclusive }}
-        INPUT_REPORT_ONLY: ${{ inputs.report-only }}
-        INPUT_QUICK: ${{ inputs.quick }}
-        INPUT_EXPLAIN: ${{ inputs.explain }}
-        INPUT_MAX_CALLS: ${{ inputs.max-calls }}
-        INPUT_MAX_COST: ${{ inputs.max-cost }}
-        INPUT_FRESH: ${{ inputs.fresh }}
-        INPUT_CACHE: ${{ inputs.cache }}
-        INPUT_COMMENT: ${{ inputs.comment }}
-        INPUT_COMMENT_NAME: ${{ inputs.comment-key }}
-        INPUT_HISTORY: ${{ inputs.history }}
-        INPUT_ARTIFACT: ${{ inputs.artifact }}
-        INPUT_SHARD: ${{ inputs.shard }}
-        INPUT_JOIN_SHARDS: ${{ inputs.join-shards }}
-        INPUT_EXTRAS: ${{ inputs.extras }}
+        EVALGATE_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
+        EVALGATE_INPUT_CONFIG: ${{ inputs.config }}
+        EVALGATE_INPUT_SUITES: ${{ inputs.suites }}
+        EVALGATE_INPUT_BASE: ${{ inputs.base }}
+        EVALGATE_INPUT_FAIL_ON: ${{ inputs.fail-on }}
+        EVALGATE_INPUT_FAIL_ON_INCONCLUSIVE: ${{ inputs.fail-on-inconclusive }}
+        EVALGATE_INPUT_REPORT_ONLY: ${{ inputs.report-only }}
+        EVALGATE_INPUT_QUICK: ${{ inputs.quick }}
+        EVALGATE_INPUT_EXPLAIN: ${{ inputs.explain }}
+        EVALGATE_INPUT_MAX_CALLS: ${{ inputs.max-calls }}
+        EVALGATE_INPUT_MAX_COST: ${{ inputs.max-cost }}
+        EVALGATE_INPUT_FRESH: ${{ inputs.fresh }}
+        EVALGATE_INPUT_CACHE: ${{ inputs.cache }}
+        EVALGATE_INPUT_COMMENT: ${{ inputs.comment }}
+        EVALGATE_INPUT_COMMENT_KEY: ${{ inputs.comment-key }}
+        EVALGATE_INPUT_HISTORY: ${{ inputs.history }}
+        EVALGATE_INPUT_ARTIFACT: ${{ inputs.artifact }}
+        EVALGATE_INPUT_SHARD: ${{ inputs.shard }}
+        EVALGATE_INPUT_JOIN_SHARDS: ${{ inputs.join-shards }}
+        EVALGATE_INPUT_EXTRAS: ${{ inputs.extras }}
       run: |
         # That Python finds its library only in the tool cache's usual place, which a container moves.
         [ -z "$FETCHED_PYTHON" ] ||

@@ -33,9 +33,8 @@ _FORMS = {
     "shard": ("([0-9]+/[0-9]+)?", "I/N, such as 1/4"),
     "extras": (r"(prices|embeddings|xlsx|[,\s])*", "any of prices, embeddings and xlsx"),
 }
-# Inputs whose variables have other names. evalgate hides the value of one that ends in `_KEY`.
-_VARIABLES = {"working-directory": "FOLDER", "comment-key": "COMMENT_NAME"}
-_NAMES = (*_FORMS, *_VARIABLES, "config", "suites", "base", "fail-on")
+# action.yml gives each input to `prepare` in a variable that starts with this.
+_PREFIX = "EVALGATE_INPUT_"
 _EVENTS_WITH_NO_CHANGE = ("schedule", "workflow_dispatch", "repository_dispatch")
 # GitHub keeps what a pull request saves to that pull request. Other events may run its code with
 # the default branch's cache, and so save nothing.
@@ -112,8 +111,11 @@ def verdict(inputs: Inputs, status: int, result: str | None) -> int:
 
 def prepare() -> int:
     """Checks the inputs, installs evalgate, and names what the cache and artifact steps need."""
-    variables = {name: _VARIABLES.get(name, name.upper().replace("-", "_")) for name in _NAMES}
-    inputs = {name: os.environ[f"INPUT_{variable}"] for name, variable in variables.items()}
+    inputs = {
+        name.removeprefix(_PREFIX).lower().replace("_", "-"): value
+        for name, value in os.environ.items()
+        if name.startswith(_PREFIX)
+    }
     event = os.environ["GITHUB_EVENT_NAME"]
     if problem := refusal(inputs, event):
         return _fail(problem)

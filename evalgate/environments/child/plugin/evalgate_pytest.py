@@ -221,7 +221,7 @@ def _source_of(item: Any) -> str:
 
 @functools.lru_cache(maxsize=None)  # noqa: UP033 - Python 3.8 has no `cache`
 def _functions_in(file: str) -> dict[int, Any]:
-    """By their first line, which is that of the first decorator."""
+    """The file's functions by their first line, which is that of the first decorator."""
     return {
         min(each.lineno for each in (node, *node.decorator_list)): node
         for node in ast.walk(ast.parse(Path(file).read_bytes()))
@@ -309,7 +309,7 @@ def _raised(error: BaseException) -> dict[str, Any]:
 
 
 def _plain(value: Any, depth: int = 0) -> Any:
-    """As JSON, and the same in every process and checkout."""
+    """The value as JSON that is the same in every process and checkout."""
     if isinstance(value, enum.Enum):
         return value.name
     if value is None or isinstance(value, (bool, int, float)):
