@@ -10,7 +10,7 @@ from evalgate.config.suites import MAX_TRIALS
 from evalgate.config.validation import nearest
 from evalgate.datasets import documents, json_reader, names, promptfoo
 from evalgate.datasets.attachments import Images
-from evalgate.datasets.case_checks import read_checks, text_list
+from evalgate.datasets.case_checks import read_calls, read_checks, text_list
 from evalgate.datasets.documents import USE_THE_RUNNER, Row, is_texts, typed
 from evalgate.datasets.expectations import Choices, as_meant, with_turns
 from evalgate.datasets.ids import derive_id, tell_apart
@@ -21,7 +21,7 @@ from evalgate.errors import UsageError
 from evalgate.records.cases import Case, Turn, is_chat
 from evalgate.templates import as_text
 
-_CHECKS = (*names.CHECKS, *names.EXPECTED_TOOLS)
+_GRADED = (*names.CHECKS, *names.EXPECTED_TOOLS, "expected")
 
 
 def distinct_cases(files: Sequence[CaseFile]) -> list[Case]:
@@ -103,7 +103,7 @@ class CaseBuilder:
 
     def as_first_read(self, case: Case, row: Row) -> list[Any]:
         """Return what tells a case from others with its input. Ids need this never to change."""
-        checks = self._checks(row, self._input(row), self.file.checks, exact=False)
+        checks = self._checks(row, self._input(row), exact=False)
         # Options left unset stay out, or a new option would change the id.
         settings = [check.model_dump(mode="json", exclude_unset=True) for check in checks]
         return [case.extra, self._expected(row), sorted(case.tags), settings]
@@ -123,12 +123,13 @@ class CaseBuilder:
             question = [turn.user for turn in turns]
         self._id = self._id or derive_id(question)
         mapped = {key: value for key, value in values.items() if key in file.mapped}
+        calls = read_calls(values, self._calls) if self._calls else ()
         case = Case(
             id=self._id,
             input=question,
             expected=self._expected(row),
             tags=self._tags(values),
-            checks=self._checks(row, question, [*file.checks, *self._calls]),
+            checks=self._checks(row, question) + calls,
             trials=self._count_of_trials(row),
             tool_results=self._results_of_tools(values),
             mapped=self._inside(question, row) | mapped,
@@ -178,13 +179,11 @@ class CaseBuilder:
             return typed(expected)
         return None if self.file.is_table and names.is_blank(expected) else expected
 
-    def _checks(
-        self, row: Row, question: Any, keys: Sequence[str], exact: bool = True
-    ) -> tuple[AnyCheck, ...]:
-        if not self._reads_checks or not (keys or row.shared):
+    def _checks(self, row: Row, question: Any, exact: bool = True) -> tuple[AnyCheck, ...]:
+        if not self._reads_checks or not (self.file.checks or row.shared):
             return ()
         variables = row.values | question if isinstance(question, dict) else row.values
-        return read_checks(row, keys, variables, exact)
+        return read_checks(row, self.file.checks, variables, exact)
 
     def _tags(self, values: dict[str, Any]) -> tuple[str, ...]:
         tags: list[str] = []
@@ -251,13 +250,14 @@ class CaseBuilder:
     def _turn(self, item: dict[str, Any], row: Row) -> Turn:
         user = names.key_among(item, ("user", *names.INPUT)) or "user"
         answer = names.key_among(item, names.EXPECTED) or "expected"
-        check_keys = [key for key in item if names.plain(key) in _CHECKS]
+        checks = [key for key in item if names.plain(key) in names.CHECKS]
+        calls = [key for key in item if names.plain(key) in names.EXPECTED_TOOLS]
         for key, value in item.items():
-            name = names.plain(key)
-            if key not in (user, answer, *check_keys) and name not in names.DOCUMENTATION:
+            is_a_note = names.plain(key) in names.DOCUMENTATION
+            if key not in (user, answer, *checks, *calls) and not is_a_note:
                 hint = nearest(key, ("user", "expected", "checks"))
                 raise ValueError(f"`{key:.60}` would be ignored. {hint}")
-            if name in names.CHECKS and value is None:
+            if key in checks and value is None:
                 raise ValueError(f"`{key}` is empty. Indent its items under it, or remove it.")
         said, expected = item.get(user), item.get(answer)
         if names.is_blank(said):
@@ -266,16 +266,16 @@ class CaseBuilder:
             raise ValueError(
                 f"`{user}` should be text, not `{as_text(said):.60}`. Put it in quotes."
             )
-        return Turn(
-            user=as_text(said),
-            expected=typed(expected) if isinstance(expected, dict) else expected,
-            checks=read_checks(Row(0, item), check_keys, row.values) if self._reads_checks else (),
-        )
+        expected = typed(expected) if isinstance(expected, dict) else expected
+        if not self._reads_checks:
+            return Turn(user=as_text(said), expected=expected)
+        own = read_checks(Row(0, item), checks, row.values) + read_calls(item, calls)
+        return Turn(user=as_text(said), expected=expected, checks=own)
 
 
 def _refuse_checks_on_messages(case: Case) -> None:
     for number, message in enumerate(case.input if is_chat(case.input) else (), 1):
-        if key := names.key_among(message, (*_CHECKS, "expected")):
+        if key := names.key_among(message, _GRADED):
             raise ValueError(
                 f"message {number} has `{key}`, but only the reply to the last message is "
                 "graded. Move it to the case, or write the conversation as `turns`."

@@ -1,7 +1,7 @@
 """A row's checks, in whichever style they are written."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -26,7 +26,6 @@ _EVALUATORS = {
 }
 # These name a result, or say what our judge is shown anyway.
 _IMMATERIAL = ("evaluation_name", "as_strings", "include_input", "include_expected_output")
-_CALLS = (*names.EXPECTED_TOOLS, "tool_calls")
 _TOOL_NAME = ("name", "tool_name", "tool")
 _ARGUMENTS = ("arguments", "args", "tool_input", "input_parameters", "input", "parameters")
 
@@ -86,7 +85,7 @@ def _items(key: str, value: Any) -> list[Any]:
         return text_list(value)
     if style == "must":
         return [wanted] if (wanted := text_list(value)) else []
-    if style in ("refuse", *_CALLS) or names.is_promptfoo_expectation(key):
+    if style == "refuse" or names.is_promptfoo_expectation(key):
         return [value]
     return as_list(_structure(key, value) if isinstance(value, str) else value)
 
@@ -95,8 +94,6 @@ def _check(key: str, item: Any, variables: Written, exact: bool) -> Written:
     style = names.plain(key)
     if names.is_promptfoo_expectation(key):
         style, item = "assert", promptfoo.from_expected_cell(as_text(item))
-    if style in _CALLS:
-        return _from_calls(key, item)
     match style:
         case "assert":
             translate = promptfoo.from_assertion if exact else promptfoo.nearest_check
@@ -118,6 +115,12 @@ def _check(key: str, item: Any, variables: Written, exact: bool) -> Written:
             "Write `{type: contains, value: TEXT}`, or check the indent."
         )
     return item if isinstance(item, dict) else {"type": item}
+
+
+def read_calls(values: Written, keys: Iterable[str]) -> tuple[AnyCheck, ...]:
+    """Return a check for each of these fields that says which tools are to be called."""
+    filled = [key for key in keys if not names.is_blank(values.get(key))]
+    return tuple(parse_check(_from_calls(key, values[key])) for key in filled)
 
 
 def _from_calls(key: str, written: Any) -> Written:
@@ -147,7 +150,7 @@ def _call(key: str, item: Any) -> Written:
             f"`{key}` holds `{as_text(item):.60}`, which is not a tool call. "
             "Give a name, or an object with `name` and `arguments`."
         )
-    return {"name": name, "arguments": arguments} if arguments else {"name": name}
+    return {"name": name, "arguments": typed(arguments)} if arguments else {"name": name}
 
 
 def _from_evaluator(evaluator: Any) -> Written:

@@ -8,7 +8,7 @@ from typing import Any
 from evalgate.calls.replies import reply_from
 from evalgate.config.checks import parse_check
 from evalgate.datasets import json_reader, names
-from evalgate.datasets.case_checks import read_checks
+from evalgate.datasets.case_checks import read_calls
 from evalgate.datasets.documents import Row, is_texts, typed
 from evalgate.datasets.json_reader import unpacked
 from evalgate.datasets.mapping import CaseFile
@@ -91,7 +91,7 @@ def _with_reference(case: Case, file: CaseFile) -> Case:
         # As in a reply, a leading <think> block is no part of the answer.
         content = reply_from(content).output
     if last.get("tool_calls"):
-        checks += read_checks(Row(0, last), ["tool_calls"], {})
+        checks += read_calls(last, ["tool_calls"])
     # Templates that name the chat's field must not see the reference either.
     mapped = case.mapped | dict.fromkeys(file.input.keys, earlier)
     changes = {"input": earlier, "expected": content or None, "checks": checks, "mapped": mapped}

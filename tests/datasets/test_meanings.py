@@ -121,6 +121,12 @@ def test_expected_tools_become_checks(load):
     assert load("a.jsonl", rows, checks="").cases[0].checks == ()
 
 
+def test_a_field_that_the_suite_names_as_checks_holds_checks_whatever_its_name(load):
+    check = {"type": "not_tool_call", "name": "refund"}
+    rows = [{"input": "q", "expected_tools": [check]}]
+    assert load("a.jsonl", rows, checks="expected_tools").cases[0].checks == (parse_check(check),)
+
+
 def test_an_adk_eval_set(load):
     def said(text):
         return {"parts": [{"text": text}], "role": "user"}
