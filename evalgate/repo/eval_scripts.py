@@ -49,7 +49,7 @@ class Script(NamedTuple):
 def script_at(code: Code, path: str) -> Script:
     paths = _Paths(code, path)
     argv = _python_argv(code, path) if path.endswith(".py") else _node_argv(code, path)
-    required = paths.required
+    required = dict.fromkeys(paths.required)
     needs_more = any(not _TAKES_A_PATH.match(flag) for flag in required)
     documented = _documented_arguments(code, path) if needs_more else []
     argv += documented
