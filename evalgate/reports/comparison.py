@@ -18,9 +18,12 @@ _SCORES_IN_A_CELL = 3
 
 def compose(comparison: Comparison, detail: Detail = FULL) -> Iterator[Block]:
     variants = comparison.variants
-    yield verdict(comparison)
+    flags = f" (with {figures.names(comparison.flags, 10)})" if comparison.flags else ""
+    is_open = comparison.result == "inconclusive"
+    line = f"{'INCONCLUSIVE' if is_open else 'COMPARED'}: {clip(comparison.reason, 600)}{flags}"
+    yield Heading(line, 1, "warning" if is_open else None)
     yield from _standings(comparison)
-    if comparison.result == "inconclusive":
+    if is_open:
         yield Prose("Once the cause is fixed, compare again:")
         yield document.Command(f"evalgate compare --suite {quote(comparison.suite)}")
     yield from _contrasts(comparison)
@@ -33,15 +36,6 @@ def compose(comparison: Comparison, detail: Detail = FULL) -> Iterator[Block]:
         yield from (Heading("Notes"), detail.bullets(notes))
     commit = figures.commit(variants[0].run.commit)
     yield Prose(f"evalgate compare · suite {code(comparison.suite)} · commit {commit}", "quiet")
-
-
-def verdict(comparison: Comparison) -> Heading:
-    reason = clip(comparison.reason, 600)
-    if comparison.flags:
-        reason += f" (with {figures.names(comparison.flags, 10)})"
-    if comparison.result == "inconclusive":
-        return Heading(f"INCONCLUSIVE: {reason}", 1, "warning")
-    return Heading(f"COMPARED: {reason}", 1)
 
 
 def _standings(comparison: Comparison) -> Iterator[Block]:

@@ -62,7 +62,7 @@ def render(
         case "html" if has_page:
             from evalgate.reports.html_page import to_page
 
-            return to_page(subject, trials or (lambda _: ()))
+            return to_page(subject, next(iter(composed)), trials or (lambda _: ()))
         case "junit" if isinstance(subject, Result):
             from evalgate.reports.junit import to_junit
 

@@ -1,7 +1,7 @@
 """Blocks as HTML. Whoever puts the page together passes all of it through `inert_html`."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from html import escape
 
 from evalgate.reports import document
@@ -19,16 +19,19 @@ def to_html(blocks: Iterable[Block]) -> str:
     return "\n".join(map(_draw, blocks))
 
 
-def sections(blocks: Iterable[Block]) -> Iterator[str]:
-    """Draws each main heading, and all that follows it, in a box of its own."""
-    boxes: list[list[Block]] = []
+def box(blocks: Iterable[Block], tag: str = "section") -> str:
+    inside = to_html(blocks)
+    return inside and f"<{tag}>{inside}</{tag}>"
+
+
+def boxes(blocks: Iterable[Block]) -> list[str]:
+    """Draws each heading, and all that follows it, in a box of its own."""
+    groups: list[list[Block]] = []
     for block in blocks:
-        if not boxes or (isinstance(block, Heading) and block.level < 3):
-            boxes.append([])
-        boxes[-1].append(block)
-    for box in boxes:
-        tag = "header" if isinstance(box[0], Heading) and box[0].level == 1 else "section"
-        yield f"<{tag}>{to_html(box)}</{tag}>"
+        if isinstance(block, Heading):
+            groups.append([])
+        groups[-1].append(block)
+    return [box(groups[0], "header"), *map(box, groups[1:])]
 
 
 def _draw(block: Block) -> str:

@@ -99,7 +99,9 @@ def _case(
     made = f'<h4>Trials ({len(trials):,})</h4><div class="trials">{"".join(trials)}</div>'
     if not trials:
         made = '<p class="quiet">No trials are stored here.</p>'
-    source = f'<p class="quiet">{escape(case.file)}:{case.line}</p>' if case.file else ""
+    source = (
+        f'<p><small class="quiet">{escape(case.file)}:{case.line}</small></p>' if case.file else ""
+    )
     # A browser takes what is in `noscript` for mere text, so that thousands of cases load quickly.
     # The script has it parsed when the case is opened or searched.
     return (

@@ -15,9 +15,9 @@ from evalgate.records.history import History, Point
 from evalgate.records.metrics import written
 from evalgate.records.results import Result, SuiteResult
 from evalgate.reports import cards, commands, comparison, history, html_cases, measures, result
-from evalgate.reports.document import PAGE, Block, Bullets, Detail, Prose, code
+from evalgate.reports.document import PAGE, Block, Bullets, Detail, Heading, Prose, code
 from evalgate.reports.escaping import inert_html, visible
-from evalgate.reports.html_blocks import Markup, as_written, plain, sections, to_html
+from evalgate.reports.html_blocks import Markup, as_written, box, boxes, plain, to_html
 from evalgate.reports.html_cases import TrialSource
 
 _MOST_REASONS, _MOST_LINKS = 8, 12
@@ -26,16 +26,16 @@ _HEIGHT, _TOP, _BOTTOM = 170, 12, 28
 _MOST_LABELS, _EVERY = 9, 3
 
 
-def to_page(subject: Result | History | Comparison, trials: TrialSource) -> str:
+def to_page(subject: Result | History | Comparison, title: Heading, trials: TrialSource) -> str:
     if isinstance(subject, Result):
-        title, parts = result.verdict(subject).text, _of_result(subject, trials)
+        parts = _of_result(subject, trials)
     elif isinstance(subject, Comparison):
-        title, parts = comparison.verdict(subject).text, _of_comparison(subject, trials)
+        parts = _of_comparison(subject, trials)
     else:
-        title, parts = "History", _of_history(subject)
+        parts = _of_history(subject) if subject.suites else iter(boxes([title]))
     style, script = _asset("report.css"), _asset("report.js")
     return Template(_asset("page.html")).substitute(
-        title=inert_html(plain(title)),
+        title=inert_html(plain(title.text)),
         style=style,
         style_hash=_hash(style),
         script=script,
@@ -54,29 +54,28 @@ def _hash(source: str) -> str:
 
 def _of_result(subject: Result, trials: TrialSource) -> Iterator[str]:
     top = [*result.headline(subject), Bullets([*_broken(subject)]), *result.warnings(subject, PAGE)]
-    pressing, background = result.findings(subject, PAGE)
-    yield from sections([*top, *commands.next_step(subject), *pressing, *_moved(subject)])
-    yield from sections(Prose(f"Note: {note}") for note in result.notes(subject))
+    yield box([*top, *commands.next_step(subject)], "header")
+    findings = [result.findings(suite, subject, PAGE) for suite in result.evaluated(subject)]
+    yield from (box(pressing) for pressing, _ in findings)
+    yield box(_moved(subject))
+    yield box(Prose(f"Note: {note}") for note in result.notes(subject))
     if any(suite.cases for suite in subject.suites):
         yield _case_list(html_cases.of_result(subject, trials))
-    yield from sections(background)
+    yield from (box(rest) for _, rest in findings)
     yield to_html([result.footer(subject, 0, measures.cost_line(subject.suites))])
 
 
 def _of_comparison(subject: Comparison, trials: TrialSource) -> Iterator[str]:
     *blocks, footer = comparison.compose(subject, PAGE)
-    top, *rest = sections(blocks)
+    top, *rest = boxes(blocks)
     yield from (top, _case_list(html_cases.of_comparison(subject, trials)), *rest)
     yield to_html([footer])
 
 
 def _of_history(subject: History) -> Iterator[str]:
-    if subject.suites:
-        yield _filters("cases, commits and dates")
-    else:
-        yield from sections(history.compose(subject))
+    yield _filters("cases, commits and dates")
     for suite in subject.suites:
-        top, *tables = sections(history.of_suite(suite, PAGE))
+        top, *tables = boxes(history.of_suite(suite, PAGE))
         plots = "".join(_plot(line, suite.points) for line in history.series(suite.points))
         plots = plots and f'<section class="plots">{plots}</section>'
         yield f'<div data-suite="{escape(suite.name)}">{top}{plots}{"".join(tables)}</div>'

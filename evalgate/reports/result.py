@@ -4,7 +4,7 @@ Whatever does not explain the verdict goes in one fold at the end.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from evalgate.prose import clip, counted
 from evalgate.records.results import CaseResult, GateWarning, Outcome, Result, SuiteResult
@@ -28,20 +28,26 @@ TONES: dict[Outcome, Tone] = {
 
 
 def compose(result: Result, detail: Detail = FULL) -> Iterator[Block]:
-    pressing, background = findings(result, detail)
+    suites = evaluated(result)
     yield from headline(result)
-    broken = [name_of(result, s, case.id) for s in evaluated(result) for case in s.broken]
+    broken = [name_of(result, s, case.id) for s in suites for case in s.broken]
     if len(broken) > 1:
         # All are named before any one of them takes up the screen.
         yield Prose(f"Broken: {names(broken, min(detail.rows, _MOST_NAMED))}", "bad")
     yield from warnings(result, detail)
-    yield from pressing
+    background: list[Block] = []
+    for suite in suites[: detail.suites]:
+        pressing, rest = findings(suite, result, detail)
+        yield from pressing
+        background += rest
+    if more := len(suites[detail.suites :]):
+        yield Prose(f"… and {counted(more, 'more suite')}.")
     yield from commands.next_step(result)
     said = [detail.prose(f"Note: {note}") for note in notes(result)]
     is_plain = result.command == "check" and result.result == "pass" and not result.warnings
     room = _NOTES_ON_A_PLAIN_PASS if is_plain else max(detail.rows, _FEWEST_LINES)
     yield from said[:room]
-    spent = measures.cost_line(evaluated(result))
+    spent = measures.cost_line(suites)
     if spent and result.result == "pass":
         yield Prose(spent)
     if detail.background and (folded := [*said[room : room + detail.rows], *background]):
@@ -72,12 +78,6 @@ def _tone(of: Result | SuiteResult) -> Tone:
 
 def headline(result: Result, reason_limit: int = 600) -> Iterator[Block]:
     """Gives the verdict and the counts, which every report keeps."""
-    yield verdict(result, reason_limit)
-    if suites := evaluated(result):
-        yield Prose(_tally(suites))
-
-
-def verdict(result: Result, reason_limit: int = 600) -> Heading:
     # A run has no gate, so it does not "pass".
     word = "DONE" if result.result == "pass" and not result.compares else result.result.upper()
     if result.report_only:
@@ -86,7 +86,9 @@ def verdict(result: Result, reason_limit: int = 600) -> Heading:
         word += " (unconfirmed)"
     line = f"{word}{with_warnings(result.warnings)}: {clip(result.reason, reason_limit)}"
     gated = result.compares or result.result != "pass" or result.warnings
-    return Heading(line.removesuffix(": "), 1, _tone(result) if gated else None)
+    yield Heading(line.removesuffix(": "), 1, _tone(result) if gated else None)
+    if suites := evaluated(result):
+        yield Prose(_tally(suites))
 
 
 def warnings(result: Result, detail: Detail) -> Iterator[Block]:
@@ -106,11 +108,11 @@ def named_warnings(result: Result) -> list[tuple[str, GateWarning]]:
     return named + [(each.suite, each) for each in result.warnings if each not in placed]
 
 
-def _suite_heading(suite: SuiteResult) -> Heading:
+def _title(suite: SuiteResult) -> list[Block]:
     outcome = f": {suite.result}" if suite.diff or suite.result != "pass" else ""
     reason = f" ({clip(suite.reason, 300)})" if suite.reason and suite.result != "pass" else ""
     text = f"Suite {code(suite.full_name)}{outcome}{reason}{with_warnings(suite.warnings)}"
-    return Heading(text, 2, _tone(suite))
+    return [Heading(text, 2, _tone(suite)), Prose(_tally([suite]))]
 
 
 def _tally(suites: Sequence[SuiteResult]) -> str:
@@ -127,27 +129,8 @@ def _tally(suites: Sequence[SuiteResult]) -> str:
     return " · ".join(parts)
 
 
-def findings(result: Result, detail: Detail) -> tuple[list[Block], list[Block]]:
-    """Returns the blocks that explain the suites' outcomes, and then all the others."""
-    suites = evaluated(result)
-    pressing: list[Block] = []
-    background: list[Block] = []
-    for suite in suites[: detail.suites]:
-        title = (_suite_heading(suite), Prose(_tally([suite]))) if len(suites) > 1 else ()
-        sections = _sections(suite, result, detail)
-        if shown := [block for is_shown, blocks in sections if is_shown for block in blocks]:
-            pressing += (*title, *shown)
-        background += title
-        background += (block for is_shown, blocks in sections if not is_shown for block in blocks)
-    if more := len(suites[detail.suites :]):
-        pressing.append(Prose(f"… and {counted(more, 'more suite')}."))
-    return pressing, background
-
-
-def _sections(
-    suite: SuiteResult, result: Result, detail: Detail
-) -> list[tuple[bool, Iterable[Block]]]:
-    """Lists a suite's sections, each after whether it is shown in the open."""
+def findings(suite: SuiteResult, result: Result, detail: Detail) -> tuple[list[Block], list[Block]]:
+    """Returns the blocks that explain the suite's outcome, and then all the others."""
     warned = {warning.kind for warning in suite.warnings}
     is_limited = any(each.verdict in ("blocked", "unmeasured") for each in suite.metrics)
     in_full = suite.having("regressed", "failed")
@@ -166,7 +149,8 @@ def _sections(
     is_about_others = result.command == "diff" or (suite.result == "blocked" and not is_limited)
     # The page has room for any metric that has a limit or has moved.
     has_room = detail.is_page and any(m.limit or measures.needs_its_cases(m) for m in suite.metrics)
-    return [
+    # Each section follows whether it is shown in the open.
+    sections = [
         (True, _failures(suite, in_full, detail)),
         (True, _group(suite, detail)),
         (suite.result != "pass" or not result.compares, of("unmeasured")),
@@ -180,6 +164,10 @@ def _sections(
         (False, measures.tags(suite, detail)),
         (False, measures.overall(suite)),
     ]
+    pressing = [block for is_shown, blocks in sections if is_shown for block in blocks]
+    rest = [block for is_shown, blocks in sections if not is_shown for block in blocks]
+    title = _title(suite) if len(evaluated(result)) > 1 else []
+    return title + pressing if pressing else [], title + rest
 
 
 def _failures(suite: SuiteResult, cases: Sequence[CaseResult], detail: Detail) -> Iterator[Block]:
@@ -268,7 +256,7 @@ def notes(result: Result) -> list[str]:
     said = [*result.notes]
     # It comes first, as a plain pass has room for only a few notes.
     failing = [name_of(result, s, c.id) for s in suites for c in s.having("new") if not c.rate]
-    if failing and result.command == "check":
+    if failing and result.command == "check" and result.result == "pass":
         count = counted(len(failing), "new case")
         said.insert(0, f"{count} failed every trial, without blocking: {names(failing, 5)}.")
     if any(suite.diff and not suite.diff.confirmed for suite in suites):

@@ -76,7 +76,8 @@ def _most_telling(spans: Sequence[Span], reason: str) -> list[int]:
     changed = [place for place, (old, new) in enumerate(spans) if old != new]
     if len(changed) <= _MOST_CHANGES:
         return changed
-    weights = relevance(reason, [words_of(old) ^ words_of(new) for old, new in spans])
+    differing = [words_of(spans[n][0]) ^ words_of(spans[n][1]) for n in changed]
+    weights = dict(zip(changed, relevance(reason, differing), strict=True))
     # An answer so often stands at the end.
     last = changed[-1]
     changed.sort(key=lambda n: (-weights[n], n != last, -max(map(len, spans[n]))))
@@ -98,7 +99,8 @@ def _excerpt(text: str, reason: str) -> str:
         return ends
     words = _WORD.findall(text)
     starts = range(0, len(words), _STRETCH // 2)
-    weights = relevance(reason, [words_of("".join(words[n : n + _STRETCH])) for n in starts])
+    bare = [word.strip().casefold() for word in words]
+    weights = relevance(reason, [{*bare[start : start + _STRETCH]} for start in starts])
     at = len("".join(words[: starts[weights.index(max(weights))]]))
     if text[at : at + _CHANGED].strip() in ends or not any(weights):
         return ends

@@ -87,6 +87,14 @@ def test_filters_and_search_narrow_together(report):
     expect(page.get_by_role("status")).to_have_text("No case matches.")
 
 
+def test_a_search_finds_text_as_written_and_nothing_of_the_page_itself(report):
+    odd = case("odd", passing_output='if a < b && "c":\n::done')
+    page = report(result(suite([odd, case("plain")])), None)
+    for words, found in (('< && "c" ::done', ["odd"]), ("span", []), ("expected", [])):
+        page.get_by_role("searchbox").fill(words)
+        assert ids(page) == found
+
+
 def test_suites_with_the_same_ids_stay_apart(report):
     page = report(result(suite([case("1")], name="a"), suite([case("1")], name="b")))
     assert ids(page) == ["a / 1", "b / 1"]
@@ -117,8 +125,11 @@ def test_the_theme_follows_the_system_until_it_is_chosen(report):
 def test_five_thousand_cases_are_drawn_a_page_at_a_time_and_all_searched(report):
     page = report(result(suite(samples.steady(5000))), None)
     expect(page.get_by_role("status")).to_have_text("Showing 20 of 5,000")
+    for id in ("ok-1", "ok-2"):
+        page.get_by_text(id, exact=True).click()
     page.get_by_role("button", name="Show more").click()
     assert len(ids(page)) == 220
+    expect(page.locator(".case[open]")).to_have_count(2)
     page.get_by_role("searchbox").fill("ok-4999")
     assert ids(page) == ["ok-4999"]
 

@@ -3,6 +3,8 @@
 const FIRST_PAGE = 20;
 const NEXT_PAGE = 200;
 const FEWEST_TO_SORT = 8;
+// The markup of what is searched in a case's body: its quoted texts, and its reasons.
+const SEARCHED = /<(?:pre class="(?:was)?"|span class="as-written")>.*?<\/(?:pre|p|li)>/gs;
 
 const byId = (id) => document.getElementById(id);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -16,6 +18,7 @@ const stateButtons = new Map();
 // What the filters choose among: the cases, or the rows of a history's tables.
 const rows = all(".case, [data-suite] tbody tr").map((node) => ({
   node,
+  body: node.querySelector("noscript")?.textContent,
   name: node.querySelector("strong")?.textContent,
   state: node.dataset.state?.split(" ") ?? [],
   suite: [node.closest("[data-suite]")?.dataset.suite ?? ""],
@@ -63,12 +66,15 @@ function unpack(node) {
   }
 }
 
+/** Reads a row's own texts, with no need to parse the whole of a case's body. */
+function textOf({ node, body }) {
+  const reader = document.createElement("template");
+  reader.innerHTML = [...new Set(body?.match(SEARCHED))].join("\n").replace(/<[^>]*>/g, "");
+  return [...textsOf("td, strong, .tag", node), reader.content.textContent].join("\n").toLowerCase();
+}
+
 function mentions(row, word) {
-  if (!row.text) {
-    unpack(row.node);
-    const texts = textsOf("td, strong, .tag, pre:not(.command), .as-written", row.node);
-    row.text = [...new Set(texts)].join("\n").toLowerCase();
-  }
+  row.text ??= textOf(row);
   // A history gives a commit's first seven digits, and people paste as many as they have.
   const isCommit = !row.name && /^[0-9a-f]{8,64}$/.test(word);
   return row.text.includes(isCommit ? word.slice(0, 7) : word);
@@ -90,13 +96,16 @@ function setAddress(changes, { replace = false } = {}) {
 /** Keeps with this step of the history what Back must bring back, and the address does not hold. */
 const remember = (state) => history.replaceState({ ...history.state, ...state }, "");
 
-/** Shows what the filters choose, and returns it. */
+/** Shows what the filters choose, and returns those rows. */
 function show() {
   const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
   const found = rows
     .filter((row) => selects.every(({ id, value }) => !value || row[id].includes(value)))
     .filter((row) => words.every((word) => mentions(row, word)));
-  if (more) return showCases(found);
+  return more ? showCases(found) : showHistory(found, words);
+}
+
+function showHistory(found, words) {
   const isNarrowed = words.length > 0 || byId("table").value !== "";
   const suite = byId("suite").value;
   showOnly(found);
@@ -104,12 +113,12 @@ function show() {
   for (const plots of all(".plots")) plots.hidden = isNarrowed;
   const matches = found.length === 1 ? "row matches" : "rows match";
   count.textContent = isNarrowed ? `${number(found.length)} ${matches}.` : "";
-  return [];
+  return found;
 }
 
 function showOnly(chosen) {
   const wanted = new Set(chosen);
-  for (const row of rows) row.node.hidden = !wanted.has(row);
+  for (const row of rows) row.node.toggleAttribute("hidden", !wanted.has(row));
 }
 
 function showCases(found) {
@@ -123,7 +132,6 @@ function showCases(found) {
   const place = matching.findIndex((row) => row.name === name);
   const shown = matching.slice(0, Math.max(FIRST_PAGE, place + 1, history.state?.shown ?? 0));
   showOnly(shown);
-  for (const row of rows) row.node.open = row === matching[place];
   more.hidden = shown.length === matching.length;
   const extent = `Showing ${number(shown.length)} of ${number(matching.length)}`;
   count.textContent = matching.length ? extent : "No case matches.";
@@ -136,8 +144,12 @@ function followAddress() {
     if (control.selectedIndex < 0) control.value = "";
   }
   const shown = show();
-  const opened = shown.find((row) => row.node.open)?.node;
-  if (opened) unpack(opened);
+  const opened = shown.find((row) => row.name === address().get("case"))?.node;
+  for (const node of all(".case[open]")) node.open = false;
+  if (opened) {
+    unpack(opened);
+    opened.open = true;
+  }
   // A step that remembers nothing is one that the reader has only just arrived at.
   if (!history.state && (opened || chosenStates().length)) {
     (opened ?? shown[0]?.node)?.firstElementChild.focus({ preventScroll: true });
@@ -205,11 +217,10 @@ function setUpCases() {
     event.preventDefault();
     lines[lines.indexOf(event.target) + step]?.focus();
   });
-  const regressed = rows.filter((row) => row.state.includes("regressed"));
-  if (regressed.length === 1 && !location.hash) regressed[0].node.open = true;
+  byId("list").className = "ready";
 }
 
-for (const header of all(`table:has(tbody tr:nth-child(${FEWEST_TO_SORT})) th`)) {
+for (const header of all(`table:has(a, tbody tr:nth-child(${FEWEST_TO_SORT})) th`)) {
   const button = document.createElement("button");
   button.append(...header.childNodes);
   button.addEventListener("click", () => sortBy(header));
@@ -218,5 +229,7 @@ for (const header of all(`table:has(tbody tr:nth-child(${FEWEST_TO_SORT})) th`))
 byId("theme").addEventListener("input", (event) => {
   document.documentElement.style.colorScheme = event.target.value;
 });
-if (search) setUpFilters();
 if (more) setUpCases();
+if (search) setUpFilters();
+const regressed = all('.case[data-state~="regressed"]');
+if (regressed.length === 1 && !location.hash) regressed[0].open = true;
