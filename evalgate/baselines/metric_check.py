@@ -6,17 +6,18 @@ from functools import cached_property
 
 from evalgate.baselines.base_suite import BaseSuite
 from evalgate.baselines.holding import Holding
-from evalgate.baselines.metric_records import metrics_of, of_cases, stored_mean
 from evalgate.checks.planning import scoring_checks, why_not_given
 from evalgate.config.metrics import SPEND, Limit
 from evalgate.config.suites import Suite
 from evalgate.gate.holds import Reason, RecordState, SignOffState, why_held
 from evalgate.gate.limits import Limited, LimitFinding, hold_to_limits
 from evalgate.gate.sampler import Allowance, Sampler
+from evalgate.gate.statistics import Mean, mean_of
 from evalgate.prose import listed
-from evalgate.records.baselines import BaselineMetric, new_sign_off
+from evalgate.records.baselines import BaselineMetric, metrics_of, new_sign_off
 from evalgate.records.cases import GRADING
-from evalgate.records.metrics import MetricResult
+from evalgate.records.metrics import Figure, MetricResult
+from evalgate.records.record import digest
 from evalgate.records.runs import MeasuredCase
 from evalgate.repo.loaded_suite import LoadedSuite
 from evalgate.repo.options import CheckOptions
@@ -35,6 +36,18 @@ _SUSPICIOUS_GAIN = 0.5
 _FAIR_SHARE = 0.5
 _ADDED = "this change adds it, so it holds once merged"
 _RECORD = "Run `evalgate baseline`, and commit its file"
+
+
+def of_cases(fingerprints: Iterable[str]) -> str:
+    """Says which cases and checks a mean is of, whatever their ids."""
+    return digest(sorted(fingerprints))
+
+
+def stored_mean(entry: BaselineMetric, *, by_launch: bool) -> Mean | None:
+    if entry.mean is None:
+        return None
+    figure = Figure(entry.mean, entry.spread, entry.count)
+    return mean_of(figure, entry.cases, by_launch=by_launch)
 
 
 def limits_in_force(base: BaseSuite | None, today: Suite) -> Mapping[str, Limit]:

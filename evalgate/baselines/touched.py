@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from evalgate.baselines.holding import Holding
-from evalgate.baselines.metric_records import metrics_of
 from evalgate.prose import listed
+from evalgate.records.baselines import metrics_of
 from evalgate.records.cases import Case
 from evalgate.repo.watch import idle_patterns
 

@@ -5,14 +5,19 @@ from contextlib import ExitStack
 from typing import Literal, NamedTuple
 
 from evalgate.baselines.metric_check import limits_in_force
-from evalgate.baselines.metric_records import with_sign_offs
 from evalgate.baselines.suite_baseline import Follower, SuiteBaseline
 from evalgate.config.validation import nearest
 from evalgate.errors import UsageError
 from evalgate.files import locked
 from evalgate.prose import listed
 from evalgate.records.baseline_files import write_baseline
-from evalgate.records.baselines import Baseline, BaselineCase, next_sign_off
+from evalgate.records.baselines import (
+    Baseline,
+    BaselineCase,
+    BaselineMetric,
+    metrics_of,
+    next_sign_off,
+)
 from evalgate.redaction import redact
 from evalgate.repo.base_commit import find_base
 from evalgate.repo.options import matching_ids
@@ -80,11 +85,8 @@ def _accept(
                 )
         for baseline in baselines:
             if baseline.suite in ids or baseline.suite in limited:
-                whole = not (patterns or metrics)
-                signed = _signed(baseline, ids.get(baseline.suite, set()), reason, whole=whole)
-                signed = with_sign_offs(
-                    signed, baseline.on_base, limited.get(baseline.suite, ()), reason
-                )
+                names, limits = ids.get(baseline.suite, set()), limited.get(baseline.suite, set())
+                signed = _signed(baseline, names, limits, reason, whole=not (patterns or metrics))
                 write_baseline(tree.project.folder, baseline.suite, signed)
     return [
         *(Signed(suite, "case", sorted(names)) for suite, names in ids.items()),
@@ -142,7 +144,9 @@ def _entries(baseline: SuiteBaseline) -> dict[str, BaselineCase]:
     return on_base | (baseline.in_tree.cases if baseline.in_tree else {})
 
 
-def _signed(baseline: SuiteBaseline, names: set[str], reason: str, *, whole: bool) -> Baseline:
+def _signed(
+    baseline: SuiteBaseline, names: set[str], limits: set[str], reason: str, *, whole: bool
+) -> Baseline:
     entries, before, fingerprints = _entries(baseline), baseline.before, _fingerprints(baseline)
     file = baseline.in_tree or (baseline.on_base or Baseline(cases={})).model_copy(
         update={"cases": entries}
@@ -154,5 +158,12 @@ def _signed(baseline: SuiteBaseline, names: set[str], reason: str, *, whole: boo
         on_base = before[name].entry if name in before else None
         sign_off = next_sign_off(reason, entry, on_base)
         cases[name] = entry.model_copy(update={"accepted": sign_off})
+    metrics, on_base_metrics = metrics_of(file), metrics_of(baseline.on_base)
+    for name in limits:
+        figure = metrics.get(name) or on_base_metrics.get(name) or BaselineMetric()
+        sign_off = next_sign_off(reason, figure, on_base_metrics.get(name))
+        metrics[name] = figure.model_copy(update={"accepted": sign_off})
     accepted = next_sign_off(reason, file, baseline.on_base) if whole else file.accepted
-    return file.model_copy(update={"cases": cases, "accepted": accepted})
+    return file.model_copy(
+        update={"cases": cases, "metrics": metrics or None, "accepted": accepted}
+    )

@@ -7,7 +7,6 @@ from evalgate.gate.control import Inquiry, draw_pairs, weigh
 from evalgate.gate.holds import Reason
 from evalgate.gate.recording import record_the_base
 from evalgate.gate.sampler import Draws, Member, Sampler, Screened
-from evalgate.gate.screening import FEWEST_CASES, Screening
 from evalgate.gate.stored_answers import excuse_unaltered
 from evalgate.gate.suspects import (
     Standing,
@@ -18,7 +17,13 @@ from evalgate.gate.suspects import (
     sample_alone,
     still_open,
 )
-from evalgate.gate.together import GroupFinding, GroupTest, confirm_as_a_group, why_weaker
+from evalgate.gate.together import (
+    GroupFinding,
+    GroupTest,
+    Screening,
+    confirm_as_a_group,
+    why_weaker,
+)
 from evalgate.records.runs import Rate
 
 _GROUP_SHARE = 0.5
@@ -53,14 +58,14 @@ def confirm(cases: Sequence[Screened], inquiry: Inquiry) -> GroupFinding:
     inquiry.canaries = _canaries(cases, inquiry.suspects)
 
     screening = Screening(cases, inquiry.records.total)
-    is_in_doubt = still_open(first) or _look_worse(first, screening) or screening.may_be_weaker
+    is_in_doubt = still_open(first) or screening.needs_group_test(first) or screening.may_be_weaker
     if is_in_doubt and (unaltered := excuse_unaltered(cases, inquiry)):
         first = [suspect for suspect in first if suspect.id not in unaltered]
         altered = [case for case in cases if case.id not in unaltered]
         screening = Screening(altered, inquiry.records.total - len(unaltered))
 
     # All of this is settled before any pair is drawn, so an unused share can go elsewhere.
-    worse, together = still_open(inquiry.suspects), _look_worse(first, screening)
+    worse, together = still_open(inquiry.suspects), screening.needs_group_test(first)
     alpha = allowance.turn(needed=bool(worse) or together)
     group_alpha = alpha * (_GROUP_SHARE if worse else 1) * together
     if worse:
@@ -122,10 +127,6 @@ def _add_base_versions(inquiry: Inquiry) -> list[Suspect]:
         inquiry.no_base_version, added = why, []
     inquiry.suspects += added
     return added
-
-
-def _look_worse(suspects: Sequence[Suspect], screening: Screening) -> bool:
-    return len({suspect.id for suspect in suspects}) >= FEWEST_CASES and not screening.looks_level
 
 
 def _canaries(cases: Sequence[Screened], suspects: Sequence[Suspect]) -> list[Member]:

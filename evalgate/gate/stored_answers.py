@@ -8,9 +8,9 @@ from evalgate.gate.control import Inquiry, tell_drift_from_luck
 from evalgate.gate.evidence import Tally, pooled
 from evalgate.gate.holds import Reason
 from evalgate.gate.sampler import Control, Member, Screened, Source, Status, TrialRequest
-from evalgate.gate.screening import Screening
 from evalgate.gate.statistics import fisher_lower
 from evalgate.gate.suspects import Standing, still_open
+from evalgate.gate.together import Screening
 from evalgate.records.runs import Rate
 
 SPOT_CHECKED = 5

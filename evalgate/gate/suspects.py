@@ -61,6 +61,10 @@ class Standing(Enum):
     # It passes after all, or does no worse than the base.
     CLEARED = auto()
 
+    @property
+    def is_unsettled(self) -> bool:
+        return Standing.CUT_SHORT.value <= self.value <= Standing.UNPROVEN.value
+
 
 @dataclass(slots=True, eq=False)
 class Suspect:

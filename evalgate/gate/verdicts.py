@@ -9,6 +9,7 @@ from evalgate.gate.confirmation import confirm, first_suspects, hold_strictly
 from evalgate.gate.control import Inquiry, Records
 from evalgate.gate.evidence import Tally
 from evalgate.gate.holds import RECORD_ON_THE_BASE, Hold, Reason, is_stable
+from evalgate.gate.recording import TRIALS_WITH_NO_CONTROL
 from evalgate.gate.sampler import Allowance, Draws, Sampler, Screened, ceiling
 from evalgate.gate.statistics import fisher_lower
 from evalgate.gate.suspects import Standing, Suspect
@@ -19,14 +20,6 @@ from evalgate.records.runs import Counts, Rate
 from evalgate.records.trials import Version
 
 _CHANCE_GAIN = 0.05
-# A case in one of these standings is `unmeasured`.
-_UNSETTLED = (
-    Standing.CUT_SHORT,
-    Standing.OUTAGE,
-    Standing.BOTH_FAIL,
-    Standing.NEEDS_RECORDING,
-    Standing.UNPROVEN,
-)
 _IN_THE_GROUP = "one of the stable cases that are worse as a group"
 _ENDINGS = {
     Standing.UNPROVEN: "its trials ran out before that confirmed a fall",
@@ -117,7 +110,7 @@ def verdict_of(
         (hold.reason is Reason.SIGNED_OFF, "accepted"),
         (now is None, "removed"),
         (standing is Standing.REGRESSED, "regressed"),
-        (standing in _UNSETTLED or (now and now.unmeasured), "unmeasured"),
+        ((standing and standing.is_unsettled) or (now and now.unmeasured), "unmeasured"),
         (hold.reason is Reason.RECORDED_AGAIN, "accepted"),
         (hold.edit, "changed"),
         (before is None, "new"),
@@ -258,12 +251,10 @@ def _notes(inquiry: Inquiry, found: GroupFinding) -> Iterator[str]:
             f"stored counts: {why}. A working control would settle it. To see for yourself, use "
             "`evalgate run` on the base commit."
         )
-    open_ones = (Standing.LUCKY, Standing.UNDECIDED, Standing.UNPROVEN)
-    if thin := sum(
-        s.standing in open_ones and bool(s.record and s.record.trials < 20) for s in stored
-    ):
+    open_ones = [s for s in stored if s.standing is Standing.LUCKY or s.ran_out]
+    if thin := [s for s in open_ones if s.record and s.record.trials < TRIALS_WITH_NO_CONTROL]:
         yield (
-            f"The stored counts neither confirm nor clear {counted(thin, 'failing case')}. "
+            f"The stored counts neither confirm nor clear {counted(len(thin), 'failing case')}. "
             "With `baseline_trials = 20`, the next recording lets them show a smaller fall."
         )
     if lucky := [s.id for s in suspects if s.standing is Standing.LUCKY and s.basis == "control"]:

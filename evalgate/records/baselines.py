@@ -62,6 +62,10 @@ class Baseline(Record):
     cases: dict[str, BaselineCase]
 
 
+def metrics_of(file: Baseline | None) -> dict[str, BaselineMetric]:
+    return dict(file.metrics or {}) if file else {}
+
+
 # What can be signed off: a case, a metric or a whole suite.
 Signable = BaselineCase | BaselineMetric | Baseline
 
