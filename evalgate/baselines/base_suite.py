@@ -14,25 +14,10 @@ from evalgate.records.baselines import Baseline, BaselineCase
 from evalgate.records.cases import GRADING, Case
 from evalgate.records.matching import Place, match
 from evalgate.repo.loaded_suite import LoadedSuite, load_suite
-from evalgate.repo.options import RunOptions
 from evalgate.repo.revision import Revision
 
 _DEFINES_CASES = {"runner", "dataset", "fields", "encoding", "checks", "judge", "embeddings"}
 _DATA = (".json", ".jsonl", ".csv", ".tsv", ".yaml", ".yml", ".toml", ".xlsx", ".parquet")
-SAME_ADDRESS = "both sides would call the same address (`start` or `control_url` gives a control)"
-
-
-def why_no_control(base: Suite, today: Suite) -> str | None:
-    """Says so if the two sides' settings rule a control out."""
-    if base.control is False:
-        return "the base sets `control = false`"
-    target, parts = base.target.as_control(), {"method", "headers", "body"}
-    address = target.outside_address()
-    same_request = address is not None and (address, target.model_dump(include=parts)) == (
-        today.target.outside_address(),
-        today.target.model_dump(include=parts),
-    )
-    return SAME_ADDRESS if same_request or not (base.control or base.target.has_control) else None
 
 
 def recorded_fingerprints(baseline: Baseline | None, suite: LoadedSuite | None) -> dict[str, str]:
@@ -78,27 +63,13 @@ class BaseSuite:
             return None
         try:
             suite = load_suite(self.revision.tree, self.name, Progress())
-            if self.settings.runner:
-                suite = self._listed_like_todays(suite)
+            if self.settings.runner and self.today:
+                from evalgate.repo.runner_edits import listed_like
+
+                suite = listed_like(self.today, suite)
             return suite if suite.cases else None
         except EvalgateError:
             return None
-
-    def _listed_like_todays(self, suite: LoadedSuite) -> LoadedSuite:
-        """A test that skips itself shows that only in a launch, and may do so on the base too."""
-        from evalgate.runners.external import ExternalRunner
-
-        today = self.today
-        if not (today and isinstance(today.runner, ExternalRunner)):
-            return suite
-        assert isinstance(suite.runner, ExternalRunner)
-        listing = suite.runner.listing
-        if today.runner.listing.skipped & listing.fingerprints.keys() and not listing.launches:
-            suite = load_suite(self.revision.tree, self.name, Progress(), RunOptions(trials=1))
-        assert isinstance(suite.runner, ExternalRunner)
-        if today.calls:
-            suite.runner.charge_listing_to(today.calls)
-        return suite
 
     @cached_property
     def known(self) -> LoadedSuite | None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
-from evalgate.baselines.base_suite import BaseSuite, why_no_control
+from evalgate.baselines.base_suite import BaseSuite
 from evalgate.baselines.suite_baseline import BaseCase, SuiteBaseline
 from evalgate.config.suites import Policy
 from evalgate.gate.control import Records
@@ -14,7 +14,7 @@ from evalgate.gate.sampler import Screened
 from evalgate.gate.statistics import fisher_lower
 from evalgate.records.baselines import BaselineCase
 from evalgate.records.cases import GRADING, Case
-from evalgate.records.runs import MeasuredCase, Rate
+from evalgate.records.runs import MeasuredCase
 from evalgate.repo.inputs import shapes_dependencies
 from evalgate.repo.loaded_suite import LoadedSuite
 
@@ -42,9 +42,8 @@ class Holding:
 
     def on_base(self, name: str) -> Case | None:
         """Returns the base's own version of the case, where more than its record is at hand."""
-        base, was = self.base, self.baseline.before.get(name)
-        is_its_own = base and was and was.origin.place == base.place
-        return base.by_id.get(was.origin.id) if base and was and is_its_own else None
+        was = self.baseline.before.get(name)
+        return self.base.by_id.get(was.origin.id) if self.base and was and was.stayed else None
 
     @cached_property
     def gone(self) -> list[MeasuredCase]:
@@ -77,10 +76,8 @@ class Holding:
         if not (base and suite):
             return False
         strays = () if self.is_change else suite.tree.status.untracked
-        unused = {
-            p for p in strays if not (suite.inputs.may_be_new_input(p) or shapes_dependencies(p))
-        }
-        return all(map(suite.tree.is_baseline, base.revision.changed - unused))
+        used = {p for p in strays if suite.inputs.may_be_new_input(p) or shapes_dependencies(p)}
+        return all(map(suite.tree.is_baseline, base.revision.changed - ({*strays} - used)))
 
     def has_nothing_to_compare(self, screened: Sequence[Screened]) -> bool:
         """Whether the base is this same tree, and no baseline says how the cases should fare."""
@@ -95,7 +92,7 @@ class Holding:
         if not self.base:
             return "there is no base commit with a usable configuration for this suite"
         today = self.baseline.today
-        return why_no_control(self.base.settings, today.settings) if today else None
+        return self.base.settings.why_no_control(today.settings) if today else None
 
     @cached_property
     def can_record_the_base(self) -> bool:
@@ -142,7 +139,7 @@ class Holding:
             has_control=self.can_record_the_base,
             sign_off=sign_off,
         )
-        return Hold(reason, entry and _rate(entry.passes, entry.trials), edit)
+        return Hold(reason, entry, edit)
 
     def _record(
         self, was: BaseCase | None, own: BaselineCase | None
@@ -151,7 +148,7 @@ class Holding:
         if was and was.entry and was.is_current:
             state = self._state_of(was.entry)
             # The control is one suite, which may never have passed a case that came from another.
-            if not (self.base and was.origin.place == self.base.place):
+            if not was.stayed:
                 return "own" if is_stable(was.entry, self.policy) else state, was.entry
         if own and state != "current" and self.is_same_tree and self._state_of(own) == "current":
             # It was recorded from the very code that the base has.
@@ -188,8 +185,3 @@ class Holding:
         """The fingerprints that today's rows would have among the base's checks and files."""
         assert self.base and self.base.loaded
         return dict(self.base.loaded.with_cases(self.suite.cases).fingerprints)
-
-
-@cache
-def _rate(passes: int, trials: int) -> Rate:
-    return Rate(passes=passes, trials=trials)

@@ -4,12 +4,9 @@ An edit loosens the gate unless it plainly tightens it.
 """
 
 import json
-import posixpath
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from evalgate.baselines.base_suite import BaseSuite
 from evalgate.baselines.holding import Holding
 from evalgate.config.metrics import Limit
 from evalgate.config.suites import Gate, Suite
@@ -17,15 +14,12 @@ from evalgate.gate.conclusion import GateEdit
 from evalgate.gate.holds import Reason, is_stable
 from evalgate.prose import listed
 from evalgate.records.baseline_files import read_baseline
-from evalgate.repo.globs import matcher
 from evalgate.repo.loaded_suite import LoadedSuite
 from evalgate.repo.revision import Revision
 
 _FROM_THE_BASE = "; the base's value decides this check"
 # The keys that say which code a target runs, and which part of its reply is graded.
 _POINTS_AT_CODE = {"type", "function", "argv", "start", "url", "control_url", "output"}
-# Prompts and documents beside the tests are what is tested, and not how it is judged.
-_NOT_TEST_CODE = re.compile(r"(prompt|instruction)[^/]*$|prompts/|\.(md|j2|jinja2?)$", re.I)
 
 
 def _watches_more(was: tuple[str, ...] | None, now: tuple[str, ...] | None) -> bool:
@@ -60,7 +54,10 @@ def edits_of(holding: Holding, revision: Revision | None) -> Iterator[GateEdit]:
     if base and is_blind and any(map(suite.inputs.in_dataset, base.revision.changed)):
         yield GateEdit("The dataset was edited, and the base's cannot be read to compare.", True)
     if base and suite.settings.runner:
-        yield from _test_code_edits(suite, base)
+        from evalgate.repo.runner_edits import altered_around_tests
+
+        if altered := altered_around_tests(suite, base.known, base.revision):
+            yield GateEdit(f"Code or data around the tests was altered: {listed(altered)}.", True)
 
 
 def gate_edits(before: Gate, now: Gate) -> Iterator[GateEdit]:
@@ -144,32 +141,3 @@ def _stays_elsewhere(suite: LoadedSuite, place: tuple[str, str], entry: str) -> 
         return False
     kept = read_baseline(suite.tree.root / place[0], place[1])
     return bool(kept and entry in kept.cases)
-
-
-def _test_code_edits(suite: LoadedSuite, base: BaseSuite) -> Iterator[GateEdit]:
-    """Finds edits around a runner's tests. An edit to a test itself shows as `changed`."""
-    from evalgate.runners.sources import altered_files
-
-    tree, revision = suite.tree, base.revision
-    sides = filter(None, (suite, base.known))
-    tests = {s.tree.in_repository(name) for s in sides for name in s.runner.test_files()}
-    results = getattr(suite.settings.runner, "results", None)
-    is_results = matcher([results] if results else [], tree.prefix)
-    # Tests that lie at the top have the whole application beside them.
-    folders = {f"{posixpath.dirname(path)}/" for path in tests} - {"/", f"{tree.prefix}/"}
-
-    def surrounds_tests(path: str) -> bool:
-        folder, name = posixpath.split(path)
-        if name == "conftest.py":
-            return any(test.startswith(f"{folder}/".lstrip("/")) for test in tests)
-        is_ours = tree.is_baseline(path) or is_results(path)
-        beside = path.startswith((*folders,)) and not (is_ours or _NOT_TEST_CODE.search(path))
-        return beside or path in tests
-
-    before, now = {}, {}
-    for path in filter(surrounds_tests, revision.changed):
-        file = tree.root / path
-        before[path] = (tree.repository.read(revision.commit, path) or b"").decode(errors="replace")
-        now[path] = file.read_text("utf-8", "replace") if file.is_file() else ""
-    if altered := altered_files(before, now):
-        yield GateEdit(f"Code or data around the tests was altered: {listed(altered)}.", True)

@@ -34,6 +34,8 @@ from evalgate.trials.metrics import (
 _SUSPICIOUS_GAIN = 0.5
 # Of the recorded cases, the share whose mean may be set beside the recorded mean of them all.
 _FAIR_SHARE = 0.5
+_NO_USAGE = "no trial reported its usage. Have the application report `usage`"
+_PROXY_CANNOT_TELL = ": the proxy gives a trial's own only where a process serves one at a time"
 _ADDED = "this change adds it, so it holds once merged"
 _RECORD = "Run `evalgate baseline`, and commit its file"
 
@@ -96,11 +98,9 @@ class MetricCheck:
         entries = self._on_base if self.baseline.has_records else self._in_tree
         is_recorded = self._today == of_cases(self._recorded_fingerprints)
         for name, entry in entries.items() if self._whole else ():
+            comparable = is_recorded or entry.fingerprint == self._today
             if mean := stored_mean(entry, by_launch=self._by_launch):
-                yield (
-                    name,
-                    Before(mean, "baseline", is_recorded or entry.fingerprint == self._today),
-                )
+                yield name, Before(mean, "baseline", comparable)
 
     def _findings(self, sampler: Sampler, allowance: Allowance) -> dict[str, LimitFinding]:
         settled = {name: self._without_trials(name, sampler) for name in self._limits}
@@ -111,13 +111,8 @@ class MetricCheck:
         for name, finding in hold_to_limits(limited, sampler, allowance).items():
             found[name] = self._explained(name, finding)
         for name in self.suite.settings.metrics.keys() - self._limits.keys():
-            found[name] = LimitFinding("not applied", _ADDED)
-            if (
-                not self._options.filtered
-                and name not in self._now
-                and not self._hidden_by_reuse(name)
-            ):
-                found[name] = LimitFinding("unmeasured", self._why_not_given(name, self._now))
+            missing = None if self._options.filtered else self._if_not_given(name, self._now)
+            found[name] = missing or LimitFinding("not applied", _ADDED)
         return found
 
     def _without_trials(self, name: str, sampler: Sampler) -> LimitFinding | None:
@@ -132,22 +127,16 @@ class MetricCheck:
         if self._by_the_base and (why := sampler.why_no_base_version()):
             return LimitFinding("unmeasured", f"the base's checks cannot run: {why}")
         given = self._now if self._by_launch or name in SPEND else self._scored_by
-        if name not in given and not self._hidden_by_reuse(name):
-            return LimitFinding("unmeasured", self._why_not_given(name, given))
-        return None
+        return self._if_not_given(name, given)
 
-    def _why_not_given(self, name: str, given: Collection[str]) -> str:
-        settings = self.suite.settings
-        if name not in ("cost", "tokens") or "tokens" in self._now or not settings.target.runs_code:
-            return why_not_given(name, given)
-        said = "no trial reported its usage. Have the application report `usage`"
-        if not settings.proxy:
-            return f"{said}, or set `proxy = true`"
-        return f"{said}: the proxy gives a trial's own only where a process serves one at a time"
-
-    def _hidden_by_reuse(self, name: str) -> bool:
-        """Stored answers have no latency, and fresh trials will."""
-        return name == "latency" and any(case.reused for case in self._measured)
+    def _if_not_given(self, name: str, given: Collection[str]) -> LimitFinding | None:
+        # Stored answers have no latency, and fresh trials will.
+        if name in given or (name == "latency" and any(case.reused for case in self._measured)):
+            return None
+        settings, why = self.suite.settings, why_not_given(name, given)
+        if name in ("cost", "tokens") and "tokens" not in self._now and settings.target.runs_code:
+            why = _NO_USAGE + (_PROXY_CANNOT_TELL if settings.proxy else ", or set `proxy = true`")
+        return LimitFinding("unmeasured", why)
 
     def _is_no_worse_than_recorded(self, name: str) -> bool:
         """Saves a check that is meant to be cheap its pairs. A whole check always draws them."""
@@ -269,7 +258,5 @@ class MetricCheck:
         if finding.verdict == "within" and self._looks_rescaled(metric, limit):
             doubt = "it is so much better that this change may have given it another scale"
             finding = LimitFinding("unguarded", doubt)
-        verdict = {"verdict": finding.verdict, "blocked": finding.verdict == "blocked"}
-        return metric.model_copy(
-            update=verdict | {"limit": str(limit), "evidence": finding.evidence}
-        )
+        said = {"verdict": finding.verdict, "evidence": finding.evidence, "limit": str(limit)}
+        return metric.model_copy(update={**said, "blocked": finding.verdict == "blocked"})

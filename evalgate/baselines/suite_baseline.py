@@ -29,6 +29,8 @@ from evalgate.repo.tree import Tree
 class BaseCase(NamedTuple):
     origin: CaseAt
     fingerprint: str
+    # The base has it in the suite that serves as the control.
+    stayed: bool
     entry: BaselineCase | None = None
     # Where the entry is kept, which a move that was not recorded since leaves behind.
     entry_at: CaseAt | None = None
@@ -89,7 +91,7 @@ class SuiteBaseline:
         if not (was := self.before.get(case)) or case in self.gone:
             return None
         place, name = was.origin
-        if place.suite != self.suite or (self.base and place != self.base.place):
+        if place.suite != self.suite or (self.base and not was.stayed):
             return f"{place.suite}/{name}"
         return name if name != case else None
 
@@ -119,6 +121,7 @@ class Follower:
         self._recorded = cache(self._fingerprints_recorded)
         self._base_cases = cache(self._read_base_cases)
         self._entries = Moves(self._recorded, self._own_cases, self._places_of_entries)
+        self._entries_at = cache(self._entries.origins)
         self._cases = Moves(self._base_cases, self._cases_today, self._places, self._traits)
 
     def note(self, suite: LoadedSuite) -> None:
@@ -139,13 +142,9 @@ class Follower:
             f"{was} (earlier)" if was in fingerprints else was: CaseAt(place, was)
             for was in self._cases.gone(place)
         }
-        entries_of = cache(self._entries.origins)
-        before = {
-            case: self._base_case(origin, entries_of(origin.place).get(origin.id))
-            for case, origin in (origins | gone).items()
-        }
         sources = Counter(origin.place for origin in origins.values()).most_common()
         base = next(filter(None, map(self._base_suite, (place, *dict(sources)))), None)
+        before = {case: self._base_case(at, base) for case, at in (origins | gone).items()}
         in_tree, current = read_baseline(self._tree.project.folder, name), set()
         if in_tree:
             recorded = recorded_fingerprints(in_tree, today)
@@ -164,15 +163,17 @@ class Follower:
             name, base, unusable, today, on_base, in_tree, before, [*gone], recorded_now
         )
 
-    def _base_case(self, origin: CaseAt, entry_at: CaseAt | None) -> BaseCase:
+    def _base_case(self, origin: CaseAt, control: BaseSuite | None) -> BaseCase:
+        stayed = control is not None and origin.place == control.place
+        entry_at = self._entries_at(origin.place).get(origin.id)
         fingerprint = self._base_cases(origin.place)[origin.id]
         if not entry_at and origin.id not in self._own_cases(origin.place):
             entry_at = CaseAt(origin.place, origin.id)
         if not (entry_at and (records := self._records(entry_at.place))):
-            return BaseCase(origin, fingerprint)
+            return BaseCase(origin, fingerprint, stayed)
         entry = records.cases[entry_at.id]
         describes = self._recorded(entry_at.place)[entry_at.id] == fingerprint
-        return BaseCase(origin, fingerprint, entry, entry_at, describes)
+        return BaseCase(origin, fingerprint, stayed, entry, entry_at, describes)
 
     def _place(self, name: str) -> Place:
         """A configuration that has moved is known by where it was."""

@@ -16,17 +16,9 @@ class ChosenCases(NamedTuple):
     cases: Sequence[Case]
     left_out: Sequence[Case] = ()
     # The reason for each case that runs, or else the one reason why they all do.
-    why: Mapping[str, str] | str | None = None
+    why: dict[str, str] | str | None = None
     # Each case's tags on either side. Empty where every file belongs to every case.
     tags: Mapping[str, Collection[str]] = {}
-
-    def by_reason(self) -> dict[str, list[str]]:
-        """Groups the ids of the cases that run. It is empty where `watch` has no `{{tag}}`."""
-        grouped: dict[str, list[str]] = {}
-        for case in self.cases if self.why else ():
-            why = self.why[case.id] if isinstance(self.why, Mapping) else self.why
-            grouped.setdefault(str(why), []).append(case.id)
-        return grouped
 
 
 def choose(holding: Holding, cases: Sequence[Case], *, lands: bool, has_floor: bool) -> ChosenCases:
@@ -88,9 +80,8 @@ def _touched(
 
 
 def _why_touched_itself(holding: Holding, case: Case) -> str | None:
-    baseline = holding.baseline
-    was = baseline.before.get(case.id)
-    if not (was and baseline.base and was.origin.place == baseline.base.place):
+    baseline, was = holding.baseline, holding.baseline.before.get(case.id)
+    if not (was and was.stayed):
         return "the base does not have it"
     then = holding.on_base(case.id) or case
     same_row = (case.tags, case.trials, case.extra) == (then.tags, then.trials, then.extra)

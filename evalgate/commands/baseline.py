@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from evalgate.baselines.base_suite import why_no_control
 from evalgate.baselines.writing import unstable_on_record, write_records
 from evalgate.commands.results import run_result, whole_result
 from evalgate.config.suites import Policy, Suite
@@ -71,13 +70,13 @@ def record(
 
 def trials_to_record(settings: Suite, options: RunOptions, policy: Policy) -> int | None:
     """Gives every case's N, or None where each has its usual one."""
-    is_alone = policy == "confirm" and why_no_control(settings, settings)
+    is_alone = policy == "confirm" and settings.why_no_control()
     needed = max(settings.trials, TRIALS_WITH_NO_CONTROL) if is_alone else None
     return options.trials or settings.baseline_trials or needed
 
 
 def _on_the_control(settings: Suite) -> tuple[str, ...]:
-    if not (why := why_no_control(settings, settings)):
+    if not (why := settings.why_no_control()):
         return ()
     return (
         f"The suite has no control, as {why}. Checks then guard only the recorded cases, and "

@@ -40,7 +40,7 @@ from evalgate.records.baseline_files import read_calibrations
 from evalgate.records.calibration import Calibrations
 from evalgate.records.cases import Case
 from evalgate.records.results import CaseResult, Diff, GateWarning, Outcome, Result, SuiteResult
-from evalgate.records.runs import MeasuredCase, RunHeader
+from evalgate.records.runs import MeasuredCase
 from evalgate.repo.base_commit import Base
 from evalgate.repo.loaded_suite import LoadedSuite
 from evalgate.repo.options import CheckOptions
@@ -52,7 +52,6 @@ from evalgate.reports.examples import explained
 from evalgate.trials.shards import Shards
 from evalgate.trials.source import TrialSource, prepared
 from evalgate.trials.summary import summarize
-from evalgate.trials.totals import described
 
 _NOTHING_TO_RUN_QUICKLY = (
     "a quick check runs the cases that can block a change, and there is none. "
@@ -372,16 +371,22 @@ def _decide(
     holding, gate, source = plan.holding, plan.package.gate, sampler.source
     source.progress.begin(f"{plan.suite.name}: confirming", None)
     decision = decide(screened, gate.policy, holding.records, sampler, allowance)
-    shown = [_in_the_version_that_regressed(plan, source, case, decision) for case in measured]
+    shown = {case.id: case for case in measured}
+    for name, asked in holding.base_versions.items():
+        decided, was = decision.cases.get(name), holding.baseline.before[name]
+        if decided and (decided.verdict, decided.version) == ("regressed", "base"):
+            shown[name] = source.journal.as_the_base_has_it(shown[name], asked, was.fingerprint)
     run = [case for case in measured if case.candidate]
-    past = _past(plan, source.journal.header, run, shown)
+    stable = {name for name, hold in holding.holds.items() if hold.reason.held_to == "record"}
+    failing = {case.id: case.fingerprint for case in shown.values() if case.failure}
+    past = look_back(plan.package.tree, source.journal.header, run, stable, failing)
     limits = MetricCheck(holding, run, plan.package.options)
     metrics = limits.results(sampler, allowance, past.measured.values())
     source.progress.end()
     return Findings(
         plan.suite.name,
         gate,
-        [_case_result(plan, source, case, decision, past) for case in shown],
+        [_case_result(plan, source, case, decision, past) for case in shown.values()],
         decision,
         metrics,
         edits=[*loosening.edits_of(holding, plan.package.base)],
@@ -450,31 +455,6 @@ def _case_result(
         signed_off_earlier=bool(was and was.entry and was.entry.retired),
         judge_note=plan.calibrations.note_on(judge),
     )
-
-
-def _in_the_version_that_regressed(
-    plan: Plan, source: TrialSource, case: MeasuredCase, decision: Decision
-) -> MeasuredCase:
-    """Shows the question that the base asks and this change's answers to it, if those decided."""
-    decided = decision.cases[case.id]
-    if (decided.verdict, decided.version) != ("regressed", "base"):
-        return case
-    fingerprint = plan.holding.baseline.before[case.id].fingerprint
-    asked = described(plan.holding.base_versions[case.id], fingerprint, 0)
-    tried = source.journal.base_versions[case.id].summed_up(asked)
-    fields = ("input", "chat", "expected", "fingerprint", "failure", "passing_output")
-    return case.model_copy(update={name: getattr(tried, name) for name in fields})
-
-
-def _past(
-    plan: Plan, header: RunHeader, run: Sequence[MeasuredCase], shown: Sequence[MeasuredCase]
-) -> Past:
-    stable = {name for name, hold in plan.holding.holds.items() if hold.reason.held_to == "record"}
-    failing = {case.id: case.fingerprint for case in shown if case.failure}
-    try:
-        return look_back(plan.package.tree, header.base, header, run, stable, failing)
-    except UsageError as error:
-        return Past(notes=(f"Earlier runs were left out of this report. {error}",))
 
 
 def _notes(plan: Plan, models: tuple[str, ...]) -> Iterator[str]:

@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from evalgate.baselines.base_suite import why_no_control
 from evalgate.baselines.holding import Holding
 from evalgate.baselines.suite_baseline import Follower, SuiteBaseline
 from evalgate.calls.addresses import destinations
@@ -298,7 +297,7 @@ def _reuse(suite: LoadedSuite, tried: _Attempt) -> Iterator[Finding]:
 
 
 def _ruled_out(suite: LoadedSuite, held: SuiteBaseline) -> Finding | None:
-    if not (why := why_no_control(suite.settings, suite.settings)):
+    if not (why := suite.settings.why_no_control()):
         return None
     advice, fix = "Remove that, or record a baseline:", f"evalgate baseline --suite {suite.name}"
     if suite.settings.control is not False:

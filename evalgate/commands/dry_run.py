@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from evalgate.baselines.holding import Holding
 from evalgate.baselines.metric_check import limits_in_force
+from evalgate.baselines.touched import ChosenCases
 from evalgate.calls.prices import pricing_of
 from evalgate.checks.planning import paid_calls
 from evalgate.commands.baseline import trials_to_record
@@ -107,7 +108,7 @@ def _of_plan(plan: Plan, options: CheckOptions) -> SuiteForecast:
     trials = _of_check(plan.holding, cases, screening, options, lists_the_base=lists_the_base)
     if options.shards:
         trials = trials._replace(first=[0] * len(cases))
-    why, left_out = plan.choice.by_reason(), len(plan.choice.left_out)
+    why, left_out = _by_reason(plan.choice), len(plan.choice.left_out)
     return _forecast(suite, cases, trials, config=plan.package.config, why=why, left_out=left_out)
 
 
@@ -323,3 +324,12 @@ def _total(forecasts: Iterable[SuiteForecast], not_run: dict[str, str] | None = 
     suites = tuple(forecasts)
     usual, worst = added([each.usual for each in suites]), added([each.worst for each in suites])
     return Forecast(usual=usual, worst=worst, suites=suites, not_run=not_run or {})
+
+
+def _by_reason(choice: ChosenCases) -> dict[str, list[str]]:
+    """Groups the ids of the cases that run. It is empty where `watch` has no `{{tag}}`."""
+    grouped: dict[str, list[str]] = {}
+    for case in choice.cases:
+        if why := choice.why[case.id] if isinstance(choice.why, dict) else choice.why:
+            grouped.setdefault(why, []).append(case.id)
+    return grouped

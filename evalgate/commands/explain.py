@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
-from evalgate.baselines.base_suite import why_no_control
 from evalgate.baselines.holding import Holding
 from evalgate.commands.bisect import one_case
 from evalgate.config.loading import find_project
@@ -109,7 +108,7 @@ def _explained(
     progress: Progress,
 ) -> SuiteResult:
     base, answers, searches = holding.baseline.base, dict[str, Culprit](), list[_Variants]()
-    why_not = why_no_control(base.settings, suite.settings) if base else "the base cannot run"
+    why_not = base.settings.why_no_control(suite.settings) if base else "the base cannot run"
     try:
         if base and not why_not:
             with _subject(suite, base.revision, base.name) as subject:

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evalgate.gate.conclusion import Conclusion, conclude_all, conclude_run
+from evalgate.gate.conclusion import Conclusion, conclude_run
 from evalgate.gate.holds import Hold
 from evalgate.gate.verdicts import Decision
-from evalgate.records.results import CaseResult, Diff, GateWarning, Result, SuiteResult
+from evalgate.prose import counted
+from evalgate.records.results import CaseResult, Diff, GateWarning, Outcome, Result, SuiteResult
 from evalgate.records.runs import MeasuredCase, RunHeader
 from evalgate.records.trials import Usage
 from evalgate.trials.metrics import describe
 from evalgate.trials.summary import possible_change, rate_pairs, summarize
+
+_WORST_FIRST: tuple[Outcome, ...] = ("regressed", "blocked", "inconclusive", "pass", "skipped")
 
 
 def case_result(case: MeasuredCase, **comparison: Any) -> CaseResult:
@@ -82,3 +85,13 @@ def whole_result(suites: Sequence[SuiteResult], *of_none: GateWarning, **more: A
     warnings = (*(warning for suite in suites for warning in suite.warnings), *of_none)
     conclusion = conclude_all(suites)._asdict()
     return Result(suites=tuple(suites), warnings=warnings, **conclusion, **more)
+
+
+def conclude_all(suites: Sequence[SuiteResult]) -> Conclusion:
+    worst = min((suite.result for suite in suites), key=_WORST_FIRST.index)
+    deciding = [suite for suite in suites if suite.result == worst]
+    if len(suites) == 1:
+        return Conclusion(worst, deciding[0].reason)
+    reasons = [f"`{suite.full_name}`: {suite.reason.rstrip('.')}" for suite in deciding]
+    more = [f"and {counted(len(reasons) - 3, 'more suite')}"] if len(reasons) > 3 else []
+    return Conclusion(worst, "; ".join(reasons[:3] + more))

@@ -22,6 +22,8 @@ MAX_CONCURRENCY = 1024
 
 _IN_PLACE_OF_A_RUNNER = ("dataset", "target")
 _FOR_A_DATASET = ("fields", "encoding", "checks", "judge", "embeddings", "variants")
+_REQUEST = {"method", "headers", "body"}
+_SAME_ADDRESS = "both sides would call the same address (`start` or `control_url` gives a control)"
 _TOOL_KEYS = ("tools_file", "tool_results", "max_steps")
 _PROMPT_KEYS = {"system", "system_file", "prompt", "prompt_file", "template", *_TOOL_KEYS}
 # A variant that sets the first of a pair does not inherit the second.
@@ -157,6 +159,16 @@ class Suite(EnvironmentSettings):
         except ValueError as error:
             cause = explain(error, changes) if isinstance(error, ValidationError) else error
             raise ValueError(f"in `variants.{name}`, {cause}") from None
+
+    def why_no_control(self, today: "Suite | None" = None) -> str | None:
+        """Says so if the base, with these settings, can be no control for `today` or itself."""
+        if self.control is False:
+            return "the base sets `control = false`"
+        sides = self.target.as_control(), (today or self).target
+        ours, theirs = ((s.outside_address(), s.model_dump(include=_REQUEST)) for s in sides)
+        same_request = ours[0] is not None and ours == theirs
+        can_differ = self.control or self.target.has_control
+        return _SAME_ADDRESS if same_request or not can_differ else None
 
     @model_validator(mode="after")
     def _has_a_usable_judge_and_variants(self) -> Self:

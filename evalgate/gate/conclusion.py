@@ -1,4 +1,4 @@
-"""From verdicts to a suite's warnings and result, and from the suites' results to the command's.
+"""From verdicts to a suite's warnings and result.
 
 A warning is something that needs a look though it does not block. A harmless change gets none.
 """
@@ -13,18 +13,10 @@ from evalgate.config.suites import Gate
 from evalgate.gate.holds import RECORD_ON_THE_BASE
 from evalgate.gate.verdicts import Decision
 from evalgate.prose import counted, listed
-from evalgate.records.metrics import MetricResult, written
-from evalgate.records.results import (
-    CaseResult,
-    GateWarning,
-    Outcome,
-    SuiteResult,
-    Verdict,
-    WarningKind,
-)
+from evalgate.records.metrics import MetricResult
+from evalgate.records.results import CaseResult, GateWarning, Outcome, Verdict, WarningKind
 from evalgate.records.runs import MeasuredCase, rates_of
 
-_WORST_FIRST: tuple[Outcome, ...] = ("regressed", "blocked", "inconclusive", "pass", "skipped")
 _RETRIED_SHARE = 0.1
 _RECORD = "Run `evalgate baseline`, and commit its file."
 _RECORD_THE_BASE = "Run `evalgate baseline` on the base branch, and commit its file."
@@ -142,7 +134,6 @@ def _named(cases: Sequence[CaseResult]) -> str:
 
 
 def _warning_on(metric: MetricResult) -> tuple[WarningKind, str] | None:
-    moved = f"{movement(metric)} ({metric.limit})"
     match metric.verdict:
         case "accepted":
             return "accepted", f"The limit on `{metric.name}` is signed off: “{metric.evidence}”."
@@ -150,32 +141,11 @@ def _warning_on(metric: MetricResult) -> tuple[WarningKind, str] | None:
             said = f"The limit on `{metric.name}` does not hold in full: {metric.evidence}."
             return "unguarded", said
         case "drifted":
-            said = f"{moved} since the baseline, but {metric.evidence}. If that is fine, "
+            said = f"{metric.problem} since the baseline, but {metric.evidence}. If that is fine, "
             return "drifted", said + "run `evalgate baseline`, and commit its file."
         case "undecided":
-            return "undecided", f"{moved}, which was not confirmed: {metric.evidence}."
+            return "undecided", f"{metric.problem}, which was not confirmed: {metric.evidence}."
     return None
-
-
-def movement(metric: MetricResult) -> str:
-    """Such as "`f1` fell from 0.91 to 0.77"."""
-    if metric.base is None or metric.now is None:
-        return f"`{metric.name}`"
-    before, now = (written(metric.name, value) for value in (metric.base, metric.now))
-    return (
-        f"`{metric.name}` {'rose' if metric.now > metric.base else 'fell'} from {before} to {now}"
-    )
-
-
-def why_limits_block(metrics: Sequence[MetricResult]) -> str:
-    return "; ".join(f"{movement(each)} ({each.limit})" for each in metrics if each.blocked)
-
-
-def why_limits_unmeasured(metrics: Sequence[MetricResult]) -> str | None:
-    missing = (each for each in metrics if each.verdict == "unmeasured")
-    return next(
-        (f"`{m.name}` has a limit, and was not measured: {m.evidence}" for m in missing), None
-    )
 
 
 def conclude_run(cases: Sequence[MeasuredCase], stopped: str | None) -> Conclusion:
@@ -194,7 +164,7 @@ def conclude_check(found: Findings, warnings: Sequence[GateWarning] = ()) -> Con
     if decision.group:
         group = counted(len(decision.group.cases), "stable case")
         return Conclusion("regressed", f"{group} regressed as a group")
-    if passed := why_limits_block(found.metrics):
+    if passed := "; ".join(metric.problem for metric in found.metrics if metric.blocked):
         return Conclusion("blocked", passed)
     if blocking := _not_allowed(found, warnings):
         return Conclusion("blocked", f"{', '.join(blocking)}, which `fail_on` does not allow")
@@ -206,8 +176,8 @@ def conclude_check(found: Findings, warnings: Sequence[GateWarning] = ()) -> Con
         return Conclusion(
             "blocked", f"the pass rate of {rate:.1%} is under the floor of {floor:.1%}"
         )
-    if missing := why_limits_unmeasured(found.metrics):
-        return Conclusion("inconclusive", ". ".join(filter(None, [missing, found.stopped])))
+    if missing := [metric.problem for metric in found.metrics if metric.verdict == "unmeasured"]:
+        return Conclusion("inconclusive", ". ".join(filter(None, [missing[0], found.stopped])))
     if guarded := [case for case in found.cases if decision.cases[case.id].guarded]:
         return Conclusion("pass", f"no regression in {_counted(guarded)}")
     if verdicts["accepted"]:
@@ -229,16 +199,6 @@ def what_to_sign_off(found: Findings, warnings: Sequence[GateWarning]) -> tuple[
         failing += (case.id for case in unsettled if case.failure)
     as_a_whole = decision.group or (settleable and decision.unsettled and not failing)
     return () if as_a_whole or _not_allowed(found, warnings) else (*failing,) or None
-
-
-def conclude_all(suites: Sequence[SuiteResult]) -> Conclusion:
-    worst = min((suite.result for suite in suites), key=_WORST_FIRST.index)
-    deciding = [suite for suite in suites if suite.result == worst]
-    if len(suites) == 1:
-        return Conclusion(worst, deciding[0].reason)
-    reasons = [f"`{suite.full_name}`: {suite.reason.rstrip('.')}" for suite in deciding]
-    more = [f"and {counted(len(reasons) - 3, 'more suite')}"] if len(reasons) > 3 else []
-    return Conclusion(worst, "; ".join(reasons[:3] + more))
 
 
 def _not_allowed(found: Findings, warnings: Sequence[GateWarning]) -> list[str]:

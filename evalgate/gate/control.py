@@ -42,6 +42,7 @@ CONTROL_FAILS = (
     "the base's checkout fails stable cases that this change passes "
     "(it may lack an ignored file, such as an index, that `carry` should name)"
 )
+_CUT_SHORT = "errors cut short the trials that would tell an outage from a regression"
 _NO_CANARY = "this change passes no stable case on which to show that the base's checkout works"
 
 
@@ -132,9 +133,7 @@ def _diagnosis(base: Tally, candidate: Tally) -> Health:
     if base.errors_alone(candidate):
         return Health(broken=CONTROL_ERRORS)
     if base.erroring or candidate.erroring:
-        return Health(
-            outage="errors cut short the trials that would tell an outage from a regression"
-        )
+        return Health(outage=_CUT_SHORT)
     # A base that crashes for want of a file, beside a change that answers wrongly, is only broken.
     same_way = base.mostly_crashes == candidate.mostly_crashes
     half_as_often = 2 * candidate.failures * base.measured >= base.failures * candidate.measured

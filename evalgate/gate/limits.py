@@ -147,6 +147,7 @@ class PairedTest:
         self._by_block = block_size > 1
         self._fewest, self._most = pairs_for_a_limit(block_size)
         self._wanted = set(metric.cases)
+        self._is_suspected = metric.hint in ("past", "plainly past")
         self._bets = Bets(heavy_tails=metric.name in SPEND)
         self._readings: list[PairValues] = []
         self._excess = Running()
@@ -212,10 +213,6 @@ class PairedTest:
             if self._past_by().value <= 0:
                 self._readings = every
         return self._past_by().value > 0
-
-    @property
-    def _is_suspected(self) -> bool:
-        return self.metric.hint in ("past", "plainly past")
 
     def _has_covered(self, cases: int) -> bool:
         # Cheap cases are drawn half as often as the average one, at the least.

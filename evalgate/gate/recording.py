@@ -93,9 +93,8 @@ def record_the_base(
 
     def wanted(member: Member) -> int:
         tally = tallies[member]
-        allowed = (
-            0 if policy == "strict" else 2 if member[0] in often_failing and tally.passes else 1
-        )
+        second_chance = member[0] in often_failing and tally.passes > 0
+        allowed = 0 if policy == "strict" else 1 + second_chance
         left = max(FEWEST_TRIALS, _TRIALS_A_FAILURE * tally.failures) - tally.measured
         # A base that has passed so far is likely to go on passing, so it gets the rest at once.
         is_clean = tally.passes and not tally.failures

@@ -86,6 +86,8 @@ class Screening:
         seen = [case.by_base_checks or case.counts or Rate() for case in held]
         # These are over the cases that are held.
         self.cases, (self.passes, self.trials) = len(seen), pooled(seen)
+        self._far_from_stable = self.trials > 0 and self.passes / 0.8 <= self.trials
+        self.looks_worse = self._far_from_stable if self.fall is None else self.fall >= _PLAIN_FALL
 
     def leave_out(self, cases: Collection[str]) -> None:
         """Leaves out of `weaker` the cases whose fall the base shares, or that has passed."""
@@ -99,10 +101,6 @@ class Screening:
             f"from drift or an edited test: {why_unconfirmed}"
         )
 
-    @property
-    def _far_from_stable(self) -> bool:
-        return 0 < self.trials >= self.passes / 0.8
-
     def needs_group_test(self, suspects: Sequence[Suspect]) -> bool:
         """It does not where other cases' luck makes up for the stable ones' failures."""
         if len({suspect.id for suspect in suspects}) < _FEWEST_CASES:
@@ -111,10 +109,6 @@ class Screening:
             # With one trial each, a few stable cases always fail: their records were lucky.
             return self.trials != self.cases or self.passes < 0.96 * self.trials
         return self.fall >= 0.75 or self._far_from_stable
-
-    @property
-    def looks_worse(self) -> bool:
-        return self._far_from_stable if self.fall is None else self.fall >= _PLAIN_FALL
 
     @property
     def may_be_weaker(self) -> bool:

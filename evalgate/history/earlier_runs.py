@@ -12,6 +12,7 @@ from itertools import islice
 
 from evalgate.config.metrics import SPEND
 from evalgate.environments.git import Commit
+from evalgate.errors import UsageError
 from evalgate.history.trends import is_sliding, is_steady
 from evalgate.records.baselines import BaselineCase
 from evalgate.records.results import EarlierRun
@@ -24,6 +25,8 @@ from evalgate.trials.summary import pass_rate, spend_of
 _COMMITS_SEARCHED = 200
 _RUNS_READ = 8
 _RECORDINGS_READ = 3
+# For each id, the fingerprint of the version whose output is wanted.
+_Versions = Mapping[str, str]
 
 
 @dataclass
@@ -39,15 +42,19 @@ class Past:
 
 
 def look_back(
-    tree: Tree,
-    base: str | None,
-    own: RunHeader,
-    cases: Sequence[MeasuredCase],
-    stable: set[str],
-    failing: Mapping[str, str],
+    tree: Tree, own: RunHeader, cases: Sequence[MeasuredCase], stable: set[str], failing: _Versions
 ) -> Past:
-    """`failing` has, for each id, the fingerprint of the version whose output is wanted."""
-    past = Past()
+    """A damaged run costs the report a note, and never the verdict."""
+    try:
+        return _read_back(tree, own, cases, stable, failing)
+    except UsageError as error:
+        return Past(notes=(f"Earlier runs were left out of this report. {error}",))
+
+
+def _read_back(
+    tree: Tree, own: RunHeader, cases: Sequence[MeasuredCase], stable: set[str], failing: _Versions
+) -> Past:
+    past, base = Past(), own.base
     # A fresh clone, as in CI, has stored nothing but this commit's own run.
     if not base or (base != own.commit and tree.runs.commits() == {own.commit}):
         return past

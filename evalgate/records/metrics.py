@@ -68,6 +68,21 @@ class MetricResult(Record):
         low, high = self.change_interval or (0, 0)
         return low > 0 or high < 0
 
+    @property
+    def movement(self) -> str:
+        """Says how it moved, as in "`f1` fell from 0.91 to 0.77"."""
+        if self.base is None or self.now is None:
+            return f"`{self.name}`"
+        before, now = (written(self.name, value) for value in (self.base, self.now))
+        return f"`{self.name}` {'rose' if self.now > self.base else 'fell'} from {before} to {now}"
+
+    @property
+    def problem(self) -> str:
+        """Says why its limit keeps the suite from passing, if it does."""
+        if self.verdict == "unmeasured":
+            return f"`{self.name}` has a limit, and was not measured: {self.evidence}"
+        return f"{self.movement} ({self.limit})"
+
 
 def written(name: str, value: float) -> str:
     """Writes a value to three significant digits, in the metric's unit."""

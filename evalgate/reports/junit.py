@@ -2,7 +2,6 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from evalgate.gate.conclusion import why_limits_block, why_limits_unmeasured
 from evalgate.records.results import CaseResult, Outcome, Result, SuiteResult
 from evalgate.reports import cards, commands
 from evalgate.reports.document import FULL
@@ -54,10 +53,10 @@ def _add_suite(parent: Element, suite: SuiteResult, result: Result) -> None:
         name = f"(metric: {metric.name})"
         # A limit's other verdicts are warnings.
         if metric.verdict == "blocked":
-            said = f"blocked: {why_limits_block([metric])}, over {metric.evidence}"
+            said = f"blocked: {metric.problem}, over {metric.evidence}"
             _add_test(parent, name, "failure", said)
-        elif missing := why_limits_unmeasured([metric]):
-            _add_test(parent, name, "error", missing)
+        elif metric.verdict == "unmeasured":
+            _add_test(parent, name, "error", metric.problem)
         elif metric.verdict == "within":
             _add_test(parent, name)
     for warning in suite.warnings:

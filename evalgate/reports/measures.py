@@ -7,7 +7,6 @@ from math import ceil
 
 from evalgate.config.metrics import SPEND
 from evalgate.environments.git import NO_COMMIT
-from evalgate.gate.conclusion import movement
 from evalgate.prose import clip, counted
 from evalgate.records.metrics import Interval, MetricResult, written
 from evalgate.records.results import EarlierRun, Spend, SuiteResult, Summary
@@ -46,7 +45,7 @@ def cost_line(suites: Sequence[SuiteResult]) -> str:
         saving = f", which saved {saved[-1]}" if saved else ""
         said.append(f"reused {counted(answers, 'stored answer')}, up to {age} old{saving}")
     moved = [m for suite in suites for m in suite.metrics if _is_notable(m) and not m.blocked]
-    return " · ".join([*said, *map(movement, moved[:_MOST_METRICS_BY_CASE])])
+    return " · ".join([*said, *(each.movement for each in moved[:_MOST_METRICS_BY_CASE])])
 
 
 def _spent(usage: Usage) -> list[str]:

@@ -80,6 +80,12 @@ class Journal:
         before = self._described.pop(case, None) or self._describe(case)
         return self.screening.pop(case, CaseTotals()).summed_up(before, stopped)
 
+    def as_the_base_has_it(self, case: MeasuredCase, asked: Case, fingerprint: str) -> MeasuredCase:
+        """Shows the question that the base asks, and this change's answers to that."""
+        tried = self.base_versions[case.id].summed_up(described(asked, fingerprint, 0))
+        fields = ("input", "chat", "expected", "fingerprint", "failure", "passing_output")
+        return case.model_copy(update={name: getattr(tried, name) for name in fields})
+
     def trials(self) -> Iterator[Trial]:
         return StoredRun(self._files.folder, self.header).trials()
 

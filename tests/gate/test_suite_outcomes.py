@@ -2,11 +2,11 @@
 
 import pytest
 
+from evalgate.commands.results import conclude_all
 from evalgate.config.suites import Gate
 from evalgate.gate.conclusion import (
     Findings,
     GateEdit,
-    conclude_all,
     conclude_check,
     conclude_run,
     warnings_of,
