@@ -42,7 +42,8 @@ def model_address(
     variable = settings.api_key_env
     if variable is None and (settings.base_url is None or at_provider(settings, variables)):
         variable = f"{settings.type.upper()}_API_KEY"
-    headers = headers_for(variable, settings.headers, variables, settings.type == "anthropic")
+    is_anthropic = settings.type == "anthropic"
+    headers = headers_for(variable, settings.headers, variables, anthropic=is_anthropic)
     return parts._replace(path=root + path).geturl(), headers
 
 

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 from urllib.parse import urlsplit
 
 import h11
@@ -145,12 +145,13 @@ class ProxiedRoute(Route):
 
     @contextlib.contextmanager
     def serving(self, router: Router, *, shared: bool = False) -> Iterator[None]:
+        assert isinstance(router, LaunchCalls)
         self._shared, self._calls = shared, []
-        self._serving.append(launch := cast("LaunchCalls", router))
+        self._serving.append(router)
         try:
             yield
         finally:
-            self._serving.remove(launch)
+            self._serving.remove(router)
 
     def hand_over(self, router: Router) -> bool:
         assert isinstance(router, LaunchCalls)

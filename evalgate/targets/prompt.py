@@ -69,7 +69,9 @@ class _Template:
 
     def require_filled(self, cases: Sequence[Case]) -> None:
         """Refuse a name that a case would leave unfilled. Jinja does that as it renders."""
-        for message in self.messages if self.language != "jinja" else ():
+        if self.language == "jinja":
+            return
+        for message in self.messages:
             names = self.fields([message])
             if not self._is_lenient(message):
                 require_fields(cases, names, self.name)

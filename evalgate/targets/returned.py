@@ -350,9 +350,11 @@ def _with_answer(around: Reply | None, answer: Reply) -> Reply:
     """Return `answer`, with the calls, usage and the like of the reply `around` it."""
     if around is None or around is _NOTHING:
         return answer
-    known = {name: part for name, part in vars(around).items() if part and part != _NOTHING.usage}
-    reasoning = "\n".join(dict.fromkeys(filter(None, [around.reasoning, answer.reasoning])))
-    return with_known(answer, **known | dict.fromkeys(_OF_THE_TEXT) | {"reasoning": reasoning})
+    parts = {name: part for name, part in vars(around).items() if name not in _OF_THE_TEXT}
+    thoughts = dict.fromkeys(filter(None, [around.reasoning, answer.reasoning]))
+    parts["reasoning"] = "\n".join(thoughts)
+    parts["usage"] = answer.usage if around.usage == _NOTHING.usage else around.usage
+    return with_known(answer, **parts)
 
 
 def _is_one_reply(value: dict[str, Any]) -> bool:
@@ -372,4 +374,5 @@ def _plain(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _kind(key: str) -> str:
+    """Return a key's last word."""
     return re.split(r"[\W_]|(?<=[a-z])(?=[A-Z])", key)[-1].lower()

@@ -269,6 +269,12 @@ def test_cache_writes_are_priced_in_each_apis_shape():
 
     assert costs(Pricing(Price(input=1, cached_input=0.1))) == [62, 62, 62, 92]
     assert costs(Pricing(Price(input=1, cached_input=0.1, cache_write=3))) == [132] * 4
+    counts = {"input_tokens": 70, "output_tokens": 0}
+    langchain = counts | {"input_token_details": {"cache_read": 20, "cache_creation": 40}}
+    codex = counts | {"cached_input_tokens": 20, "cache_write_input_tokens": 40}
+    for usage in (langchain, codex):
+        cost = Pricing(Price(input=1, cached_input=0.1)).reported(usage).cost
+        assert round(cost * 1e6, 6) == 62
     listed = Pricing(None, "anthropic", "claude-haiku-4-5")
     assert listed.cost(70, 0) < listed.cost(70, 0, CacheUse(written=40))
 
