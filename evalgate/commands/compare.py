@@ -55,13 +55,8 @@ def load_variants(
             raise UsageError(f"The suite `{suite.name}` has no variant `{name}`. {hint}")
     if len(wanted) < 2:
         raise UsageError("It takes two variants to compare. Name another with `--variant`.")
-    return {
-        name: (
-            suite.against(tree, suite.settings.variant(name)) if name in defined else suite,
-            cases,
-        )
-        for name in wanted
-    }
+    loaded = {n: suite.against(tree, suite.settings.variant(n)) for n in wanted if n in defined}
+    return {name: (loaded.get(name, suite), cases) for name in wanted}
 
 
 def compare(variants: Variants, options: RunOptions, progress: Progress) -> Comparison:
@@ -99,7 +94,7 @@ def compare(variants: Variants, options: RunOptions, progress: Progress) -> Comp
 
 
 def _leading_score(contrasts: Sequence[MetricContrast]) -> str | None:
-    """Words the widest gap in a score, clear ones first. More of a score need not be better."""
+    """Describes the widest gap in a score, a clear one if it can. Higher need not be better."""
 
     def gap(contrast: MetricContrast) -> tuple[bool, float]:
         first, second = contrast.metric.base or 0, contrast.metric.now or 0
@@ -116,14 +111,10 @@ def _leading_score(contrasts: Sequence[MetricContrast]) -> str | None:
 
 
 def _contrast(first: Variant, second: Variant, comparisons: int) -> Contrast:
-    both = (
-        (one.candidate.rate, other.candidate.rate)
-        for one, other in zip(first.run.cases, second.run.cases, strict=True)
-        if one.candidate and other.candidate
-    )
-    change = possible_change(
-        [(a, b) for a, b in both if a is not None and b is not None], comparisons
-    )
+    runs = first.run, second.run
+    sides = ([case.candidate.rate if case.candidate else None for case in r.cases] for r in runs)
+    both = [(a, b) for a, b in zip(*sides, strict=True) if a is not None and b is not None]
+    change = possible_change(both, comparisons)
     winner = None
     if change and (change.low > 0 or change.high < 0):
         winner = second.name if change.low > 0 else first.name

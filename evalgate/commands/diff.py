@@ -56,7 +56,7 @@ def diff(tree: Tree, first: str, second: str, options: RunOptions) -> Result:
 
 
 def _found(tree: Tree, commit: str, suite: str) -> Measurement | None:
-    """The suite's own run, or else those of the suites that had its cases then."""
+    """Finds the suite's own run, or else those of the suites that had its cases then."""
     if own := tree.runs.standing(commit, suite):
         return Measurement(own[0], own[0].cases())
     [found] = Lineage(tree, suite).walk([commit])
@@ -110,7 +110,7 @@ def _compared(
 
 
 def _hold(case: MeasuredCase, earlier: MeasuredCase | None) -> Hold:
-    """The earlier run serves as the record."""
+    """Says what a case is held to, with the earlier run in place of a baseline."""
     if not (earlier and earlier.candidate) or earlier.candidate.unmeasured:
         return Hold(Reason.NEW)
     record = Rate(passes=earlier.candidate.passes, trials=earlier.candidate.measured)

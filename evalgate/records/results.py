@@ -157,7 +157,7 @@ class CaseResult(MeasuredCase):
 
     @property
     def state(self) -> str:
-        """Its verdict. With no gate, it failed or passed, or `baseline` recorded it as stable."""
+        """The gate's verdict, or with no gate whether the case passed or was recorded stable."""
         if self.verdict:
             return self.verdict
         if self.candidate is None or self.candidate.unmeasured:
@@ -170,7 +170,7 @@ class CaseResult(MeasuredCase):
 
     @property
     def outputs(self) -> tuple[str | None, str | None]:
-        """The output before and the one now. Where it can, it sets a pass against a failure."""
+        """The output before and the one now. Where they can be, they are a pass and a fail."""
         failed_before, failed_now = (
             failure.output if failure and failure.has_output else None
             for failure in (self.baseline_failure, self.failure)

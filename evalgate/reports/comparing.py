@@ -150,9 +150,8 @@ def _tool_calls(old: Sequence[ToolCall], new: Sequence[ToolCall]) -> Iterator[_P
                 yield from _fields("tool call", call.name, call.arguments, again.arguments)
             else:
                 gone.append(call)
-        for (before, now), alike in groupby(
-            zip_longest(map(written_call, gone), map(written_call, came))
-        ):
+        unpaired = zip_longest(map(written_call, gone), map(written_call, came))
+        for (before, now), alike in groupby(unpaired):
             times = len(list(alike))
             yield _Pair("tool call", f"× {times}" if times > 1 else "", before, now)
 
@@ -162,7 +161,7 @@ def written_call(call: ToolCall) -> str:
 
 
 def _files(before: Reply | None, now: Reply | None) -> Iterator[_Pair]:
-    """A file that one trial changed and the other did not is, for that other, as it was given."""
+    """Compares the files that an agent left. A file that one trial left alone is as given."""
     old, new = ({file.path: file for file in each.files} if each else {} for each in (before, now))
     for path, file in (old | new).items():
         was = old[path].left if path in old else file.given if before else None

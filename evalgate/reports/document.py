@@ -112,7 +112,7 @@ def unmarked(words: str | Words) -> str:
 
 
 def code(text: str) -> str:
-    """`text` marked as code, whatever backticks it holds."""
+    """Marks `text` as code, whatever backticks it holds."""
     text = clip(text.replace("\n", "\\n"), 200) if text.strip() else f'"{clip(text, 20)}"'
     return backticked(text)
 
@@ -125,7 +125,7 @@ def backticked(text: str) -> str:
 
 
 def spans(line: str) -> Iterator[tuple[str, bool]]:
-    """The line's pieces, each with whether it is code. Control characters are spelt out."""
+    """Splits a line into pieces, each with whether it is code, and spells out its controls."""
     line = re.sub(r"[\n\t]", " ", visible(clip(line, _LONGEST_LINE))).strip()
     start = 0
     for match in _CODE_OR_QUOTE.finditer(line):

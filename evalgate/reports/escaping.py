@@ -14,12 +14,12 @@ _INLINE_COMMAND = re.compile(r"(##(?:vso)?)\[", re.IGNORECASE)
 
 
 def visible(text: str) -> str:
-    """`text` with control characters spelt out, as in `\\x1b`. Tabs and newlines stay."""
+    """Spells out control characters, as in `\\x1b`. Tabs and newlines stay."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def inert(text: str) -> str:
-    """`text` made safe to print: no terminal and no CI runner takes any of it for a command."""
+    """Makes text safe to print: no terminal and no CI runner takes any of it for a command."""
     return _LEADING_COMMAND.sub(r"\1\\:", _INLINE_COMMAND.sub(r"\1\\[", visible(text)))
 
 

@@ -33,7 +33,7 @@ def explained(tree: Tree, suite: SuiteResult, earlier: Iterable[StoredRun] = ())
 def with_differences(
     suite: SuiteResult, own: StoredRun, earlier: Iterable[StoredRun]
 ) -> SuiteResult:
-    """`earlier` are the runs that the outputs from before were taken from, the nearest first."""
+    """Adds each shown case's difference. Old replies come from `earlier`, the nearest first."""
     if not (chosen := {case.id: case for case in _shown_in_full(suite)}):
         return suite
     from evalgate.reports.comparing import difference_of

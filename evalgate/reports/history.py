@@ -84,7 +84,7 @@ def _strips(points: Sequence[Point], step: str) -> Iterator[Block]:
 
 
 def _when(point: Point) -> str:
-    """Runs may share a commit, so they go by their time, which is in UTC."""
+    """Names a point by its commit, or a run by its time in UTC, as runs may share a commit."""
     return point.date[:16].replace("T", " ") if point.run else commit(point.commit)
 
 

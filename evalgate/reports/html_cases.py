@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from html import escape
 from typing import Any
 
@@ -89,7 +90,7 @@ def _case(
     badge: str = "",
     above: str = "",
 ) -> str:
-    """All but `case` and `name` are HTML. `facets` are the attributes that the filters read."""
+    """Draws one case. All after `name` is HTML, and `facets` are attributes for the filters."""
     chat = case.chat or messages_of(case.input)
     asked = figures.transcript(chat) if chat else case.input
     given = _texts({"Input": asked, "Expected": case.expected})
@@ -115,6 +116,7 @@ def _span(kind: str, text: str) -> str:
     return f'<span class="{kind}">{escape(text)}</span>'
 
 
+@cache
 def _badge(state: str) -> str:
     return _span(f"badge {state}", state)
 
@@ -180,7 +182,7 @@ def _cell(case: CaseResult | None, score: Sequence[str]) -> str:
 def _variants(
     cases: dict[str, CaseResult], trials: dict[str, list[Trial]], marks: bool
 ) -> Iterator[str]:
-    """Draws each variant's usual output, marked against the first's, or it against the second's."""
+    """Draws each variant's usual output. Marks show how it differs from the first other one."""
     failure = next((case.failure for case in cases.values() if case.failure), None)
     turn = failure.turn if failure else None
     usual = {name: _usual(case, trials[name], turn) for name, case in cases.items()}

@@ -120,7 +120,7 @@ def _link(subject: Result, suite: SuiteResult, id: str) -> Markup:
 
 
 def _link_to_more(count: int, state: str) -> str:
-    """It leads to the list of cases, which `state` narrows."""
+    """Links to the list of cases, narrowed to those in `state`."""
     return f'<a href="#state={state}">and {count:,} more</a>' if count else ""
 
 

@@ -8,8 +8,12 @@ from evalgate.reports.document import FULL
 from evalgate.reports.escaping import inert
 from evalgate.reports.text import to_text
 
-_FAILURES = dict.fromkeys(("regressed", "blocked"), "failure")
-_MARKS = _FAILURES | {"inconclusive": "error", "skipped": "skipped"}
+_MARKS: dict[Outcome, str] = {
+    "regressed": "failure",
+    "blocked": "failure",
+    "inconclusive": "error",
+    "skipped": "skipped",
+}
 _FIGURES = {"base", "now", "base_interval", "now_interval"}
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 

@@ -52,7 +52,7 @@ def _draw(block: Block) -> str:
 
 
 def _pieces(line: str) -> Iterator[tuple[str, bool]]:
-    """The line's spans, with every word that GitHub would act on turned into code."""
+    """Splits a line into spans, with every word that GitHub would act on turned into code."""
     could_be_math = line.count("$") > 1
     words: list[tuple[str, bool]] = []
     for piece, is_code in spans(line):
@@ -74,12 +74,12 @@ def _inline(line: str) -> str:
 
 
 def _after(name: str) -> str:
-    """Counts that follow a right-to-left id would otherwise join it, and read backwards."""
+    """Ends a right-to-left id, which the counts after it would otherwise join, backwards."""
     return "&lrm;" if _RIGHT_TO_LEFT.search(name) else ""
 
 
 def _summary(line: str) -> str:
-    """A summary is HTML, where markdown is not read."""
+    """Writes a fold's summary as HTML, since markdown is not read there."""
     escaped = ((html.escape(inert(piece)), is_code) for piece, is_code in _pieces(line))
     return "".join(f"<code>{piece}</code>" if is_code else piece for piece, is_code in escaped)
 
