@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from html import escape
 
 from evalgate.reports import document
@@ -69,6 +70,7 @@ def plain(line: str) -> str:
     return escape("".join(piece for piece, _ in spans(line)))
 
 
+@lru_cache
 def as_written(text: str) -> str:
     """Keeps a sentence's lines and backticks. What it quotes keeps its own direction."""
     isolated = _QUOTATION.sub(r'<span class="quoted">\g<0></span>', escape(text))
@@ -83,9 +85,9 @@ def pane(label: str, words: str | Words | None, below: str = "") -> str:
     else:
         text = "".join(f"<mark>{escape(w)}</mark>" if new else escape(w) for w, new in words)
     title = label if isinstance(label, Markup) else escape(label)
-    tone = "was" if label.endswith("Before") else ""
+    tone = ' class="was"' if label.endswith("Before") else ""
     # A browser drops the first line break in a `pre`, which must not be the text's own.
-    return f'<div><h4>{title}</h4><pre class="{tone}">\n{text}</pre>{below}</div>'
+    return f"<div><h4>{title}</h4><pre{tone}>\n{text}</pre>{below}</div>"
 
 
 def _table(table: Table) -> str:

@@ -26,7 +26,6 @@ TrialSource = Callable[[SuiteResult], Iterable[Trial]]
 # Aligning words takes time, so the cases after these show their outputs unmarked.
 _MOST_MARKED = 500
 _LONGEST_TEXT = 20_000
-_LONGEST_PREVIEW = 200
 
 
 def of_result(result: Result, trials: TrialSource) -> Iterator[str]:
@@ -95,7 +94,7 @@ def _case(
     asked = figures.transcript(chat) if chat else case.input
     given = _texts({"Input": asked, "Expected": case.expected})
     preview = chat[last_user_message(chat)][1] if chat else next(iter(given.values()), "")
-    line = f"<strong>{escape(name)}</strong>{_span('preview', preview[:_LONGEST_PREVIEW])}"
+    line = f"<strong>{escape(name)}</strong>{_span('preview', preview[:200])}"
     tags = "".join(_span("tag", tag) for tag in case.tags)
     made = f'<h4>Trials ({len(trials):,})</h4><div class="trials">{"".join(trials)}</div>'
     if not trials:
@@ -220,7 +219,6 @@ def _role_of(trial: Trial) -> str:
 
 def _trial(trial: Trial, role: str) -> str:
     texts = _texts({"Error": trial.error, **(_parts(trial, trial.reply) if trial.reply else {})})
-    preview = _span("preview", next(iter(texts.values()), "")[:_LONGEST_PREVIEW])
     facts = _span("facts", " · ".join([role, *(_facts(trial.reply) if trial.reply else ())]))
     checks = ""
     for check in trial.checks:
@@ -230,7 +228,7 @@ def _trial(trial: Trial, role: str) -> str:
         checks += f"<li>{_badge(check.status)}<code>{name}{score}</code>{reason}</li>"
     body = f'{"".join(map(pane, texts, texts.values()))}<ul class="checks">{checks}</ul>'
     return (
-        f'<details class="trial"><summary>{_badge(trial.status)}{preview}{facts}</summary>'
+        f'<details class="trial"><summary>{_badge(trial.status)}{facts}</summary>'
         f'<div class="body">{body}</div></details>'
     )
 

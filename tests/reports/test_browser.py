@@ -64,6 +64,7 @@ def test_an_open_case_has_every_trial_with_its_judges_reason(report):
     page.locator(".trial > summary").first.click()
     expect(page.locator(".trial > summary .badge")).to_have_text(["fail"] * 5 + ["pass"])
     expect(page.locator(".trial").last).to_contain_text("base, further trial")
+    expect(page.locator(".trial .preview").first).to_have_text(samples.NOW)
     expect(page.get_by_text("The judge says fail.").first).to_be_visible()
 
 

@@ -4,7 +4,7 @@ const FIRST_PAGE = 20;
 const NEXT_PAGE = 200;
 const FEWEST_TO_SORT = 8;
 // The markup of what is searched in a case's body: its quoted texts, and its reasons.
-const SEARCHED = /<(?:pre class="(?:was)?"|span class="as-written")>.*?<\/(?:pre|p|li)>/gs;
+const SEARCHED = /<(?:pre|pre class="was"|span class="as-written")>.*?<\/(?:pre|p|li)>/gs;
 
 const byId = (id) => document.getElementById(id);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -61,6 +61,11 @@ function unpack(node) {
   const packed = node.querySelector("noscript");
   if (!packed) return;
   packed.outerHTML = packed.textContent;
+  for (const trial of all(".trial", node)) {
+    const textContent = trial.querySelector("pre")?.textContent.slice(0, 200);
+    const preview = Object.assign(document.createElement("span"), { className: "preview", textContent });
+    trial.querySelector(".facts").before(preview);
+  }
   for (const pre of all("pre:not(:has(mark))", node)) {
     if (/^[{[][^\n]*\s*$/.test(pre.textContent)) pre.textContent = indented(pre.textContent);
   }
