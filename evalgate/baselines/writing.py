@@ -104,6 +104,8 @@ def write_records(
     guards = f"{len(stable)} of {counted(len(rates), 'case')} stable"
     reason = f"wrote `{path}`: {guards}. Commit it" if changed else f"`{path}` holds: {guards}"
     notes = [*result.notes, *on_gone]
+    if not any(rate.passes for rate in rates.values()):
+        notes.append("No trial passed. If the system under test is down, discard this recording.")
     did_well = {name for name, rate in rates.items() if is_stable(rate, policy)}
     for names, note in ((stable - did_well, _SPARED), (did_well - stable, _UNPROVEN)):
         shown = [f"`{n}` ({rates[n].passes}/{rates[n].measured})" for n in rates if n in names]

@@ -55,7 +55,7 @@ from evalgate.trials.summary import summarize
 
 _NOTHING_TO_RUN_QUICKLY = (
     "a quick check runs the cases that can block a change, and there is none. "
-    "Run `evalgate baseline`, and commit its file"
+    "Run `evalgate baseline`: its stable cases count once the base branch has its file"
 )
 
 

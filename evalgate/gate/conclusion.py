@@ -100,17 +100,19 @@ def _gaps(found: Findings) -> Iterator[str]:
     ]
     if regraded := [case for case in unguarded if case.stable]:
         yield f"The base fails {_named(regraded)} too. {RECORD_ON_THE_BASE}."
-    if others := [case for case in unguarded if not case.stable]:
+    others = [case for case in unguarded if not case.stable]
+    can_block = any(each.matters for each in found.decision.cases.values())
+    if not any(rates_of(run)) and (others or not can_block):
+        # An application that catches its provider's errors looks like this in an outage.
+        yield "No case passes, so nothing can block a change. See that the system under test is up."
+    elif others:
         # Recording a failure on this branch would take a break for the way that things are.
         failing = next((case for case in others if case.failure), None)
         first, advice = failing or others[0], _RECORD_THE_BASE if failing else _RECORD
         yield f"{_counted(others)} cannot block a change: {_named(others)}."
         yield f"For {listed([first.id])}: {first.evidence}. {advice}"
-    elif not any(each.matters for each in found.decision.cases.values()):
-        if not any(rates_of(run)):
-            yield "No case passes, so nothing can block a change."
-        elif all(case.baseline for case in run):
-            yield f"There is no stable case, so nothing can block a change. {_RECORD}"
+    elif not can_block and all(case.baseline for case in run):
+        yield f"There is no stable case, so nothing can block a change. {_RECORD}"
     passed_over = [case for case in run if case.verdict != "regressed"]
     if contradicted := [case for case in passed_over if case.id in found.contradicted]:
         yield (

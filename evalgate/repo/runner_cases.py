@@ -52,12 +52,16 @@ class _Search:
         self._stable = {
             case for case, each in entries.items() if is_stable(each, policy) and not each.retired
         }
+        self._needs_keys = False
         self._launches: list[ToolLaunch] = []
         # For each case, the first row that measures it, or else the first.
         self._rows: dict[str, ResultRow] = {}
 
     def listing(self, options: RunOptions | None, calls: SuiteCalls | None) -> Listing:
         settings = self._settings
+        # Only a baseline can say that a test is meant to be skipped for want of a key. So with
+        # none, a check keeps the test as unmeasured, and so does the base's listing for it.
+        self._needs_keys = not self._recorded and (not options or isinstance(options, CheckOptions))
         trials = _first_trials(options, settings.trials)
         # `--case` takes globs too, so only the baseline can show that it names ids.
         named = {*options.cases} if options else set()
@@ -103,7 +107,8 @@ class _Search:
     def _found(self, kept: Sequence[ToolLaunch]) -> Listing:
         cases, fingerprints = [], {}
         for name, row in self._rows.items():
-            if row.status != "skip" or name in self._stable:
+            is_missed = name in self._stable or (self._needs_keys and row.lacks_a_key)
+            if row.status != "skip" or is_missed:
                 cases.append(row.case())
                 # A case that ended early may not have said what it is.
                 is_mute = row.content is None and row.status != "pass" and name in self._recorded

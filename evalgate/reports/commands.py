@@ -80,6 +80,8 @@ def next_step(result: Result) -> Iterator[Block]:
         named = (s.diff.to_sign_off for s in stuck if s.diff and s.diff.to_sign_off is not None)
         what = "sign it off" if all(map(_nameable, named)) else "sign off the whole suite"
         said = f"If this change is intended, {what} and commit the baseline:"
+        if result.result == "inconclusive" and any(s.having("unmeasured") for s in stuck):
+            said = f"If something is down, check again later. If not, {what} and commit that:"
         undone = {commit(s.diff.reverts): None for s in stuck if s.diff and s.diff.reverts}
         if commits := " and ".join(undone):
             said = f"This change is a revert: it restores the state before {commits}. {said}"

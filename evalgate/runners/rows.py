@@ -31,6 +31,7 @@ _OUTAGE = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_KEY = re.compile(r"(?i:(?<![a-z])((api)?keys?|credentials?|secrets?)(?![a-z]))|_TOKEN\b")
 
 
 def tells_of_an_outage(exception: str) -> bool:
@@ -137,6 +138,10 @@ class ResultRow(Record):
 
     def _judged(self, pricing: Pricing) -> Usage | None:
         return pricing.reported(self.judge_usage) if self.judge_usage else None
+
+    @property
+    def lacks_a_key(self) -> bool:
+        return self.status == "skip" and bool(_KEY.search(self.reason))
 
     def trial(self, case: str, pricing: Pricing) -> Trial:
         reason = excerpt(self.reason or self.exception, _REASON_KEPT)

@@ -61,7 +61,7 @@ def test_a_baseline_that_was_never_committed_vouches_for_nothing(scripted):
 
     said = push(scripted, expect=0)
 
-    assert "could not measure" in said and "commit its file" in said
+    assert "could not measure" in said and "once the base branch has its file" in said
 
 
 def test_it_judges_the_commit_and_not_the_working_tree(hooked):

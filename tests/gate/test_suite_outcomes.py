@@ -127,6 +127,11 @@ def test_the_sign_off_that_would_let_a_change_through(cases, more, named):
     assert what_to_sign_off(found, warnings_of(found)) == named
 
 
+def test_a_suite_in_which_nothing_passes_is_not_told_to_record_that():
+    [warning] = warnings_of(findings([case("new", "0/5", unguarded=True)]))
+    assert "system under test is up" in warning.text and "baseline" not in warning.text
+
+
 def test_a_regression_outranks_fail_on_which_outranks_an_outage():
     gate = {"fail_on": ["removed"]}
     assert conclude([BROKEN, GONE], gate=gate).result == "regressed"

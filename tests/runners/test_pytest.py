@@ -394,7 +394,7 @@ def test_an_edit_around_the_tests_is_loosening(project):
 
 def test_with_no_baseline_a_test_is_missed_unless_the_base_skips_it_too(project):
     write(project, "import pytest\ndef test_a(): pass\ndef test_b(): pass\n")
-    project.write("test_live.py", "import pytest\ndef test_c(): pytest.skip('no key')\n")
+    project.write("test_live.py", "import pytest\ndef test_c(): pytest.skip('not on Linux')\n")
     project.commit()
 
     project.write("prompt.txt", "Be kind.")
@@ -404,6 +404,27 @@ def test_with_no_baseline_a_test_is_missed_unless_the_base_skips_it_too(project)
 
     project.write("pytest.ini", "[pytest]\naddopts = -k 'not test_b'\n")
     assert project.json("check", "--trials", 1, expect=0).warnings == ["removed"]
+
+
+def test_a_test_that_is_skipped_for_want_of_a_key_is_unmeasured_until_a_baseline_omits_it(project):
+    write(
+        project,
+        "import os, pytest\ndef test_a(): pass\ndef test_b(): pass\n"
+        "@pytest.mark.skipif('SHOP_KEY' not in os.environ, reason='needs SHOP_KEY')\n"
+        "def test_live(): pass\n",
+    )
+    project.commit()
+    project.write("prompt.txt", "Be kind.")
+
+    assert (
+        "It was skipped: needs SHOP_KEY"
+        in project.json("check", "--trials=1", expect=3).suite["reason"]
+    )
+
+    project.evalgate("baseline", expect=0)
+    project.commit()
+    project.write("prompt.txt", "Be brief.")
+    assert project.json("check", "--trials=1", expect=0).warnings == []
 
 
 def test_a_failing_test_that_only_an_ignored_file_adds_is_no_plain_pass(project):
