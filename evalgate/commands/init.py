@@ -31,7 +31,8 @@ def init(folder: Path, action: str | None, wanted: Wanted | None, progress: Prog
     repository, project = Repository(folder), find_project(folder)
     installers = installers_for(folder, repository.root)
     environment, every = _environment(folder, installers), _files_of(repository)
-    code = Code(folder, (str(f.relative_to(folder)) for f in every if f.is_relative_to(folder)))
+    here = f"{folder}/"
+    code = Code(folder, (file.removeprefix(here) for file in every if file.startswith(here)))
     if wanted:
         wanted = wanted._replace(datasets=[_within(repository, folder, d) for d in wanted.datasets])
     if project and project.folder == folder:
@@ -47,7 +48,7 @@ def init(folder: Path, action: str | None, wanted: Wanted | None, progress: Prog
         draft.found += _read(repository, folder, wanted.datasets, progress)
     else:
         draft = Survey(code).draft(environment)
-        if not (draft.files or any(f.name.endswith((*SOURCE_ENDINGS, ".ipynb")) for f in every)):
+        if not (draft.files or any(f.endswith((*SOURCE_ENDINGS, ".ipynb")) for f in every)):
             draft = first_suite(Wanted("openai"), code, environment)
     if project and project.folder != folder:
         progress.warn(
@@ -74,11 +75,11 @@ def _carry_out(draft: Draft, folder: Path) -> list[str]:
     return [*lines, "", "Next:", *steps] if steps else lines
 
 
-def _files_of(repository: Repository) -> list[Path]:
+def _files_of(repository: Repository) -> list[str]:
     """Lists those that git does not ignore, less installed packages and bundles."""
     names = [entry.path for entry in repository.tracked()] + repository.status().untracked
-    own = (repository.root / n for n in names if _NOT_THE_PROJECT.isdisjoint(n.split("/")))
-    return [path for path in own if os.access(path, os.R_OK) and path.is_file()]
+    own = (f"{repository.root}/{n}" for n in names if _NOT_THE_PROJECT.isdisjoint(n.split("/")))
+    return [path for path in own if os.access(path, os.R_OK) and Path(path).is_file()]
 
 
 def _first_check(folder: Path, installers: Sequence[Installer]) -> Iterator[str]:

@@ -142,20 +142,23 @@ def _grades_answers(code: Code, path: str) -> bool:
     name, text = posixpath.basename(path), code.texts[path]
     if _PREPARES.match(name) or name in ("conftest.py", "__init__.py") or ".config." in name:
         return False
-    # A module of helpers may do something as it loads, but is only ever imported.
-    is_helper = not all(_holds_tests(code, other) for other in code.importers[path])
-    if not code.is_program(path) or (is_helper and "__main__" not in text):
+    is_named = _NAMED_FOR_EVALS.search(path)
+    if not (is_named or code.model_call_of(path)) or not code.is_program(path):
         return False
-    if not _NAMED_FOR_EVALS.search(path):
-        grades = code.model_call_of(path) and _GRADES.search(text) and _EXPECTS.search(text)
+    # A module of helpers may do something as it loads, but is only ever imported.
+    is_helper = not all(_holds_tests(code, other) for other in code.importers(path))
+    if is_helper and "__main__" not in text:
+        return False
+    if not is_named:
+        grades = _GRADES.search(text) and _EXPECTS.search(text)
         return bool(grades and script_at(code, path).results)
-    return any(_GRADES.search(code.texts[file]) for file in (path, *code.imports[path]))
+    return any(_GRADES.search(code.texts[file]) for file in (path, *code.imports(path)))
 
 
 def _why_no_eval(code: Code, path: str, scripts: Sequence[str]) -> str | None:
     if code.mocks_the_model(path, has_own_setup=bool(_AMONG_EVALS.search(path))):
         return "the model is mocked"
-    tested = (script for script in scripts if script in code.imports[path])
+    tested = (script for script in scripts if script in code.imports(path))
     if code.model_call_of(path):
         # Tests that run a harness for real are the evals, if it has no report of its own to read.
         tested = (script for script in tested if script_at(code, script).results)

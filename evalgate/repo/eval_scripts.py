@@ -78,7 +78,7 @@ def _python_argv(code: Code, path: str) -> list[str]:
 
     def imports_from(folder: str) -> bool:
         starts = tuple(joined(folder, name) + end for name in imported for end in (".py", "/"))
-        return any(file.startswith(starts) for file in code.imports[path])
+        return any(file.startswith(starts) for file in code.imports(path))
 
     # Run by its path, a script can import its neighbours, and nothing from the folders above it.
     needs_top = home != "." and imports_from(".") and not imports_from(home)
@@ -129,7 +129,7 @@ class _Paths:
         # Files that are further off belong to the application, which writes no results.
         self._file_of = {
             node: file
-            for file in (script, *code.imports[script])
+            for file in (script, *code.imports(script))
             for node in ast.walk(ast.Module(parse(_as_python(code.texts[file], file)) or [], []))
         }
         calls = defaultdict(list)

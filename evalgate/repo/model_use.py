@@ -9,15 +9,14 @@ import ast
 import posixpath
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from evalgate.config.runners import NODE_ENDINGS
 from evalgate.files import readable_text
-from evalgate.repo.sources import Sources
+from evalgate.repo.sources import Sources, python_imports
 from evalgate.syntax import Function, imports_in, names_bound, parse, reachable, root_of
 
 _PYTHON_SDK = re.compile(
@@ -86,21 +85,17 @@ class Code:
         self.folder, self.files = folder, set(files)
         code = sorted(path for path in self.files if path.endswith((".py", *NODE_ENDINGS)))
         self.texts = {path: self.text(path) for path in code}
-        self.imports: dict[str, list[str]] = {}
-        self.importers: dict[str, list[str]] = defaultdict(list)
-        sources = Sources(folder, ".", self.files, [])
-        for path in code:
-            named = {*sources.named_by(path), *self._conftests(path)} - {path}
-            self.imports[path] = sorted(named & self.texts.keys())
-            for other in self.imports[path]:
-                self.importers[other].append(path)
+        # Most files have nothing to do with a model, so each is parsed only when it is asked about.
+        self._sources = Sources(folder, ".", self.files, [])
+        self.imports, self.importers = cache(self._find_imports), cache(self._find_importers)
+        self._statements = cache(self._cut_into_statements)
 
     def text(self, path: str) -> str:
         return readable_text(self.folder / path)
 
     def text_behind(self, paths: Iterable[str]) -> str:
         """Joins the text of these files with that of all that they import."""
-        reached = reachable(self.texts.keys() & paths, lambda path: self.imports[path])
+        reached = reachable(self.texts.keys() & paths, self.imports)
         return "\n".join(self.texts[path] for path in sorted(reached))
 
     def model_call_of(self, path: str) -> str | None:
@@ -108,7 +103,7 @@ class Code:
         return self._leads.get((path, _TEST)) or self._leads.get((path, _PROGRAM))
 
     def is_program(self, path: str) -> bool:
-        return any(_PROGRAM in statement.defines for statement in self._statements[path])
+        return any(_PROGRAM in statement.defines for statement in self._statements(path))
 
     def functions_that_call_a_model(self) -> Iterator[tuple[str, str]]:
         """Gives each Python function that does and that takes an argument, after its file."""
@@ -123,13 +118,13 @@ class Code:
             around = [*filter(_is_node_setup, self.texts)]
         if any("__mocks__/" in file for file in around):
             return True
-        every = [each for file in (path, *around) for each in self._statements[file]]
+        every = [each for file in (path, *around) for each in self._statements(file)]
         mocking = [each for each in every if self._mocks(each.text, path)]
         if any(_holds_for_every_test(each, self.texts[path]) for each in mocking):
             return True
         mocks = (name for each in mocking for name in each.defines - {_TEST})
         names = reachable(mocks, lambda name: _defined_with(name, every)).keys()
-        tests = [each for each in self._statements[path] if _TEST in each.defines]
+        tests = [each for each in self._statements(path) if _TEST in each.defines]
         calling = [
             each
             for each in tests
@@ -139,35 +134,47 @@ class Code:
             each in mocking or each.uses & names for each in calling or tests
         )
 
+    def _find_imports(self, path: str) -> list[str]:
+        named = {*self._sources.named_by(path), *self._conftests(path)} - {path}
+        return sorted(name for name in named if name in self.texts)
+
+    def _find_importers(self, path: str) -> list[str]:
+        # An ordinary Python module cannot be imported without being named.
+        stem = PurePosixPath(path).stem
+        word = stem if path.endswith(".py") and stem not in ("__init__", "conftest") else ""
+        naming = (other for other, text in self.texts.items() if word in text)
+        return [other for other in naming if path in self.imports(other)]
+
+    def _cut_into_statements(self, path: str) -> list[_Statement]:
+        text = self.texts[path]
+        return [*(_in_python(text, self._own_modules) if path.endswith(".py") else _in_node(text))]
+
     @cached_property
-    def _statements(self) -> dict[str, list[_Statement]]:
-        # A project's own `agents` package is not the SDK of that name.
+    def _own_modules(self) -> set[str]:
+        """A project's own `agents` package is not the SDK of that name."""
         paths = (path.removeprefix("src/") for path in self.texts if path.endswith(".py"))
-        own = {path.partition("/")[0].removesuffix(".py") for path in paths} - {"baml_client"}
-        return {
-            path: [*(_in_python(text, own) if path.endswith(".py") else _in_node(text))]
-            for path, text in self.texts.items()
-        }
+        return {path.partition("/")[0].removesuffix(".py") for path in paths} - {"baml_client"}
 
     @cached_property
     def _leads(self) -> dict[tuple[str, str], str]:
         """Gives each file and name that leads to a model, with the file that makes the call."""
         star = re.compile(r"\b(import|export) \*(?! as)")
-        take_all = {path for path, text in self.texts.items() if star.search(text)}
 
         def users_of(place: tuple[str, str]) -> Iterator[tuple[str, str]]:
             path, name = place
-            yield from ((path, each) for each in _defined_with(name, self._statements[path]))
+            yield from ((path, each) for each in _defined_with(name, self._statements(path)))
             is_exported = not name.startswith(".") and name != _TEST
-            for importer in self.importers[path] if is_exported else ():
+            for importer in self.importers(path) if is_exported else ():
                 yield importer, f".{name}"
-                if name != _PROGRAM and (importer in take_all or path.endswith("conftest.py")):
+                takes_all = path.endswith("conftest.py") or star.search(self.texts[importer])
+                if name != _PROGRAM and takes_all:
                     yield importer, name
 
         calls = (
             (path, name)
-            for path, statements in self._statements.items()
-            for statement in statements
+            for path, text in self.texts.items()
+            if _names_a_model(path, text)
+            for statement in self._statements(path)
             if statement.calls_a_model
             for name in statement.defines
         )
@@ -198,6 +205,15 @@ class Code:
 
 def without_comments(javascript: str) -> str:
     return _NODE_TEXT.sub(lambda found: "" if found[0][0] == "/" else found[0], javascript)
+
+
+def _names_a_model(path: str, text: str) -> bool:
+    """Whether the file imports an SDK or has a model's address, which takes no parsing to tell."""
+    if path.endswith(".py"):
+        imports_one = any(map(_PYTHON_SDK.fullmatch, python_imports(text)))
+    else:
+        imports_one = any(map(_NODE_SDK.fullmatch, re.findall(r"""["']([\w@/.\-]+)["']""", text)))
+    return imports_one or bool(_ENDPOINT.search(text))
 
 
 def _defined_with(name: str, statements: Iterable[_Statement]) -> list[str]:

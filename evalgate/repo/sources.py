@@ -220,10 +220,8 @@ class Sources:
                 yield from self._module(f"{word}.__main__", folder)
 
     def _in_python(self, text: str, folder: str) -> Iterator[str]:
-        for source, names in re.findall(_PYTHON_IMPORT, re.sub(r"\\\n|#.*", " ", text)):
-            stem = source if source.endswith(".") or not source else f"{source}."
-            for name in re.findall(r"(?:^|,)[\s(]*([\w.*]+)", names):
-                yield from self._module(stem + name, folder)
+        for module in python_imports(text):
+            yield from self._module(module, folder)
         for module in re.findall(_PYTHON_LOADER, text):
             self.complete &= bool(module)
             yield from self._module(module, folder) if module else ()
@@ -282,6 +280,14 @@ class Sources:
             if path.endswith("/package.json")
             for name in re.findall(r'"name"\s*:\s*"([^"]+)"', readable_text(self._root / path))[:1]
         }
+
+
+def python_imports(text: str) -> Iterator[str]:
+    """Gives the dotted name of all that the code imports, whatever version of Python it is for."""
+    code = re.sub(r"\\\n|#.*", " ", text) if "import" in text else ""
+    for source, names in re.findall(_PYTHON_IMPORT, code):
+        stem = source if source.endswith(".") or not source else f"{source}."
+        yield from (stem + name for name in re.findall(r"(?:^|,)[\s(]*([\w.*]+)", names))
 
 
 def sources_of(target: TargetSettings, root: Path, prefix: str, files: Collection[str]) -> Sources:
