@@ -13,7 +13,7 @@ import re
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -87,7 +87,7 @@ class TreeStatus(NamedTuple):
 def run_git(
     folder: Path,
     *args: str,
-    stdin: bytes = b"",
+    stdin: bytes | Iterator[bytes] = b"",
     env: Mapping[str, str] = {},
     seconds: float | None = None,
 ) -> bytes:
@@ -100,7 +100,7 @@ def run_git(
 
     with tempfile.TemporaryFile() if stdin else contextlib.nullcontext() as given:
         if given:
-            given.write(stdin)
+            given.writelines([stdin] if isinstance(stdin, bytes) else stdin)
             given.seek(0)
         # Given the folder itself, GitPython would run elsewhere if it could not enter it.
         status, output, said = git.Git().execute(

@@ -12,6 +12,7 @@ import random
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +89,7 @@ class Sharing:
                 try:
                     if missing:
                         parent = [f"from {tip}\n".encode()] if tip else []
-                        self._push("Add runs", [*parent, *self._additions(missing)])
+                        self._push("Add runs", chain(parent, self._additions(missing)))
                     self.pushed = len(missing)
                     return
                 except GitError as error:
@@ -122,7 +123,7 @@ class Sharing:
     def _push(self, message: str, commands: Iterable[bytes], *flags: str) -> None:
         """Pushes the commit that these commands of `git fast-import` describe."""
         start = f"commit {self._tracking}\ncommitter evalgate <evalgate@localhost> now\n"
-        stream = b"".join([f"{start}data {len(message)}\n{message}\n".encode(), *commands])
+        stream = chain([f"{start}data {len(message)}\n{message}\n".encode()], commands)
         self._repository.git("fast-import", "--quiet", "--force", "--date-format=now", stdin=stream)
         # Without --no-verify this would fire our own pre-push hook.
         alone = ("--no-verify", "--quiet", "--no-follow-tags", "--recurse-submodules=no")
