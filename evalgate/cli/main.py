@@ -5,12 +5,12 @@ import gc
 import shlex
 import signal
 import sys
+from importlib import import_module
 from typing import NoReturn
 
 import click
 
 from evalgate import redaction
-from evalgate.cli import gating, grading, setting_up, stored_runs
 from evalgate.cli.output import fail, say, settle_streams, warn_of_the_log
 from evalgate.errors import InconclusiveError, UsageError
 
@@ -22,6 +22,7 @@ _SECTIONS = {
     "Past runs": ("diff", "history", "bisect", "sync", "prune"),
 }
 COMMANDS = tuple(name for names in _SECTIONS.values() for name in names)
+_MODULES = ("setting_up", "gating", "stored_runs", "grading")
 _RESUMABLE = ("run", "baseline", "check", "compare")
 
 
@@ -29,24 +30,26 @@ class _SectionedGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Building every command's flags slows start-up, so this stops at the one wanted."""
+        for module in _MODULES:
+            if cmd_name in self.commands:
+                break
+            for name, command in vars(import_module(f"evalgate.cli.{module}")).items():
+                if name.endswith("_command"):
+                    self.add_command(command)
+        return self.commands.get(cmd_name)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, COMMANDS))
         for heading, names in _SECTIONS.items():
-            helps = (self.commands[name].get_short_help_str(formatter.width) for name in names)
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            helps = (command.get_short_help_str(formatter.width) for command in commands)
             with formatter.section(heading):
                 formatter.write_dl([(n.ljust(width), h) for n, h in zip(names, helps, strict=True)])
 
 
-@click.group(
-    cls=_SectionedGroup,
-    commands=[
-        command
-        for module in (gating, grading, setting_up, stored_runs)
-        for name, command in vars(module).items()
-        if name.endswith("_command")
-    ],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+@click.group(cls=_SectionedGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="evalgate-diff", prog_name="evalgate")
 def evalgate() -> None:
     """A CI gate for LLM applications: it fails only when a stable case regresses.

@@ -193,7 +193,8 @@ def _installed(extras: list[str]) -> Path:
     if not (venv / "bin/evalgate").exists():
         # -I keeps the repository's own modules, and the job's PYTHONPATH, out of the install.
         subprocess.run([sys.executable, "-I", "-m", "venv", venv], check=True)
-        install = ("install", "--quiet", "--disable-pip-version-check", requirement)
+        # A job imports few of the files, so compiling only those, on first use, is quicker.
+        install = ("install", "--quiet", "--no-compile", "--disable-pip-version-check", requirement)
         subprocess.run([python, "-I", "-m", "pip", *install], check=True)
     return python
 
