@@ -3,7 +3,8 @@
 python -m tests.benchmarks.side_by_side COMMIT [WORD...]
 
 Each version sets up a small project and one ten times as large. The versions then take turns, each
-time in a fresh copy of their project. Words choose the rows that hold one of them.
+time in a fresh copy of their project. The best time counts, as a busy machine only adds to it.
+Words choose the rows that hold one of them.
 """
 
 import argparse
@@ -16,7 +17,6 @@ import tempfile
 import time
 from contextlib import redirect_stdout
 from pathlib import Path
-from statistics import median
 
 from tabulate import tabulate
 
@@ -26,7 +26,7 @@ from tests.integrations.runner import Job
 from tests.support.github_server import JOB_TOKEN, REPOSITORY, GitHub
 from tests.support.project import Project
 
-CASES, FILES, COMMITS, STORED_RUNS = 100, 300, 10, 3
+CASES, FILES, COMMITS, STORED_RUNS = 100, 300, 10, 2
 CONFIG = """\
 [suites.main]
 dataset = "cases.jsonl"
@@ -75,7 +75,8 @@ COMMANDS = {
     "hook, skipping": ("unwatched", PUSH, 0),
     "hook, passing": ("harmless", PUSH, 0),
 }
-ACTION_ROWS = {"Action: install": "Install evalgate", "Action: other steps": None}
+# Whether the job has to install evalgate, as a job's first use of the Action does.
+ACTION_ROWS = {"Action, all steps": True, "Action, once installed": False}
 
 
 class Version:
@@ -119,6 +120,10 @@ class Version:
         project.write("prompt.md", "Answer.\n")
         project.write("evalgate.toml", CONFIG.format(url=url))
         project.write("judged.toml", JUDGED.format(url=url))
+        project.write("app/bot.py", "import openai\n\ndef ask(text):\n    return openai.OpenAI()\n")
+        project.write(
+            "app/web.py", "from app.bot import ask\n\ndef page():\n    return ask('Hi')\n"
+        )
         for n in range(FILES * scale):
             project.write(
                 f"app/part{n // 30}/file{n}.py", f"def step_{n}():\n    return {n}\n" * 30
@@ -137,7 +142,7 @@ class Version:
         self.bench.evalgate(self.project, *args, times=1)
 
     def _start_afresh(self, branch):
-        subprocess.run("rm -rf work && cp -a kept work", shell=True, cwd=self.folder, check=True)
+        subprocess.run("rm -rf work && cp -al kept work", shell=True, cwd=self.folder, check=True)
         self.project.git("switch", "--quiet", branch)
         # The copy has left git's index out of date, which is not the command's to pay for.
         self.project.git("status")
@@ -149,10 +154,10 @@ class Version:
         return measure(self.project, *argv, times=1, expect=code)
 
     def action(self, work):
-        """Plays the job of a push. It finds evalgate installed, unless that is being timed."""
+        """Plays the job of a push to a branch."""
         self._start_afresh("harmless")
-        step, after = ACTION_ROWS[work], self.project.git("rev-parse", "HEAD")
-        temp = Path(tempfile.mkdtemp(dir=self.folder)) if step else self.folder
+        installs, after = ACTION_ROWS[work], self.project.git("rev-parse", "HEAD")
+        temp = Path(tempfile.mkdtemp(dir=self.folder)) if installs else self.folder
         event = samples.push(self.project.git("rev-parse", "main"), after)
         (temp / "event.json").write_text(json.dumps(event | {"ref": "refs/heads/harmless"}))
         variables = {
@@ -170,8 +175,7 @@ class Version:
         job = Job(self.project.root, os.environ | variables, context, temp, source=self.source)
         with redirect_stdout(io.StringIO()):
             assert job.run_action({}).outputs["result"] == "pass", job.log
-        install = job.seconds.pop("Install evalgate")
-        return Cost(install if step else sum(job.seconds.values()), 0, 0)
+        return Cost(sum(job.seconds.values()), 0, 0)
 
 
 def compared(versions, work, times):
@@ -183,7 +187,7 @@ def compared(versions, work, times):
         for _ in range(times)
     ]
     for figure, form in (("wall", ".2f"), ("megabytes", ".0f")):
-        was, now = (median(getattr(run[side], figure) for run in runs) for side in (0, 1))
+        was, now = (min(getattr(run[side], figure) for run in runs) for side in (0, 1))
         yield f"{was:{form}} → {now:{form}} ({now / was - 1:+.0%})" if was else ""
 
 
@@ -200,7 +204,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commit")
     parser.add_argument("words", nargs="*")
-    parser.add_argument("--times", type=int, default=5)
+    parser.add_argument("--times", type=int, default=3)
     parser.add_argument("--scales", type=int, nargs="+", default=[1, 10])
     options = parser.parse_args()
     works = [*COMMANDS, *ACTION_ROWS]
