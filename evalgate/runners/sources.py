@@ -8,6 +8,7 @@ import ast
 import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -209,7 +210,9 @@ def altered_files(before: Mapping[str, str], now: Mapping[str, str]) -> list[str
 def _parts(path: str, text: str) -> dict[str, bool]:
     """Splits what is not a test into statements or lines, each with whether it acts by itself."""
     if path.endswith(".py") and (body := parse(text)) is not None:
-        return dict(_statements(body))
+        # A very long expression parses, but is too deep to write out, and so goes by its lines.
+        with suppress(RecursionError):
+            return dict(_statements(body))
     own = NodeTestFile(text).own_lines() if path.endswith(NODE_ENDINGS) else set()
     parts = {}
     for number, line in enumerate(text.split("\n"), 1):

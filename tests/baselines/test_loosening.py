@@ -89,5 +89,10 @@ def test_the_files_around_a_runners_tests(name, before, now, altered):
     assert altered_files({name: before}, {name: now}) == [name] * altered
 
 
+def test_an_edit_to_a_very_long_expression_is_seen():
+    before = "PROMPT = " + " + ".join(["'a'"] * 1500)
+    assert altered_files({"a.py": before}, {"a.py": before + " + 'b'"}) == ["a.py"]
+
+
 def test_moving_a_file_alters_nothing():
     assert altered_files({"a.py": TESTS, "b.py": ""}, {"a.py": "", "b.py": TESTS}) == []
