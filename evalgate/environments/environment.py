@@ -54,7 +54,7 @@ class Environment:
         from evalgate.environments.workers import WorkerPool
 
         variables = self.variables()
-        return WorkerPool(self._pythons(python), self.folder, variables, shared)
+        return WorkerPool([*dict.fromkeys(self._pythons(python))], self.folder, variables, shared)
 
     def python_with(self, program: str, python: str | None) -> str:
         """Find the named Python, or else one with `program`: the project's before our own."""
@@ -96,8 +96,8 @@ class Environment:
         virtual = [self.home / ".venv", *filter(None, activated)]
         # The Action installs evalgate apart from the job's packages.
         first = self.own_variables.get("EVALGATE_JOB_PYTHON") or sys.executable
-        others = filter(shutil.which, (f"{each}/bin/python" for each in virtual))
-        return list(dict.fromkeys([first, *others]))
+        # The first may be there twice, and `python_with` needs its place among the others.
+        return [first, *filter(shutil.which, (f"{each}/bin/python" for each in virtual))]
 
     def _program(self, argv: Sequence[str], key: str, variables: dict[str, str]) -> list[str]:
         if found := self._find(argv[0], variables):

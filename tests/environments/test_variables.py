@@ -2,7 +2,9 @@ import venv
 
 import pytest
 
+from evalgate.config.environments import EnvironmentSettings
 from evalgate.environments.env_files import read_env_files
+from evalgate.environments.environment import Environment
 from evalgate.errors import UsageError
 from tests.support.applications import basis, toml
 
@@ -96,6 +98,20 @@ def test_the_projects_virtual_environment_serves_where_evalgates_own_cannot(app,
     app.edit("bot.py", "return WORD", "return question == 'a' or WORD")
 
     assert basis(app.json("check", expect=1, env=env)) == "control"
+
+
+def test_the_projects_pytest_comes_before_condas_where_evalgate_is_installed_beside_it(
+    tmp_path, monkeypatch
+):
+    for place in (".venv", "conda"):
+        (tmp_path / place / "bin").mkdir(parents=True)
+        for program in ("python", "pytest"):
+            (tmp_path / place / "bin" / program).touch(0o755)
+    own = str(tmp_path / ".venv/bin/python")
+    monkeypatch.setattr("sys.executable", own)
+    monkeypatch.setenv("CONDA_PREFIX", str(tmp_path / "conda"))
+
+    assert Environment(tmp_path, EnvironmentSettings()).python_with("pytest", None) == own
 
 
 def test_a_program_of_the_project_is_found_without_being_on_the_path(app):
