@@ -8,7 +8,11 @@ from evalgate.templates import as_text, from_json
 
 _OPENS_REASONING = re.compile(r"\s*<think(?:ing)?>")
 _CLOSES_REASONING = re.compile(r"</think(?:ing)?>\s*")
-_ARGUMENT_KEYS = ("arguments", "input", "args", "tool_kwargs")
+# Where providers and frameworks keep a tool call's arguments. Earlier names win.
+ARGUMENT_KEYS = (
+    *("arguments", "args", "tool_input", "input_parameters", "input", "parameters"),
+    "tool_kwargs",
+)
 # What a content filter stops is not billed, and its message is not the target's answer.
 FILTERED = Reply(refused=True, usage=Usage(input_tokens=0, output_tokens=0, cost=0))
 
@@ -49,7 +53,7 @@ def _tool_call(call: Any) -> ToolCall:
         case {"type": "custom_tool_call", "name": str(name), "input": text}:
             return ToolCall(name=name, arguments={"input": text})
         case {"function": {"name": str(name)} as fields} | ({"name": str(name)} as fields):
-            arguments = next((fields[key] for key in _ARGUMENT_KEYS if key in fields), None)
+            arguments = next((fields[key] for key in ARGUMENT_KEYS if key in fields), None)
             if isinstance(arguments, str):
                 arguments = from_json(arguments or "{}", otherwise=arguments)
             return ToolCall(name=name, arguments=arguments)

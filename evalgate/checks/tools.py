@@ -3,6 +3,7 @@
 from typing import Any
 
 from evalgate.calls.caller import Caller
+from evalgate.calls.replies import ARGUMENT_KEYS
 from evalgate.checks.probes import Context, Probe, Ruling, Unusable, as_list, quote
 from evalgate.checks.structure import alike, difference, structured
 from evalgate.config.checks import SkillUsed, ToolCalled
@@ -12,7 +13,6 @@ from evalgate.redaction import excerpt
 from evalgate.targets.agents import skills_used
 from evalgate.templates import from_json
 
-_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "input_parameters")
 _ANY_CALL = ToolCall(name="a tool call")
 
 
@@ -91,7 +91,7 @@ def _as_call(item: Any, arguments: Any) -> ToolCall:
         case {"name": str() as name, **rest} if not rest:
             return ToolCall(name=name, arguments=arguments)
         case {"name": str() as name}:
-            given = next((item[key] for key in _ARGUMENT_KEYS if key in item), None)
+            given = next((item[key] for key in ARGUMENT_KEYS if key in item), None)
             if isinstance(own := structured(given), dict):
                 return ToolCall(name=name, arguments=own)
     raise Unusable(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
+from evalgate.calls.replies import ARGUMENT_KEYS
 from evalgate.config.checks import AnyCheck, parse_check
 from evalgate.datasets import documents as limits
 from evalgate.datasets import json_reader, names, promptfoo
@@ -27,7 +28,6 @@ _EVALUATORS = {
 # These name a result, or say what our judge is shown anyway.
 _IMMATERIAL = ("evaluation_name", "as_strings", "include_input", "include_expected_output")
 _TOOL_NAME = ("name", "tool_name", "tool")
-_ARGUMENTS = ("arguments", "args", "tool_input", "input_parameters", "input", "parameters")
 
 
 def read_checks(
@@ -144,7 +144,7 @@ def _call(key: str, item: Any) -> Written:
     parts = item if isinstance(item, dict) else {}
     parts = parts["function"] if isinstance(parts.get("function"), dict) else parts
     name = parts.get(names.key_among(parts, _TOOL_NAME))
-    arguments = unpacked(parts.get(names.key_among(parts, _ARGUMENTS)))
+    arguments = unpacked(parts.get(names.key_among(parts, ARGUMENT_KEYS)))
     if not isinstance(name, str) or not isinstance(arguments, dict | None):
         raise ValueError(
             f"`{key}` holds `{as_text(item):.60}`, which is not a tool call. "

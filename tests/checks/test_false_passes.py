@@ -247,6 +247,22 @@ def test_a_tool_check_needs_a_target_that_reports_tools(project, grade, target):
     )
 
 
+def test_a_calls_arguments_are_read_under_the_same_names_everywhere(suite, grade):
+    suite([{"input": "other", "expected": "other"}])
+    rows = {}
+    for key in ("args", "input", "parameters", "input_parameters", "tool_input", "tool_kwargs"):
+        call = {"name": "pay", key: {"sum": 9}}
+        never = check("not_tool_call", name="pay", arguments={"sum": 9})
+        paid_less = {"tool_calls": [{"name": "pay", "arguments": {"sum": 1}}]}
+        rows[f"reply-{key}"] = {"checks": [never], "tool_calls": [call]}
+        rows[f"check-{key}"] = {"checks": [check("tool_call", [call])], **paid_less}
+        rows[f"field-{key}"] = {"expected_tools": [call], **paid_less}
+
+    outcomes = grade({name: row | {"output": "Paid."} for name, row in rows.items()})
+
+    assert {name: status for name, (status, _) in outcomes.items()} == dict.fromkeys(rows, "fail")
+
+
 def test_a_python_check_may_ask_for_the_whole_reply(suite, grade, project):
     project.write(
         "mine.py",
