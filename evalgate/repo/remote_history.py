@@ -1,6 +1,7 @@
 """Commits and merge bases that a CI clone may have left out, fetched when they are needed."""
 
 import contextlib
+import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import product
@@ -145,7 +146,8 @@ class RemoteHistory:
         """Gives each branch, here and on the remote, with the ref or commit that it points at."""
         shown = "--format=%(refname) %(symref) %(objectname)"
         listed = self.repository.git("for-each-ref", shown, "refs/heads/", self.tracking(""))
-        return {name: target for name, target, *_ in map(str.split, listed.splitlines())}
+        # git forbids only ASCII's spaces in a name, and Python would split at Unicode's too.
+        return dict(re.findall(r"(?m)^([^ ]+) +([^ \n]+)", listed))
 
     def _configured(self) -> list[str]:
         setting = f"remote.{self.remote}.fetch"

@@ -74,6 +74,16 @@ def test_a_push_to_a_long_lived_branch_is_judged_from_the_remotes_tip(team, monk
     assert base_of(clone).commit == team.release
 
 
+def test_a_wide_space_in_a_branchs_name_is_part_of_it(team):
+    wide = "release/\N{IDEOGRAPHIC SPACE}1.0"
+    team.git("branch", "--move", "release/1.0", wide)
+    team.git("push", "--quiet", "origin", wide, ":release/1.0")
+    team.git("checkout", "--quiet", "-b", "hotfix", wide)
+    team.change(a="F")
+
+    assert base_of(team)[:2] == (team.release, f"the merge base with `{wide}`")
+
+
 def test_a_branch_cannot_declare_itself_long_lived(team):
     team.git("checkout", "--quiet", "-b", "mine")
     team.edit("evalgate.toml", "release/*", "*")
