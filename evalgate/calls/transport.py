@@ -198,11 +198,13 @@ def with_cookies(
     # A service under test often runs without TLS, and marks its cookies `Secure` anyway.
     jar = httpx.Cookies(CookieJar(DefaultCookiePolicy(secure_protocols=("https", "http"))))
     for address, cookie in given:
-        said = [(b"set-cookie", cookie.encode("latin-1"))]
-        jar.extract_cookies(
-            httpx.Response(200, headers=said, request=httpx.Request("POST", address))
-        )
-    jar.set_cookie_header(request := httpx.Request("POST", url))
+        response = httpx.Response(200, request=httpx.Request("POST", address))
+        response.headers = httpx.Headers({"set-cookie": cookie}, encoding="latin-1")
+        jar.extract_cookies(response)
+    request = httpx.Request("POST", url)
+    # Latin-1 takes any byte there and back, so a cookie returns just as it came.
+    request.headers.encoding = "latin-1"
+    jar.set_cookie_header(request)
     pairs = f"{headers.get('cookie', '')};{request.headers.get('cookie', '')}".split(";")
     by_name = {pair.partition("=")[0]: pair for pair in map(str.strip, pairs) if pair}
     return headers | {"cookie": "; ".join(by_name.values())} if by_name else headers

@@ -249,6 +249,17 @@ def test_a_conversation_keeps_the_cookies_of_its_own_trial(target, model):
         assert sent[at : at + 3] == [{"lang=en"}, {trial, "new=yes", "lang=de"}, {trial, "lang=de"}]
 
 
+def test_a_cookie_that_is_not_ascii_goes_back_as_it_came(target, model):
+    whole = (
+        'HTTP/1.1 200 OK\r\nConnection: close\r\nSet-Cookie: town=Tromsø\r\n\r\n{"output": "hi"}'
+    )
+    model.answer = lambda _: lambda handler: handler.wfile.write(whole.encode())
+
+    assert talk(target(TALK, type="http", url=model.url))[1] is None
+
+    assert model.requests[1].headers["cookie"].encode("latin-1") == "town=Tromsø".encode()
+
+
 @pytest.mark.parametrize("send", [lambda body: Raw(body=body), events])
 def test_the_session_may_be_the_services_own(target, model, send):
     model.answer = lambda request: send(
