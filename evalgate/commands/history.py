@@ -9,7 +9,7 @@ from typing import NamedTuple
 from evalgate.environments.git import Commit
 from evalgate.errors import UsageError
 from evalgate.history.lineage import Lineage
-from evalgate.history.trends import pooled, since_last_change, state_changes
+from evalgate.history.trends import added_up, since_last_change, state_changes
 from evalgate.prose import counted, listed
 from evalgate.records.history import FlakyCase, History, Point, StateChange, Step, SuiteHistory
 from evalgate.records.runs import MeasuredCase, Rate
@@ -93,7 +93,7 @@ def _of_suite(
         points.insert(0, point if is_reused else _with_figures(point, cases))
         for case in cases:
             if (counts := case.fresh_counts) and not counts.unmeasured:
-                series[case.id].insert(0, _Measured(point, case.fingerprint, pooled([counts])))
+                series[case.id].insert(0, _Measured(point, case.fingerprint, added_up([counts])))
     order = {(point.commit, point.run): position for position, point in enumerate(points)}
     changes = [change for case, seen in series.items() for change in _changes(case, seen)]
     flaky = [*filter(None, (_flakiness(case, series[case]) for case in latest))]
@@ -114,7 +114,7 @@ def _with_figures(point: Point, cases: Sequence[MeasuredCase]) -> Point:
     usage = total_usage([spend.usage, spend.judge_usage])
     figures = {
         "pass_rate": pass_rate(cases),
-        "counts": pooled(case.candidate for case in cases if case.candidate),
+        "counts": added_up(case.candidate for case in cases if case.candidate),
         "cost": usage.cost / spend.trials if usage and usage.cost is not None else None,
         "latency": spend.latency,
         "metrics": {
@@ -143,7 +143,7 @@ def _changes(case: str, seen: Sequence[_Measured]) -> Iterator[StateChange]:
 def _flakiness(case: str, seen: Sequence[_Measured]) -> FlakyCase | None:
     """Counts from its last edit or change of state, as a case that broke once is not flaky."""
     same = [each.counts for each in seen if each.fingerprint == seen[-1].fingerprint]
-    counts = pooled(since_last_change(same))
+    counts = added_up(since_last_change(same))
     if not (counts.passes and counts.failures):
         return None
     return FlakyCase(id=case, counts=counts, trials_to_settle=trials_to_settle(counts))

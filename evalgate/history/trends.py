@@ -5,6 +5,7 @@ from itertools import groupby
 from math import comb
 from typing import NamedTuple
 
+from evalgate.gate.evidence import pooled
 from evalgate.gate.statistics import STABLE_RATE, log_likelihood
 from evalgate.records.history import State
 from evalgate.records.runs import Rate
@@ -58,9 +59,9 @@ def _likeliest_shifts(series: Sequence[Rate]) -> list[Shift]:
     return max(ways.values())[1]
 
 
-def pooled(rates: Iterable[Rate]) -> Rate:
-    every = [*rates]
-    return Rate(passes=sum(r.passes for r in every), trials=sum(r.measured for r in every))
+def added_up(rates: Iterable[Rate]) -> Rate:
+    passes, trials = pooled([*rates])
+    return Rate(passes=passes, trials=trials)
 
 
 def since_last_change(series: Sequence[Rate]) -> Sequence[Rate]:
@@ -71,14 +72,14 @@ def since_last_change(series: Sequence[Rate]) -> Sequence[Rate]:
 def is_steady(series: Sequence[Rate]) -> bool:
     """Whether, since it last changed state, it has passed nearly all of enough trials."""
     runs = since_last_change(series)
-    total = pooled(runs)
+    total = added_up(runs)
     enough = len(runs) >= _STEADY_RUNS and total.trials >= _STEADY_TRIALS
     return enough and total.passes >= _STEADY_RATE * total.trials and not runs[-1].failures
 
 
 def is_sliding(series: Sequence[Rate]) -> bool:
     """Whether, since it last changed state, it has failed more than a stable case would."""
-    total = pooled(since_last_change(series))
+    total = added_up(since_last_change(series))
     if total.passes >= STABLE_RATE * total.trials:
         return False
     # The binomial tail at 9 in 10, in whole numbers, which cannot underflow.

@@ -60,7 +60,8 @@ class RemoteHistory:
         refs = [*self._refs()]
         if self._asked and not self._is_whole():
             with contextlib.suppress(GitError):
-                refs += self.repository.remote("ls-remote", "--heads", "--", self._asked).split()
+                listing = self.repository.remote("ls-remote", "--heads", "--", self._asked)
+                refs += listing.replace("\t", "\n").split("\n")
         places = ("refs/heads/", self.tracking(""))
         names = {ref.removeprefix(at) for ref in refs for at in places if ref.startswith(at)}
         return names - {"HEAD"}
