@@ -160,14 +160,17 @@ class Code:
         """Gives each file and name that leads to a model, with the file that makes the call."""
         star = re.compile(r"\b(import|export) \*(?! as)")
 
+        @cache
+        def takes_all(importer: str) -> bool:
+            return bool(star.search(self.texts[importer]))
+
         def users_of(place: tuple[str, str]) -> Iterator[tuple[str, str]]:
             path, name = place
             yield from ((path, each) for each in _defined_with(name, self._statements(path)))
             is_exported = not name.startswith(".") and name != _TEST
             for importer in self.importers(path) if is_exported else ():
                 yield importer, f".{name}"
-                takes_all = path.endswith("conftest.py") or star.search(self.texts[importer])
-                if name != _PROGRAM and takes_all:
+                if name != _PROGRAM and (path.endswith("conftest.py") or takes_all(importer)):
                     yield importer, name
 
         calls = (
